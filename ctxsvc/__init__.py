@@ -1,0 +1,1 @@
+"""Decides what a language model sees."""

@@ -1,0 +1,1 @@
+"""The outside world: formats, tokenizers, models, stores and files."""

@@ -1,0 +1,55 @@
+"""A least-recently-used cache bounded in bytes."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class ByteCache(Generic[K, V]):
+    """Safe to share between threads. Callers state each value's size."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.size = 0
+        self._items: OrderedDict[K, tuple[V, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._items
+
+    def get(self, key: K) -> V | None:
+        with self._lock:
+            item = self._items.get(key)
+            if item is None:
+                return None
+            self._items.move_to_end(key)
+            return item[0]
+
+    def pop(self, key: K) -> V | None:
+        with self._lock:
+            return self._remove(key)
+
+    def put(self, key: K, value: V, size: int) -> None:
+        """Stores the value, unless it is larger than the whole cache."""
+        with self._lock:
+            self._remove(key)
+            if size > self.capacity:
+                return
+            self._items[key] = value, size
+            self.size += size
+            while self.size > self.capacity:
+                self.size -= self._items.popitem(last=False)[1][1]
+
+    def _remove(self, key: K) -> V | None:
+        item = self._items.pop(key, None)
+        if item is None:
+            return None
+        self.size -= item[1]
+        return item[0]

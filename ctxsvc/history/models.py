@@ -1,0 +1,28 @@
+"""What history selection asks of outside models. Adapters implement these."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from numpy.typing import ArrayLike
+
+
+class Embedder(Protocol):
+    def embed(self, texts: Sequence[str], /) -> ArrayLike:
+        """One vector for each text, as rows of equal length.
+
+        The last text is the query. Any exception makes the caller fall back to keywords.
+        """
+        ...
+
+
+class Summarizer(Protocol):
+    def summarize(self, passages: Sequence[str], max_tokens: int, /) -> str:
+        """A summary of the passages, oldest first, in about `max_tokens` or fewer.
+
+        Any exception makes the caller fall back to the extractive summary.
+        """
+        ...
+
+
+class ModelFailure(Exception):
+    """A model gave no usable answer. The text holds no secret, so warnings may quote it."""

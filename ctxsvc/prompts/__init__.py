@@ -1,0 +1,1 @@
+"""Which prompts go in whole, as an index entry or as a name."""

@@ -1,0 +1,1 @@
+"""The gRPC contract. The build generates these modules from protos/."""

@@ -1,0 +1,57 @@
+"""Builds what pyproject.toml cannot describe: the Cython kernels and the gRPC stubs."""
+
+import os
+import shutil
+from importlib.resources import files
+from pathlib import Path
+
+from Cython.Build import cythonize
+from grpc_tools import protoc
+from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
+
+CHECKED = os.environ.get("CTXSVC_CHECKED_BUILD") == "1"
+
+
+class BuildWithStubs(build_py):
+    def run(self) -> None:
+        super().run()
+        target = "." if self.editable_mode else self.build_lib
+        protos = sorted(Path("protos/ctxsvc/v1").glob("*.proto"))
+        includes = ["-Iprotos", f"-I{files('grpc_tools') / '_proto'}"]
+        outputs = [f"--{kind}_out={target}" for kind in ("python", "pyi", "grpc_python")]
+        if protoc.main(["protoc", *includes, *outputs, *map(str, protos)]):
+            raise SystemExit("protoc could not compile protos/")
+        for proto in protos:
+            shutil.copy(proto, Path(target, "ctxsvc/v1"))
+
+
+def kernel(source: Path) -> Extension:
+    # Without contraction a score is the same in a vector lane and in a loop's tail.
+    flags = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+    return Extension(
+        f"ctxsvc._core.{source.stem}",
+        [str(source)],
+        include_dirs=["ext"],
+        depends=[str(header) for header in sorted(Path("ext").glob("*.h"))],
+        extra_compile_args=flags if CHECKED else [*flags, "-g0"],
+    )
+
+
+setup(
+    cmdclass={"build_py": BuildWithStubs},
+    options={"build_ext": {"parallel": os.cpu_count()}},
+    ext_modules=cythonize(
+        [kernel(source) for source in sorted(Path("ext").glob("*.pyx"))],
+        build_dir="build/checked" if CHECKED else "build/cython",
+        include_path=["ext"],
+        compiler_directives={
+            "language_level": 3,
+            "autotestdict": False,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+        },
+    ),
+)
