@@ -1,0 +1,204 @@
+"""Facts about models, looked up by name. `models.toml` holds them and describes the schema."""
+
+import dataclasses
+import fnmatch
+import functools
+import os
+import re
+import tomllib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from ctxsvc import checks
+from ctxsvc.adapters.image_costs import RULES, ImageRule, Size, detail_level
+from ctxsvc.adapters.tokenizers import (
+    ENCODINGS,
+    Estimate,
+    Tokenizer,
+    TokenizerFile,
+    openai_encoding,
+)
+from ctxsvc.errors import InvalidArgument, invalid
+
+_FORMATS = ("openai_chat", "anthropic", "gemini")
+_KEYS = ("names", "like", "format", "tokenizer", "tool_prompt_tokens", "page_tokens", "image")
+_LONGEST_NAME = 512
+_AFTER_PREFIX = re.compile(r"^|(?<=[/.:])")
+_AS_DASHES = str.maketrans(".:@_ ", "-----")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
+class Model:
+    format: str | None = None
+    tokenizer: Tokenizer
+    tool_prompt_tokens: int
+    page_tokens: int
+    image_rules: tuple[ImageRule, ...]
+
+    def image_tokens(self, size: Size | None, detail: str | None) -> int:
+        """The cost of an image, or with no size the most that one can cost.
+
+        `detail` is OpenAI's detail or Gemini's media resolution.
+        """
+        level = detail_level(detail)
+        return max(rule(size, level) for rule in self.image_rules)
+
+
+_Row = tuple[re.Pattern[str], Model]
+
+
+class ModelTable:
+    """Made by `builtin_models` or `load_models`."""
+
+    def __init__(
+        self, layers: Sequence[Sequence[_Row]], openai_default: Model, cautious: Model
+    ) -> None:
+        self.openai_default = openai_default
+        self.cautious = cautious
+        self._layers = layers
+        self._find = functools.lru_cache(maxsize=1024)(functools.partial(_match, layers))
+
+    def find(self, name: str) -> Model | None:
+        return self._find(name) if len(name) <= _LONGEST_NAME else None
+
+
+@functools.cache
+def builtin_models() -> ModelTable:
+    document = tomllib.loads((resources.files(__package__) / "models.toml").read_text("utf-8"))
+    cautious = Model(**_facts(document["cautious"], Path()))
+    openai_default = Model(**_facts(document["openai_default"], Path()))
+    empty = ModelTable([], openai_default, cautious)
+    return _extended(empty, document["model"], Path("models.toml"))
+
+
+def load_models(path: str | os.PathLike[str]) -> ModelTable:
+    """The built-in table, with the rows of a TOML file taking precedence."""
+    file = Path(path)
+    try:
+        content = file.read_bytes()
+        # Windows tools write a byte order mark, and some of them UTF-16.
+        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        document = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise invalid(str(file), f"cannot be read ({error.strerror}); check the path") from None
+    except (ValueError, RecursionError) as error:
+        raise invalid(str(file), f"is not TOML in UTF-8 ({error}); correct it") from None
+    rows = document.pop("model", [])
+    if document or not isinstance(rows, list):
+        key = next(iter(document), "model")
+        raise invalid(str(file), f"{key}: is not a [[model]] row; start each row with [[model]]")
+    return _extended(builtin_models(), rows, file)
+
+
+def _match(layers: Sequence[Sequence[_Row]], name: str) -> Model | None:
+    name = name.strip()
+    # Leftmost first, since the tail of a fine-tuned model's name is its owner's choice.
+    tails = [_plain(name[found.start() :]) for found in _AFTER_PREFIX.finditer(name)]
+    for rows in layers:
+        for tail in tails:
+            for pattern, model in reversed(rows):
+                if pattern.match(tail):
+                    return model
+    return None
+
+
+def _plain(name: str) -> str:
+    return name.lower().translate(_AS_DASHES)
+
+
+def _extended(base: ModelTable, entries: list[Any], file: Path) -> ModelTable:
+    rows: list[_Row] = []
+    layers = [rows, *base._layers]
+    for number, entry in enumerate(entries, 1):
+        try:
+            _check_keys("", entry, _KEYS)
+            pattern = _pattern(entry.get("names"))
+            parent = base.cautious
+            if "like" in entry:
+                like = checks.text("like", entry["like"])
+                if (found := _match(layers, like)) is None:
+                    raise invalid("like", f"{like!r} is unknown; name a built-in or earlier model")
+                parent = found
+            rows.append((pattern, dataclasses.replace(parent, **_facts(entry, file.parent))))
+        except InvalidArgument as error:
+            raise InvalidArgument(
+                f"{file}: [[model]] row {number}: {error}", field=error.field, row=number
+            ) from None
+    return ModelTable(layers, base.openai_default, base.cautious)
+
+
+def _check_keys(field: str, table: Any, known: Collection[str]) -> None:
+    if not isinstance(table, dict):
+        raise invalid(field or "model", f"is {checks.kind_of(table)}; give a table")
+    for key in table:
+        if key not in known:
+            place = f"{field}.{key}" if field else key
+            raise invalid(place, f"is not a known key; use one of {', '.join(known)}")
+
+
+def _pattern(names: Any) -> re.Pattern[str]:
+    names = [names] if isinstance(names, str) else names
+    if not (isinstance(names, list) and names and all(isinstance(n, str) and n for n in names)):
+        raise invalid("names", 'is missing or is not a list of names; write names = ["my-model"]')
+    globs = [_plain(name) + variant for name in names for variant in ("", "-*")]
+    return re.compile("|".join(map(fnmatch.translate, globs)))
+
+
+def _facts(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The fields of `Model` that a row sets."""
+    facts: dict[str, Any] = {
+        key: checks.whole(key, entry[key])
+        for key in ("tool_prompt_tokens", "page_tokens")
+        if key in entry
+    }
+    if "format" in entry:
+        if entry["format"] not in _FORMATS:
+            raise invalid("format", f"is not a known format; give one of {', '.join(_FORMATS)}")
+        facts["format"] = entry["format"]
+    if "tokenizer" in entry:
+        facts["tokenizer"] = _tokenizer(entry["tokenizer"], folder)
+    if "image" in entry:
+        image = entry["image"]
+        rules = image if isinstance(image, list) and image else [image]
+        facts["image_rules"] = tuple(map(_image_rule, rules))
+    return facts
+
+
+def _tokenizer(value: Any, folder: Path) -> Tokenizer:
+    if isinstance(value, dict):
+        _check_keys("tokenizer", value, ("factor", "single_digits"))
+        return Estimate(
+            checks.real("tokenizer.factor", value.get("factor"), least=0.1, most=100),
+            single_digits=checks.flag("tokenizer.single_digits", value.get("single_digits", False)),
+        )
+    if value in ENCODINGS:
+        return openai_encoding(value)
+    if not (isinstance(value, str) and value.endswith(".json")):
+        raise invalid(
+            "tokenizer",
+            f"is not a tokenizer; give one of {', '.join(ENCODINGS)}, "
+            "the path of a tokenizer.json, or { factor = 1.5 }",
+        )
+    try:
+        return TokenizerFile(folder / os.path.expanduser(value))
+    except InvalidArgument as error:
+        raise invalid("tokenizer", str(error)) from None
+
+
+def _image_rule(value: Any) -> ImageRule:
+    kind = RULES.get(str(value.get("rule"))) if isinstance(value, dict) else None
+    if kind is None:
+        raise invalid("image.rule", f"is missing or unknown; give one of {', '.join(RULES)}")
+    types = {field.name: field.type for field in dataclasses.fields(kind)}
+    _check_keys("image", value, ("rule", *types))
+    numbers = {
+        key: checks.real(f"image.{key}", value.get(key), least=0, most=1000)
+        if wanted is float
+        else checks.whole(f"image.{key}", value.get(key), least=1)
+        for key, wanted in types.items()
+    }
+    rule: ImageRule = kind(**numbers)
+    return rule

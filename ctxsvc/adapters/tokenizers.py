@@ -1,0 +1,132 @@
+"""Token counts: exact where the vocabulary is public, and a high estimate where it is not."""
+
+import functools
+import math
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import toktok  # type: ignore[import-untyped]
+
+from ctxsvc.errors import InvalidArgument, invalid
+
+if TYPE_CHECKING:
+    from tokenizers import CompiledTokenizer
+
+ENCODINGS = ("o200k_base", "cl100k_base", "o200k_harmony")
+
+# toktok's single count is the cheaper call but holds the GIL; its batch count lets go of it.
+_LONG_TEXT = 16_384
+_LOADING = threading.Lock()
+
+
+class Tokenizer(Protocol):
+    @property
+    def exact(self) -> bool:
+        """False for an estimate."""
+        ...
+
+    def count(self, text: str) -> int:
+        """Never raises. A string that spells a special token counts as ordinary text."""
+        ...
+
+
+def well_formed(text: str) -> str:
+    """The text as a JSON reader sees it: surrogate pairs joined, lone halves replaced."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+class _OpenAIEncoding:
+    exact = True
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._vocabulary: Any = None
+
+    def count(self, text: str) -> int:
+        vocabulary = self._vocabulary or self._load()
+        tokens: int
+        try:
+            if len(text) < _LONG_TEXT:
+                tokens = vocabulary.count(text)
+            else:
+                [tokens] = vocabulary.count_batch([text], 1, False)
+        except UnicodeEncodeError:
+            return self.count(well_formed(text))
+        return tokens
+
+    def _load(self) -> Any:
+        # toktok keeps what it has loaded, but two threads could both miss its cache.
+        with _LOADING:
+            self._vocabulary = toktok._encoding(self._name)
+        return self._vocabulary
+
+
+@functools.cache
+def openai_encoding(name: str) -> Tokenizer:
+    """One of `ENCODINGS`. Its vocabulary is loaded by the first count."""
+    if name not in ENCODINGS:
+        raise invalid("tokenizer", f"is not a known encoding; give one of {', '.join(ENCODINGS)}")
+    return _OpenAIEncoding(name)
+
+
+class Estimate:
+    """A multiple of the higher of the o200k and cl100k counts.
+
+    Those two spend a token on up to three digits. `single_digits` adds the difference for a
+    tokenizer that spends one on each.
+    """
+
+    exact = False
+
+    def __init__(self, factor: float, *, single_digits: bool = False) -> None:
+        self._factor = factor
+        self._single_digits = single_digits
+        self._o200k = openai_encoding("o200k_base").count
+        self._cl100k = openai_encoding("cl100k_base").count
+
+    def count(self, text: str) -> int:
+        tokens = math.ceil(self._factor * max(self._o200k(text), self._cl100k(text)))
+        if self._single_digits:
+            plain = text.encode("ascii", "ignore")
+            digits = len(plain) - len(plain.translate(None, b"0123456789"))
+            tokens += 2 * digits // 3
+        return tokens
+
+
+class TokenizerFile:
+    """A Hugging Face `tokenizer.json`, read at once so that a wrong path is found early."""
+
+    exact = True
+
+    def __init__(self, path: Path) -> None:
+        self._encode = read_tokenizer(path).encode
+
+    def count(self, text: str) -> int:
+        return len(
+            self._encode(well_formed(text), add_special_tokens=False, encode_special_tokens=True)
+        )
+
+
+def read_tokenizer(path: Path) -> "CompiledTokenizer":
+    """The file's tokenizer, without the truncation and padding that it was saved with."""
+    if not path.is_file():
+        raise InvalidArgument(f"{path} is not a file; give the path of a tokenizer.json")
+    try:
+        from tokenizers import CompiledTokenizer, Tokenizer
+    except ImportError:
+        raise InvalidArgument(
+            f"reading {path} needs the tokenizers package, 1.0 or later; "
+            "run pip install 'ctxsvc[embeddings]'"
+        ) from None
+    try:
+        tokenizer = Tokenizer.from_file(str(path))
+        tokenizer.truncation = tokenizer.padding = None
+        compiled: CompiledTokenizer = tokenizer.compile()
+    except Exception as error:  # The package documents no narrower class.
+        raise InvalidArgument(
+            f"{path} cannot be read ({error}); give a Hugging Face tokenizer.json"
+        ) from None
+    return compiled
