@@ -4,7 +4,7 @@ import functools
 import math
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import toktok  # type: ignore[import-untyped]
 
@@ -38,30 +38,52 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
+def fitting_prefix(text: str, max_tokens: int, tokenizer: Tokenizer, *, start: int = 0) -> str:
+    """The text from `start`, as far as `max_tokens` reach, ending at a break where one is near.
+
+    It holds at least one character, so that a caller who cuts again and again gets to the end.
+    """
+    # Hardly any text has longer tokens, and the bound keeps repeated cutting linear.
+    head = text[start : start + 16 * max_tokens]
+    end = len(head)
+    while end > 1:
+        if start + end < len(text):
+            breaks = (head.rfind(mark, end * 3 // 4, end) for mark in ("\n\n", "\n", " "))
+            end = next((place for place in breaks if place > 0), end)
+        tokens = tokenizer.count(head[:end])
+        if tokens <= max_tokens:
+            break
+        end = end * max_tokens // tokens
+    return head[: max(end, 1)]
+
+
+class _Vocabulary(Protocol):
+    def count(self, text: str, /) -> int: ...
+    def count_batch(self, texts: list[str], threads: int, special: bool, /) -> list[int]: ...
+
+
 class _OpenAIEncoding:
     exact = True
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._vocabulary: Any = None
+        self._vocabulary: _Vocabulary | None = None
 
     def count(self, text: str) -> int:
         vocabulary = self._vocabulary or self._load()
-        tokens: int
         try:
             if len(text) < _LONG_TEXT:
-                tokens = vocabulary.count(text)
-            else:
-                [tokens] = vocabulary.count_batch([text], 1, False)
+                return vocabulary.count(text)
+            return vocabulary.count_batch([text], 1, False)[0]
         except UnicodeEncodeError:
             return self.count(well_formed(text))
-        return tokens
 
-    def _load(self) -> Any:
+    def _load(self) -> _Vocabulary:
         # toktok keeps what it has loaded, but two threads could both miss its cache.
         with _LOADING:
-            self._vocabulary = toktok._encoding(self._name)
-        return self._vocabulary
+            vocabulary: _Vocabulary = toktok._encoding(self._name)
+        self._vocabulary = vocabulary
+        return vocabulary
 
 
 @functools.cache
