@@ -1,0 +1,163 @@
+"""The cells of a card file, by field and not yet parsed, whether it is a table or JSON."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from ctxsvc.adapters.files.card_fields import TIME_FIELDS, count_fields, field_of, map_fields
+from ctxsvc.adapters.files.columns import ABSENT, Column
+from ctxsvc.adapters.files.json_values import is_object_list, json_values
+from ctxsvc.adapters.files.tables import HEADER_LINES, Row, read_rows, sniff_layout
+from ctxsvc.adapters.files.text import StrPath, file_error, file_name, read_lines
+from ctxsvc.checks import kind_of
+
+_JSON_START = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*[\[\]{])""")
+_JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
+_WRAPPER_KEYS = ("cards", "items", "data", "records", "rows", "results")
+_TOTAL = re.compile(r"(?:Grand [Tt]|T)otals?:?|(?:GRAND )?TOTALS?:?")
+
+
+@dataclass(frozen=True, slots=True)
+class CardChunk:
+    """Consecutive cards of one file, which has `start` cards before them.
+
+    `others` names the columns that hold no field. `delimiter` is None for JSON.
+    """
+
+    file: str
+    start: int
+    size: int
+    columns: dict[str, Column]
+    others: Sequence[str]
+    delimiter: str | None
+
+
+def read_card_chunks(path: StrPath, *, rows: int = 32_768) -> Iterator[CardChunk]:
+    """At least one chunk. A table needs memory for `rows` rows; JSON comes as a single chunk."""
+    name, lines = file_name(path), read_lines(path)
+    top = list(islice(lines, HEADER_LINES))
+    beginning = "".join(line[:200] for line in top)
+    if not beginning.strip():
+        raise file_error(name, "is empty; give a table with a header row, or JSON")
+    layout = None if _JSON_START.match(beginning) else sniff_layout(top, count_fields)
+    named_json = os.fspath(path).lower().endswith(_JSON_ENDINGS)
+    if _JSON_START.match(beginning) or (named_json and (not layout or "{" in beginning)):
+        yield _json_chunk("".join(chain(top, lines)), name)
+        return
+    if layout is None:
+        raise file_error(
+            name,
+            "has no header row that names a card's fields; "
+            "start it with a line such as id,access_count,last_accessed,dwell",
+        )
+    fields = map_fields(layout.header, f"{name}, line {layout.header_line}")
+    others = [column for column in layout.header if column and not field_of(column)]
+    body = _without_total(read_rows(chain(top, lines), layout, name), fields)
+    start = 0
+    while (batch := list(islice(body, rows))) or start == 0:
+        places = [line for line, _ in batch]
+        columns = {
+            field: Column(name, field, [cells[index] for _, cells in batch], places)
+            for field, index in fields.items()
+        }
+        yield CardChunk(name, start, len(batch), columns, others, layout.delimiter)
+        start += rows
+
+
+def _without_total(rows: Iterator[Row], fields: dict[str, int]) -> Iterator[Row]:
+    """Leaves out a spreadsheet's last row of sums: labelled Total, with no text and no time."""
+    last = next(rows, None)
+    if last is None:
+        return
+    for row in rows:
+        yield last
+        last = row
+    cells = [cell.strip() for cell in last[1]]
+    label = next(cell for cell in cells if cell)
+    own = {cells[fields[f]] for f in ("text", *TIME_FIELDS) if f in fields}
+    if not (_TOTAL.fullmatch(label) and own <= {"", label}):
+        yield last
+
+
+def _json_chunk(text: str, name: str) -> CardChunk:
+    values = list(json_values(text, name))
+    if len(values) > 1 and all(_is_card(value) for _, value in values):
+        unit, places, cards = "line", [line for line, _ in values], [card for _, card in values]
+    else:
+        cards = [
+            card
+            for line, value in values
+            for card in _cards_in(value, name if len(values) == 1 else f"{name}, line {line}")
+        ]
+        unit, places = "card", list(range(1, len(cards) + 1))
+    # Cards mostly share their keys, so each set of keys is mapped once.
+    keys_by_shape: dict[tuple[str, ...], dict[str, str]] = {}
+    cells: dict[str, list[Any]] = {}
+    for index, (place, card) in enumerate(zip(places, cards, strict=True)):
+        if not isinstance(card, dict):
+            raise file_error(
+                f"{name}, {unit} {place}", f"is {kind_of(card)}; give each card as an object"
+            )
+        shape = tuple(card)
+        if shape not in keys_by_shape:
+            fields = map_fields(shape, f"{name}, {unit} {place}")
+            keys_by_shape[shape] = {field: shape[at] for field, at in fields.items()}
+            cells |= {field: [ABSENT] * len(cards) for field in fields if field not in cells}
+        for field, key in keys_by_shape[shape].items():
+            cells[field][index] = card[key]
+    columns = {field: Column(name, field, cells[field], places, unit) for field in cells}
+    others = [key for key in dict.fromkeys(chain(*keys_by_shape)) if not field_of(key)]
+    return CardChunk(name, 0, len(cards), columns, others, None)
+
+
+def _is_card(value: Any) -> bool:
+    if not isinstance(value, dict) or isinstance(value.get("cards"), list | dict):
+        return False
+    own = {field_of(key) for key, cell in value.items() if not isinstance(cell, list | dict)}
+    # A wrapper may have a "count", an "id" or a "title" too.
+    if any(isinstance(value.get(key), list | dict) for key in _WRAPPER_KEYS):
+        return not own.isdisjoint(("text", "last_accessed", "dwell"))
+    return bool(own - {None})
+
+
+def _cards_in(document: Any, place: str) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict):
+        raise file_error(place, f"is {kind_of(document)}; give a list of cards")
+    for key in _WRAPPER_KEYS:
+        if isinstance(document.get(key), list | dict) and not _is_card(document):
+            return _cards_in(document[key], place)
+    lists = [value for value in document.values() if is_object_list(value)]
+    lists = [value for value in lists if count_fields(list(value[0])) > 1]
+    if len(lists) == 1:
+        return list(lists[0])
+    named = {key: value for key, value in document.items() if field_of(key)}
+    if named and all(isinstance(value, list) for value in named.values()):
+        return _from_columns({k: v for k, v in document.items() if isinstance(v, list)}, place)
+    if _is_card(document):
+        return [document]
+    if document and all(isinstance(value, dict) for value in document.values()):
+        if all(map(_is_card, document.values())):
+            return [_with_id(card, key) for key, card in document.items()]
+        # pandas writes each column as an object keyed by row.
+        labels = dict.fromkeys(chain(*document.values()))
+        return [{key: column.get(label) for key, column in document.items()} for label in labels]
+    raise file_error(place, 'holds no cards; give a list of objects, or one under "cards"')
+
+
+def _with_id(card: dict[str, Any], key: str) -> dict[str, Any]:
+    return card if "id" in map(field_of, card) else {"id": key, **card}
+
+
+def _from_columns(columns: dict[str, list[Any]], place: str) -> list[dict[str, Any]]:
+    sizes = {key: len(cells) for key, cells in columns.items() if field_of(key)}
+    if len(set(sizes.values())) > 1:
+        lengths = ", ".join(f"{key!r} has {size}" for key, size in sizes.items())
+        raise file_error(place, f"has columns of unequal length ({lengths}); make them equal")
+    even = {key: cells for key, cells in columns.items() if len(cells) in sizes.values()}
+    rows: Iterable[tuple[Any, ...]] = zip(*even.values(), strict=True)
+    return [dict(zip(even, row, strict=True)) for row in rows]

@@ -1,0 +1,79 @@
+"""Which of a file's columns or keys holds each field of a card."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+from ctxsvc.adapters.files.text import file_error, quoted
+
+EXPOSURE_FIELDS = ("access_count", "last_accessed", "dwell")
+TIME_FIELDS = ("last_accessed", "created_at")
+
+# Best first: where a file has both "access_count" and "count", the second is something else.
+_NAMES = {
+    "id": "id cardid uuid key card",
+    "text": "text cardtext content body",
+    "title": "title",
+    "summary": "summary",
+    "access_count": "accesscount accesses timesaccessed hitcount hits usecount uses count",
+    "last_accessed": "lastaccessed lastaccessedat lastaccess lastaccesstime accessedat "
+    "lastused lastusedat lastseen",
+    "dwell": "dwell dwelltime dwellweight",
+    "pinned": "pinned ispinned pin",
+    "created_at": "createdat created createdon creationdate",
+}
+_FIELDS = {
+    name: (field, rank)
+    for field, names in _NAMES.items()
+    for rank, name in enumerate(names.split())
+}
+_NOT_OF_THE_NAME = re.compile(r"(?<=\w) ?(?:\([^()]*\)|\[[^\[\]]*\])|[\W_]")
+_LONGEST_NAME = 80
+
+
+def field_of(name: str) -> str | None:
+    """The field a name stands for, whatever its case, spacing or unit: "Last accessed (UTC)"."""
+    return _FIELDS.get(_plain(name), (None,))[0]
+
+
+def count_fields(names: Sequence[str]) -> int:
+    return len({field_of(name) for name in names} - {None})
+
+
+def map_fields(names: Sequence[str], place: str) -> dict[str, int]:
+    """The index in `names` of each field that is there. `place` is for errors."""
+    found = sorted(
+        (*_FIELDS[plain], index)
+        for index, name in enumerate(names)
+        if (plain := _plain(name)) in _FIELDS
+    )
+    best: dict[str, tuple[int, int]] = {}
+    for field, rank, index in found:
+        best_rank, first = best.setdefault(field, (rank, index))
+        if best_rank == rank and first != index:
+            raise file_error(
+                place,
+                f"both {quoted(names[first])} and {quoted(names[index])} name the {field} "
+                "column; rename or remove one",
+            )
+    return {field: best[field][1] for field in _NAMES if field in best}
+
+
+def check_misspelling(fields: Collection[str], others: Sequence[str], file: str) -> None:
+    """Refuses a near miss, since the column it was meant for would be read as all zeros."""
+    plain = {_plain(name): name for name in others}
+    for field in EXPOSURE_FIELDS:
+        if field in fields:
+            continue
+        close = difflib.get_close_matches(_plain(field), plain, n=1, cutoff=0.8)
+        if close := close or [name for name in plain if name.startswith(_plain(field))]:
+            raise file_error(
+                file, f"has {quoted(plain[close[0]])} but no {field} column; rename it"
+            )
+
+
+def _plain(name: str) -> str:
+    if len(name) > _LONGEST_NAME:
+        return ""
+    return _NOT_OF_THE_NAME.sub("", unicodedata.normalize("NFKC", name).casefold())

@@ -1,0 +1,166 @@
+"""Cards from CSV, TSV, JSON and JSON Lines.
+
+A job too large for memory calls `parse_card_table` on each of `read_card_chunks`. If that raises
+`Ambiguous`, it passes all the chunks to `settle_spelling` and goes on with the result.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxsvc.adapters.files.card_chunks import CardChunk, read_card_chunks
+from ctxsvc.adapters.files.card_fields import EXPOSURE_FIELDS, TIME_FIELDS, check_misspelling
+from ctxsvc.adapters.files.columns import ABSENT, Ambiguous, Column, is_blank
+from ctxsvc.adapters.files.dates import DateOrder, parse_times
+from ctxsvc.adapters.files.numbers import DecimalMark, parse_counts, parse_weights
+from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
+from ctxsvc.adapters.files.text import StrPath, file_error, quoted
+from ctxsvc.errors import InvalidArgument
+
+T = TypeVar("T")
+
+_FLAGS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "x", "1", "1.0", "1,0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False),
+}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CardTable:
+    """Cards as parallel columns. `absent` names those the file lacks: all 0, or never accessed."""
+
+    ids: list[str]
+    access_count: NDArray[np.int64]
+    last_accessed: NDArray[np.float64]
+    dwell: NDArray[np.float64]
+    absent: tuple[str, ...] = ()
+
+
+def read_card_columns(
+    path: StrPath, *, date_order: DateOrder | None = None, decimal: DecimalMark | None = None
+) -> CardTable:
+    """What ranking needs of each card. With no id column, ids are row numbers from 1."""
+    parts = _read(path, parse_card_table, Spelling(date_order=date_order, decimal=decimal))
+    return CardTable(
+        [card_id for part in parts for card_id in part.ids],
+        np.concatenate([part.access_count for part in parts]),
+        np.concatenate([part.last_accessed for part in parts]),
+        np.concatenate([part.dwell for part in parts]),
+        parts[0].absent,
+    )
+
+
+def read_card_records(
+    path: StrPath, *, date_order: DateOrder | None = None, decimal: DecimalMark | None = None
+) -> list[dict[str, Any]]:
+    """Each card's typed fields. Those it lacks are left out, but a blank time is None."""
+    parts = _read(path, _parse_records, Spelling(date_order=date_order, decimal=decimal))
+    return [record for part in parts for record in part]
+
+
+def parse_card_table(chunk: CardChunk, spelling: Spelling) -> CardTable:
+    """One chunk's columns. Raises Ambiguous for a cell that `spelling` leaves open."""
+    columns, size = chunk.columns, chunk.size
+    absent = tuple(field for field in EXPOSURE_FIELDS if field not in columns)
+    check_misspelling(columns, chunk.others, chunk.file)
+    # With unknown columns about, a missing one may be among them under another name.
+    needed = [field for field in absent if field != "dwell"]
+    if needed and (chunk.others or absent == EXPOSURE_FIELDS):
+        _require(chunk, needed)
+    ids, counts, times, dwell = (columns.get(field) for field in ("id", *EXPOSURE_FIELDS))
+    return CardTable(
+        ids.parse(_id) if ids else [str(chunk.start + row) for row in range(1, size + 1)],
+        parse_counts(counts, spelling.decimal) if counts else np.zeros(size, np.int64),
+        _times(times, spelling) if times else np.full(size, np.nan),
+        parse_weights(dwell, spelling.weight_decimal) if dwell else np.zeros(size),
+        absent,
+    )
+
+
+def _read(path: StrPath, parse: Callable[[CardChunk, Spelling], T], given: Spelling) -> list[T]:
+    chunks = list(read_card_chunks(path))
+    try:
+        return [parse(chunk, given) for chunk in chunks]
+    except Ambiguous:
+        settled = settle_spelling(chunks, given)
+    return [parse(chunk, settled) for chunk in chunks]
+
+
+def _require(chunk: CardChunk, fields: Iterable[str]) -> None:
+    for field in fields:
+        if chunk.size and field not in chunk.columns:
+            others = ", ".join(map(quoted, chunk.others[:8]))
+            mend = f"add one, or give that name to one of {others}" if others else "add one"
+            raise file_error(chunk.file, f"has no {field} column; {mend}")
+
+
+def _parse_records(chunk: CardChunk, spelling: Spelling) -> list[dict[str, Any]]:
+    _require(chunk, ("id", "text"))
+    check_misspelling(chunk.columns, chunk.others, chunk.file)
+    records: list[dict[str, Any]] = [{} for _ in range(chunk.size)]
+    for field, column in chunk.columns.items():
+        values = _field_values(column, spelling)
+        for record, cell, value in zip(records, column.cells, values, strict=True):
+            if value is not None or (field in TIME_FIELDS and cell is not ABSENT):
+                record[field] = value
+    return records
+
+
+def _field_values(column: Column, spelling: Spelling) -> list[Any]:
+    """A column as Python values, with None where a cell is blank."""
+    match column.field:
+        case "id":
+            return column.parse(_id)
+        case "text":
+            return column.parse(_required_text)
+        case "title" | "summary":
+            return column.parse(lambda cell: _text(cell).strip() or None)
+        case "pinned":
+            return column.parse(_flag)
+        case "access_count":
+            numbers = parse_counts(column, spelling.decimal).tolist()
+        case "dwell":
+            numbers = parse_weights(column, spelling.weight_decimal).tolist()
+        case _:
+            return [None if math.isnan(t) else t for t in _times(column, spelling).tolist()]
+    return [None if is_blank(c) else n for c, n in zip(column.cells, numbers, strict=True)]
+
+
+def _times(column: Column, spelling: Spelling) -> NDArray[np.float64]:
+    return parse_times(column, spelling.date_order, spelling.serial_days)
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, str):
+        try:
+            cell.encode()
+        except UnicodeEncodeError:
+            raise InvalidArgument("has half of a surrogate pair; remove it") from None
+        return cell
+    if type(cell) in (int, float):
+        return str(cell).removesuffix(".0")
+    if cell is None:
+        return ""
+    raise InvalidArgument("is not text; give a string")
+
+
+def _required_text(cell: object) -> str:
+    if not (text := _text(cell)) or text.isspace():
+        raise InvalidArgument("is empty; fill it in, or remove the card")
+    return text
+
+
+def _id(cell: object) -> str:
+    return _required_text(cell).strip()
+
+
+def _flag(cell: object) -> bool | None:
+    if is_blank(cell):
+        return None
+    if (flag := _FLAGS.get(str(cell).strip().lower())) is None:
+        raise InvalidArgument("is neither true nor false; give one of them")
+    return flag

@@ -1,0 +1,107 @@
+"""Prompts from a folder of Markdown."""
+
+import dataclasses
+import os
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+from ctxsvc.adapters.files.front_matter import split_front_matter
+from ctxsvc.adapters.files.prompt_paths import is_skill, prompt_paths
+from ctxsvc.adapters.files.text import file_error, file_name, quoted, read_text
+from ctxsvc.checks import kind_of
+from ctxsvc.errors import InvalidArgument, invalid
+from ctxsvc.prompts.markdown import opening_text, sections
+from ctxsvc.prompts.prompt import ALWAYS, Prompt
+
+_PRIORITY_WORDS = {"": 5, "low": 3, "medium": 5, "normal": 5, "high": 7, "critical": 9}
+_PRIORITY = re.compile(r"\+?0*(10|[1-9])(?:[.,]0*)?")
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("", "false", "no", "off", "0")
+
+
+def load_prompts(folder: str | os.PathLike[str]) -> list[Prompt]:
+    """The Markdown files under `folder` as prompts with unique names, in order of path.
+
+    Front matter gives the name, summary and priority. Without it the name is the file's path
+    under `folder`, less its extension, and the summary is the opening text. Chapters are headings.
+    """
+    if not isinstance(folder, str | os.PathLike):
+        raise invalid("folder", f"is {kind_of(folder)}; give a path")
+    if not os.path.isdir(folder):
+        problem = "is not a folder" if os.path.exists(folder) else "does not exist"
+        raise file_error(file_name(folder), f"{problem}; give a folder of Markdown files")
+    root = Path(folder)
+    paths = prompt_paths(root)
+    prompts = [_load(root, path) for path in paths]
+    choices = [[p.name, *_path_names(root, path)] for p, path in zip(prompts, paths, strict=True)]
+    return [
+        prompt if name == prompt.name else dataclasses.replace(prompt, name=name)
+        for prompt, name in zip(prompts, _unique(choices), strict=True)
+    ]
+
+
+def _load(root: Path, path: Path) -> Prompt:
+    entries, body = split_front_matter(read_text(root / path))
+    summary = entries.get("description") or entries.get("summary") or opening_text(body)
+    return Prompt(
+        " ".join(entries.get("name", "").split()) or _path_names(root, path)[0],
+        body,
+        summary=" ".join(summary.split()),
+        chapters=[section.title for section in sections(body) if section.title],
+        priority=_priority(entries, file_name(root / path)),
+    )
+
+
+def _priority(entries: dict[str, str], file: str) -> int:
+    written, always = entries.get("priority", ""), entries.get("alwaysapply", "")
+    number = _PRIORITY.fullmatch(_bare(written))
+    if not number and _bare(written) not in _PRIORITY_WORDS:
+        raise InvalidArgument(
+            f"{file}: priority is {quoted(written)}; give a whole number from 1 to {ALWAYS}",
+            field="priority",
+        )
+    if _bare(always) in _TRUE:
+        return ALWAYS
+    if _bare(always) not in _FALSE:
+        raise InvalidArgument(
+            f"{file}: alwaysApply is {quoted(always)}; give true or false", field="alwaysApply"
+        )
+    return int(number[1]) if number else _PRIORITY_WORDS[_bare(written)]
+
+
+def _bare(value: str) -> str:
+    """A one-word value without a comment or a comma after it."""
+    return unicodedata.normalize("NFKC", value).partition("#")[0].strip(" ,;").lower()
+
+
+def _path_names(root: Path, path: Path) -> list[str]:
+    """The names that a file's place gives it, the plainest first."""
+    names = [path.with_suffix("").as_posix(), path.as_posix()]
+    if is_skill(root / path):
+        skill = path.parent if path.parent.name else Path(root.resolve().name or path.stem)
+        names = [skill.name, skill.as_posix(), *names]
+    # macOS stores accents apart from their letters, and Linux allows any bytes.
+    readable = (os.fsencode(name).decode(errors="replace") for name in names)
+    return [unicodedata.normalize("NFC", name) for name in readable]
+
+
+def _unique(choices: list[list[str]]) -> list[str]:
+    """One name from each list. Prompts that want the same name all move on to their next."""
+    remaining = [list(dict.fromkeys(names)) for names in choices]
+    while True:
+        wanted = Counter(names[0] for names in remaining)
+        movable = [names for names in remaining if wanted[names[0]] > 1 and len(names) > 1]
+        if not movable:
+            break
+        for names in movable:
+            del names[0]
+    # Two paths can still read the same, where they differ only in how an accent is stored.
+    taken: dict[str, None] = {}
+    for name, *_ in remaining:
+        unique, copy = name, 1
+        while unique in taken or (copy > 1 and unique in wanted):
+            copy += 1
+            unique = f"{name} ({copy})"
+        taken[unique] = None
+    return list(taken)

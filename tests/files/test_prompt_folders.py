@@ -1,0 +1,167 @@
+import os
+
+import pytest
+import yaml
+
+from ctxsvc.adapters.files.prompts import load_prompts
+from ctxsvc.errors import InvalidArgument
+from ctxsvc.prompts.prompt import Prompt
+from tests.shared_data import DATA, needs_samples
+
+
+@pytest.fixture
+def load(saved):
+    def one(content):
+        (prompt,) = load_prompts(saved(content, "a.md").parent)
+        return prompt
+
+    return one
+
+
+def names(folder):
+    return [prompt.name for prompt in load_prompts(folder)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_front_matter_and_body(load, encoding):
+    body = "# Bills\n\nText.\n\n---\n\n## Refunds\n"
+    text = f"---\nname: café\nsummary: Money\npriority: 7\n---\n\n{body}"
+    expected = Prompt("café", body, summary="Money", chapters=["Bills", "Refunds"], priority=7)
+    assert load(text.replace("\n", "\r\n").encode(encoding)) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "summary"),
+    [
+        ("yes", "yes"),
+        ("1.10", "1.10"),
+        ("*.py files", "*.py files"),
+        ("Use when: testing", "Use when: testing"),
+        ("Fix #12 in C# with # marks", "Fix #12 in C# with # marks"),
+        ("Rules  # a comment", "Rules"),
+        ("[WIP] {x} @you", "[WIP] {x} @you"),
+        ("'It's fine'", "It's fine"),
+        ("'It''s fine' # a comment", "It's fine"),
+        ('"Quoted" at first', '"Quoted" at first'),
+        ('"Hi \\ud83d\\ude42"', "Hi 🙂"),
+        ("“Curly”", "Curly"),
+        (">-\n  two\n  # lines: here", "two # lines: here"),
+        ("|\n\ttabbed", "tabbed"),
+        ("wrapped\nwith no indent", "wrapped with no indent"),
+        ("*shared", "From an anchor"),
+        ("", "Opening."),
+        ("null", "Opening."),
+    ],
+)
+def test_descriptions_as_they_were_meant(load, written, summary):
+    entries = f"x: &shared From an anchor\nglobs: *.ts\ndescription: {written}\nname: 007"
+    prompt = load(f"---\n{entries}\nmeta:\n  name: inner\n---\nOpening.")
+    assert (prompt.name, prompt.summary, prompt.content) == ("007", summary, "Opening.")
+
+
+@pytest.mark.parametrize(
+    ("entries", "priority"),
+    [
+        ("alwaysApply: true\npriority: 2", 10),
+        ('always_apply: "True" # on', 10),
+        ("alwaysApply: 'false'", 5),
+        ("Priority:08 #high", 8),
+        ("  priority: '3'", 3),
+        ("priority: high", 7),
+        ("", 5),
+    ],
+)
+def test_priorities(load, entries, priority):
+    prompt = load(f"---\n{entries}\n---\nText")
+    assert (prompt.priority, prompt.content) == (priority, "Text")
+
+
+@pytest.mark.parametrize(
+    "entry", ["priority: 0", "priority: 11", "priority: 2.5", "alwaysApply: ?"]
+)
+def test_a_bad_priority_names_the_file(load, entry):
+    with pytest.raises(InvalidArgument, match=rf"a\.md: {entry.split(':')[0]} is"):
+        load(f"---\n{entry}\n---\n")
+
+
+def test_aliases_are_never_expanded(load):
+    bomb = "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n},' * 9}]\n" for n in range(40))
+    deep = "[" * 5000
+    prompt = load(f"---\nk0: &k0 x\n{bomb}deep: {deep}\nname: safe\ndescription: *k40\n---\nText")
+    assert prompt.name == "safe"
+    assert len(prompt.summary) < 100
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\n\nJust text.\n",
+        "---\n# Title\n---\nText",
+        "---\nSome prose: here.\n\nMore.\n\n---\nText",
+        "---\nNote: be kind\n---\nText",
+        "---\n# Card\n\nName: Rex\nA dog.\n\n---\n",
+    ],
+)
+def test_a_rule_is_not_front_matter(load, text):
+    prompt = load(text)
+    assert (prompt.name, prompt.content) == ("a", text)
+
+
+@pytest.mark.parametrize("body", ["# Title\n\nText\n", "# Title\n\nText\n\n---\nMore\n"])
+def test_front_matter_left_open(load, body):
+    prompt = load(f"---\nname: open\n\n{body}")
+    assert (prompt.name, prompt.content) == ("open", body)
+
+
+def test_which_files_are_prompts(saved, tmp_path):
+    wanted = [".claude/skills/pdf/SKILL.md", ".cursor/rules/a.mdc", "B.MD", "c.x.markdown"]
+    unwanted = [".claude/skills/pdf/forms.md", ".claude/skills/pdf/more/x.md", "notes.txt"]
+    unwanted += [".git/a.md", "node_modules/p/a.md", "env/pyvenv.cfg", "env/lib/a.md"]
+    unwanted += ["._B.md", ".#B.md", "B.md~", ".B.md.swp", "~$B.md"]
+    for name in [*unwanted, *wanted, "skill.md"]:
+        saved("Text", name)
+    os.mkfifo(tmp_path / "pipe.md")
+    assert names(tmp_path) == ["pdf", ".cursor/rules/a", "B", "c.x", "skill"]
+    assert names(tmp_path / ".claude/skills/pdf") == ["pdf"]
+
+
+def test_links_are_followed_once(saved, tmp_path):
+    root = saved("Text", "root/z/real.md").parents[1]
+    saved("Text", "outside/shared.md")
+    saved("Text", "beside.md")
+    links = {"a": "z", "a.md": "z/real.md", "z/loop": "..", "up": "..", "team": "../outside"}
+    for name, target in (links | {"self.md": "self.md", "broken.md": "gone"}).items():
+        (root / name).symlink_to(target)
+    assert names(root) == ["team/shared", "z/real"]
+
+
+def test_clashing_names_fall_back_to_paths(saved, tmp_path):
+    for name in ["a.md", "a.mdc", "one/pdf/SKILL.md", "two/pdf/SKILL.md"]:
+        saved("Text", name)
+    for name in ["x.md", "y.md"]:
+        saved("---\nname: same\n---\n", name)
+    assert names(tmp_path) == ["a.md", "a.mdc", "one/pdf", "two/pdf", "x", "y"]
+
+
+def test_what_is_not_a_folder(saved, tmp_path):
+    with pytest.raises(InvalidArgument, match="does not exist"):
+        load_prompts(tmp_path / "gone")
+    with pytest.raises(InvalidArgument, match="is not a folder"):
+        load_prompts(saved("Text"))
+
+
+@needs_samples
+def test_a_real_collection_loads_and_agrees_with_yaml():
+    paths = sorted((DATA / "prompts").rglob("*.md"))
+    prompts = load_prompts(DATA / "prompts")
+    assert len({prompt.name for prompt in prompts}) == len(paths) == 184
+    for path, prompt in zip(paths, prompts, strict=True):
+        text = path.read_text(encoding="utf-8")
+        assert prompt.summary
+        assert text.endswith(prompt.content)
+        if text.startswith("---"):
+            entries = yaml.safe_load(text[3:].split("\n---")[0])
+            assert not prompt.content.startswith("---")
+            assert prompt.summary == " ".join(
+                (entries.get("description") or prompt.summary).split()
+            )
