@@ -29,6 +29,7 @@ class BuildWithStubs(build_py):
 def kernel(source: Path) -> Extension:
     # Without contraction a score is the same in a vector lane and in a loop's tail.
     flags = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+    flags.append("-fno-strict-aliasing")  # the sorts read scores as integers
     return Extension(
         f"ctxsvc._core.{source.stem}",
         [str(source)],
@@ -44,7 +45,7 @@ setup(
     ext_modules=cythonize(
         [kernel(source) for source in sorted(Path("ext").glob("*.pyx"))],
         build_dir="build/checked" if CHECKED else "build/cython",
-        include_path=["ext"],
+        include_path=[".", "ext"],
         compiler_directives={
             "language_level": 3,
             "autotestdict": False,

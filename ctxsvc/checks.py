@@ -3,9 +3,14 @@
 import math
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import numpy as np
 
 from ctxsvc.errors import invalid
+
+T = TypeVar("T")
 
 LARGEST_COUNT = 2**31 - 1
 
@@ -35,6 +40,33 @@ def real(field: str, value: Any, *, least: float = -math.inf, most: float = math
     return value
 
 
+def seconds(field: str, value: Any, *, least: float = 1e-6) -> float:
+    """A duration, given in seconds or as a `timedelta`."""
+    return real(
+        field, value.total_seconds() if isinstance(value, timedelta) else value, least=least
+    )
+
+
+def moment(field: str, value: Any) -> float:
+    """A time as Unix seconds. One that names no zone is in UTC."""
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            raise invalid(field, "is not a time; give Unix seconds or ISO 8601") from None
+    if isinstance(value, datetime):
+        value = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    elif isinstance(value, np.datetime64):
+        value = (value - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return real(field, value)
+
+
+def instance(field: str, value: Any, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise invalid(field, f"is {kind_of(value)}; give a ctxsvc.{kind.__name__}")
+    return value
+
+
 def text(field: str, value: Any) -> str:
     """Text that can be stored and sent, which rules out half of a surrogate pair."""
     if not isinstance(value, str):
@@ -49,6 +81,10 @@ def text(field: str, value: Any) -> str:
     return value
 
 
+def optional_text(field: str, value: Any) -> str | None:
+    return None if value is None else text(field, value) or None
+
+
 def flag(field: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise invalid(field, f"is {kind_of(value)}; give true or false")
@@ -59,7 +95,9 @@ def listed(field: str, value: Any) -> list[Any]:
     """The items of a collection. A lone string or mapping is a slip, not a list of its parts."""
     if type(value) is list:
         return value
-    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+    if type(value) is not tuple and (
+        isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
+    ):
         raise invalid(field, f"is {kind_of(value)}; give a list")
     return list(value)
 

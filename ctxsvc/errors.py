@@ -26,6 +26,16 @@ class InvalidArgument(Error, ValueError):
 
     reason = "INVALID_ARGUMENT"
 
+    def at(self, field: str, row: int | None = None) -> "InvalidArgument":
+        """The same fault, placed in the larger argument that held the faulty value."""
+        place = field if row is None else f"{field}[{row}]"
+        text = str(self)
+        if self.field == field:
+            text = place + text.removeprefix(field)
+        else:
+            text = f"{place}.{text}" if self.field else f"{place}: {text}"
+        return type(self)(text, field=field, row=row, **self.details)
+
 
 class LimitExceeded(InvalidArgument):
     """An argument is past a stated limit, which is in `details["limit"]`."""

@@ -1,0 +1,97 @@
+"""Cards as three parallel arrays, from whatever the caller has."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ctxsvc import checks
+from ctxsvc.errors import InvalidArgument, invalid
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+class Columns(NamedTuple):
+    access_count: Integers
+    last_accessed: Floats
+    dwell: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.dwell)
+
+    def rows(self, start: int, stop: int) -> "Columns":
+        count, last_accessed, dwell = self
+        return Columns(count[start:stop], last_accessed[start:stop], dwell[start:stop])
+
+    def fault(self, first_row: int = 0) -> InvalidArgument:
+        """Names the first invalid row, once a kernel has said that there is one."""
+        row = int(np.argmax((self.access_count < 0) | (self.dwell < 0) | ~np.isfinite(self.dwell)))
+        if self.access_count[row] < 0:
+            problem = f"is {self.access_count[row]}; give a count of 0 or more"
+            return invalid("access_count", problem, row=first_row + row)
+        problem = f"is {self.dwell[row]}; give a finite number of 0 or more"
+        return invalid("dwell", problem, row=first_row + row)
+
+
+def as_columns(
+    access_count: ArrayLike, last_accessed: ArrayLike, dwell: ArrayLike, first_row: int = 0
+) -> Columns:
+    """Checks types and lengths. Values are checked by the kernels, as they read them."""
+    columns = Columns(
+        _counts(access_count), _floats("last_accessed", last_accessed), _floats("dwell", dwell)
+    )
+    size = len(columns.access_count)
+    for field, column in (("last_accessed", columns.last_accessed), ("dwell", columns.dwell)):
+        if len(column) != size:
+            problem = (
+                f"the column has {len(column):,} rows and access_count has {size:,}; "
+                "give every card a value in each column"
+            )
+            raise invalid(field, problem, row=first_row + min(size, len(column)))
+    return columns
+
+
+def _vector(field: str, values: ArrayLike) -> NDArray[Any]:
+    try:
+        column = np.asarray(values)
+    except (TypeError, ValueError):
+        column = np.empty(())
+    if column.ndim != 1:
+        raise invalid(
+            field, "is not a column; give a flat list or array with a value for each card"
+        )
+    # NumPy turns every number into text when one cell is text, which would hide the row.
+    return np.asarray(values, dtype=object) if column.dtype.kind in "US" else column
+
+
+def _floats(field: str, values: ArrayLike) -> Floats:
+    column = _vector(field, values)
+    if column.dtype.kind in "iuf":
+        return np.ascontiguousarray(column, dtype=np.float64)
+    is_time = field == "last_accessed"
+    if is_time and column.dtype.kind == "M":
+        since = column.astype("datetime64[us]") - np.datetime64(0, "us")
+        return np.asarray(since / np.timedelta64(1, "s"), dtype=np.float64)
+    read = checks.moment if is_time else checks.real
+    floats = np.empty(len(column))
+    for row, cell in enumerate(column.tolist()):
+        try:
+            never = is_time and (cell is None or cell != cell)
+            floats[row] = math.nan if never else read(field, cell)
+        except InvalidArgument as error:
+            raise error.at(field, row) from None
+    return floats
+
+
+def _counts(values: ArrayLike) -> Integers:
+    column = _vector("access_count", values)
+    if column.dtype.kind != "i":
+        column = _floats("access_count", column)
+        unfit = (column != np.floor(column)) | (np.abs(column) >= 2.0**63)
+        if unfit.any():
+            row = int(np.argmax(unfit))
+            raise invalid("access_count", f"is {column[row]}; give a whole number", row=row)
+    return np.ascontiguousarray(column, dtype=np.int64)

@@ -1,0 +1,122 @@
+"""Scores and ranks cards, all at once or a chunk at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxsvc import checks
+from ctxsvc._core.exposure import Scorer
+from ctxsvc._core.lowest import Lowest
+from ctxsvc._core.ranking import Sorter
+from ctxsvc.memory.columns import Columns, Floats, Integers
+from ctxsvc.memory.cores import across_cores
+
+UNLIMITED = 2**62
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ranking:
+    """Cards from the least exposed up, with ties in input order."""
+
+    indexes: Integers
+    scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+
+def score(columns: Columns, scorer: Scorer, first_row: int = 0) -> Floats:
+    scores = np.empty(columns.size)
+
+    def score_rows(start: int, stop: int) -> bool:
+        return scorer.score(*columns.rows(start, stop), scores[start:stop])
+
+    if not all(across_cores(columns.size, score_rows)):
+        raise columns.fault(first_row)
+    return scores
+
+
+def rank(
+    columns: Columns,
+    scorer: Scorer,
+    limit: int | None = None,
+    below: float | None = None,
+    skip: NDArray[np.uint8] | None = None,
+) -> Ranking:
+    """`skip` is non-zero for rows to leave out."""
+    limit, below = cutoffs(limit, below)
+    if skip is None and (columns.size < 4096 or (limit > columns.size // 8 and below == math.inf)):
+        ranking = _sorted(score(columns, scorer))
+        if below < math.inf:
+            limit = min(limit, int(ranking.scores.searchsorted(below)))
+        if limit >= columns.size:
+            return ranking
+        return Ranking(ranking.indexes[:limit], ranking.scores[:limit])
+
+    def lowest_of(start: int, stop: int) -> Ranking | None:
+        lowest = Lowest(limit, below)
+        skipped = None if skip is None else skip[start:stop]
+        valid = lowest.add(scorer, *columns.rows(start, stop), start, skipped)
+        return _unordered(lowest) if valid else None
+
+    parts = across_cores(columns.size, lowest_of)
+    if None in parts:
+        raise columns.fault()
+    return merge([part for part in parts if part is not None], limit)
+
+
+class StreamRanker:
+    """Ranks chunks as they arrive, holding only the cards that may be in the answer."""
+
+    def __init__(self, scorer: Scorer, limit: int | None, below: float | None) -> None:
+        self._scorer = scorer
+        self._lowest = Lowest(*cutoffs(limit, below))
+        self.rows = 0
+
+    @property
+    def held(self) -> int:
+        return len(self._lowest)
+
+    def add(self, columns: Columns) -> None:
+        if columns.size and not self._lowest.add(self._scorer, *columns, self.rows):
+            raise columns.fault(self.rows)
+        self.rows += columns.size
+
+    def ranking(self) -> Ranking:
+        return merge([_unordered(self._lowest)], UNLIMITED)
+
+
+def merge(parts: Sequence[Ranking], limit: int) -> Ranking:
+    """One ranking from several, in any order, that share no index."""
+    if not parts:
+        return Ranking(np.empty(0, np.int64), np.empty(0))
+    indexes = np.concatenate([part.indexes for part in parts])
+    scores = np.concatenate([part.scores for part in parts])
+    if (indexes[1:] < indexes[:-1]).any():
+        by_index = indexes.argsort()
+        indexes, scores = indexes[by_index], scores[by_index]
+    ranking = _sorted(scores)
+    return Ranking(indexes[ranking.indexes[:limit]], ranking.scores[:limit])
+
+
+def cutoffs(limit: int | None, below: float | None) -> tuple[int, float]:
+    return (
+        UNLIMITED if limit is None else checks.whole("limit", limit, most=UNLIMITED),
+        math.inf if below is None or below == math.inf else checks.real("below", below),
+    )
+
+
+def _unordered(lowest: Lowest) -> Ranking:
+    held = Ranking(np.empty(len(lowest), np.int64), np.empty(len(lowest)))
+    lowest.read(held.scores, held.indexes)
+    return held
+
+
+def _sorted(scores: Floats) -> Ranking:
+    ranking = Ranking(np.empty(len(scores), np.int64), np.empty(len(scores)))
+    if len(scores):
+        across_cores(len(scores), Sorter(scores, ranking.scores, ranking.indexes).finish)
+    return ranking
