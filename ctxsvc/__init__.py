@@ -1,1 +1,97 @@
-"""Decides what a language model sees."""
+"""Decides what a language model sees: history, memory cards and prompts under a budget.
+
+The names here, `ctxsvc.testing`, `ctxsvc.integrations` and `ctxsvc.v1` are the public API.
+"""
+
+from ctxsvc.adapters.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
+from ctxsvc.adapters.files.prompts import load_prompts
+from ctxsvc.adapters.models import ModelTable, load_models
+from ctxsvc.adapters.summarizers import EndpointSummarizer
+from ctxsvc.api import count_tokens, match_prompts, rank_cards, score_cards, select
+from ctxsvc.errors import (
+    AlreadyExists,
+    BudgetTooSmall,
+    DeadlineExceeded,
+    Error,
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    Overloaded,
+    PermissionDenied,
+    RevisionConflict,
+    RevisionGone,
+    StoreFull,
+    StoreUnusable,
+    Unauthenticated,
+    Unavailable,
+)
+from ctxsvc.history.decisions import Decision
+from ctxsvc.history.message import Message, ToolCall
+from ctxsvc.history.models import Embedder, Summarizer
+from ctxsvc.history.options import (
+    Options,
+    RecallOptions,
+    RelevanceOptions,
+    SlidingWindowOptions,
+    StableOptions,
+    SummaryOptions,
+    should_compress,
+)
+from ctxsvc.history.selection import Selection, Summary, TokenCount
+from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
+from ctxsvc.memory.ranking import Ranking
+from ctxsvc.prompts.matcher import PromptIndex
+from ctxsvc.prompts.prompt import Prompt
+from ctxsvc.prompts.result import MatchedPrompt, PromptMatch
+
+__all__ = [
+    "LOW_EXPOSURE",
+    "AlreadyExists",
+    "BudgetTooSmall",
+    "DeadlineExceeded",
+    "Decision",
+    "Embedder",
+    "EndpointEmbedder",
+    "EndpointSummarizer",
+    "Error",
+    "Exposure",
+    "InvalidArgument",
+    "LimitExceeded",
+    "MatchedPrompt",
+    "Message",
+    "ModelTable",
+    "NotFound",
+    "OnnxEmbedder",
+    "Options",
+    "Overloaded",
+    "PermissionDenied",
+    "Prompt",
+    "PromptIndex",
+    "PromptMatch",
+    "Ranking",
+    "RecallOptions",
+    "RelevanceOptions",
+    "RevisionConflict",
+    "RevisionGone",
+    "Selection",
+    "SlidingWindowOptions",
+    "StableOptions",
+    "StoreFull",
+    "StoreUnusable",
+    "Summarizer",
+    "Summary",
+    "SummaryOptions",
+    "SuppliedVectors",
+    "TokenCount",
+    "ToolCall",
+    "Unauthenticated",
+    "Unavailable",
+    "count_tokens",
+    "load_models",
+    "load_prompts",
+    "match_prompts",
+    "rank_cards",
+    "score_cards",
+    "select",
+    "should_compress",
+]

@@ -26,3 +26,8 @@ class Summarizer(Protocol):
 
 class ModelFailure(Exception):
     """A model gave no usable answer. The text holds no secret, so warnings may quote it."""
+
+
+def failure_text(error: Exception) -> str:
+    """What a warning may say of an error. Other errors' texts could hold keys or users' words."""
+    return str(error) if isinstance(error, ModelFailure) else type(error).__name__

@@ -1,0 +1,96 @@
+"""Anthropic Messages."""
+
+from itertools import count as counter
+from types import MappingProxyType
+
+from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.reading import Reading, member, string
+from ctxsvc.errors import invalid
+from ctxsvc.history.entry import MODEL, SYSTEM, USER, Edit, Entry
+from ctxsvc.history.format import Json, Rules
+
+_THINKING = ("thinking", "redacted_thinking")
+_RESULT_TOKENS = 8
+# The last five are on the SDK's response object, which callers append as it is.
+_KNOWN_KEYS = frozenset({"role", "content", "id", "type", "model", "stop_reason", "usage"})
+
+
+class Anthropic(BaseFormat):
+    name = "anthropic"
+    rules = Rules(merges_model_turns=True, opens_with_user=True, system_needs_neighbours=True)
+    roles = MappingProxyType({"user": USER, "assistant": MODEL, "system": SYSTEM})
+
+    def read(self, message: Json) -> Entry:
+        if message.get("tool_calls"):
+            raise self.wrong_format("tool_calls", "openai_chat")
+        reading = self.begin(message.get("role"))
+        content = message.get("content")
+        if not isinstance(content, list):
+            self.read_content(reading, content)
+            content = []
+        server_calls: set[str] = set()
+        for block in content:
+            if isinstance(block, dict):
+                self._read_top_block(reading, block, server_calls)
+            else:
+                self.read_content(reading, [block])
+        reading.extras(message, _KNOWN_KEYS)
+        return reading.finish()
+
+    def _read_top_block(self, reading: Reading, block: Json, server_calls: set[str]) -> None:
+        entry, kind = reading.entry, string(block, "type")
+        if kind in ("tool_use", "tool_result", *_THINKING):
+            role = USER if kind == "tool_result" else MODEL
+            if entry.role is not role:
+                raise invalid("content", f"has a {kind} block; put it in a {role.value} message")
+        if kind == "tool_use":
+            reading.call(string(block, "id"), string(block, "name"), string(block, "input"))
+        elif kind == "tool_result":
+            reading.begin_result()
+            entry.tokens += _RESULT_TOKENS
+            self.read_output(reading, block.get("content"))
+            reading.end_result(string(block, "tool_use_id"))
+        elif kind in _THINKING:
+            sealed = string(block, "signature") or string(block, "data")
+            entry.thinking += reading.sealed(string(block, "thinking"), sealed)
+        else:
+            if kind.endswith("_tool_use"):
+                server_calls.add(string(block, "id"))
+            elif kind.endswith("_tool_result") and string(block, "tool_use_id") not in server_calls:
+                entry.joins_previous = True  # a server tool that an earlier message called
+            entry.pinned |= kind == "compaction"  # it is all that is left of what came before
+            self.read_block(reading, block)
+
+    def read_block(self, reading: Reading, block: Json) -> None:
+        kind, source = block.get("type"), member(block, "source")
+        if kind == "text":
+            reading.text(string(block, "text"))
+            reading.extras(block, ("type", "text", "cache_control"))
+        elif kind == "image":
+            reading.image(string(source, "data"))
+        elif kind == "document" and source.get("type") in ("text", "content"):
+            reading.plain_document(string(source, "data") or string(source, "content"))
+        elif kind == "document":
+            reading.document(string(source, "data"), string(source, "media_type"))
+        else:
+            reading.block(block)
+
+    def is_body(self, block: Json) -> bool:
+        return block.get("type") in ("text", "image", "document")
+
+    def edit(self, message: Json, edit: Edit) -> Json:
+        texts, bodies, calls, results = dict(edit.bodies), counter(), counter(), counter()
+        blocks = []
+        for block in message["content"]:
+            kind = block.get("type") if isinstance(block, dict) else None
+            if kind == "tool_result":
+                if texts and block.get("content") is not None:
+                    block = {**block, "content": self.cut_output(block["content"], texts, bodies)}
+                gone = next(results) in edit.without_results
+            elif kind == "tool_use":
+                gone = next(calls) in edit.without_calls
+            else:
+                gone = edit.without_thinking and kind in _THINKING
+            if not gone:
+                blocks.append(block)
+        return {**message, "content": blocks}

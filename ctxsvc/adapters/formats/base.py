@@ -1,0 +1,135 @@
+"""What the provider formats have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count as counter
+from typing import Any
+
+from ctxsvc import checks
+from ctxsvc.adapters.formats.reading import Reading, json_text, objects
+from ctxsvc.adapters.formats.tool_schemas import openai_tool_tokens
+from ctxsvc.adapters.models import Model
+from ctxsvc.errors import InvalidArgument, invalid
+from ctxsvc.history.entry import Edit, Entry, Role
+from ctxsvc.history.format import Json, Rules
+
+MESSAGE_TOKENS = 3
+REQUEST_TOKENS = 3
+
+# Given a way to work out a number and what it depends on, gives the number.
+Remember = Callable[[Callable[[], int], object], int]
+
+
+class BaseFormat(ABC):
+    name: str
+    rules = Rules()
+    system_is_message = False
+    roles: Mapping[str, Role]
+    text_type = "text"
+    request_overhead = REQUEST_TOKENS
+
+    def __init__(self, model: Model, warnings: tuple[str, ...], remember: Remember) -> None:
+        self.model = model
+        self.warnings = warnings
+        self.exact = model.tokenizer.exact
+        self._remember = remember
+        self._openings = {
+            name: (role, MESSAGE_TOKENS + self.count(name)) for name, role in self.roles.items()
+        }
+
+    def count(self, text: str) -> int:
+        return self.model.tokenizer.count(text)
+
+    @abstractmethod
+    def read(self, message: Json) -> Entry: ...
+
+    @abstractmethod
+    def read_block(self, reading: Reading, block: Json) -> None: ...
+
+    @abstractmethod
+    def is_body(self, block: Json) -> bool:
+        """Whether `read_block` takes this block as text or media."""
+
+    def begin(self, role: Any) -> Reading:
+        if type(role) is not str or role not in self._openings:
+            found = repr(role[:40]) if isinstance(role, str) else checks.kind_of(role)
+            raise invalid("role", f"is {found}; in {self.name} give {', '.join(self.roles)}")
+        return Reading(self.model, *self._openings[role])
+
+    def read_content(self, reading: Reading, content: Any, field: str = "content") -> None:
+        if isinstance(content, str):
+            reading.text(content)
+        elif isinstance(content, list):
+            for block in content:
+                if isinstance(block, dict):
+                    self.read_block(reading, block)
+                else:
+                    reading.text(json_text(block))
+        elif content is not None:
+            raise invalid(field, f"is {checks.kind_of(content)}; give text or a list of blocks")
+
+    def read_output(self, reading: Reading, output: Any) -> None:
+        """A tool's output, which some callers leave as a bare JSON value."""
+        is_content = output is None or isinstance(output, list)
+        self.read_content(reading, output if is_content else json_text(output))
+
+    def cut_output(self, output: Any, texts: Mapping[int, str], positions: Iterator[int]) -> Any:
+        """Replaces bodies, visiting them in the order in which `read_output` did."""
+        if not isinstance(output, list):
+            return output if output is None else texts.get(next(positions), output)
+        blocks = []
+        for block in output:
+            if not isinstance(block, dict):
+                block = texts.get(next(positions), block)
+            elif self.is_body(block) and (text := texts.get(next(positions))) is not None:
+                kept = block if "text" in block else {"type": self.text_type}
+                block = {**kept, "text": text}
+            blocks.append(block)
+        return blocks
+
+    def with_cut_output(self, message: Json, key: str, edit: Edit) -> Json:
+        return {**message, key: self.cut_output(message[key], dict(edit.bodies), counter())}
+
+    def user_message(self, text: str) -> Json:
+        return {"role": "user", "content": text}
+
+    def with_system_text(self, system: Any, text: str) -> Any:
+        if isinstance(system, list):
+            return [*system, {"type": self.text_type, "text": text}]
+        return f"{system}\n\n{text}" if system else text
+
+    def request_tokens(self, system: Any, tools: Any) -> int:
+        if not system and not tools:
+            return self.request_overhead
+        return self.request_overhead + self._remember(
+            lambda: self._system_tokens(system) + self._tool_tokens(tools), [system, tools]
+        )
+
+    def _system_tokens(self, system: Any) -> int:
+        if not system:
+            return 0
+        reading = Reading(self.model, Role.SYSTEM, MESSAGE_TOKENS + self.count("system"))
+        self.read_system(reading, system)
+        return reading.entry.tokens
+
+    def read_system(self, reading: Reading, system: Any) -> None:
+        self.read_content(reading, system, "system")
+
+    def _tool_tokens(self, tools: Any) -> int:
+        if not tools:
+            return 0
+        schemas = objects("tools", tools)
+        if self.model.format == "openai_chat":
+            tokens = openai_tool_tokens(schemas, self.count)
+        else:
+            tokens = sum(self.count(json_text(_without_cache_control(tool))) for tool in schemas)
+        return tokens + self.model.tool_prompt_tokens
+
+    def wrong_format(self, field: str, other: str) -> InvalidArgument:
+        problem = f"belongs to {other}, but this conversation is read as {self.name}"
+        return invalid(field, f"{problem}; keep to one format, or name the right one")
+
+
+def _without_cache_control(tool: Json) -> Json:
+    """Moving a cache breakpoint must not move a cut."""
+    return {key: value for key, value in tool.items() if key != "cache_control"}

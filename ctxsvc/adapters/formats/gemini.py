@@ -1,0 +1,122 @@
+"""Gemini contents, with keys in either camelCase or the SDK's snake_case."""
+
+from itertools import count as counter
+from types import MappingProxyType
+from typing import Any
+
+from ctxsvc import jsontext
+from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.errors import invalid
+from ctxsvc.history.entry import MODEL, SYSTEM, USER, Edit, Entry
+from ctxsvc.history.format import Answers, Json, Rules
+
+_CALL = "functionCall", "function_call"
+_RESPONSE = "functionResponse", "function_response"
+_SIGNATURE = "thoughtSignature", "thought_signature"
+_MEDIA = "inlineData", "inline_data", "fileData", "file_data"
+_RESPONSE_TOKENS = 4
+
+
+def _key(part: Json, spellings: tuple[str, ...]) -> str:
+    return next((key for key in spellings if part.get(key) is not None), "")
+
+
+def _parts(message: Json) -> list[Json]:
+    parts = message.get("parts")
+    parts = [parts] if isinstance(parts, str | dict) else parts
+    if isinstance(parts, list):
+        parts = [{"text": part} if isinstance(part, str) else part for part in parts]
+    return objects("parts", parts)
+
+
+class Gemini(BaseFormat):
+    name = "gemini"
+    rules = Rules(answers=Answers.NEXT_MESSAGE, opens_with_user=True, call_follows_user=True)
+    roles = MappingProxyType(
+        {"user": USER, "model": MODEL, "function": USER, "tool": USER, "system": SYSTEM}
+    )
+
+    def read(self, message: Json) -> Entry:
+        if "parts" not in message and "content" in message:
+            raise self.wrong_format("content", "openai_chat or anthropic")
+        reading = self.begin(message.get("role") or "user")
+        for part in _parts(message):
+            self._read_part(reading, part)
+        reading.extras(message, ("role", "parts"))
+        return reading.finish()
+
+    def _read_part(self, reading: Reading, part: Json) -> None:
+        entry = reading.entry
+        signature = string(part, _key(part, _SIGNATURE))
+        signed = reading.sealed("", signature) if signature else 0
+        call, response = _key(part, _CALL), _key(part, _RESPONSE)
+        if (call and entry.role is not MODEL) or (response and entry.role is not USER):
+            role = "model" if call else "user"
+            raise invalid("parts", f"has a {call or response}; put it in a {role} turn")
+        # Ids are optional and often sent on one side only, so calls pair with responses by name.
+        if call:
+            name, arguments = string(member(part, call), "name"), string(member(part, call), "args")
+            entry.tokens -= signed  # the signature goes wherever the call goes
+            reading.call(name, name, arguments, signed)
+        elif response:
+            answer = member(part, response)
+            reading.begin_result()
+            entry.tokens += _RESPONSE_TOKENS
+            for extra in objects("parts", answer.get("parts")):
+                bodies = entry.bodies
+                self.read_block(reading, extra)
+                entry.bodies = bodies
+            reading.text(json_text(answer.get("response", "")))
+            reading.end_result(string(answer, "name"))
+        else:
+            self.read_block(reading, part)
+
+    def read_block(self, reading: Reading, block: Json) -> None:
+        if key := _key(block, _MEDIA):
+            blob = member(block, key)
+            mime_type = string(blob, _key(blob, ("mimeType", "mime_type")))
+            if mime_type.startswith("image/"):
+                level = block.get(_key(block, ("mediaResolution", "media_resolution")))
+                level = level.get("level") if isinstance(level, dict) else level
+                reading.image(string(blob, "data"), level)
+            else:
+                reading.document(string(blob, "data"), mime_type)
+        elif block.get("text") is not None:
+            reading.text(string(block, "text"))
+        else:
+            reading.block({key: value for key, value in block.items() if key not in _SIGNATURE})
+
+    def is_body(self, block: Json) -> bool:
+        return False  # the one body is the response itself
+
+    def edit(self, message: Json, edit: Edit) -> Json:
+        texts, calls, results = dict(edit.bodies), counter(), counter()
+        parts = []
+        for part in _parts(message):
+            if key := _key(part, _RESPONSE):
+                if (position := next(results)) in edit.without_results:
+                    continue
+                if (text := texts.get(position)) is not None:
+                    is_json = isinstance(part[key]["response"], dict | list)
+                    response = jsontext.loads(text.encode()) if is_json else text
+                    part = {**part, key: {**part[key], "response": response}}
+            elif _key(part, _CALL) and next(calls) in edit.without_calls:
+                continue
+            parts.append(part)
+        return {**message, "parts": parts}
+
+    def user_message(self, text: str) -> Json:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    def read_system(self, reading: Reading, system: Any) -> None:
+        for part in _parts(_as_content(system)):
+            self.read_block(reading, part)
+
+    def with_system_text(self, system: Any, text: str) -> Any:
+        content = _as_content(system or [])
+        return {**content, "parts": [*_parts(content), {"text": text}]}
+
+
+def _as_content(system: Any) -> Json:
+    return system if isinstance(system, dict) and "parts" in system else {"parts": system}

@@ -1,0 +1,109 @@
+"""OpenAI Chat Completions, and the dialects of compatible providers."""
+
+from contextlib import suppress
+from types import MappingProxyType
+
+from ctxsvc import checks
+from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.errors import InvalidArgument
+from ctxsvc.history.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
+from ctxsvc.history.format import Json
+
+_CALL_KEYS = frozenset({"id", "type", "index", "function", "custom", "name", "arguments"})
+_MEDIA = ("image_url", "input_audio", "file", "document_url")
+
+
+class OpenAIChat(BaseFormat):
+    name = "openai_chat"
+    system_is_message = True
+    roles = MappingProxyType(
+        {
+            "system": SYSTEM,
+            "developer": SYSTEM,
+            "user": USER,
+            "assistant": MODEL,
+            "tool": TOOL,
+            "function": TOOL,
+        }
+    )
+    known_keys = frozenset(
+        {"role", "content", "name", "tool_calls", "tool_call_id", "tool_call_ids", "function_call"}
+        | {"id", "timestamp", "cache_control"}
+    )
+
+    def read(self, message: Json) -> Entry:
+        reading = self.begin(message.get("role"))
+        entry, content = reading.entry, message.get("content")
+        if entry.role is TOOL:
+            reading.begin_result()
+            self.read_output(reading, content)
+            reading.end_result(*self._answered(message))
+        else:
+            self.read_content(reading, content)
+        if len(message) > 2 or content is None:
+            self._read_details(reading, message)
+        return reading.finish()
+
+    def _read_details(self, reading: Reading, message: Json) -> None:
+        entry = reading.entry
+        if entry.role is MODEL:
+            self._read_calls(reading, message)
+        if name := string(message, "name"):
+            entry.tokens += 1 + reading.count(name)
+            entry.name = name
+        if (timestamp := message.get("timestamp")) is not None:
+            # It is no part of this format, so it is only a hint.
+            with suppress(InvalidArgument):
+                entry.timestamp = checks.moment("timestamp", timestamp)
+        if not self.known_keys.issuperset(message):
+            if "parts" in message and "content" not in message:
+                raise self.wrong_format("parts", "gemini")
+            reading.extras(message, self.known_keys)
+
+    def _read_calls(self, reading: Reading, message: Json) -> None:
+        for call in objects("tool_calls", message.get("tool_calls")):
+            called = member(call, "function") or member(call, "custom") or call
+            arguments = string(called, "arguments") or string(called, "input")
+            extra = sum(reading.count(json_text(call[key])) for key in call.keys() - _CALL_KEYS)
+            reading.call(string(call, "id"), string(called, "name"), arguments, extra)
+        if legacy := member(message, "function_call"):
+            name = string(legacy, "name")
+            reading.call(name, name, string(legacy, "arguments"))
+
+    def _answered(self, message: Json) -> list[str]:
+        if isinstance(ids := message.get("tool_call_ids"), list) and ids:
+            return list(map(json_text, ids))
+        return [string(message, "name" if message["role"] == "function" else "tool_call_id")]
+
+    def read_block(self, reading: Reading, block: Json) -> None:
+        kind = block.get("type")
+        if kind == "text":
+            reading.text(string(block, "text"))
+        elif kind == "image_url":
+            image = member(block, "image_url")
+            reading.image(string(image, "url") or string(block, "image_url"), image.get("detail"))
+        elif kind == "input_audio":
+            reading.document(string(member(block, "input_audio"), "data"), "audio/")
+        elif kind == "file":
+            reading.document(string(member(block, "file"), "file_data"))
+        elif kind == "document_url":
+            reading.document(string(block, "document_url"))
+        elif kind in ("tool_use", "tool_result"):
+            raise self.wrong_format(f"content.{kind}", "anthropic")
+        else:
+            reading.block(block)
+
+    def is_body(self, block: Json) -> bool:
+        return block.get("type") in ("text", *_MEDIA)
+
+    def edit(self, message: Json, edit: Edit) -> Json:
+        if edit.bodies:
+            return self.with_cut_output(message, "content", edit)
+        edited, calls = dict(message), message.get("tool_calls") or []
+        edited["tool_calls"] = [c for i, c in enumerate(calls) if i not in edit.without_calls]
+        if not edited["tool_calls"]:
+            del edited["tool_calls"]
+        if len(calls) in edit.without_calls:
+            del edited["function_call"]
+        return edited

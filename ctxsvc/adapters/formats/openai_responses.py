@@ -1,0 +1,103 @@
+"""OpenAI Responses input items."""
+
+from types import MappingProxyType
+
+from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.history.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
+from ctxsvc.history.format import Answers, Json, Rules
+
+_BOOKKEEPING = frozenset({"type", "id", "role", "status", "phase", "call_id"})
+_TEXT = ("input_text", "output_text", "text")
+_IMAGES = ("input_image", "computer_screenshot")
+
+
+class OpenAIResponses(BaseFormat):
+    name = "openai_responses"
+    rules = Rules(answers=Answers.ANYWHERE_LATER, merges_model_turns=True)
+    roles = MappingProxyType(
+        {"system": SYSTEM, "developer": SYSTEM, "user": USER, "assistant": MODEL, "tool": TOOL}
+    )
+    text_type = "input_text"
+
+    def read(self, message: Json) -> Entry:
+        kind = string(message, "type")
+        if message.get("tool_calls") or message.get("role") == "tool":
+            raise self.wrong_format(
+                "tool_calls" if "tool_calls" in message else "role", "openai_chat"
+            )
+        if "role" in message or (not kind and "id" not in message):
+            reading = self.begin(message.get("role"))
+            self.read_content(reading, message.get("content"))
+            reading.extras(message, _BOOKKEEPING | {"content"})
+        elif answered := _answered(kind, message):
+            reading = self._read_result(message, answered)
+        else:
+            reading = self.begin("assistant")
+            self._read_model_item(reading, kind, message)
+        return reading.finish()
+
+    def _read_result(self, item: Json, call_id: str) -> Reading:
+        reading = self.begin("tool")
+        reading.begin_result()
+        output = item.get("output")
+        if member(item, "output").get("type") in _IMAGES:
+            # The provider takes nothing but a screenshot here, so it cannot be cut.
+            reading.image(string(member(item, "output"), "image_url"))
+            reading.entry.bodies = ()
+        else:
+            self.read_output(reading, output)
+        reading.extras(item, _BOOKKEEPING | {"output"})
+        reading.end_result(call_id)
+        return reading
+
+    def _read_model_item(self, reading: Reading, kind: str, item: Json) -> None:
+        rest = {key: value for key, value in item.items() if key not in _BOOKKEEPING}
+        call_id = string(item, "id" if kind == "mcp_approval_request" else "call_id")
+        if kind in ("reasoning", "compaction"):
+            parts = objects("summary", item.get("summary")) + objects(
+                "content", item.get("content")
+            )
+            visible = "\n".join(string(part, "text") for part in parts)
+            reading.sealed(visible, string(item, "encrypted_content"))
+            reading.entry.is_reasoning = kind == "reasoning"
+            reading.entry.pinned = (
+                kind == "compaction"
+            )  # it is all that is left of what came before
+        elif call_id:
+            name, arguments = (
+                json_text(rest.pop("name", kind)),
+                json_text(rest.pop("arguments", "")),
+            )
+            reading.call(call_id, name, arguments, reading.count(json_text(rest)) if rest else 0)
+        elif kind == "image_generation_call":
+            reading.image(string(item, "result"))
+        else:
+            reading.block(rest or item)
+
+    def read_block(self, reading: Reading, block: Json) -> None:
+        kind = block.get("type")
+        if kind in _TEXT:
+            reading.text(string(block, "text"))
+        elif kind in _IMAGES:
+            reading.image(string(block, "image_url"), block.get("detail"))
+        elif kind == "input_file":
+            reading.document(string(block, "file_data"))
+        elif kind == "input_audio":
+            reading.document(string(member(block, "input_audio"), "data"), "audio/")
+        else:
+            reading.block(block)
+
+    def is_body(self, block: Json) -> bool:
+        return block.get("type") in (*_TEXT, *_IMAGES, "input_file", "input_audio")
+
+    def edit(self, message: Json, edit: Edit) -> Json:
+        return self.with_cut_output(message, "output", edit)
+
+
+def _answered(kind: str, item: Json) -> str:
+    if kind == "mcp_approval_response":
+        return string(item, "approval_request_id")
+    if kind == "local_shell_call_output":
+        return string(item, "call_id") or string(item, "id")
+    return string(item, "call_id") if kind.endswith("_output") else ""

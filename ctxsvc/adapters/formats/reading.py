@@ -1,0 +1,148 @@
+"""Adds up a message's parts as a format's reader meets them."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+from ctxsvc import checks, jsontext
+from ctxsvc.adapters import media
+from ctxsvc.adapters.models import Model
+from ctxsvc.errors import invalid
+from ctxsvc.history.entry import Body, Call, Entry, Result, Role
+from ctxsvc.history.format import Json
+
+_UNSIZED_PAGES = 3
+_AUDIO_TOKENS_PER_SECOND = 32
+_VIDEO_TOKENS_PER_SECOND = 300
+_CALL_TOKENS = 4
+# Sealed reasoning is base64 of the whole text, at three or more bytes a token.
+_SEALED_CHARACTERS_PER_TOKEN = 4
+
+
+def json_text(value: Any) -> str:
+    return value if isinstance(value, str) else jsontext.dumps(value).decode()
+
+
+def objects(field: str, value: Any) -> list[Json]:
+    """A list of JSON objects, which may be null."""
+    if value is None:
+        return []
+    if not isinstance(value, list):
+        raise invalid(field, f"is {checks.kind_of(value)}; give a list of objects")
+    for row, item in enumerate(value):
+        if not isinstance(item, dict):
+            raise invalid(field, f"is {checks.kind_of(item)}; give an object", row=row)
+    return value
+
+
+def member(holder: Json, key: str) -> Json:
+    """An object inside another, or an empty one."""
+    value = holder.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def string(holder: Json, key: str) -> str:
+    value = holder.get(key)
+    return "" if value is None else json_text(value)
+
+
+class Reading:
+    """Between `begin_result` and `end_result`, text and media become bodies of that result."""
+
+    __slots__ = ("_model", "_result_from", "_texts", "count", "entry")
+
+    def __init__(self, model: Model, role: Role, overhead: int) -> None:
+        self.entry = Entry(role, overhead, has_own_content=False)
+        self.count = model.tokenizer.count
+        self._model = model
+        self._texts: list[str] = []
+        self._result_from: int | None = None
+
+    def finish(self) -> Entry:
+        self.entry.text = "\n".join(self._texts)
+        return self.entry
+
+    def text(self, text: str) -> None:
+        if text:
+            self._texts.append(text)
+        self._content(text, self.count(text))
+
+    def _content(self, text: str | None, tokens: int) -> None:
+        entry = self.entry
+        entry.tokens += tokens
+        if self._result_from is not None:
+            entry.bodies += (Body(len(entry.results), text, tokens),)
+        elif tokens:
+            entry.has_own_content = True
+
+    def charge(self, value: Any) -> None:
+        """For what is passed through as it is: charged by its size, and never cut."""
+        self.entry.tokens += self.count(json_text(value))
+
+    def block(self, block: Json) -> None:
+        """A block of a type that has no rule of its own."""
+        text = json_text({key: item for key, item in block.items() if key != "cache_control"})
+        self._texts.append(text)
+        self.entry.tokens += self.count(text)
+        self.entry.has_own_content |= self._result_from is None
+
+    def extras(self, holder: Json, known: Collection[str]) -> None:
+        for key, value in holder.items():
+            if value and key not in known:
+                self.charge(value)
+
+    def image(self, data: str, detail: Any = None) -> None:
+        level = detail if isinstance(detail, str) else None
+        self._media(self._model.image_tokens(media.image_size(data), level))
+
+    def document(self, data: str, mime_type: str = "") -> None:
+        """`data` is base64 or a data URL. Anything else is a reference, which is never fetched."""
+        if data.startswith("data:"):
+            mime_type = data[5:100].partition(";")[0]
+        inline = bool(data) and "://" not in data[:16]
+        if mime_type.startswith("image/"):
+            self.image(data)
+        elif inline and mime_type.startswith("audio/"):
+            self._media(math.ceil(media.audio_seconds(data) * _AUDIO_TOKENS_PER_SECOND))
+        elif inline and mime_type.startswith("video/"):
+            # Even poor video takes four times the bytes of poor audio.
+            self._media(math.ceil(media.audio_seconds(data) / 4 * _VIDEO_TOKENS_PER_SECOND))
+        elif inline and (pages := media.pdf_pages(data)):
+            self._media(pages * self._model.page_tokens)
+        elif inline and (text := media.decoded_text(data)) is not None:
+            self._media(self.count(text))
+        else:
+            self.entry.unsized = True
+            by_size = len(data) // _SEALED_CHARACTERS_PER_TOKEN
+            self._media(max(_UNSIZED_PAGES * self._model.page_tokens, by_size))
+
+    def plain_document(self, text: str) -> None:
+        self._texts.append(text)
+        self._content(None, self.count(text))
+
+    def _media(self, tokens: int) -> None:
+        self.entry.estimated = True
+        self._content(None, max(1, tokens))
+
+    def sealed(self, visible: str, sealed: str) -> int:
+        """Charges reasoning whose full text is encrypted, and returns the charge."""
+        tokens = max(1, self.count(visible), len(sealed) // _SEALED_CHARACTERS_PER_TOKEN)
+        self.entry.tokens += tokens
+        self.entry.estimated |= bool(sealed)
+        return tokens
+
+    def call(self, call_id: str, name: str, arguments: str, extra_tokens: int = 0) -> None:
+        count = self.count
+        tokens = _CALL_TOKENS + count(call_id) + count(name) + count(arguments) + extra_tokens
+        self._texts.append(f"{name} {arguments}")
+        self.entry.tokens += tokens
+        self.entry.calls += (Call(call_id, tokens),)
+
+    def begin_result(self) -> None:
+        self._result_from = self.entry.tokens
+
+    def end_result(self, *ids: str) -> None:
+        entry = self.entry
+        entry.tokens += sum(map(self.count, ids))
+        entry.results += (Result(ids, entry.tokens - (self._result_from or 0)),)
+        self._result_from = None

@@ -1,0 +1,49 @@
+"""`ctxsvc.Message`, or a dict of its fields. It costs what an OpenAI chat message does."""
+
+from ctxsvc import checks
+from ctxsvc.adapters.formats.openai_chat import OpenAIChat
+from ctxsvc.errors import invalid
+from ctxsvc.history.entry import TOOL, Edit, Entry
+from ctxsvc.history.format import Json
+
+OWN_KEYS = frozenset({"token_count", "importance", "pinned"})
+
+
+class Typed(OpenAIChat):
+    name = "message"
+    request_overhead = 0
+    known_keys = OpenAIChat.known_keys | OWN_KEYS
+
+    def read(self, message: Json) -> Entry:
+        entry = super().read(message)
+        if len(message) == 2 and "content" in message and entry.role is not TOOL:
+            return entry
+        if entry.role is TOOL and not any(entry.results[0].ids):
+            entry.results, entry.joins_previous = (), True
+        if (given := message.get("timestamp")) is not None:
+            entry.timestamp = checks.moment("timestamp", given)
+        if (given := message.get("importance")) is not None:
+            entry.importance = checks.real("importance", given)
+        if (given := message.get("pinned")) is not None:
+            entry.pinned = checks.flag("pinned", given)
+        if (given := message.get("token_count")) is not None:
+            if len(entry.bodies) > 1:
+                raise invalid(
+                    "token_count", "cannot price a result of several blocks; leave it out"
+                )
+            _set_cost(entry, checks.whole("token_count", given))
+        return entry
+
+    def edit(self, message: Json, edit: Edit) -> Json:
+        edited = super().edit(message, edit)
+        if edit.bodies:
+            edited.pop("token_count", None)  # it was the cost of the whole text
+        return edited
+
+
+def _set_cost(entry: Entry, tokens: int) -> None:
+    for body in entry.bodies:
+        body.tokens = max(0, body.tokens + tokens - entry.tokens)
+    entry.calls = tuple(call._replace(tokens=0) for call in entry.calls)
+    entry.tokens = tokens
+    entry.estimated = entry.unsized = False

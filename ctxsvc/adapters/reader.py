@@ -1,0 +1,200 @@
+"""Turns callers' messages into a conversation, without reading again what was read before.
+
+Two caches serve this. One holds each message's entry, by its fingerprint. The other holds whole
+conversations, by the fingerprint of their messages, so a list that has only grown since the last
+call keeps its groups, its cuts and its search index.
+"""
+
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ctxsvc import checks, jsontext
+from ctxsvc._core.fingerprint import TooDeep, fingerprints
+from ctxsvc.adapters.formats import FORMATS, format_of_messages, format_of_tools
+from ctxsvc.adapters.models import ModelTable
+from ctxsvc.cache import ByteCache
+from ctxsvc.cancellation import checkpoint
+from ctxsvc.errors import InvalidArgument, LimitExceeded, check_limit, invalid
+from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.entry import Entry
+from ctxsvc.history.format import Format, Json
+from ctxsvc.history.message import Message
+from ctxsvc.limits import Limits
+
+_ZERO = array("Q", [0])
+_NEWEST_PREFIXES = 256  # how far back to look for the list that was sent before
+
+
+@dataclass(slots=True)
+class Loan:
+    """A conversation on loan from the cache."""
+
+    conversation: Conversation
+    shape: str | None
+    key: int = 0
+
+
+class Reader:
+    """A message is a dict, a `Message`, an SDK object or the bytes of a JSON object.
+
+    `scope` keeps tenants that share the cache apart.
+    """
+
+    def __init__(
+        self, models: ModelTable, cache: ByteCache[Any, Any], limits: Limits, scope: str = ""
+    ) -> None:
+        self.limits = limits
+        self._models = models
+        self._cache = cache
+        self._seed = hash((scope, models)) % 2**64
+        self._formats: ByteCache[tuple[str, str | None], Format] = ByteCache(256)
+
+    def format(self, name: str, model: str | None) -> Format:
+        if found := self._formats.get((name, model)):
+            return found
+        facts = self._models.find(model) if model else None
+        warnings: tuple[str, ...] = ()
+        if model and facts is None:
+            warnings = (f"model {model[:80]!r} is unknown, so tokens are a cautious estimate",)
+        elif not model and name not in ("anthropic", "gemini"):
+            facts = self._models.openai_default
+
+        def remember(work: Callable[[], int], inputs: object) -> int:
+            key = name, model, self._fingerprints([inputs], self._seed, "tools")[0][0]
+            if (tokens := self._cache.get(key)) is None:
+                self._cache.put(key, tokens := work(), 256)
+            return int(tokens)
+
+        made = FORMATS[name](facts or self._models.cautious, warnings, remember)
+        self._formats.put((name, model), made, 1)
+        return made
+
+    def shape(self, messages: Sequence[Any], first_row: int = 0) -> str | None:
+        """The format that the messages show, if they show one."""
+        return format_of_messages(_objects(messages, first_row))
+
+    def fallback(self, first: Any, model: str | None, tools: Any) -> str:
+        """The format of a list of plain text turns that begins with `first`."""
+        if name := format_of_tools(tools):
+            return name
+        facts = self._models.find(model) if model else None
+        if facts is None or facts.format not in ("anthropic", "gemini"):
+            return "openai_chat"
+        if first is None:
+            return facts.format
+        opens_with_system = as_object(first, 0).get("role") in ("system", "developer")
+        return (
+            "anthropic" if facts.format == "anthropic" and not opens_with_system else "openai_chat"
+        )
+
+    def check_format(self, name: str | None) -> None:
+        if name is not None and (not isinstance(name, str) or name not in FORMATS):
+            raise invalid("format", f"{name!r} is unknown; use one of {', '.join(FORMATS)}")
+
+    def entries(self, format: Format, messages: list[Any], first_row: int = 0) -> list[Entry]:
+        """Reads messages whose nesting has been checked, with no cache."""
+        return [_entry(format, message, row) for row, message in enumerate(messages, first_row)]
+
+    def borrow(
+        self, messages: list[Any], format: str | None, model: str | None, tools: Any
+    ) -> Loan:
+        """Give it back when done with it. Until then no other call can see it."""
+        check_limit("messages", len(messages), self.limits.messages, "messages", "send fewer")
+        self.check_format(format)
+        each, prefixes = self._fingerprints(messages, self._seed, "messages")
+        context = hash((format, model))
+        loan = None
+        for prefix in prefixes[: -_NEWEST_PREFIXES - 1 : -1]:
+            if prefix ^ context in self._cache and (loan := self._cache.pop(prefix ^ context)):
+                break
+        known = len(loan.conversation) if loan else 0
+        # Parsed here so that telling the format and reading share the work.
+        parsed: dict[int, Json] = {}
+        shape = format or (loan.shape if loan else None)
+        if shape is None:
+            shape = format_of_messages(_objects(messages[known:], known, parsed))
+        name = shape or self.fallback(messages[0] if messages else None, model, tools)
+        if loan is None or loan.conversation.format.name != name:
+            loan, known = Loan(Conversation(self.format(name, model)), shape), 0
+        loan.shape, loan.key = shape, prefixes[-1] ^ context if messages else 0
+        if known < len(messages):
+            bound, entries = loan.conversation.format, []
+            for row in range(known, len(messages)):
+                key = each[row], name, model
+                if (entry := self._cache.get(key)) is None:
+                    entry = _entry(bound, parsed.get(row) or messages[row], row)
+                    self._cache.put(key, entry, entry.nbytes)
+                entries.append(entry)
+            loan.conversation.extend(entries)
+        return loan
+
+    def give_back(self, loan: Loan) -> None:
+        if loan.key:
+            self._cache.put(loan.key, loan, loan.conversation.nbytes)
+
+    def plain(self, field: str, value: Any) -> Any:
+        """A caller's `system` or `tools` in JSON's own types."""
+        if value is None or type(value) is str:
+            return value
+        self._fingerprints([value], 0, field)
+        return jsontext.plain(value)
+
+    def _fingerprints(
+        self, values: list[Any], seed: int, field: str
+    ) -> tuple["array[int]", "array[int]"]:
+        return checked_fingerprints(values, seed, field, self.limits.json_depth)
+
+
+def checked_fingerprints(
+    values: list[Any], seed: int, field: str, depth: int
+) -> tuple["array[int]", "array[int]"]:
+    each, prefixes = _ZERO * len(values), _ZERO * len(values)
+    try:
+        fingerprints(values, seed, depth, _convert, each, prefixes)
+    except TooDeep as error:
+        fault: InvalidArgument = LimitExceeded(
+            f"nests deeper than the limit of {depth} levels; flatten it", limit=depth
+        )
+        raise fault.at(field, error.args[0] if field == "messages" else None) from None
+    except InvalidArgument as error:
+        raise error.at(field, each.index(0) if field == "messages" else None) from None
+    return each, prefixes
+
+
+def _convert(value: Any) -> Any:
+    return value.__dict__ if type(value) is Message else jsontext.convert(value)
+
+
+def as_object(message: Any, row: int) -> Json:
+    if type(message) is Message and not message.tool_calls and type(message.content) is str:
+        return {**vars(message), "tool_calls": None}
+    try:
+        value = jsontext.loads(message) if type(message) is bytes else jsontext.plain(message)
+    except InvalidArgument as error:
+        raise error.at("messages", row) from None
+    if not isinstance(value, dict):
+        problem = f"is {checks.kind_of(value)}; give an object with a role and content"
+        raise invalid("messages", problem, row=row)
+    return value
+
+
+def _objects(
+    messages: Sequence[Any], first_row: int, parsed: dict[int, Json] | None = None
+) -> Iterator[Json]:
+    for row, message in enumerate(messages, first_row):
+        checkpoint()
+        value = as_object(message, row)
+        if parsed is not None:
+            parsed[row] = value
+        yield value
+
+
+def _entry(format: Format, message: Any, row: int) -> Entry:
+    checkpoint()
+    value = as_object(message, row)
+    try:
+        return format.read(value)
+    except InvalidArgument as error:
+        raise error.at("messages", row) from None

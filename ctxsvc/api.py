@@ -1,0 +1,185 @@
+"""The plain functions, which run in process with no server."""
+
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ctxsvc import checks
+from ctxsvc.adapters.models import ModelTable, builtin_models
+from ctxsvc.cache import ByteCache
+from ctxsvc.history.models import Embedder, Summarizer
+from ctxsvc.history.options import OptionsLike
+from ctxsvc.history.planner import selection_fields
+from ctxsvc.history.selection import Selection, Summary, TokenCount, checked_ask
+from ctxsvc.limits import DEFAULT_LIMITS
+from ctxsvc.memory import ranking
+from ctxsvc.memory.columns import as_columns
+from ctxsvc.memory.exposure import Exposure, scorer
+from ctxsvc.memory.ranking import Ranking
+from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, PromptIndex
+from ctxsvc.prompts.prompt import Prompt
+from ctxsvc.prompts.result import PromptMatch
+from ctxsvc.selector import Selector, as_messages, rendered
+
+_cache: ByteCache[Any, Any] = ByteCache(256 * 2**20)
+
+
+@lru_cache(maxsize=8)
+def _selector(models: ModelTable | None) -> Selector:
+    return Selector(models or builtin_models(), _cache, DEFAULT_LIMITS)
+
+
+def _checked_selector(models: ModelTable | None) -> Selector:
+    return _selector(None if models is None else checks.instance("models", models, ModelTable))
+
+
+def select(
+    messages: Iterable[Any],
+    *,
+    max_tokens: int | None = None,
+    query: str | None = None,
+    strategy: str = "auto",
+    options: OptionsLike = None,
+    format: str | None = None,
+    model: str | None = None,
+    system: Any = None,
+    tools: Any = None,
+    reserve_tokens: int = 0,
+    pin: Iterable[int] = (),
+    summary: Summary | None = None,
+    explain: bool = False,
+    embedder: Embedder | None = None,
+    summarizer: Summarizer | None = None,
+    models: ModelTable | None = None,
+) -> Selection:
+    """Chooses the messages to send. The result fits `max_tokens` and is valid for its format.
+
+    Args:
+        messages: Provider dicts, SDK objects or `Message`s, oldest first.
+        max_tokens: For the whole request. None means no limit.
+        query: Steers what is relevant. It is neither charged nor returned.
+        strategy: auto, stable, recall, sliding_window, relevance, summary, adaptive or combined.
+        options: `Options`, one strategy's options, or a mapping of the same keys.
+        format: openai_chat, openai_responses, anthropic, gemini or message. Detected if None.
+        model: Decides how tokens are counted.
+        system: System text that is sent beside the messages. It is charged, not returned.
+        tools: Tool schemas, likewise.
+        reserve_tokens: Comes off `max_tokens`, for the reply.
+        pin: Indexes of messages that must be kept.
+        summary: An earlier selection's summary, to reuse or roll forward.
+        explain: Gives score parts for the messages that were dropped too.
+        embedder: Adds meaning to keywords, under relevance and recall.
+        summarizer: Writes summaries, in place of the extractive default.
+        models: The result of `load_models`, for models that are not built in.
+
+    Raises:
+        BudgetTooSmall: What is required does not fit.
+        InvalidArgument: An argument is wrong.
+    """
+    ask = checked_ask(
+        max_tokens=max_tokens,
+        reserve_tokens=reserve_tokens,
+        strategy=strategy,
+        options=options,
+        query=query,
+        pin=pin,
+        summary=summary,
+        explain=explain,
+    )
+    selector, given = _checked_selector(models), as_messages(messages)
+    ask.system, ask.tools = (
+        selector.reader.plain("system", system),
+        selector.reader.plain("tools", tools),
+    )
+    ask.embedder = selector.cached_embedder(embedder)
+    ask.summarizer = selector.cached_summarizer(summarizer)
+    made, bound = selector.plan(given, ask, format, checks.optional_text("model", model))
+    return Selection(messages=rendered(made, bound, given), **selection_fields(made, bound))
+
+
+def count_tokens(
+    messages: Iterable[Any],
+    *,
+    format: str | None = None,
+    model: str | None = None,
+    system: Any = None,
+    tools: Any = None,
+    models: ModelTable | None = None,
+) -> TokenCount:
+    """Counts a request as `select` does, with nothing repaired or left out."""
+    selector = _checked_selector(models)
+    return selector.count(
+        as_messages(messages),
+        format,
+        checks.optional_text("model", model),
+        selector.reader.plain("system", system),
+        selector.reader.plain("tools", tools),
+    )
+
+
+def score_cards(
+    access_count: ArrayLike,
+    last_accessed: ArrayLike,
+    dwell: ArrayLike,
+    *,
+    now: float | datetime | np.datetime64 | None = None,
+    exposure: Exposure | None = None,
+) -> NDArray[np.float64]:
+    """Each card's exposure. Times are Unix seconds or `datetime64`, with NaN or NaT for never."""
+    columns = as_columns(access_count, last_accessed, dwell)
+    return ranking.score(columns, scorer(exposure, _moment(now)))
+
+
+def rank_cards(
+    access_count: ArrayLike,
+    last_accessed: ArrayLike,
+    dwell: ArrayLike,
+    *,
+    now: float | datetime | np.datetime64 | None = None,
+    limit: int | None = None,
+    below: float | None = None,
+    exposure: Exposure | None = None,
+) -> Ranking:
+    """Cards from the least exposed up: at most `limit`, and only those that score under `below`."""
+    columns = as_columns(access_count, last_accessed, dwell)
+    return ranking.rank(columns, scorer(exposure, _moment(now)), limit, below)
+
+
+def _moment(now: float | datetime | np.datetime64 | None) -> float:
+    return time.time() if now is None else checks.moment("now", now)
+
+
+def match_prompts(
+    tags: Iterable[str],
+    prompts: Iterable[Prompt],
+    *,
+    byte_budget: int = DEFAULT_BYTE_BUDGET,
+    whole_words: bool = False,
+    chapters: bool = False,
+    exclude: Iterable[str] = (),
+    max_names: int | None = None,
+) -> PromptMatch:
+    """Sorts prompts into those that go in whole, as an index entry, or as a name.
+
+    Args:
+        tags: A tag matches a prompt when it is part of its summary or chapters, ignoring case.
+        prompts: To match the same ones often, use a `PromptIndex`.
+        byte_budget: For the UTF-8 bytes of the content that goes in.
+        whole_words: A tag must not touch another letter or digit.
+        chapters: A prompt that does not fit whole gives the chapters whose headings match.
+        exclude: Names of prompts that the caller already has.
+        max_names: The most entries in `index_only` and `remaining` together.
+    """
+    return PromptIndex(prompts).match(
+        tags,
+        byte_budget=byte_budget,
+        whole_words=whole_words,
+        chapters=chapters,
+        exclude=exclude,
+        max_names=max_names,
+    )

@@ -1,0 +1,94 @@
+"""The part of the guarantee that every strategy shares: what is required, and what it leaves."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from ctxsvc._core.window import Window
+from ctxsvc.errors import BudgetTooSmall
+from ctxsvc.history.conversation import Conversation, last_before
+from ctxsvc.history.decisions import Mark
+from ctxsvc.history.entry import Edit
+from ctxsvc.history.selection import Ask
+from ctxsvc.history.shorten import fair_cap, least_tokens, shorten_bodies
+
+UNLIMITED = 2**60
+
+
+class Budget:
+    """The first `end` messages, with the required ones taken and earlier thinking stripped.
+
+    `free` is what the required messages leave of `room`. If they are too big, their results are
+    shortened to fill `share` of the space that they could have. If that is not enough, `shortfall`
+    says by how much.
+    """
+
+    def __init__(
+        self, conversation: Conversation, ask: Ask, room: int, end: int, share: float = 1.0
+    ) -> None:
+        self.conversation = conversation
+        self.marks = conversation.blank_marks[:end]
+        self.edits: dict[int, Edit] = {}
+        self.shortfall = 0
+        window = self.window()
+        window.require(last_before(conversation.requests, end), Mark.REQUEST)
+        standing: list[tuple[Iterable[int], Mark]] = [
+            (conversation.systems if ask.options.preserve_system else (), Mark.SYSTEM),
+            (conversation.pins, Mark.PINNED),
+            (ask.pins, Mark.PINNED),
+        ]
+        for indexes, mark in standing:
+            if indexes:
+                window.fill(array("q", indexes), UNLIMITED, mark)
+        window.require(last_before(conversation.present, end), Mark.NEWEST)
+        window.require(last_before(conversation.others, end), Mark.NEWEST)
+        held = conversation.open_reply(end)
+        window.require(held, Mark.NEEDED)
+        self.required = window.taken()
+        self.free = room - window.used - (conversation.entries[held].thinking if held >= 0 else 0)
+        self.is_tight = self.free < 0
+        if self.is_tight:
+            self._shorten(share)
+
+    def window(self, costs: "array[int] | None" = None) -> Window:
+        """A window over what is not yet taken. Its `used` starts at zero."""
+        conversation = self.conversation
+        if costs is None:
+            costs = conversation.costs_without_thinking
+        return Window(costs, conversation.before, conversation.after, self.marks, Mark.NEEDED)
+
+    def _shorten(self, share: float) -> None:
+        count = self.conversation.format.count
+        bodies = {index: self.conversation.bodies(index) for index in self.required}
+        parts = [body for found in bodies.values() for _, body in found]
+        sizes = [body.tokens for body in parts]
+        floors = [least_tokens(body, count) for body in parts]
+        space = self.free + sum(sizes)
+        self.shortfall = max(0, sum(floors) - space)
+        target = int(space * share)
+        cap = fair_cap(sizes, target)
+        # A marker may be larger than the cap, and the other results must make room for it.
+        while cap and sum(max(f, min(s, cap)) for f, s in zip(floors, sizes, strict=True)) > target:
+            cap -= 1
+        for index, found in bodies.items():
+            if edit := shorten_bodies(found, cap, count):
+                self.edits[index] = edit
+                self.free += edit.saved
+
+    def check(self, ask: Ask) -> None:
+        if self.shortfall:
+            raise too_small(ask.max_tokens or 0, self.shortfall)
+
+
+def too_small(max_tokens: int, shortfall: int) -> BudgetTooSmall:
+    needed = max_tokens + shortfall
+    return BudgetTooSmall(
+        f"max_tokens: {max_tokens:,} cannot hold the reply reserve, system text, tools, pins, the "
+        f"newest request and the newest message; raise it to {needed:,} or send less of those",
+        field="max_tokens",
+        needed=needed,
+    )
+
+
+def between(indexes: "array[int]", start: int, end: int) -> "array[int]":
+    return indexes[bisect_left(indexes, start) : bisect_left(indexes, end)]

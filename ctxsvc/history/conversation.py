@@ -1,0 +1,184 @@
+"""A history as parallel arrays. It grows by appending, and only its last group is ever redone."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from ctxsvc._core.similarity import WordSets
+from ctxsvc.history.decisions import Mark
+from ctxsvc.history.entry import MODEL, OWN_LABELS, SYSTEM, USER, Body, Edit, Entry
+from ctxsvc.history.format import Answers, Format
+from ctxsvc.history.linking import Carry, Links, link
+from ctxsvc.history.message_index import MessageIndex
+
+_NO_LINK = array("q", [-1])
+
+
+class Conversation:
+    """Not safe to share between threads."""
+
+    def __init__(self, format: Format) -> None:
+        self.format = format
+        self.entries: list[Entry] = []
+        # By message, after repair. A message that is left out costs -1.
+        self.costs = array("q")
+        self.costs_without_thinking = array("q")
+        self.running_costs = array("q", [0])
+        self.before = array("q")
+        self.after = array("q")
+        self.blank_marks = bytearray()
+        # Ascending indexes.
+        self.present = array("q")
+        self.systems = array("q")
+        self.others = array("q")
+        self.requests = array("q")
+        self.replies = array("q")
+        self.pins = array("q")
+        self.turns = array("q")
+        self.repairs: dict[int, Edit] = {}
+        self.faults: dict[int, str] = {}
+        self.thinkers: set[int] = set()
+        self.estimates: set[int] = set()
+        # What strategies have worked out, by the length of the prefix that it rests on.
+        self.memo: dict[Hashable, tuple[int, Any]] = {}
+        self._carry = Carry()
+        self._lost_call_ids: set[str] = set()
+        self._entry_bytes = 0
+        self._word_sets: WordSets | None = None
+        self._index: MessageIndex | None = None
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @property
+    def settled(self) -> int:
+        """How many messages an ordinary append leaves as they are."""
+        return self._carry.start
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        known = len(self.entries)
+        self.entries += entries
+        if len(self.entries) == known:
+            return
+        for entry in self.entries[known:]:
+            self._entry_bytes += entry.nbytes
+            if self._lost_call_ids and self._answers_lost_call(entry):
+                self._carry = Carry()
+        start = self._carry.start
+        if start < known:
+            self._forget_from(start)
+        for column in (self.before, self.after):
+            column += _NO_LINK * (len(self.entries) - start)
+        links = link(self.entries, self._carry, self.format.rules, self.before, self.after)
+        self._record(start, links)
+
+    def _answers_lost_call(self, entry: Entry) -> bool:
+        return self.format.rules.answers is Answers.ANYWHERE_LATER and any(
+            not self._lost_call_ids.isdisjoint(result.ids) for result in entry.results
+        )
+
+    def _forget_from(self, start: int) -> None:
+        for index in range(start, len(self.costs)):
+            self.repairs.pop(index, None)
+            self.faults.pop(index, None)
+            self.thinkers.discard(index)
+        for column in (self.costs, self.costs_without_thinking, self.before, self.after):
+            del column[start:]
+        del self.running_costs[start + 1 :], self.blank_marks[start:]
+        roles = self.systems, self.others, self.requests, self.replies
+        for indexes in (*roles, self.present, self.pins, self.turns):
+            del indexes[bisect_left(indexes, start) :]
+        if (previous := self._carry.previous) >= 0:
+            self.after[previous] = -1
+        self.memo = {key: held for key, held in self.memo.items() if held[0] <= start}
+
+    def _record(self, start: int, links: Links) -> None:
+        self._carry = links.carry
+        self._lost_call_ids |= links.lost_call_ids
+        self.turns.extend(links.turns)
+        self.repairs.update(links.repairs)
+        self.faults.update(sorted(links.faults.items()))
+        self.blank_marks += bytes(len(self.entries) - start)
+        total = self.running_costs[-1]
+        for index in range(start, len(self.entries)):
+            entry = self.entries[index]
+            cost = bare = entry.tokens
+            if index in links.left_out:
+                cost = bare = -1
+                self.blank_marks[index] = Mark.BROKEN
+            else:
+                if index in links.repairs:
+                    cost = bare = cost - links.repairs[index].saved
+                elif entry.thinking:
+                    bare = cost - entry.thinking if entry.has_own_content or entry.calls else 0
+                    self.thinkers.add(index)
+                total += cost
+                self.present.append(index)
+                (self.systems if entry.role is SYSTEM else self.others).append(index)
+                if entry.role is MODEL:
+                    self.replies.append(index)
+                elif entry.role is USER and _is_request(entry):
+                    self.requests.append(index)
+                if entry.pinned or index in links.standing:
+                    self.pins.append(index)
+                if entry.estimated:
+                    self.estimates.add(index)
+            self.costs.append(cost)
+            self.costs_without_thinking.append(bare)
+            self.running_costs.append(total)
+
+    def remember(self, key: Hashable, rests_on: int, value: object) -> None:
+        """Keeps a value until one of the first `rests_on` messages is regrouped."""
+        self.memo.pop(key, None)
+        self.memo[key] = rests_on, value
+        if len(self.memo) > 16:
+            del self.memo[next(iter(self.memo))]
+
+    def recall(self, key: Hashable) -> Any:
+        held = self.memo.get(key)
+        return held and held[1]
+
+    def bodies(self, index: int) -> list[tuple[int, Body]]:
+        """The parts of a message that can be shortened, with their positions."""
+        repair = self.repairs.get(index)
+        gone = repair.without_results if repair else ()
+        bodies = enumerate(self.entries[index].bodies)
+        return [(position, body) for position, body in bodies if body.result not in gone]
+
+    def open_reply(self, end: int) -> int:
+        """The latest model message before `end`, if it is in a tool round and has thinking."""
+        if not self.thinkers:
+            return -1
+        latest = last_before(self.replies, end)
+        return latest if latest in self.thinkers and self.entries[latest].calls else -1
+
+    def word_sets(self) -> WordSets:
+        if self._word_sets is None:
+            self._word_sets = WordSets()
+        for entry in self.entries[len(self._word_sets) :]:
+            self._word_sets.append(entry.text)
+        return self._word_sets
+
+    def index(self) -> MessageIndex:
+        if self._index is None:
+            self._index = MessageIndex()
+        if len(self._index) < len(self.entries):
+            self._index.extend(self.entries[len(self._index) :])
+        return self._index
+
+    @property
+    def nbytes(self) -> int:
+        size = 4096 + self._entry_bytes
+        for built in (self._word_sets, self._index):
+            size += 0 if built is None else built.nbytes
+        return size
+
+
+def last_before(indexes: "array[int]", end: int) -> int:
+    place = bisect_left(indexes, end)
+    return indexes[place - 1] if place else -1
+
+
+def _is_request(entry: Entry) -> bool:
+    return (entry.has_own_content or not entry.results) and not entry.text.startswith(OWN_LABELS)

@@ -1,0 +1,71 @@
+"""Finds the periods that a query names."""
+
+import calendar
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+DAY = 86_400.0
+
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:3]: number for number, name in enumerate(_NAMES.split(), 1)}
+_MONTH = "|".join([*_NAMES.split(), "sept", *_MONTHS])
+_DAY, _YEAR = r"(\d{1,2})(?:st|nd|rd|th)?", r"((?:19|20)\d\d)"
+_DATE = re.compile(
+    rf"(?<!\d){_YEAR}[-/.](\d\d?)(?:[-/.](\d\d?))?(?!\d)"
+    rf"|(?:{_YEAR}年)?(\d\d?)月(?:(\d\d?)[日号])?"
+    rf"|\b(?:{_DAY} (?:of )?)?({_MONTH})\b\.?(?: {_DAY}\b)?(?:,? ?{_YEAR}\b)?"
+    rf"|(?<![\d\-#$])(?<![a-z_]){_YEAR}(?![\da-z_\-])",
+    re.ASCII,
+)
+# Alone, these are more often a verb or a name than a month.
+_BARE_MONTH = re.compile(r"\b(?:in|of|during|since|last|this|early|late|mid)[ -]$")
+_HINT = re.compile(rf"\d|{'|'.join(_MONTHS)}|day|last|昨|今|周|週")
+
+# Days back from the newest message.
+_RELATIVE = [
+    (re.compile(r"\btoday\b|今天|今日"), 0, 0),
+    (re.compile(r"\byesterday\b|昨天|昨日"), 1, 1),
+    (re.compile(r"\blast week\b|上周|先週"), 14, 1),
+]
+
+
+def named_periods(query: str, first: float, last: float) -> list[tuple[float, float]]:
+    """Spans of Unix seconds. A date with no year is taken in each year from `first` to `last`."""
+    query = query.lower()
+    if not _HINT.search(query):
+        return []
+    midnight = last - last % DAY
+    periods = [
+        (midnight - start * DAY, midnight - (end - 1) * DAY)
+        for pattern, start, end in _RELATIVE
+        if pattern.search(query)
+    ]
+    for year, month, day in _dates(query):
+        years = (
+            [year] if year else range(max(_year_of(first), _year_of(last) - 9), _year_of(last) + 1)
+        )
+        periods += filter(None, (_period(each, month, day) for each in years))
+    return periods[:32]
+
+
+def _dates(query: str) -> Iterator[tuple[int, int, int]]:
+    for found in _DATE.finditer(query):
+        y1, m1, d1, y2, m2, d2, day_before, name, day_after, y3, y4 = found.groups()
+        year, day = y1 or y2 or y3 or y4, d1 or d2 or day_before or day_after
+        if name and not (year or day or _BARE_MONTH.search(query, 0, found.start())):
+            continue
+        yield int(year or 0), _MONTHS[name[:3]] if name else int(m1 or m2 or 0), int(day or 0)
+
+
+def _year_of(seconds: float) -> int:
+    return datetime.fromtimestamp(min(max(seconds, 0), 2**35), UTC).year
+
+
+def _period(year: int, month: int, day: int) -> tuple[float, float] | None:
+    try:
+        start = datetime(year, month or 1, day or 1, tzinfo=UTC)
+    except ValueError:
+        return None
+    days = 1 if day else calendar.monthrange(year, month)[1] if month else 365
+    return start.timestamp(), (start + timedelta(days)).timestamp()

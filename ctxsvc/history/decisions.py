@@ -1,0 +1,91 @@
+"""What became of each message, and why."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxsvc.lazy import LazySequence
+
+Fate: TypeAlias = Literal["kept", "shortened", "summarized", "dropped"]
+
+
+class Mark(IntEnum):
+    """One byte for each message. The numbers are those of the contract's DecisionReason."""
+
+    SYSTEM = 1
+    PINNED = 2
+    REQUEST = 3
+    NEWEST = 4
+    NEEDED = 5
+    RECENT = 6
+    RELEVANT = 7
+    FITS = 8
+    RESULT_CUT = 20
+    THINKING_REMOVED = 21
+    REPAIRED = 22
+    IN_SUMMARY = 40
+    NOT_CANDIDATE = 60
+    OVER_BUDGET = 61
+    OUTRANKED = 62
+    CUT = 63
+    BROKEN = 64
+    EMPTIED = 65
+
+    @property
+    def fate(self) -> Fate:
+        fates: tuple[Fate, ...] = ("kept", "shortened", "summarized", "dropped")
+        return fates[self // 20]
+
+
+_FILLERS = {mark: bytes([mark, *range(1, 256)]) for mark in Mark}
+
+
+def fill_blanks(marks: bytearray, mark: Mark) -> bytearray:
+    return marks.translate(_FILLERS[mark])
+
+
+class Scores(NamedTuple):
+    """A row of `values` for each of the ascending `indexes`, and a column for each part."""
+
+    parts: tuple[str, ...]
+    indexes: NDArray[np.int64]
+    values: NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """`parts` holds the terms of the message's score, under a strategy that ranks."""
+
+    index: int
+    fate: Fate
+    reason: str
+    parts: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def score(self) -> float | None:
+        return sum(self.parts.values()) if self.parts else None
+
+
+class Decisions(LazySequence[Decision]):
+    """One decision for each input message, made into an object only when it is read."""
+
+    def __init__(self, marks: bytes | bytearray, scores: Scores | None = None) -> None:
+        self._marks = marks
+        self._scores = scores
+
+    def __len__(self) -> int:
+        return len(self._marks)
+
+    def _item(self, index: int) -> Decision:
+        mark = Mark(self._marks[index])
+        parts = {}
+        if self._scores is not None:
+            names, indexes, values = self._scores
+            row = int(indexes.searchsorted(index))
+            if row < len(indexes) and indexes[row] == index:
+                parts = dict(zip(names, values[row].tolist(), strict=True))
+        return Decision(index, mark.fate, mark.name.lower(), parts)

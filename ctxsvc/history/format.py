@@ -1,0 +1,54 @@
+"""What selection needs from a message format, bound to a model's way of counting."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Protocol
+
+from ctxsvc.history.entry import Edit, Entry
+
+Json = dict[str, Any]
+
+
+class Answers(Enum):
+    """Where the results of a turn's calls may stand."""
+
+    NEXT_MESSAGES = auto()
+    NEXT_MESSAGE = auto()  # all of them, in one message
+    ANYWHERE_LATER = auto()  # and leading results answer calls that the provider holds
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Rules:
+    answers: Answers = Answers.NEXT_MESSAGES
+    merges_model_turns: bool = False  # model messages in a row are one turn
+    opens_with_user: bool = False
+    call_follows_user: bool = False
+    system_needs_neighbours: bool = False
+
+
+class Format(Protocol):
+    name: str
+    rules: Rules
+    system_is_message: bool
+    exact: bool
+    warnings: tuple[str, ...]
+
+    def count(self, text: str) -> int: ...
+
+    def read(self, message: Json) -> Entry:
+        """Raises InvalidArgument for a message that is not of this format."""
+        ...
+
+    def edit(self, message: Json, edit: Edit) -> Json:
+        """A changed copy. The message itself is left alone."""
+        ...
+
+    def user_message(self, text: str) -> Json: ...
+
+    def with_system_text(self, system: Any, text: str) -> Any:
+        """The request's system value, which may be None, with text added at its end."""
+        ...
+
+    def request_tokens(self, system: Any, tools: Any) -> int:
+        """What a request costs beyond its messages."""
+        ...

@@ -1,0 +1,76 @@
+"""Pairs tool results with their calls, and finds those that have no partner."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ctxsvc.history.entry import MODEL, SYSTEM, Entry
+from ctxsvc.history.format import Answers, Rules
+
+
+@dataclass(slots=True)
+class Pairing:
+    """Keys are message indexes, and the sets hold positions within a message."""
+
+    last_answer: dict[int, int] = field(default_factory=dict)
+    unanswered: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
+    orphans: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
+    held_by_provider: set[int] = field(default_factory=set)
+
+
+def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairing:
+    """Looks at entries from `start`. `leading` says that only system messages come before."""
+    pairing = Pairing()
+    anywhere = rules.answers is Answers.ANYWHERE_LATER
+    waiting: dict[str, list[tuple[int, int]]] = {}
+    turn = open_from = start  # calls from `open_from` on may still be answered
+
+    def give_up(before: int) -> None:
+        for calls in waiting.values():
+            for index, position in calls:
+                if index < before:
+                    pairing.unanswered[index].add(position)
+        waiting.clear()
+
+    for index in range(start, len(entries)):
+        entry = entries[index]
+        if entry.results:
+            if leading and anywhere:
+                pairing.held_by_provider.add(index)
+                continue
+            _answer(entry, index, waiting, pairing)
+            if rules.answers is Answers.NEXT_MESSAGE:
+                if any(waiting.values()):
+                    _spoil_round(entries, turn, index, pairing)
+                waiting.clear()
+            if not entry.has_own_content:
+                continue
+        leading = leading and entry.role is SYSTEM
+        same_turn = entry.role is MODEL and index > start and entries[index - 1].role is MODEL
+        if not (same_turn and rules.merges_model_turns):
+            open_from = index
+            if waiting and not anywhere:
+                give_up(index)
+        if entry.calls:
+            turn = index
+            for position, call in enumerate(entry.calls):
+                waiting.setdefault(call.id, []).append((index, position))
+    give_up(open_from)
+    return pairing
+
+
+def _answer(
+    entry: Entry, index: int, waiting: dict[str, list[tuple[int, int]]], pairing: Pairing
+) -> None:
+    for position, result in enumerate(entry.results):
+        callers = [waiting[call_id].pop()[0] for call_id in result.ids if waiting.get(call_id)]
+        for caller in callers:
+            pairing.last_answer[caller] = index
+        if not callers:
+            pairing.orphans[index].add(position)
+
+
+def _spoil_round(entries: list[Entry], turn: int, answer: int, pairing: Pairing) -> None:
+    """A signature covers a turn's calls together, so one missing result takes them all out."""
+    pairing.last_answer.pop(turn, None)
+    pairing.unanswered[turn].update(range(len(entries[turn].calls)))
+    pairing.orphans[answer].update(range(len(entries[answer].results)))

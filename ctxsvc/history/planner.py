@@ -1,0 +1,164 @@
+"""Runs a strategy, then settles thinking, repairs and the final count in one way for all."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any, TypeVar
+
+from ctxsvc.errors import invalid
+from ctxsvc.history.budget import UNLIMITED, too_small
+from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.decisions import Decisions, Mark, fill_blanks
+from ctxsvc.history.entry import SUMMARY_LABEL, Edit
+from ctxsvc.history.format import Format, Json
+from ctxsvc.history.hybrid import plan_hybrid
+from ctxsvc.history.options import Strategy, adaptive_choice
+from ctxsvc.history.recall import plan_recall
+from ctxsvc.history.selection import Ask, Plan
+from ctxsvc.history.stable import plan_stable
+from ctxsvc.history.summarize import cost_of
+
+T = TypeVar("T")
+
+_FAULTS_SHOWN = 20
+_STALE_THINKING = (
+    "messages[{}] is in an open tool round, so its thinking cannot be removed, but the prefix it "
+    "was signed over has changed; set thinking.block_binding.prefix_mismatch_behavior to drop_block"
+)
+
+
+def chosen_strategy(ask: Ask, message_count: int) -> Strategy:
+    if ask.strategy == "auto":
+        return "recall" if ask.query else "stable"
+    if ask.strategy == "adaptive":
+        return adaptive_choice(message_count, ask.options)
+    return ask.strategy
+
+
+def plan(conversation: Conversation, ask: Ask) -> Plan:
+    size, format = len(conversation), conversation.format
+    _check_indexes(ask, size)
+    strategy = chosen_strategy(ask, size)
+    fixed = request_tokens(conversation, ask.system, ask.tools)
+    room = UNLIMITED if ask.max_tokens is None else ask.max_tokens - ask.reserve_tokens - fixed
+    if not size:
+        if room < 0:
+            raise too_small(ask.max_tokens or 0, -room)
+        made = Plan(strategy, [], bytearray())
+    elif strategy == "stable":
+        made = plan_stable(conversation, ask, room)
+    elif strategy != "recall":
+        made = plan_hybrid(conversation, ask, room, strategy)
+    elif conversation.running_costs[-1] > room:
+        made = plan_recall(conversation, ask, room)
+    else:
+        marks = fill_blanks(conversation.blank_marks, Mark.FITS)
+        made = Plan(strategy, conversation.present.tolist(), marks)
+        made.stale_before = size if conversation.faults else 0
+    for index in made.edits:
+        made.marks[index] = Mark.RESULT_CUT
+    if conversation.faults:
+        _apply_repairs(conversation, made)
+    if conversation.thinkers:
+        _strip_thinking(conversation, made, ask.stale_before)
+    made.tokens = fixed + sum(map(conversation.costs.__getitem__, made.kept))
+    made.tokens -= sum([edit.saved for edit in made.edits.values()])
+    if made.summary:
+        made.tokens += cost_of(conversation, made.summary)
+    guessed = (
+        sorted(conversation.estimates.intersection(made.kept)) if conversation.estimates else []
+    )
+    made.estimated = bool(guessed) or not format.exact
+    made.warnings += unsized_warnings(conversation, guessed)
+    made.warnings += format.warnings
+    return made
+
+
+def request_tokens(conversation: Conversation, system: Any, tools: Any) -> int:
+    is_empty = not (conversation.entries or system or tools)
+    return 0 if is_empty else conversation.format.request_tokens(system, tools)
+
+
+def selection_fields(made: Plan, format: Format) -> dict[str, Any]:
+    """Every field of a `Selection` but its messages."""
+    return {
+        "kept": made.kept,
+        "tokens": made.tokens,
+        "estimated": made.estimated,
+        "strategy": made.strategy,
+        "format": format.name,
+        "summary": made.summary,
+        "unchanged_prefix": position_of(made, made.unchanged_before),
+        "decisions": Decisions(made.marks, made.scores),
+        "warnings": made.warnings,
+    }
+
+
+def unsized_warnings(conversation: Conversation, indexes: Iterable[int]) -> list[str]:
+    return [
+        f"messages[{index}] refers to a document of unknown size, so its cost is a guess; "
+        "add to reserve_tokens if it is long"
+        for index in indexes
+        if conversation.entries[index].unsized
+    ][:_FAULTS_SHOWN]
+
+
+def _check_indexes(ask: Ask, size: int) -> None:
+    if ask.pins and ask.pins[-1] >= size:
+        raise invalid("pin", f"{ask.pins[-1]} is not the index of one of the {size} messages")
+    if ask.summary and ask.summary.covers > size:
+        raise invalid(
+            "summary",
+            f"covers {ask.summary.covers} messages but {size} were given; "
+            "give the whole history that it was made from",
+        )
+
+
+def _apply_repairs(conversation: Conversation, made: Plan) -> None:
+    """A repair's saving is already out of the message's cost."""
+    for index in conversation.repairs.keys() & made.kept:
+        cut = made.edits.get(index, Edit())
+        made.edits[index] = conversation.repairs[index]._replace(saved=cut.saved, bodies=cut.bodies)
+        made.marks[index] = Mark.REPAIRED
+    for index, fault in islice(conversation.faults.items(), _FAULTS_SHOWN):
+        made.warnings.append(f"messages[{index}]: {fault}, so it was left out")
+    if (more := len(conversation.faults) - _FAULTS_SHOWN) > 0:
+        made.warnings.append(f"{more:,} more messages were repaired; see the decisions")
+
+
+def _strip_thinking(conversation: Conversation, made: Plan, changed_outside: int) -> None:
+    held = conversation.open_reply(len(conversation))
+    stale = made.kept[: bisect_left(made.kept, max(made.stale_before, changed_outside))]
+    for index in conversation.thinkers.intersection(stale) - {held}:
+        if conversation.costs_without_thinking[index]:
+            made.edits[index] = Edit(conversation.entries[index].thinking, without_thinking=True)
+            made.marks[index] = Mark.THINKING_REMOVED
+        else:
+            made.kept.remove(index)
+            made.marks[index] = Mark.EMPTIED
+    if 0 <= held < max(made.stale_before, changed_outside):
+        changed = max(made.marks[:held], default=0) >= Mark.RESULT_CUT
+        if changed or held < changed_outside:
+            made.warnings.append(_STALE_THINKING.format(held))
+
+
+def render(
+    made: Plan,
+    format: Format,
+    messages: list[T],
+    edited: Callable[[int, Edit], T],
+    created: Callable[[Json], T],
+) -> list[T]:
+    """The planned messages. Untouched ones are the very objects that were given."""
+    output: list[Any] = list(map(messages.__getitem__, made.kept))
+    for index, edit in made.edits.items():
+        output[bisect_left(made.kept, index)] = edited(index, edit)
+    if made.summary:
+        message = created(format.user_message(SUMMARY_LABEL + made.summary.text))
+        output.insert(position_of(made, made.summary_place), message)
+    return output
+
+
+def position_of(made: Plan, index: int) -> int:
+    """How many output messages stand before the place of an input message."""
+    return bisect_left(made.kept, index) + bool(made.summary and made.summary_place < index)

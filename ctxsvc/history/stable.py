@@ -1,0 +1,173 @@
+"""Changes the start of the context as rarely as possible, so that prompt caches keep hitting.
+
+The history is replayed, with a check for overflow wherever a request was sent. An overflow makes a
+deep cut, and until the next one messages are only appended. The result depends on the arguments
+alone; the last cut is remembered only so that the replay need not start again from the top.
+"""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, field
+
+from ctxsvc.cancellation import checkpoint
+from ctxsvc.history import summarize
+from ctxsvc.history.budget import Budget, between, too_small
+from ctxsvc.history.conversation import Conversation, last_before
+from ctxsvc.history.decisions import Mark, fill_blanks
+from ctxsvc.history.entry import Edit
+from ctxsvc.history.selection import Ask, Plan
+from ctxsvc.history.shorten import shorten_bodies
+
+
+@dataclass(slots=True)
+class Cut:
+    """What was left of the first `end` messages."""
+
+    end: int = 0
+    kept: list[int] = field(default_factory=list)
+    edits: dict[int, Edit] = field(default_factory=dict)
+    marks: bytearray = field(default_factory=bytearray)
+    used: int = 0  # with the summary's allowance, and without any thinking
+    summary_allowance: int = 0
+    shortfall: int = 0
+    first_change: int = 0  # the first message that this cut dropped or edited
+
+
+def plan_stable(conversation: Conversation, ask: Ask, room: int) -> Plan:
+    size = len(conversation)
+    cut = Replay(conversation, ask, room).last_cut()
+    if cut.shortfall:
+        raise too_small(ask.max_tokens or 0, cut.shortfall)
+    kept = cut.kept + between(conversation.present, cut.end, size).tolist()
+    tail = fill_blanks(conversation.blank_marks[cut.end :], Mark.FITS)
+    plan = Plan("stable", kept, cut.marks + tail, dict(cut.edits), stale_before=cut.end)
+    if cut.summary_allowance:
+        covers = cut.marks.rfind(0) + 1 if ask.options.stable.summarize else 0
+        summary, plan.warnings = summarize.summary_of(
+            conversation, ask, covers, cut.summary_allowance, made_at=cut.end
+        )
+        summarize.place(conversation, plan, summary)
+        if plan.summary:
+            plan.stale_before = max(cut.end, plan.summary.made_at)
+    plan.marks = fill_blanks(plan.marks, Mark.CUT)
+
+    previous_request = max(0, last_before(conversation.turns, size))
+    plan.unchanged_before = previous_request
+    if cut.end == size:
+        plan.unchanged_before = min(previous_request, cut.first_change)
+    held = conversation.open_reply(previous_request)
+    if 0 <= held < plan.stale_before and held != conversation.open_reply(size):
+        plan.unchanged_before = min(plan.unchanged_before, held)
+    if plan.summary and plan.summary.made_at > previous_request:
+        plan.unchanged_before = min(plan.unchanged_before, plan.summary_place)
+    return plan
+
+
+class Replay:
+    def __init__(self, conversation: Conversation, ask: Ask, room: int) -> None:
+        self.conversation = conversation
+        self.ask = ask
+        self.room = room
+        self.options = options = ask.options
+        given = None if options.stable.summarize else ask.summary
+        sizes = options.summary_share, options.summary_max_tokens
+        self.key = "cut", room, ask.pins, options.stable, options.preserve_system, sizes, given
+
+    def last_cut(self) -> Cut:
+        conversation, size = self.conversation, len(self.conversation)
+        cut: Cut = conversation.recall(self.key) or Cut()
+        if self._next_overflow(cut) is not None:
+            # With too much that is required, every turn would be a cut and the last would fail.
+            Budget(conversation, self.ask, self.room, size).check(self.ask)
+            while (turn := self._next_overflow(cut)) is not None:
+                checkpoint()
+                cut = self._cut(cut, turn)
+            conversation.remember(self.key, cut.end, cut)
+        if self._used(cut, size) <= self.room:
+            return cut
+        # The end is not a turn until a reply follows it, so its cut is remembered apart.
+        last: Cut | None = conversation.recall((self.key, "end"))
+        if last is None or last.end != size:
+            last = self._cut(cut, size)
+            conversation.remember((self.key, "end"), size, last)
+        return last
+
+    def _used(self, cut: Cut, end: int) -> int:
+        conversation = self.conversation
+        used = cut.used + conversation.running_costs[end] - conversation.running_costs[cut.end]
+        held = conversation.open_reply(end)
+        return used + (conversation.entries[held].thinking if 0 <= held < cut.end else 0)
+
+    def _next_overflow(self, cut: Cut) -> int | None:
+        turns, running = self.conversation.turns, self.conversation.running_costs
+        place = bisect_right(turns, cut.end)
+        # Thinking that the cut had to hold counts until the next reply.
+        while place < len(turns) and 0 <= self.conversation.open_reply(turns[place]) < cut.end:
+            if self._used(cut, turns[place]) > self.room:
+                return turns[place]
+            place += 1
+        first_over = bisect_right(running, running[cut.end] + self.room - cut.used)
+        place = max(place, bisect_left(turns, first_over))
+        return turns[place] if place < len(turns) else None
+
+    def _cut(self, earlier: Cut, end: int) -> Cut:
+        conversation, refill = self.conversation, self.options.stable.refill
+        budget = Budget(conversation, self.ask, self.room, end, share=refill)
+        sent = earlier.kept + between(conversation.present, earlier.end, end).tolist()
+        optional = array("q", [index for index in sent if not budget.marks[index]])
+        costs, stubs = self._stubs(end)
+        target = 0 if budget.is_tight else int(budget.free * refill)
+        spare = target - sum(map(costs.__getitem__, optional))
+        allowance = 0
+        if not budget.is_tight and (spare < 0 or 0 in earlier.marks):
+            allowance = min(target, self._summary_allowance(budget.free))
+        window = budget.window(costs)
+        spare = target - allowance
+        dropped_some = window.fill(optional, spare, Mark.RECENT)
+        taken = window.taken()
+        shortened = [index for index in taken if index in stubs]
+        spare -= window.used
+        # Results are shortened from the oldest on, and no further than is needed.
+        while shortened and not dropped_some and shortened[-1] not in earlier.edits:
+            if stubs[shortened[-1]].saved > spare:
+                break
+            spare -= stubs[shortened.pop()].saved
+        edits = budget.edits | {index: stubs[index] for index in shortened}
+        kept = sorted(budget.required + taken)
+        used = allowance + sum(map(conversation.costs_without_thinking.__getitem__, kept))
+        used -= sum(edit.saved for edit in edits.values())
+        cut = Cut(end, kept, edits, budget.marks, used, allowance, budget.shortfall)
+        cut.first_change = self._first_change(earlier, sent, cut)
+        return cut
+
+    def _first_change(self, earlier: Cut, sent: list[int], cut: Cut) -> int:
+        if earlier.summary_allowance or cut.summary_allowance:
+            sent = sorted({*sent, max(0, cut.marks.find(0))})
+        thinkers, held = self.conversation.thinkers, self.conversation.open_reply(cut.end)
+        for index in sent:
+            stripped = index in thinkers and earlier.end <= index != held
+            if stripped or not cut.marks[index] or cut.edits.get(index) != earlier.edits.get(index):
+                return index
+        return cut.end
+
+    def _summary_allowance(self, free: int) -> int:
+        if self.options.stable.summarize:
+            return summarize.allowance(self.options, free)
+        return summarize.reuse_allowance(self.conversation, self.ask, free)
+
+    def _stubs(self, end: int) -> tuple["array[int]", dict[int, Edit]]:
+        """Each message's cost with its results shortened as old ones, and the edits that do it."""
+        conversation, cap = self.conversation, self.options.stable.old_result_tokens
+        start, costs, stubs = conversation.recall(("stubs", cap)) or (0, array("q"), {})
+        del costs[start:]
+        costs += conversation.costs_without_thinking[start:end]
+        for index in range(start, end):
+            if conversation.entries[index].bodies:
+                stubs.pop(index, None)
+                edit = shorten_bodies(conversation.bodies(index), cap, conversation.format.count)
+                if edit and costs[index] >= 0:
+                    stubs[index] = edit
+                    costs[index] -= edit.saved
+        settled = max(start, min(end, conversation.settled))
+        conversation.remember(("stubs", cap), settled, (settled, costs, stubs))
+        return costs, stubs

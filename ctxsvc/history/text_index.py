@@ -1,0 +1,72 @@
+"""Keyword search over texts, by stemmed words and by runs of characters."""
+
+import threading
+import unicodedata
+from array import array
+from typing import NamedTuple
+
+import Stemmer
+
+from ctxsvc._core.bm25 import Bm25
+from ctxsvc._core.terms import Analyzer
+
+# Questions are full of these, and statements are not, so their rarity would mislead BM25.
+_FUNCTION_WORDS = frozenset(
+    """
+    a about an and any are as at be been but by can could d did do does for from had has have he her
+    him his how i if in into is it its ll m me my of on or our re s she should so t that the their
+    them there these they this those to us ve was we were what when where which who whom whose why
+    will with would you your
+    """.split()  # noqa: SIM905
+)
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+
+def _stem(word: str) -> str:
+    if word in _FUNCTION_WORDS:
+        return ""
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(word))
+
+
+_analyzer = Analyzer(_stem)
+
+
+class Terms(NamedTuple):
+    words: "array[int]"
+    runs: "array[int]"
+
+
+def _terms(text: str) -> tuple["array[int]", "array[int]"]:
+    return _analyzer.terms(text if text.isascii() else unicodedata.normalize("NFKC", text))
+
+
+def query_terms(query: str) -> Terms:
+    words, runs = _terms(query)
+    return Terms(array("Q", dict.fromkeys(words)), array("Q", dict.fromkeys(runs)))
+
+
+class TextIndex:
+    def __init__(self) -> None:
+        self.words = Bm25()
+        self.runs = Bm25()
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def write(self, number: int, text: str) -> None:
+        """Indexes the next text, or a new one under a number that was cleared."""
+        words, runs = _terms(text)
+        self.words.write(number, words)
+        self.runs.write(number, runs)
+
+    def clear(self, number: int, text: str) -> None:
+        words, runs = _terms(text)
+        self.words.clear(number, words)
+        self.runs.clear(number, runs)
+
+    @property
+    def nbytes(self) -> int:
+        return self.words.nbytes + self.runs.nbytes

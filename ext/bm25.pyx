@@ -1,0 +1,183 @@
+"""An inverted index that grows by appending, and BM25 over it, alone or across neighbours."""
+
+from libc.math cimport log
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from buffers cimport reserve
+from ctxsvc._core.keys cimport KeyTable
+
+
+# A posting is a document number above a saturating count.
+cdef enum:
+    COUNT_BITS = 8
+    COUNT_MASK = 255
+    MOST_DOCUMENTS = 1 << 24
+    REACH = 4
+
+cdef float K1 = 1.2, B = 0.75, FADE = 0.7
+
+cdef struct Postings:
+    uint32_t *items
+    Py_ssize_t size, capacity
+
+
+cdef class Bm25:
+    """Terms are 64-bit hashes. A document may be cleared and written again under its number."""
+
+    cdef KeyTable terms
+    cdef Postings *postings
+    cdef float *lengths
+    cdef Py_ssize_t size, present, posting_count, term_capacity, length_capacity
+    cdef double total_length
+
+    def __cinit__(self):
+        self.terms = KeyTable()
+
+    def __dealloc__(self):
+        cdef Py_ssize_t term
+        for term in range(self.terms.size if self.terms is not None else 0):
+            free(self.postings[term].items)
+        free(self.postings)
+        free(self.lengths)
+
+    def write(self, Py_ssize_t document, const uint64_t[::1] terms not None):
+        """Indexes the next document, or one that `clear` has emptied."""
+        cdef Py_ssize_t i, known
+        cdef int32_t term
+        cdef Postings *postings
+        if not 0 <= document <= min(self.size, MOST_DOCUMENTS - 1):
+            raise IndexError(document)
+        reserve(<void **>&self.lengths, &self.length_capacity, document + 1, sizeof(float))
+        self.size = max(self.size, document + 1)
+        self.lengths[document] = terms.shape[0]
+        self.total_length += terms.shape[0]
+        self.present += 1
+        for i in range(terms.shape[0]):
+            known = self.terms.size
+            reserve(<void **>&self.postings, &self.term_capacity, known + 1, sizeof(Postings))
+            self.postings[known] = Postings(NULL, 0, 0)
+            term = self.terms.intern(<const char *>&terms[i], 8)
+            postings = &self.postings[term]
+            if postings.size and postings.items[postings.size - 1] >> COUNT_BITS == document:
+                if postings.items[postings.size - 1] & COUNT_MASK != COUNT_MASK:
+                    postings.items[postings.size - 1] += 1
+            else:
+                reserve(<void **>&postings.items, &postings.capacity, max(4, postings.size + 1), 4)
+                postings.items[postings.size] = document << COUNT_BITS | 1
+                postings.size += 1
+                self.posting_count += 1
+
+    def clear(self, Py_ssize_t document, const uint64_t[::1] terms not None):
+        """Takes out a document, given the terms it was written with."""
+        cdef Py_ssize_t i, j
+        cdef Postings *postings
+        if not 0 <= document < self.size:
+            raise IndexError(document)
+        for i in range(terms.shape[0]):
+            postings = self.find(terms[i])
+            for j in range(postings.size if postings else 0):
+                if postings.items[j] >> COUNT_BITS == document:
+                    postings.size -= 1
+                    postings.items[j] = postings.items[postings.size]
+                    self.posting_count -= 1
+                    break
+        self.total_length -= terms.shape[0]
+        self.lengths[document] = 0
+        self.present -= 1
+
+    cdef inline Postings *find(self, uint64_t term) noexcept nogil:
+        cdef int32_t number = self.terms.slot_of(<const char *>&term, 8)[0] - 1
+        return &self.postings[number] if number >= 0 and self.postings[number].size else NULL
+
+    cdef inline float rarity(self, double holders) noexcept nogil:
+        return log(1 + (self.present - holders + 0.5) / (holders + 0.5))
+
+    def score(self, const uint64_t[::1] query not None, float[::1] out not None):
+        """Writes each document's BM25 for the query's terms, scaled so that the best is 1."""
+        cdef Py_ssize_t i, j
+        cdef Postings *postings
+        cdef uint32_t document
+        cdef float count, weight, slope = K1 * B * self.present / max(1.0, self.total_length)
+        cdef float base = K1 * (1 - B)
+        cdef const float *lengths = self.lengths
+        cdef float *scores = self.zeroed(out)
+        with nogil:
+            for i in range(query.shape[0]):
+                postings = self.find(query[i])
+                if postings == NULL:
+                    continue
+                weight = self.rarity(postings.size)
+                for j in range(postings.size):
+                    document = postings.items[j] >> COUNT_BITS
+                    count = postings.items[j] & COUNT_MASK
+                    scores[document] += weight * count / (count + base + slope * lengths[document])
+            scale_to_one(scores, self.size)
+
+    def score_nearby(self, const uint64_t[::1] query not None, float[::1] out not None):
+        """As `score`, with each document standing for itself and its neighbours, faded."""
+        cdef Py_ssize_t i, j, n = self.size
+        cdef Postings *postings
+        cdef float weight, count, spread = 0
+        cdef float fades[REACH + 1]
+        cdef float *scores = self.zeroed(out)
+        cdef float *padded = <float *>calloc(2 * n + 2 * REACH, sizeof(float))
+        if padded == NULL:
+            raise MemoryError()
+        cdef float *counts = padded + REACH
+        cdef float *damping = counts + n + REACH
+        with nogil:
+            for j in range(REACH + 1):
+                fades[j] = fades[j - 1] * FADE if j else 1
+                spread += fades[j] * (2 if j else 1)
+            weight = K1 * B * self.present / max(1.0, self.total_length * spread)
+            for j in range(n):
+                counts[j] = self.lengths[j]
+            for j in range(n):
+                damping[j] = K1 * (1 - B) + weight * blurred(counts + j, fades)
+            for i in range(query.shape[0]):
+                postings = self.find(query[i])
+                if postings == NULL:
+                    continue
+                memset(counts, 0, n * sizeof(float))
+                for j in range(postings.size):
+                    counts[postings.items[j] >> COUNT_BITS] = postings.items[j] & COUNT_MASK
+                weight = self.rarity(postings.size)
+                for j in range(n):
+                    count = blurred(counts + j, fades)
+                    scores[j] += weight * count / (count + damping[j])
+            scale_to_one(scores, n)
+        free(padded)
+
+    cdef float *zeroed(self, float[::1] out) except NULL:
+        if not 0 < self.size == out.shape[0]:
+            raise ValueError("out must have a place for each document, and there must be one")
+        return <float *>memset(&out[0], 0, self.size * sizeof(float))
+
+    def __len__(self):
+        return self.size
+
+    @property
+    def nbytes(self):
+        lists = 5 * self.posting_count + (sizeof(Postings) + 24) * self.term_capacity
+        return lists + self.terms.nbytes + 4 * self.length_capacity
+
+
+cdef inline float blurred(const float *at, const float *fades) noexcept nogil:
+    cdef float total = at[0]
+    cdef int distance
+    for distance in range(1, REACH + 1):
+        total += fades[distance] * ((at - distance)[0] + at[distance])
+    return total
+
+
+cdef void scale_to_one(float *scores, Py_ssize_t n) noexcept nogil:
+    cdef int32_t bits = 0  # scores that are not negative order as their bits, which vectorizes
+    cdef Py_ssize_t i
+    for i in range(n):
+        bits = max(bits, (<int32_t *>scores)[i])
+    cdef float best = (<float *>&bits)[0]
+    if bits:
+        for i in range(n):
+            scores[i] /= best

@@ -1,0 +1,93 @@
+"""Fingerprints of JSON-like values, for caches that live no longer than the process.
+
+Strings carry their own keyed hash, which Python computes once, so a value seen before costs a few
+nanoseconds a string however long its text is.
+"""
+
+from cpython.dict cimport PyDict_Next
+from cpython.object cimport PyObject, PyObject_Hash
+from cpython.unicode cimport PyUnicode_GET_LENGTH
+from libc.stdint cimport uint64_t
+
+from hashing cimport mix
+
+
+class TooDeep(ValueError):
+    """Its argument is the position of the value that nests too deeply, or holds itself."""
+
+
+cdef uint64_t walk(object value, uint64_t state, int depth, object convert) except? 0:
+    cdef Py_ssize_t position = 0
+    cdef PyObject *key
+    cdef PyObject *item
+    kind = type(value)
+    if kind is str:
+        # Strings of different widths can share their bytes and so their hash, but not their length.
+        return mix(state + PyUnicode_GET_LENGTH(value), <uint64_t>PyObject_Hash(value))
+    if value is None:
+        return mix(state, 1)
+    if kind is bytes:
+        return mix(mix(state, 2), <uint64_t>PyObject_Hash(value))
+    if kind is bool:
+        return mix(state, 3 if value else 4)
+    if kind is int or kind is float:
+        # Python gives 1 and 1.0 one hash, and -1 and -2 another.
+        state = mix(state, 5 + (kind is int) + 2 * <bint>(value == -1))
+        if -1e15 < value < 1e15:
+            return mix(state, <uint64_t>PyObject_Hash(value))
+        return walk(hex(value) if kind is int else repr(value), state, depth, convert)
+    if depth <= 0:
+        raise TooDeep()
+    if kind is dict:
+        state = mix(state, 9)
+        while PyDict_Next(value, &position, &key, &item):
+            state = walk(<object>key, state, depth - 1, convert)
+            state = walk(<object>item, state, depth - 1, convert)
+    elif kind is list or kind is tuple:
+        state = mix(state, 10)
+        for element in value:
+            state = walk(element, state, depth - 1, convert)
+    else:
+        return walk(convert(value), state, depth, convert)
+    return mix(state, 11)
+
+
+def fingerprints(
+    list values not None,
+    uint64_t seed,
+    int depth,
+    convert,
+    uint64_t[::1] each not None,
+    uint64_t[::1] prefixes not None,
+):
+    """Writes the fingerprint of each value, and of the list up to and including it.
+
+    `convert` turns an object of any other type into a value of a JSON type.
+    """
+    cdef Py_ssize_t i = 0
+    cdef uint64_t prefix = seed
+    if not len(values) == each.shape[0] == prefixes.shape[0]:
+        raise ValueError("the outputs must be as long as the values")
+    try:
+        while i < min(len(values), each.shape[0]):
+            each[i] = walk(values[i], seed, depth, convert)
+            prefix = prefixes[i] = mix(prefix, each[i])
+            i += 1
+    except TooDeep:
+        raise TooDeep(i) from None
+
+
+def is_plain(value):
+    """Whether a value, known not to nest too deeply, holds JSON's own types and no others."""
+    kind = type(value)
+    if kind is dict:
+        for key, item in (<dict>value).items():
+            if type(key) is not str or type(item) is not str and not is_plain(item):
+                return False
+        return True
+    if kind is list:
+        for item in <list>value:
+            if not is_plain(item):
+                return False
+        return True
+    return value is None or kind is str or kind is int or kind is float or kind is bool

@@ -1,0 +1,101 @@
+"""Turns text into hashed search terms: words, and runs of four characters.
+
+An identifier gives itself and its parts (`getUserId`, `get_user_id`). Scripts without spaces give
+character pairs as words and single characters as runs.
+"""
+
+from cpython.array cimport array, clone, resize_smart
+from libc.stdint cimport uint64_t
+
+from hashing cimport mix
+from scripts cimport is_digit, is_letter_or_digit, is_lower, is_unspaced, is_upper, to_lower
+
+
+cdef enum:
+    RUN = 4
+    LONGEST_WORD = 64  # anything longer is encoded data, and is one term
+    REMEMBERED = 200_000
+
+cdef array NO_TERMS = array("Q")
+
+
+cdef inline int push(array terms, uint64_t term) except -1:
+    resize_smart(terms, len(terms) + 1)
+    terms.data.as_ulonglongs[len(terms) - 1] = term
+    return 0
+
+
+cdef uint64_t hash_of(str text, Py_ssize_t start, Py_ssize_t end) noexcept:
+    cdef uint64_t term = 0
+    cdef Py_ssize_t i
+    for i in range(start, end):
+        if text[i] != "_":
+            term = mix(term, <uint64_t>to_lower(text[i]))
+    return term
+
+
+cdef bint begins_part(str text, Py_ssize_t at, Py_ssize_t end) noexcept:
+    cdef Py_UCS4 previous = text[at - 1], current = text[at]
+    if previous == "_" or current == "_" or is_digit(previous) != is_digit(current):
+        return True
+    return is_upper(current) and (is_lower(previous) or at + 1 < end and is_lower(text[at + 1]))
+
+
+cdef class Analyzer:
+    """`stem` takes a lower-case word to its stem, or to "" if the word is too common to index."""
+
+    cdef object stem
+    cdef dict stems
+
+    def __cinit__(self, stem not None):
+        self.stem = stem
+        self.stems = {}
+
+    cdef int add_part(
+        self, str text, Py_ssize_t start, Py_ssize_t end, array words, array runs
+    ) except -1:
+        cdef uint64_t run
+        cdef Py_ssize_t i, j
+        key = hash_of(text, start, end)
+        known = self.stems.get(key)
+        if known is None:
+            stem = <str>self.stem(text[start:end].lower())
+            if len(self.stems) >= REMEMBERED:
+                self.stems.clear()
+            known = self.stems[key] = hash_of(stem, 0, len(stem))
+        if not known:
+            return 0
+        push(words, known)
+        # The runs take in the word's two edges, so that a short word has one too.
+        for i in range(start - 1, max(start, end + 2 - RUN)):
+            run = 0
+            for j in range(i, i + RUN):
+                run = mix(run, <uint64_t>to_lower(text[j]) if start <= j < end else 32)
+            push(runs, run)
+        return 0
+
+    def terms(self, str text not None):
+        """The words and the runs, in order and with repeats."""
+        cdef array words = clone(NO_TERMS, 0, False), runs = clone(NO_TERMS, 0, False)
+        cdef Py_ssize_t at = 0, n = len(text), start, part, i
+        while at < n:
+            start = at
+            at += 1
+            if is_unspaced(text[start]) and is_letter_or_digit(text[start]):
+                push(runs, hash_of(text, start, at))
+                if at < n and is_unspaced(text[at]) and is_letter_or_digit(text[at]):
+                    push(words, hash_of(text, start, at + 1))
+            elif is_letter_or_digit(text[start]):
+                while at < n and (
+                    text[at] == "_" or is_letter_or_digit(text[at]) and not is_unspaced(text[at])
+                ):
+                    at += 1
+                part = start
+                for i in range(start + 1, at + 1 if at - start <= LONGEST_WORD else 0):
+                    if i == at or begins_part(text, i, at):
+                        if text[part] != "_":
+                            self.add_part(text, part, i, words, runs)
+                        part = i if i < at else part
+                if part > start or at - start > LONGEST_WORD:
+                    push(words, hash_of(text, start, at))
+        return words, runs
