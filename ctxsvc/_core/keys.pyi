@@ -1,0 +1,16 @@
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
+
+@final
+class KeyTable:
+    def add(self, key: str) -> int: ...
+    def find(self, key: str) -> int: ...
+    def keys(self, numbers: NDArray[np.int64]) -> list[str]: ...
+    def __len__(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+
+__reduce_cython__: object
+__setstate_cython__: object

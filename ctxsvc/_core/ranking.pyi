@@ -1,0 +1,14 @@
+from typing import Self, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+@final
+class Sorter:
+    def __new__(
+        cls, scores: NDArray[np.float64], ordered: NDArray[np.float64], indexes: NDArray[np.int64]
+    ) -> Self: ...
+    def finish(self, start: int, stop: int) -> None: ...
+
+__reduce_cython__: object
+__setstate_cython__: object

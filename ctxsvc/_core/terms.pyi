@@ -1,0 +1,11 @@
+from array import array
+from collections.abc import Callable
+from typing import Self, final
+
+@final
+class Analyzer:
+    def __new__(cls, stem: Callable[[str], str]) -> Self: ...
+    def terms(self, text: str) -> tuple[array[int], array[int]]: ...
+
+__reduce_cython__: object
+__setstate_cython__: object
