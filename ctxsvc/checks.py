@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ctxsvc.errors import invalid
+from ctxsvc.errors import InvalidArgument, invalid
 
 T = TypeVar("T")
 
 LARGEST_COUNT = 2**31 - 1
+LONGEST_NAME = 256
 
 
 def whole(field: str, value: Any, *, least: int = 0, most: int = LARGEST_COUNT) -> int:
@@ -81,6 +82,27 @@ def text(field: str, value: Any) -> str:
     return value
 
 
+def name(field: str, value: Any) -> str:
+    """A name or id under which something is stored."""
+    size = len(text(field, value).encode())
+    if not 0 < size <= LONGEST_NAME or "\0" in value:
+        found = "holds a NUL character" if "\0" in value else f"has {size:,} bytes"
+        raise invalid(field, f"{found}; give from 1 to {LONGEST_NAME} bytes of text")
+    return str(value)
+
+
+def distinct_names(field: str, values: Iterable[Any]) -> list[str]:
+    rows: dict[str, int] = {}
+    for row, value in enumerate(values):
+        try:
+            first = rows.setdefault(name(field, value), row)
+        except InvalidArgument as error:
+            raise error.at(field, row) from None
+        if first != row:
+            raise invalid(field, f"{value!r} is in row {first} too; give each once", row=row)
+    return list(rows)
+
+
 def optional_text(field: str, value: Any) -> str | None:
     return None if value is None else text(field, value) or None
 
@@ -106,5 +128,5 @@ def kind_of(value: object) -> str:
     """Describes a value without quoting it, since it may be a user's text."""
     if value is None:
         return "null"
-    name = type(value).__name__
-    return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
+    kind = type(value).__name__
+    return f"{'an' if kind[0] in 'aeiouAEIOU' else 'a'} {kind}"

@@ -1,0 +1,1 @@
+"""One budget across history, prompts and cards."""

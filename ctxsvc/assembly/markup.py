@@ -1,0 +1,11 @@
+"""How a prompt or a card is set in the block."""
+
+import html
+import re
+
+_OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:prompt|card)\b)", re.IGNORECASE)
+
+
+def element(tag: str, attribute: str, name: str, text: str) -> str:
+    """The text cannot close its own element, and so cannot pose as another."""
+    return f'<{tag} {attribute}="{html.escape(name)}">\n{_OUR_TAGS.sub("&lt;", text)}\n</{tag}>\n'

@@ -1,0 +1,71 @@
+"""A memory card, and the results of working on stored ones."""
+
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+from typing import Literal, TypeAlias, get_args
+
+from ctxsvc import checks
+from ctxsvc.errors import invalid
+
+Level: TypeAlias = Literal["full", "summary", "title"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+LARGEST_ACCESS_COUNT = 2**62
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """`text` is the original, and `level` says how much of the card goes into a context.
+
+    Times are Unix seconds or a `datetime`. In a put, a count, time or dwell of None keeps the
+    stored card's value. A card that is read back has None only for a `last_accessed` of never.
+    """
+
+    id: str
+    text: str
+    _: KW_ONLY
+    title: str = ""
+    summary: str = ""
+    access_count: int | None = None
+    last_accessed: float | datetime | None = None
+    dwell: float | None = None
+    created_at: float | datetime | None = None
+    pinned: bool = False
+    level: Level = "full"
+
+    def __post_init__(self) -> None:
+        checks.name("id", self.id)
+        for name in ("text", "title", "summary"):
+            checks.text(name, getattr(self, name))
+        checks.flag("pinned", self.pinned)
+        if self.access_count is not None:
+            count = checks.whole("access_count", self.access_count, most=LARGEST_ACCESS_COUNT)
+            object.__setattr__(self, "access_count", count)
+        if self.dwell is not None:
+            object.__setattr__(self, "dwell", checks.real("dwell", self.dwell, least=0))
+        for name in ("last_accessed", "created_at"):
+            if (time := getattr(self, name)) is not None:
+                object.__setattr__(self, name, checks.moment(name, time) if time == time else None)
+        if self.level not in LEVELS:
+            raise invalid("level", f"{self.level!r} is unknown; use one of {', '.join(LEVELS)}")
+
+    @property
+    def shown(self) -> str:
+        """The text at the card's level."""
+        return shown_text(LEVELS.index(self.level), self.text, self.title, self.summary)
+
+
+def shown_text(level: int, text: str, title: str, summary: str) -> str:
+    return (title if level == 2 else "") or (summary if level else "") or text
+
+
+@dataclass(frozen=True, slots=True)
+class CardHit:
+    """`relevance` runs from 0 to 1, and `exposure_bonus` from 0 to 0.05."""
+
+    card: Card
+    relevance: float
+    exposure_bonus: float
+
+    @property
+    def score(self) -> float:
+        return self.relevance + self.exposure_bonus

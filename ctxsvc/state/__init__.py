@@ -1,0 +1,1 @@
+"""Sessions, card collections and libraries: resident arrays over a store."""

@@ -1,0 +1,88 @@
+"""Ranking and search over a resident collection."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxsvc.history.semantic import cosines
+from ctxsvc.history.text_index import query_terms
+from ctxsvc.memory import ranking
+from ctxsvc.memory.columns import Columns, Floats, Integers
+from ctxsvc.memory.exposure import scorer
+from ctxsvc.memory.ranking import Ranking
+from ctxsvc.state.collection import Collection, exposure_of
+
+EXPOSURE_BONUS = 0.05  # the most that exposure can add to a relevance of 0 to 1
+INLINE_ROWS = 50_000
+_WEAK_MATCH = 0.25  # of the best relevance
+
+
+class Found(NamedTuple):
+    rows: Integers
+    relevance: NDArray[np.float32]
+    bonus: Floats
+
+
+def rank(
+    collection: Collection,
+    now: float,
+    limit: int | None,
+    below: float | None,
+    spare: NDArray[np.bool_] | None = None,
+) -> Ranking:
+    skip = collection.column("deleted") if collection.deleted_rows else None
+    if spare is not None:
+        skip = spare.view(np.uint8) | collection.column("deleted")
+    formula = scorer(exposure_of(collection.meta), now)
+    return ranking.rank(collection.columns(), formula, limit, below, skip)
+
+
+def is_slow_to_search(collection: Collection, query: str) -> bool:
+    is_large = len(collection.texts) > INLINE_ROWS or len(query) > 4096
+    return is_large or collection.unindexed_rows > 64 or collection.scope.embedder is not None
+
+
+def search(
+    collection: Collection,
+    query: str,
+    now: float,
+    limit: int,
+    warnings: list[str],
+    strong_only: bool = False,
+) -> Found:
+    """Best first. With `strong_only`, sharing a few letters with the query is not enough."""
+    relevance = _relevance(collection, query, warnings, strong_only)
+    floor = float(relevance.max(initial=0)) * _WEAK_MATCH if strong_only else 0.0
+    rows = (relevance > floor).nonzero()[0]
+    relevance = relevance[rows]
+    if len(rows) > limit > 0:
+        within_reach = relevance >= np.partition(relevance, -limit)[-limit] - EXPOSURE_BONUS
+        rows, relevance = rows[within_reach], relevance[within_reach]
+    columns = Columns(*(column[rows] for column in collection.columns()))  # type: ignore[arg-type]
+    exposure = ranking.score(columns, scorer(exposure_of(collection.meta), now))
+    bonus = EXPOSURE_BONUS - EXPOSURE_BONUS / (1 + exposure)
+    best = (-bonus - relevance).argsort(kind="stable")[:limit]
+    return Found(rows[best], relevance[best], bonus[best])
+
+
+def _relevance(
+    collection: Collection, query: str, warnings: list[str], needs_word: bool
+) -> NDArray[np.float32]:
+    size = len(collection.texts)
+    by_words, by_runs = np.empty(size, np.float32), np.empty(size, np.float32)
+    if not size:
+        return by_words
+    index, (words, runs) = collection.index(), query_terms(query)
+    index.words.score(words, by_words)
+    index.runs.score(runs, by_runs)
+    if needs_word:
+        by_runs *= by_words > 0
+    by_words += by_runs
+    by_words *= 0.5
+    if collection.scope.embedder is not None and query.strip():
+        live = np.flatnonzero(collection.column("deleted") == 0)
+        texts = [collection.searchable(row) for row in live.tolist()]
+        if (meaning := cosines(collection.scope.embedder, texts, query, warnings)) is not None:
+            by_words[live] = (by_words[live] + meaning) / 2
+    return by_words

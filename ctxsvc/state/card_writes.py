@@ -1,0 +1,181 @@
+"""Each way to change a collection, as a draft."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import orjson
+
+from ctxsvc import checks
+from ctxsvc.cancellation import checkpoint
+from ctxsvc.errors import check_limit, invalid
+from ctxsvc.history import summarize
+from ctxsvc.history.extractive import ExtractiveSummarizer
+from ctxsvc.memory.card import LEVELS, Card, shown_text
+from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
+from ctxsvc.state import card_reads
+from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, card_item
+from ctxsvc.state.resident import Done, Draft
+from ctxsvc.state.store import Item
+
+_IDS_REPORTED = 10_000
+_TITLE_TOKENS = 12
+_SUMMARY_TOKENS = 16, 96  # the range of a quarter of the text
+
+
+def _counter(collection: Collection) -> Callable[[str], int]:
+    return collection.scope.reader.format("message", None).count
+
+
+def configure(collection: Collection, exposure: Exposure | None, grace: float | None) -> Draft:
+    given = {"exposure": exposure and asdict(exposure), "grace_period": grace}
+    changed = {name: value for name, value in given.items() if value is not None}
+    return Draft("updated", meta=collection.meta | changed)
+
+
+def put(collection: Collection, cards: Sequence[Card], now: float) -> Draft:
+    checks.distinct_names("cards", (card.id for card in cards))
+    rows = [collection.row_of(card.id) for card in cards]
+    growth, count = rows.count(-1), _counter(collection)
+    total, limit = collection.head.size + growth, collection.scope.limits.cards
+    check_limit("cards", total, limit, "cards in the collection", "evict some, or split it")
+    fresh = Stats(0, math.nan, 0.0, now, 0, 0, False)
+    puts = []
+    for place, (card, row) in enumerate(zip(cards, rows, strict=True)):
+        checkpoint()
+        old = fresh if row < 0 else collection.stats(row)
+        given: tuple[Any, ...] = card.access_count, card.last_accessed, card.dwell, card.created_at
+        usage = [kept if new is None else new for new, kept in zip(given, old, strict=False)]
+        stats = Stats._make((*usage, count(card.shown), LEVELS.index(card.level), card.pinned))
+        position = collection.new_position(place) if row < 0 else collection.position(row)
+        texts = orjson.dumps([card.text, card.title, card.summary])
+        puts.append(card_item(card.id, position, stats, texts))
+    return Draft("put", puts, growth=growth)
+
+
+def delete(collection: Collection, ids: Sequence[str]) -> Draft:
+    gone = list(collection.rows_of("ids", ids))
+    return Draft("removed", removes=gone, growth=-len(gone))
+
+
+def record_access(collection: Collection, ids: Sequence[str], dwell: float, at: float) -> Draft:
+    puts = []
+    for key, row in collection.rows_of("ids", ids).items():
+        old, texts = collection.stats(row), collection.texts[row]
+        stats = old._replace(
+            access_count=old.access_count + 1,
+            last_accessed=old.last_accessed if old.last_accessed > at else at,
+            dwell=min(old.dwell + dwell, sys.float_info.max),
+            tokens=_counter(collection)(orjson.loads(texts)[0]) if old.level else old.tokens,
+            level=0,
+        )
+        puts.append(card_item(key, collection.position(row), stats, texts))
+    return Draft("accessed", puts)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Trim:
+    below: float | None
+    target_tokens: int | None
+    limit: int | None
+    dry_run: bool
+
+    @property
+    def is_unbounded(self) -> bool:
+        return self.below is None and self.target_tokens is None and self.limit is None
+
+
+class _Trimming:
+    """Walks the cards that may be trimmed, least exposed first, until a bound is met."""
+
+    def __init__(self, collection: Collection, trim: Trim, now: float) -> None:
+        self.collection, self.trim, self.now = collection, trim, now
+        live = collection.column("deleted") == 0
+        self.before = self.tokens = int(collection.column("tokens").sum(where=live, dtype="i8"))
+        self.ids: list[str] = []
+        self.warnings: list[str] = []
+
+    @property
+    def has_met_target(self) -> bool:
+        return self.trim.target_tokens is not None and self.tokens <= self.trim.target_tokens
+
+    def cards(self) -> Iterator[tuple[str, int]]:
+        collection, trim = self.collection, self.trim
+        grace = collection.meta.get("grace_period", DEFAULT_GRACE_PERIOD)
+        is_new = (collection.column("created_at") > self.now - grace) & (grace > 0)
+        below = LOW_EXPOSURE if trim.is_unbounded else trim.below
+        spare = collection.column("pinned") | is_new
+        rows = card_reads.rank(collection, self.now, None, below, spare).indexes
+        for place in range(len(rows)):
+            checkpoint()
+            if self.has_met_target or len(self.ids) == trim.limit:
+                return
+            yield collection.ids.keys(rows[place : place + 1])[0], int(rows[place])
+
+    def finish(self, draft: Draft) -> Draft | Done:
+        if self.trim.target_tokens is not None and not self.has_met_target:
+            self.warnings.append("the token target is out of reach within the other bounds")
+        draft.result = {
+            "count": len(self.ids),
+            "ids": self.ids[:_IDS_REPORTED],
+            "tokens_before": self.before,
+            "tokens_after": self.tokens,
+            "warnings": list(dict.fromkeys(self.warnings)),
+        }
+        return Done(self.collection.head.revision, draft.result) if self.trim.dry_run else draft
+
+
+def evict(collection: Collection, trim: Trim, now: float) -> Draft | Done:
+    if trim.is_unbounded:
+        raise invalid("trim", "has no bound; give below, target_tokens or limit")
+    trimming = _Trimming(collection, trim, now)
+    for key, row in trimming.cards():
+        trimming.ids.append(key)
+        trimming.tokens -= collection.stats(row).tokens
+    return trimming.finish(Draft("removed", removes=trimming.ids, growth=-len(trimming.ids)))
+
+
+def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:
+    trimming, count = _Trimming(collection, trim, now), _counter(collection)
+    puts: list[Item] = []
+    for key, row in trimming.cards():
+        stats = old = collection.stats(row)
+        text, title, summary = orjson.loads(collection.texts[row])
+        for level in range(old.level + 1, len(LEVELS)):
+            if level == 1:
+                summary = summary or _summary(collection, text, old.tokens, trimming.warnings)
+            else:
+                title = title or _title(text, count)
+            tokens = count(shown_text(level, text, title, summary))
+            # A step that saves nothing is passed over.
+            if tokens < stats.tokens:
+                trimming.tokens -= stats.tokens - tokens
+                stats = stats._replace(tokens=tokens, level=level)
+                if trim.target_tokens is None or trimming.has_met_target:
+                    break
+        if stats is not old:
+            trimming.ids.append(key)
+            texts = orjson.dumps([text, title, summary])
+            puts.append(card_item(key, collection.position(row), stats, texts))
+    return trimming.finish(Draft("compacted", puts))
+
+
+def _summary(collection: Collection, text: str, tokens: int, warnings: list[str]) -> str:
+    least, most = _SUMMARY_TOKENS
+    if tokens <= least:
+        return ""
+    format = collection.scope.reader.format("message", None)
+    size = min(most, max(least, tokens // 4)) + summarize.summary_tokens(format, "")
+    # Once the model has failed, waiting on it again for every card would take far too long.
+    summarizer = None if len(warnings) > 2 else collection.scope.summarizer
+    summary, problems = summarize.write(format, [text], size, summarizer)
+    warnings += problems
+    return summary
+
+
+def _title(text: str, count: Callable[[str], int]) -> str:
+    line = text.strip().partition("\n")[0].strip()
+    head = ExtractiveSummarizer(count).head(line, _TITLE_TOKENS)
+    return head if head == line else head.rpartition(" ")[0] or head

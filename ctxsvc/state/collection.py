@@ -1,0 +1,197 @@
+"""A collection of cards in memory, as columns. A deleted card keeps its row until a repack."""
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from ctxsvc._core.keys import KeyTable
+from ctxsvc.history.text_index import TextIndex
+from ctxsvc.memory.card import LEVELS, Card, shown_text
+from ctxsvc.memory.columns import Columns
+from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, Exposure
+from ctxsvc.state.resident import Resident
+from ctxsvc.state.scope import Scope
+from ctxsvc.state.store import Item
+
+DEFAULT_GRACE_PERIOD = 86_400.0
+_FEW = 32  # changes that are cheaper to make in the search index than building it again
+
+
+class Stats(NamedTuple):
+    """The fixed part of a stored card. JSON of its text, title and summary follows."""
+
+    access_count: int
+    last_accessed: float
+    dwell: float
+    created_at: float
+    tokens: int  # of the text at its level
+    level: int
+    pinned: bool
+
+
+_PACKED = struct.Struct("<qdddiB?")
+_RECORD = np.dtype(list(zip(Stats._fields, ["<i8", *["<f8"] * 3, "<i4", "u1", "?"], strict=True)))
+_COLUMNS = {name: _RECORD[name] for name in Stats._fields} | {
+    "position": np.dtype(np.int64),
+    "deleted": np.dtype(np.uint8),
+}
+
+
+def card_item(key: str, position: int, stats: Stats, texts: bytes) -> Item:
+    return Item(key, position, _PACKED.pack(*stats) + texts)
+
+
+def exposure_of(meta: dict[str, Any]) -> Exposure:
+    return Exposure(**meta["exposure"]) if "exposure" in meta else DEFAULT_EXPOSURE
+
+
+class Collection(Resident):
+    """`meta` holds `exposure` and `grace_period` once they are set."""
+
+    kind = "collection"
+
+    def __init__(self, scope: Scope, name: str) -> None:
+        super().__init__(scope, name)
+        self.ids = KeyTable()
+        self.texts: list[bytes] = []
+        self.deleted_rows = 0
+        self._columns: dict[str, NDArray[Any]] = {n: np.empty(0, t) for n, t in _COLUMNS.items()}
+        self._text_bytes = 0
+        self._index: TextIndex | None = None
+
+    def column(self, name: str) -> NDArray[Any]:
+        return self._columns[name][: len(self.texts)]
+
+    def columns(self) -> Columns:
+        return Columns(*map(self.column, Columns._fields))
+
+    def row_of(self, key: str) -> int:
+        """-1 if there is no such card."""
+        row = self.ids.find(key)
+        return -1 if row < 0 or self._columns["deleted"][row] else row
+
+    def rows_of(self, field: str, ids: Sequence[str]) -> dict[str, int]:
+        rows = {key: self.row_of(key) for key in ids}
+        for place, key in enumerate(ids):
+            if rows[key] < 0:
+                raise self.missing(field, "card", key, place)
+        return rows
+
+    def stats(self, row: int) -> Stats:
+        return Stats(*[self._columns[name].item(row) for name in Stats._fields])
+
+    def position(self, row: int) -> int:
+        return int(self._columns["position"][row])
+
+    def shown(self, row: int) -> str:
+        return shown_text(self._columns["level"].item(row), *orjson.loads(self.texts[row]))
+
+    def card(self, key: str, row: int) -> Card:
+        stats, (text, title, summary) = self.stats(row), orjson.loads(self.texts[row])
+        return Card(
+            key,
+            text,
+            title=title,
+            summary=summary,
+            access_count=stats.access_count,
+            last_accessed=None if math.isnan(stats.last_accessed) else stats.last_accessed,
+            dwell=stats.dwell,
+            created_at=stats.created_at,
+            pinned=stats.pinned,
+            level=LEVELS[stats.level],
+        )
+
+    def searchable(self, row: int) -> str:
+        """The original text, so that compaction does not hide a card."""
+        if not self.texts[row]:
+            return ""
+        text, title, _ = orjson.loads(self.texts[row])
+        return str(text if title in text else f"{title}\n{text}")
+
+    def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
+        if len(removes) > _FEW:
+            self._index = None
+        for key in removes:
+            if (row := self.row_of(key)) >= 0:
+                self._delete(row)
+        self._reserve(len(self.texts) + len(puts))
+        rows, rewritten = [], 0
+        for key, position, body in puts:
+            row, texts = self.row_of(key), body[_PACKED.size :]
+            if row >= 0 and self._columns["position"][row] != position:
+                self._delete(row)  # it was deleted and put again
+                row = -1
+            if row < 0:
+                row = self.ids.append(key)
+                self.texts.append(texts)
+                self._text_bytes += len(texts)
+                self._columns["deleted"][row] = 0
+            elif texts != self.texts[row]:
+                rewritten += 1
+                self._index = None if rewritten > _FEW else self._index
+                self._rewrite(row, texts)
+            rows.append(row)
+        places = np.array(rows, np.int64)
+        records = np.frombuffer(b"".join([item.body[: _PACKED.size] for item in puts]), _RECORD)
+        for name in Stats._fields:
+            self._columns[name][places] = records[name]
+        self._columns["position"][places] = [item.position for item in puts]
+        if self.deleted_rows > max(_FEW, len(self.texts) // 8):
+            self._repack()
+
+    def is_slow_to_apply(self, puts: Sequence[Item], removes: Sequence[str]) -> bool:
+        return bool(removes) and len(self.texts) > 10_000
+
+    def _reserve(self, rows: int) -> None:
+        if rows > len(self._columns["deleted"]):
+            for name, column in self._columns.items():
+                self._columns[name] = np.empty(rows + rows // 8, column.dtype)
+                self._columns[name][: len(column)] = column
+
+    def _rewrite(self, row: int, texts: bytes) -> None:
+        index = self._index if self._index is not None and row < len(self._index) else None
+        if index is not None:
+            index.clear(row, self.searchable(row))
+        self._text_bytes += len(texts) - len(self.texts[row])
+        self.texts[row] = texts
+        if index is not None and texts:
+            index.write(row, self.searchable(row))
+
+    def _delete(self, row: int) -> None:
+        self._rewrite(row, b"")
+        self._columns["deleted"][row] = 1
+        self.deleted_rows += 1
+
+    def _repack(self) -> None:
+        live = np.flatnonzero(self.column("deleted") == 0)
+        old, self.ids = self.ids, KeyTable()
+        for key in old.keys(live):
+            self.ids.append(key)
+        self._columns = {name: column[live] for name, column in self._columns.items()}
+        self.texts = [texts for texts in self.texts if texts]
+        self.deleted_rows, self._index = 0, None
+
+    @property
+    def unindexed_rows(self) -> int:
+        return len(self.texts) - (0 if self._index is None else len(self._index))
+
+    def index(self) -> TextIndex:
+        """Built at the first search, since many collections are only ever ranked."""
+        if self._index is None:
+            self._index = TextIndex()
+        for row in range(len(self._index), len(self.texts)):
+            self._index.write(row, self.searchable(row))
+            if not self.texts[row]:
+                self._index.clear(row, "")
+        return self._index
+
+    @property
+    def nbytes(self) -> int:
+        size = 2048 + self.ids.nbytes + self._text_bytes + 50 * len(self.texts)
+        size += (_RECORD.itemsize + 9) * len(self._columns["deleted"])
+        return size + (0 if self._index is None else self._index.nbytes)

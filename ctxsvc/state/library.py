@@ -1,0 +1,93 @@
+"""A prompt library in memory, and each way to change it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import orjson
+
+from ctxsvc import checks
+from ctxsvc.assembly.prompts import Shelf
+from ctxsvc.errors import check_limit
+from ctxsvc.prompts.matcher import Matcher
+from ctxsvc.prompts.prompt import Prompt
+from ctxsvc.state.resident import Draft, Resident
+from ctxsvc.state.scope import Scope
+from ctxsvc.state.store import Item
+
+
+class Library(Resident):
+    kind = "library"
+
+    def __init__(self, scope: Scope, name: str) -> None:
+        super().__init__(scope, name)
+        self.entries: dict[str, tuple[int, Prompt]] = {}
+        self._stored_bytes = 0
+        self._shelf: Shelf | None = None
+
+    def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
+        for name in (*removes, *(item.key for item in puts)):
+            if old := self.entries.pop(name, None):
+                self._stored_bytes -= len(old[1].content)
+        for name, position, body in puts:
+            prompt = Prompt(**orjson.loads(body))
+            self.entries[name] = position, prompt
+            self._stored_bytes += len(prompt.content)
+        self._shelf = None
+
+    def in_order(self) -> list[tuple[int, Prompt]]:
+        return sorted(self.entries.values(), key=lambda entry: entry[0])
+
+    @property
+    def is_indexed(self) -> bool:
+        return self._shelf is not None
+
+    def shelf(self) -> Shelf:
+        """Built at the first match after a write. It stays good after the lease ends."""
+        if self._shelf is None:
+            self._shelf = Shelf(Matcher([prompt for _, prompt in self.in_order()]))
+        return self._shelf
+
+    @property
+    def nbytes(self) -> int:
+        if self._shelf is not None:
+            return 2048 + self._shelf.matcher.nbytes
+        return 2048 + self._stored_bytes + 600 * len(self.entries)
+
+    def put(self, prompts: Sequence[Prompt]) -> Draft:
+        names = checks.distinct_names("prompts", (prompt.name for prompt in prompts))
+        growth = sum(name not in self.entries for name in names)
+        self._check_size(len(self.entries) + growth)
+        puts = [
+            _item(prompt, self.entries.get(prompt.name, (self.new_position(place),))[0])
+            for place, prompt in enumerate(prompts)
+        ]
+        return Draft("put", puts, growth=growth)
+
+    def sync(self, prompts: Sequence[Prompt]) -> Draft:
+        """Writes only the prompts that changed, and those from the first that has moved."""
+        names = checks.distinct_names("prompts", (prompt.name for prompt in prompts))
+        self._check_size(len(names))
+        puts, last, added, changed = [], 0, 0, 0
+        for place, prompt in enumerate(prompts):
+            position, old = self.entries.get(prompt.name, (0, None))
+            added += old is None
+            changed += old not in (None, prompt)
+            last = position if position > last else self.new_position(place)
+            if (position, old) != (last, prompt):
+                puts.append(_item(prompt, last))
+        removes = sorted(self.entries.keys() - names)
+        result = {"added": added, "changed": changed, "removed": len(removes)}
+        return Draft("put", puts, removes, added - len(removes), result=result)
+
+    def delete(self, names: Sequence[str]) -> Draft:
+        for row, name in enumerate(names):
+            if name not in self.entries:
+                raise self.missing("names", "prompt", name, row)
+        return Draft("removed", removes=sorted(set(names)), growth=-len(set(names)))
+
+    def _check_size(self, size: int) -> None:
+        check_limit("prompts", size, self.scope.limits.prompts, "prompts", "split the library")
+
+
+def _item(prompt: Prompt, position: int) -> Item:
+    return Item(prompt.name, position, orjson.dumps(asdict(prompt)))

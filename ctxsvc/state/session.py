@@ -1,0 +1,241 @@
+"""A session in memory: its messages as they were sent, and the conversation read from them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from ctxsvc import jsontext
+from ctxsvc.assembly.block import Block
+from ctxsvc.history import planner
+from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.entry import Edit, Entry
+from ctxsvc.history.format import Format
+from ctxsvc.history.model_use import may_call_model
+from ctxsvc.history.selection import Ask, Plan, Summary
+from ctxsvc.history.settings import UNSET, Settings, checked_settings
+from ctxsvc.state.resident import Resident
+from ctxsvc.state.scope import Scope
+from ctxsvc.state.store import Item
+from ctxsvc.workers import INLINE_BYTES
+
+NOTES_KEY = ""  # no message has this id
+_PINNED, _UNPINNED = b"P", b"-"
+_OTHER_MODELS = 2
+_INLINE_MESSAGES = 256
+_INLINE_SECONDS = 0.002
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """The block that Assemble made for a request, and what it was made for."""
+
+    request: str
+    sources: str
+    system: int  # a checksum of the system text and tools that went with it
+    block: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Notes:
+    """What a session keeps beside its messages."""
+
+    settings: Settings = UNSET
+    summary: Summary | None = None
+    refused_tokens: int = 0  # the size of the source whose summary gained nothing
+    stale_before: int = 0  # see Ask
+    held: Held | None = None
+
+    def item(self) -> Item:
+        fields = {
+            "settings": self.settings.as_json(),
+            "summary": self.summary and asdict(self.summary),
+            "refused_tokens": self.refused_tokens,
+            "stale_before": self.stale_before,
+            "held": self.held and asdict(self.held),
+        }
+        return Item(NOTES_KEY, 0, jsontext.dumps(fields))
+
+    @classmethod
+    def read(cls, body: bytes) -> "Notes":
+        fields = jsontext.loads(body)
+        summary, held = fields["summary"], fields["held"]
+        return cls(
+            checked_settings(**fields["settings"]) if fields["settings"] else UNSET,
+            summary and Summary(**summary),
+            fields["refused_tokens"],
+            fields["stale_before"],
+            held and Held(**held | {"block": Block(**held["block"])}),
+        )
+
+
+def message_item(key: str, position: int, pinned: bool, message: bytes) -> Item:
+    return Item(key, position, (_PINNED if pinned else _UNPINNED) + message)
+
+
+class Session(Resident):
+    """`meta` holds `format` once it is known, `typed` once there is a message, and `ttl`."""
+
+    kind = "session"
+
+    def __init__(self, scope: Scope, name: str) -> None:
+        super().__init__(scope, name)
+        self.ids: list[str] = []
+        self.positions: list[int] = []
+        self.messages: list[bytes] = []
+        self.index_of: dict[str, int] = {}
+        self.pinned: set[str] = set()
+        self.notes = Notes()
+        self.read_ahead: tuple[Format, list[bytes], list[Entry]] | None = None
+        self._conversations: dict[tuple[str, str | None], Conversation] = {}
+        self._edited: dict[int, tuple[Edit, bytes]] = {}
+        self._pins: tuple[int, ...] | None = ()
+        self._message_bytes = self._unplanned_bytes = 0
+        self._was_quick: object = None
+
+    def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
+        added, gone = [], self.index_of.keys() & removes if removes else set()
+        rewritten: dict[str, bytes] = {}
+        for key, position, body in puts:
+            if key == NOTES_KEY:
+                self.notes = Notes.read(body)
+                continue
+            if (body[:1] == _PINNED) != (key in self.pinned):
+                self.pinned ^= {key}
+                self._pins = None
+            index = self.index_of.get(key)
+            if index is None or self.positions[index] != position:
+                added.append((key, position, body[1:]))
+                if index is not None:
+                    gone.add(key)
+            elif self.messages[index] != body[1:]:
+                rewritten[key] = body[1:]
+        if gone or rewritten:
+            self.pinned.difference_update(removes)
+            self._rebuild(gone, rewritten)
+        for key, position, message in added:
+            self.index_of[key] = len(self.ids)
+            self.ids.append(key)
+            self.positions.append(position)
+            self.messages.append(message)
+            self._message_bytes += len(message)
+            self._unplanned_bytes += len(message)
+        if self.messages:
+            self.conversation(self.notes.settings).index()
+
+    def is_slow_to_apply(self, puts: Sequence[Item], removes: Sequence[str]) -> bool:
+        is_append = not removes and all(i.key and i.key not in self.index_of for i in puts)
+        is_settled = "format" in self.meta or self._was_read_as_before()
+        is_small = len(self.ids) <= _INLINE_MESSAGES and self._message_bytes <= INLINE_BYTES
+        return not (is_small or (is_append and is_settled))
+
+    def _was_read_as_before(self) -> bool:
+        known = (conversation.format for conversation in self._conversations.values())
+        return self.read_ahead is not None and self.read_ahead[0] in known
+
+    def _rebuild(self, gone: set[str], rewritten: dict[str, bytes]) -> None:
+        """Nothing that was worked out from the old text survives this."""
+        stay = [index for index, key in enumerate(self.ids) if key not in gone]
+        self.ids = [self.ids[index] for index in stay]
+        self.positions = [self.positions[index] for index in stay]
+        self.messages = [
+            rewritten.get(key) or self.messages[index]
+            for key, index in zip(self.ids, stay, strict=True)
+        ]
+        self.index_of = {key: index for index, key in enumerate(self.ids)}
+        self._message_bytes = sum(map(len, self.messages))
+        self._edited, self._pins, self._was_quick = {}, None, None
+        for name, old in self._conversations.items():
+            entries = [old.entries[index] for index in stay if index < len(old)]
+            for key, message in rewritten.items():
+                if self.index_of[key] < len(entries):
+                    [entries[self.index_of[key]]] = self.scope.reader.entries(old.format, [message])
+            self._conversations[name] = Conversation(old.format)
+            self._conversations[name].extend(entries)
+
+    def format_name(self, settings: Settings, first: bytes | None = None) -> str:
+        first = self.messages[0] if self.messages else first
+        name: str | None = self.meta.get("format")
+        return name or self.scope.reader.fallback(first, settings.model, settings.tools)
+
+    def conversation(self, settings: Settings) -> Conversation:
+        """Each model counts differently, so each has its own."""
+        key = self.format_name(settings), settings.model
+        conversation = self._conversations.pop(key, None)
+        if conversation is None:
+            conversation = Conversation(self.scope.reader.format(*key))
+            if len(self._conversations) > _OTHER_MODELS:
+                del self._conversations[next(iter(self._conversations))]
+        self._conversations[key] = conversation
+        if unread := self.messages[len(conversation) :]:
+            ahead, self.read_ahead = self.read_ahead, None
+            if ahead and ahead[0] is conversation.format and ahead[1] == unread:
+                conversation.extend(ahead[2])
+            else:
+                conversation.extend(self.scope.reader.entries(conversation.format, unread))
+        return conversation
+
+    def ask(self, settings: Settings, query: str, explain: bool) -> Ask:
+        """`settings` already has the session's defaults under it."""
+        if self._pins is None:
+            self._pins = tuple(sorted(self.index_of[key] for key in self.pinned))
+        ask = settings.ask(query, explain)
+        ask.pins, ask.summary = self._pins, self.notes.summary
+        ask.embedder, ask.summarizer = self.scope.embedder, self.scope.summarizer
+        ask.stale_before = self.notes.stale_before
+        return ask
+
+    def is_slow_to_plan(self, settings: Settings, ask: Ask) -> bool:
+        """Goes by how long the same settings took last time, and what has arrived since."""
+        if may_call_model(ask, len(self.ids)) or len(ask.query or "") > INLINE_BYTES:
+            return True
+        if self._message_bytes <= INLINE_BYTES:
+            return False
+        is_known = self._was_quick == (settings, bool(ask.query), ask.explain)
+        return not is_known or self._unplanned_bytes > INLINE_BYTES or ask.options.stable.summarize
+
+    def planned(self, settings: Settings, ask: Ask, started: float) -> None:
+        is_quick = time.perf_counter() - started < _INLINE_SECONDS
+        self._was_quick = (settings, bool(ask.query), ask.explain) if is_quick else None
+        self._unplanned_bytes = 0
+
+    def select(self, settings: Settings, ask: Ask) -> tuple[Plan, Format, list[bytes]]:
+        started = time.perf_counter()
+        conversation = self.conversation(settings)
+        if self.notes.held and self.notes.held.block.text:
+            ask.stale_before = len(self.ids)  # the block that earlier replies saw is not sent
+        plan = planner.plan(conversation, ask)
+        messages = self.render(plan, conversation.format)
+        self.planned(settings, ask, started)
+        return plan, conversation.format, messages
+
+    def render(self, plan: Plan, format: Format) -> list[bytes]:
+        earlier, self._edited = self._edited, {}
+
+        def edited(index: int, edit: Edit) -> bytes:
+            found = earlier.get(index)
+            if found is None or found[0] != edit:
+                found = (
+                    edit,
+                    jsontext.dumps(format.edit(jsontext.loads(self.messages[index]), edit)),
+                )
+            self._edited[index] = found
+            return found[1]
+
+        return planner.render(plan, format, self.messages, edited, jsontext.dumps)
+
+    def find(self, field: str, ids: Sequence[str]) -> list[int]:
+        for row, key in enumerate(ids):
+            if key not in self.index_of:
+                raise self.missing(field, "message", key, row)
+        return sorted({self.index_of[key] for key in ids})
+
+    @property
+    def is_typed(self) -> bool:
+        return bool(self.meta.get("typed", self.meta.get("format") == "message"))
+
+    @property
+    def nbytes(self) -> int:
+        size = 2048 + self._message_bytes + 250 * len(self.ids)
+        for conversation in self._conversations.values():
+            size += conversation.nbytes
+        return size

@@ -1,0 +1,141 @@
+"""What the service needs from a database.
+
+A session, a collection and a library are each a *thing*: a head, and items under string keys. Each
+write raises the thing's revision by one and logs which keys it touched. The log holds no text. It
+lets resident copies catch up, feeds watches, and remembers request ids.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+
+class Key(NamedTuple):
+    tenant: str
+    kind: str
+    name: str
+
+
+class Version(NamedTuple):
+    id: int  # the store's own, and never reused
+    revision: int
+
+
+class Head(NamedTuple):
+    """A deleted thing keeps its head for a time, so that its revisions go on if it is made again."""
+
+    id: int = 0
+    revision: int = 0
+    first_revision: int = 0  # at which it was last created, or 0 while it is deleted
+    size: int = 0
+    created_at: float = 0.0
+    updated_at: float = 0.0
+    expires_at: float | None = None
+    meta: bytes = b"{}"
+
+    def exists(self, now: float) -> bool:
+        return self.first_revision > 0 and (self.expires_at is None or now < self.expires_at)
+
+    def continues(self, version: Version) -> bool:
+        """Whether a copy at that version can reach this one by taking in changes."""
+        return (
+            self.id == version.id and 0 < self.first_revision <= version.revision <= self.revision
+        )
+
+
+class Item(NamedTuple):
+    key: str
+    position: int
+    body: bytes
+
+
+class Snapshot(NamedTuple):
+    """One consistent view. Unless it is `whole`, it holds only what changed since a version."""
+
+    head: Head
+    items: list[Item]  # by position
+    removed: list[str]
+    whole: bool
+
+
+class Change(NamedTuple):
+    revision: int
+    event: str
+    keys: list[str]
+
+
+class Receipt(NamedTuple):
+    revision: int
+    digest: int  # 32 bits of the request, to tell a retry from a reused id
+    result: bytes
+
+
+class Write(NamedTuple):
+    """Applies only if the stored head has this id and the revision before this one.
+
+    An id of 0 makes a new thing. A head whose `first_revision` is 0 removes every item.
+    """
+
+    key: Key
+    head: Head
+    event: str
+    puts: Sequence[Item] = ()
+    removes: Sequence[str] = ()
+    request_id: str | None = None
+    digest: int = 0
+    result: bytes = b""
+
+    @property
+    def keys(self) -> list[str]:
+        return [*(item.key for item in self.puts), *self.removes]
+
+
+class Stale(Exception):
+    """The write was not applied: another came first, or its request id is already logged."""
+
+
+class Store(Protocol):
+    """Failures are raised as `Unavailable`, `StoreFull` or `StoreUnusable`."""
+
+    async def version(self, key: Key) -> Version | None:
+        """Sees every acknowledged write. It is asked on every call, so it must be cheap."""
+        ...
+
+    async def read(self, key: Key, since: Version | None) -> Snapshot | None:
+        """Whole if the log does not reach back to `since`, or the thing was deleted after it."""
+        ...
+
+    async def commit(self, write: Write) -> int:
+        """Returns the thing's id once the write is durable. Raises `Stale`."""
+        ...
+
+    async def receipt(self, key: Key, request_id: str) -> Receipt | None: ...
+
+    async def changes(self, key: Key, after: int, limit: int) -> list[Change]:
+        """The oldest that are still logged after a revision."""
+        ...
+
+    async def heads(
+        self, tenant: str, kind: str, after: str, limit: int, now: float
+    ) -> list[tuple[str, Head]]:
+        """Things that exist, in order of their names' UTF-8 bytes."""
+        ...
+
+    async def expired(self, now: float, limit: int) -> list[Key]:
+        """Things past their time that have not been deleted yet."""
+        ...
+
+    async def prune(self, before: float) -> None:
+        """Forgets older log entries, and the heads of things deleted before then."""
+        ...
+
+    def listen(self, changed: Callable[[Key], None]) -> None:
+        """Reports other processes' writes, if it can. A report may be lost, so watches also poll."""
+        ...
+
+    async def check(self) -> None:
+        """Raises if the store cannot serve."""
+        ...
+
+    async def close(self) -> None:
+        """Finishes the commits that it has accepted."""
+        ...

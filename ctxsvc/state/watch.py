@@ -1,0 +1,84 @@
+"""Follows a session's changes by reading the store's log, at the reader's own pace."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import NamedTuple
+
+from ctxsvc.errors import RevisionGone
+from ctxsvc.state.resident import POSITION_BITS
+from ctxsvc.state.residents import DELETED, Residents, key_of
+from ctxsvc.state.scope import Scope
+from ctxsvc.state.session import Session
+from ctxsvc.state.store import Change
+
+POLL_SECONDS = 1.0  # in case another process's announcement is lost, or cannot be made
+_CHANGES_AT_ONCE = 64
+
+
+class Event(NamedTuple):
+    revision: int
+    kind: str
+    ids: list[str]
+    messages: list[tuple[str, bool, bytes]]  # id, pinned, message
+    typed: bool
+
+
+async def watch(
+    residents: Residents, scope: Scope, name: str, after: int | None
+) -> AsyncGenerator[tuple[int, list[Event]]]:
+    """Gives the revision to resume from, with the events up to it. The first has no events."""
+    key = key_of(scope, Session, name)
+    with residents.watching(key) as changed:
+        async with residents.open(scope, Session, name, required=False) as session:
+            head = session.head
+        if after is None:
+            after = head.revision
+        elif after == 0:
+            after = head.first_revision - 1 if head.first_revision else head.revision
+        if not 0 <= after <= head.revision:
+            raise _gone(after, head.revision)
+        yield after, []
+        while True:
+            changed.clear()
+            version = await residents.store.version(key)
+            latest = version.revision if version else 0
+            if latest == after:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await changed.wait()
+                continue
+            changes = await residents.store.changes(key, after, _CHANGES_AT_ONCE)
+            if not changes or changes[0].revision != after + 1:
+                raise _gone(after, latest)
+            events = []
+            async with residents.open(scope, Session, name, required=False) as session:
+                for change in changes:
+                    events.append(_event(session, change))
+                    if change.event == DELETED:
+                        break
+            del session  # a reader that stalls must not keep it in memory
+            after = events[-1].revision
+            yield after, events
+            if events[-1].kind == DELETED:
+                return
+
+
+def _event(session: Session, change: Change) -> Event:
+    ids = [key for key in change.keys if key]
+    messages = []
+    for key in ids if change.event != "removed" else ():
+        index = session.index_of.get(key)
+        # A later message may have taken the id of one that was removed.
+        if index is not None and session.positions[index] >> POSITION_BITS <= change.revision:
+            messages.append((key, key in session.pinned, session.messages[index]))
+    return Event(change.revision, change.event, ids, messages, session.is_typed)
+
+
+def _gone(after: int, latest: int) -> RevisionGone:
+    return RevisionGone(
+        f"after_revision: the changes after {after} are not in the log; "
+        f"read the session again, then watch from its revision, now {latest}",
+        field="after_revision",
+        revision=latest,
+    )

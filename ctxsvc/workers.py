@@ -1,0 +1,48 @@
+"""Runs small work on the event loop and large work off it."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from ctxsvc.cancellation import abandoned
+
+T = TypeVar("T")
+
+# A hop to a thread costs about as much as reading this many bytes of messages.
+INLINE_BYTES = 32 * 1024
+
+
+class Workers:
+    def __init__(self, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="ctxsvc-work")
+
+    async def run(self, is_large: bool, work: Callable[[], T], *, stoppable: bool = True) -> T:
+        """If the caller is cancelled, asks the work to stop and waits until it has.
+
+        The wait keeps the caller's locks and admission held for as long as they are needed.
+        """
+        if not is_large:
+            return work()
+        context, stop = contextvars.copy_context(), threading.Event()
+        context.run(abandoned.set, stop if stoppable else None)
+        job = self._pool.submit(context.run, work)
+        running = asyncio.wrap_future(job)
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            stop.set()
+            if stoppable:
+                job.cancel()
+            while not running.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([running])
+            if not running.cancelled():
+                running.exception()  # nobody is left to hear it
+            raise
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
