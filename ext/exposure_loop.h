@@ -1,8 +1,9 @@
 /* The exposure formula as one branch-free loop, compiled once for each instruction set.
  *
- * Compilers do not vectorize calls into libm, so exp2 and log1p are series here. Each is accurate
- * to about 1e-14 relative. Vector lanes and the loop's tail run the same operations in the same
- * order, so a card's score does not depend on where it stands.
+ * Compilers do not vectorize calls into libm, so exp2 and log1p are polynomials here. They were
+ * interpolated at Chebyshev nodes, are within about 1e-13 relative, and are summed in pairs
+ * (Estrin's scheme) to shorten the chain of dependent steps. Vector lanes and the loop's tail run
+ * the same operations in the same order, so a card's score does not depend on where it stands.
  */
 #pragma once
 #include <stddef.h>
@@ -32,8 +33,9 @@ INLINE double mul_add(double a, double b, double c, int fused) {
     return fused ? __builtin_fma(a, b, c) : a * b + c;
 }
 
-/* AVX2 cannot convert 64-bit integers, so each half is planted in a double's mantissa. */
-INLINE double count_as_double(uint64_t count) {
+/* Where vectors cannot convert 64-bit integers, each half is planted in a double's mantissa. */
+INLINE double count_as_double(uint64_t count, int converts) {
+    if (converts) return (double)(int64_t)count;
     double high = double_of((count >> 32) | 0x4530000000000000) - (0x1p84 + 0x1p52);
     return high + double_of((count & 0xffffffff) | 0x4330000000000000);
 }
@@ -44,18 +46,14 @@ INLINE double decay(double x, int fused) {
     x = visible ? x : 0.0;
     double shifted = x + 0x1.8p52;
     double r = x - (shifted - 0x1.8p52);
-    double p = 4.445538271870811e-10; /* ln(2)^k / k!, from k = 11 down */
-    p = mul_add(p, r, 7.054911620801123e-09, fused);
-    p = mul_add(p, r, 1.01780860092397e-07, fused);
-    p = mul_add(p, r, 1.321548679014431e-06, fused);
-    p = mul_add(p, r, 1.525273380405984e-05, fused);
-    p = mul_add(p, r, 1.540353039338161e-04, fused);
-    p = mul_add(p, r, 1.333355814642844e-03, fused);
-    p = mul_add(p, r, 9.618129107628477e-03, fused);
-    p = mul_add(p, r, 5.550410866482158e-02, fused);
-    p = mul_add(p, r, 2.402265069591007e-01, fused);
-    p = mul_add(p, r, 6.931471805599453e-01, fused);
-    p = mul_add(p, r, 1.0, fused);
+    double r2 = r * r, r4 = r2 * r2;
+    double p01 = mul_add(0.6931471805599453, r, 1.0, fused);
+    double p23 = mul_add(0.055504108664760424, r, 0.2402265069581299, fused);
+    double p45 = mul_add(0.0013333558179043112, r, 0.009618129159402558, fused);
+    double p67 = mul_add(1.525268684626772e-05, r, 0.00015403455852453838, fused);
+    double p89 = mul_add(1.0203121063391729e-07, r, 1.3255224878668817e-06, fused);
+    double p = mul_add(p89, r4, mul_add(p67, r2, p45, fused), fused);
+    p = mul_add(p, r4, mul_add(p23, r2, p01, fused), fused);
     /* Scaling in two steps lets the result underflow gradually, as libm's does. */
     p = double_of(bits_of(p) + ((bits_of(shifted) + 64) << 52));
     return p * (visible ? 0x1p-64 : 0.0);
@@ -68,20 +66,16 @@ INLINE double log_one_plus(double c, int fractional, int fused) {
     double exponent = double_of((above >> 52) | 0x4330000000000000) - 0x1p52;
     double f = double_of((above & 0xfffffffffffff) + root_half) - 1.0;
     if (fractional) f = exponent == 0.0 ? c : f; /* 1 + c rounds a tiny c away */
-    double s = f / (2.0 + f), z = s * s;
-    double p = 2.0 / 15;
-    p = mul_add(p, z, 2.0 / 13, fused);
-    p = mul_add(p, z, 2.0 / 11, fused);
-    p = mul_add(p, z, 2.0 / 9, fused);
-    p = mul_add(p, z, 2.0 / 7, fused);
-    p = mul_add(p, z, 2.0 / 5, fused);
-    p = mul_add(p, z, 2.0 / 3, fused);
-    p = mul_add(p, z, 2.0, fused);
+    double s = f / (2.0 + f), z = s * s, z2 = z * z;
+    double p01 = mul_add(0.666666666673751, z, 2.0, fused);
+    double p23 = mul_add(0.285717545362024, z, 0.3999999879733618, fused);
+    double p45 = mul_add(0.1936265406936319, z, 0.22191400812029222, fused);
+    double p = mul_add(mul_add(p45, z2, p23, fused), z2, p01, fused);
     return mul_add(exponent, 6.931471805599453e-01, s * p, fused);
 }
 
 INLINE int score_rows(formula_t f, columns_t in, size_t start, size_t n, double *restrict out,
-                      int aged, int fused) {
+                      int aged, int fused, int converts) {
     uint64_t faults = 0;
     for (size_t i = 0; i < n; i++) {
         uint64_t count = cell(in.counts, start + i);
@@ -90,7 +84,7 @@ INLINE int score_rows(formula_t f, columns_t in, size_t start, size_t n, double 
         /* The top bit is set by a negative count or dwell, and by the carry from inf or NaN. */
         faults |= count | bits_of(dwell) | (bits_of(dwell) + 0x0010000000000000);
         since = since > 0.0 ? 0.0 : since;
-        double hits = count_as_double(count);
+        double hits = count_as_double(count, converts);
         if (aged) hits *= since == since ? decay(since * f.count_half_lives_per_second, fused) : 1;
         double score = f.frequency_weight * log_one_plus(hits, aged, fused);
         score = mul_add(f.recency_weight, decay(since * f.half_lives_per_second, fused), score,
@@ -103,22 +97,23 @@ INLINE int score_rows(formula_t f, columns_t in, size_t start, size_t n, double 
 /* Returns 0 if any row is invalid. */
 typedef int (*score_loop_t)(const formula_t *, const columns_t *, size_t, size_t, double *);
 
-#define SCORE_LOOP(name, attributes, fused)                                                     \
+#define SCORE_LOOP(name, attributes, fused, converts)                                           \
     attributes static int name(const formula_t *f, const columns_t *in, size_t start, size_t n, \
                                double *out) {                                                   \
-        return f->count_half_lives_per_second ? score_rows(*f, *in, start, n, out, 1, fused)    \
-                                              : score_rows(*f, *in, start, n, out, 0, fused);   \
+        if (f->count_half_lives_per_second)                                                     \
+            return score_rows(*f, *in, start, n, out, 1, fused, converts);                      \
+        return score_rows(*f, *in, start, n, out, 0, fused, converts);                          \
     }
 
-#ifdef __FP_FAST_FMA
-SCORE_LOOP(score_portable, , 1)
+#ifdef __aarch64__
+SCORE_LOOP(score_portable, , 1, 1)
 #else
-SCORE_LOOP(score_portable, , 0)
+SCORE_LOOP(score_portable, , 0, 0)
 #endif
 
 #ifdef __x86_64__
-SCORE_LOOP(score_avx2, __attribute__((target("avx2,fma"))), 1)
-SCORE_LOOP(score_avx512, __attribute__((target("avx512f,avx512dq,fma"))), 1)
+SCORE_LOOP(score_avx2, __attribute__((target("avx2,fma"))), 1, 0)
+SCORE_LOOP(score_avx512, __attribute__((target("avx512f,avx512dq,fma"))), 1, 1)
 #endif
 
 /* The loop for an instruction set, or NULL where this processor lacks it. */

@@ -15,7 +15,7 @@ from ctxsvc._core.exposure cimport Scorer, columns_of, columns_t
 
 cdef enum:
     BLOCK = 1024
-    GROUP = 16
+    GROUP = 32  # compilers unroll 16 or fewer before they can vectorize them
 
 cdef struct Item:
     int64_t key  # a score's bits, which order as it does because it is not negative
@@ -30,6 +30,14 @@ cdef inline int64_t key_of(double score) noexcept nogil:
 
 cdef inline bint precedes(Item a, Item b) noexcept nogil:
     return (a.key < b.key) | ((a.key == b.key) & (a.index < b.index))
+
+
+cdef inline bint any_under(const int64_t *keys, int64_t ceiling) noexcept nogil:
+    cdef int64_t signs = 0
+    cdef Py_ssize_t i
+    for i in range(GROUP):
+        signs |= keys[i] - ceiling
+    return signs < 0
 
 
 cdef void quickselect(Item *items, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
@@ -84,10 +92,9 @@ cdef class Lowest:
     ):
         """Offers rows numbered from `first_index`. Returns False if one of them is invalid."""
         cdef columns_t columns = columns_of(counts, last_accessed, dwell)
-        cdef double scores[BLOCK]
         cdef int64_t keys[BLOCK]
         cdef Py_ssize_t n = counts.shape[0], blocks = (n + BLOCK - 1) // BLOCK
-        cdef Py_ssize_t stride = 1, step, block, start, size
+        cdef Py_ssize_t stride, step, block, start, size
         cdef const uint8_t *skipped = NULL
         cdef bint valid = True
         if skip is not None:
@@ -104,32 +111,25 @@ cdef class Lowest:
                     block = blocks - 2 * stride + step
                 start = block * BLOCK
                 size = min(<Py_ssize_t>BLOCK, n - start)
-                if not scorer.loop(&scorer.formula, &columns, start, size, scores):
+                if not scorer.loop(&scorer.formula, &columns, start, size, <double *>keys):
                     valid = False
                     break
-                memcpy(keys, scores, size * 8)
                 self.offer(keys, size, first_index + start, skipped + start if skipped else NULL)
         return valid
 
     cdef int offer(
         self, const int64_t *keys, Py_ssize_t n, int64_t first, const uint8_t *skipped
     ) except -1 nogil:
-        cdef int64_t ceiling = self.bar.key + (first < self.bar.index), any_under
+        cdef int64_t ceiling = self.bar.key + (first < self.bar.index)
         cdef Py_ssize_t start = 0, i, size = self.size
         cdef Item item
         reserve(<void **>&self.items, &self.capacity, size + n, sizeof(Item))
         while start < n:
-            if start + GROUP <= n:
-                any_under = 0
-                for i in range(GROUP):
-                    any_under |= keys[start + i] - ceiling
-                if any_under >= 0:
-                    start += GROUP
-                    continue
-            for i in range(start, min(start + GROUP, n)):
-                item = Item(keys[i], first + i)
-                self.items[size] = item
-                size += precedes(item, self.bar) & (skipped == NULL or not skipped[i])
+            if start + GROUP > n or any_under(keys + start, ceiling):
+                for i in range(start, min(start + GROUP, n)):
+                    if keys[i] < ceiling and (skipped == NULL or not skipped[i]):
+                        item = self.items[size] = Item(keys[i], first + i)
+                        size += precedes(item, self.bar)
             start += GROUP
         self.size = size
         if size // 2 >= self.limit:

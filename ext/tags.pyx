@@ -3,9 +3,11 @@
 A tag with no space lies inside one space-separated word. So only the distinct words are scanned,
 and each hit names the texts that hold that word. A tag with spaces is looked up by its longest
 word and confirmed in the texts found.
+
+The distinct words are scanned in blocks, and only in those that hold every trigram of the tag.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memchr
 
@@ -18,6 +20,16 @@ import numpy as np
 
 cdef extern from "find_bytes.h" nogil:
     const char *find_bytes(const char *, const char *, const char *, size_t, bint)
+
+cdef enum:
+    BLOCK_WORDS = 64
+    TRIGRAM_BITS = 12
+
+
+cdef inline uint32_t trigram_at(const char *at) noexcept nogil:
+    cdef const uint8_t *three = <const uint8_t *>at
+    cdef uint32_t spread = (three[0] | three[1] << 8 | three[2] << 16) * 0x9E3779B1U
+    return spread >> (32 - TRIGRAM_BITS)
 
 
 cdef inline Py_UCS4 character_at(const uint8_t *at) noexcept nogil:
@@ -44,6 +56,7 @@ cdef class TagIndex:
     cdef const char *text
     cdef int64_t[::1] text_starts, holder_starts
     cdef int32_t[::1] holders  # for each word, the texts that hold it
+    cdef uint8_t[:, ::1] trigrams  # for each hashed trigram, a bit for each block that holds it
     cdef Py_ssize_t size
     cdef bint vector
 
@@ -55,6 +68,7 @@ cdef class TagIndex:
         self.text = self.joined
         self.text_starts = np.cumsum([0] + [len(text) + 1 for text in texts], dtype=np.int64)
         self.index_words()
+        self.index_trigrams()
 
     cdef index_words(self):
         cdef int32_t *pairs = NULL  # word, text
@@ -96,6 +110,15 @@ cdef class TagIndex:
             free(pairs)
             free(last_text)
 
+    cdef index_trigrams(self):
+        cdef Py_ssize_t stripes = self.words.size // (8 * BLOCK_WORDS) + 1, word, block, at
+        self.trigrams = np.zeros((1 << TRIGRAM_BITS, stripes), np.uint8)
+        with nogil:
+            for word in range(self.words.size):
+                block = word // BLOCK_WORDS
+                for at in range(self.words.starts[word], self.words.starts[word + 1] - 3):
+                    self.trigrams[trigram_at(self.words.text + at), block // 8] |= 1 << block % 8
+
     cdef const char *find(
         self, const char *start, const char *end, const char *tag, size_t length, bint whole
     ) noexcept nogil:
@@ -110,27 +133,34 @@ cdef class TagIndex:
             at += 1
 
     cdef void mark_holders(
-        self, const char *piece, size_t length, bint whole, uint8_t *marks
+        self, const char *piece, Py_ssize_t length, bint whole, uint8_t *marks
+    ) noexcept nogil:
+        cdef Py_ssize_t stripe, i
+        cdef uint8_t blocks
+        for stripe in range(self.trigrams.shape[1]):
+            blocks = 0xFF
+            for i in range(length - 2):
+                blocks &= self.trigrams[trigram_at(piece + i), stripe]
+            for i in range(8 if blocks else 0):
+                if blocks >> i & 1:
+                    self.mark_block((8 * stripe + i) * BLOCK_WORDS, piece, length, whole, marks)
+
+    cdef void mark_block(
+        self, Py_ssize_t word, const char *piece, size_t length, bint whole, uint8_t *marks
     ) noexcept nogil:
         cdef const char *words = self.words.text
         cdef const int64_t *starts = self.words.starts
+        cdef const int32_t *holders = &self.holders[0]
         cdef const char *hit
-        cdef Py_ssize_t word = 0, high, middle, i
-        while word < self.words.size:
-            hit = self.find(
-                words + starts[word], words + starts[self.words.size], piece, length, whole
-            )
+        cdef Py_ssize_t stop = min(word + BLOCK_WORDS, self.words.size), i
+        while word < stop:
+            hit = self.find(words + starts[word], words + starts[stop], piece, length, whole)
             if hit == NULL:
                 return
-            high = self.words.size
-            while high - word > 1:
-                middle = (word + high) // 2
-                if starts[middle] <= hit - words:
-                    word = middle
-                else:
-                    high = middle
+            while words + starts[word + 1] <= hit:
+                word += 1
             for i in range(self.holder_starts[word], self.holder_starts[word + 1]):
-                marks[self.holders[i]] = 1
+                marks[holders[i]] = 1
             word += 1
 
     def search(self, list tags not None, bint whole_words):
@@ -162,7 +192,8 @@ cdef class TagIndex:
 
     @property
     def nbytes(self):
-        return len(self.joined) + self.words.nbytes + 4 * len(self.holders) + 8 * len(self.words)
+        lists = self.holders.nbytes + self.holder_starts.nbytes + self.trigrams.nbytes
+        return len(self.joined) + self.words.nbytes + lists
 
 
 def rank(const uint8_t[:, ::1] marks not None, const uint8_t[::1] weights not None, int always):
