@@ -5,6 +5,7 @@ nanoseconds a string however long its text is.
 """
 
 from cpython.dict cimport PyDict_Next
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject, PyObject_Hash
 from cpython.unicode cimport PyUnicode_GET_LENGTH
 from libc.stdint cimport uint64_t
@@ -12,14 +13,32 @@ from libc.stdint cimport uint64_t
 from hashing cimport mix
 
 
+cdef enum:
+    MOST_CONVERSIONS = 8
+
+cdef frozenset WALKED = frozenset([str, bytes, bool, int, float, dict, list, tuple, type(None)])
+
+
 class TooDeep(ValueError):
     """Its argument is the position of the value that nests too deeply, or holds itself."""
+
+
+cdef object converted(object value, object convert):
+    """Some objects, such as mocks, only ever convert to more of their own kind."""
+    for _ in range(MOST_CONVERSIONS):
+        value = convert(value)
+        if type(value) in WALKED:
+            return value
+    raise TooDeep()
 
 
 cdef uint64_t walk(object value, uint64_t state, int depth, object convert) except? 0:
     cdef Py_ssize_t position = 0
     cdef PyObject *key
     cdef PyObject *item
+    cdef double number
+    cdef uint64_t whole
+    cdef int overflow
     kind = type(value)
     if kind is str:
         # Strings of different widths can share their bytes and so their hash, but not their length.
@@ -30,25 +49,28 @@ cdef uint64_t walk(object value, uint64_t state, int depth, object convert) exce
         return mix(mix(state, 2), <uint64_t>PyObject_Hash(value))
     if kind is bool:
         return mix(state, 3 if value else 4)
-    if kind is int or kind is float:
-        # Python gives 1 and 1.0 one hash, and -1 and -2 another.
-        state = mix(state, 5 + (kind is int) + 2 * <bint>(value == -1))
-        if -1e15 < value < 1e15:
-            return mix(state, <uint64_t>PyObject_Hash(value))
-        return walk(hex(value) if kind is int else repr(value), state, depth, convert)
+    if kind is float:
+        number = value
+        return mix(mix(state, 5), (<uint64_t *>&number)[0])
+    if kind is int:
+        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+        if overflow:
+            return walk(hex(value), mix(state, 6), depth, convert)
+        return mix(mix(state, 7), whole)
+    if kind is not dict and kind is not list and kind is not tuple:
+        return walk(converted(value, convert), state, depth, convert)
     if depth <= 0:
         raise TooDeep()
     if kind is dict:
         state = mix(state, 9)
         while PyDict_Next(value, &position, &key, &item):
+            element = <object>item  # owned from here, since `convert` may change the dict
             state = walk(<object>key, state, depth - 1, convert)
-            state = walk(<object>item, state, depth - 1, convert)
-    elif kind is list or kind is tuple:
+            state = walk(element, state, depth - 1, convert)
+    else:
         state = mix(state, 10)
         for element in value:
             state = walk(element, state, depth - 1, convert)
-    else:
-        return walk(convert(value), state, depth, convert)
     return mix(state, 11)
 
 
