@@ -41,7 +41,9 @@ def as_columns(
 ) -> Columns:
     """Checks types and lengths. Values are checked by the kernels, as they read them."""
     columns = Columns(
-        _counts(access_count), _floats("last_accessed", last_accessed), _floats("dwell", dwell)
+        _counts(access_count, first_row),
+        _floats("last_accessed", last_accessed, first_row),
+        _floats("dwell", dwell, first_row),
     )
     size = len(columns.access_count)
     for field, column in (("last_accessed", columns.last_accessed), ("dwell", columns.dwell)):
@@ -55,6 +57,10 @@ def as_columns(
 
 
 def _vector(field: str, values: ArrayLike) -> NDArray[Any]:
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
+        # NumPy would read what lies under the mask.
+        cells = [None if cell is np.ma.masked else cell for cell in np.ma.asarray(values)]
+        values = np.array(cells, dtype=object)
     try:
         column = np.asarray(values)
     except (TypeError, ValueError):
@@ -67,7 +73,7 @@ def _vector(field: str, values: ArrayLike) -> NDArray[Any]:
     return np.asarray(values, dtype=object) if column.dtype.kind in "US" else column
 
 
-def _floats(field: str, values: ArrayLike) -> Floats:
+def _floats(field: str, values: ArrayLike, first_row: int) -> Floats:
     column = _vector(field, values)
     if column.dtype.kind in "iuf":
         return np.ascontiguousarray(column, dtype=np.float64)
@@ -75,23 +81,34 @@ def _floats(field: str, values: ArrayLike) -> Floats:
     if is_time and column.dtype.kind == "M":
         since = column.astype("datetime64[us]") - np.datetime64(0, "us")
         return np.asarray(since / np.timedelta64(1, "s"), dtype=np.float64)
+    if column.dtype.kind in "mM" and len(column):
+        wanted = "Unix seconds or datetime64" if is_time else "a plain number"
+        raise invalid(field, f"is a {column.dtype}; give {wanted}", row=first_row)
     read = checks.moment if is_time else checks.real
     floats = np.empty(len(column))
     for row, cell in enumerate(column.tolist()):
         try:
-            never = is_time and (cell is None or cell != cell)
-            floats[row] = math.nan if never else read(field, cell)
+            floats[row] = math.nan if is_time and _is_missing(cell) else read(field, cell)
         except InvalidArgument as error:
-            raise error.at(field, row) from None
+            raise error.at(field, first_row + row) from None
     return floats
 
 
-def _counts(values: ArrayLike) -> Integers:
+def _is_missing(cell: object) -> bool:
+    """None, NaN or NaT, or pandas' NA, which answers every comparison with itself."""
+    unequal: object = cell != cell
+    if isinstance(unequal, bool | np.bool_):
+        return cell is None or bool(unequal)
+    return unequal is cell
+
+
+def _counts(values: ArrayLike, first_row: int) -> Integers:
     column = _vector("access_count", values)
     if column.dtype.kind != "i":
-        column = _floats("access_count", column)
+        column = _floats("access_count", column, first_row)
         unfit = (column != np.floor(column)) | (np.abs(column) >= 2.0**63)
         if unfit.any():
             row = int(np.argmax(unfit))
-            raise invalid("access_count", f"is {column[row]}; give a whole number", row=row)
+            problem = f"is {column[row]}; give a whole number from 0 to under 2^63"
+            raise invalid("access_count", problem, row=first_row + row)
     return np.ascontiguousarray(column, dtype=np.int64)

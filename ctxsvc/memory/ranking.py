@@ -103,9 +103,10 @@ def merge(parts: Sequence[Ranking], limit: int) -> Ranking:
 
 
 def cutoffs(limit: int | None, below: float | None) -> tuple[int, float]:
+    unbounded = below is None or (isinstance(below, float) and below == math.inf)
     return (
         UNLIMITED if limit is None else checks.whole("limit", limit, most=UNLIMITED),
-        math.inf if below is None or below == math.inf else checks.real("below", below),
+        math.inf if unbounded else checks.real("below", below),
     )
 
 

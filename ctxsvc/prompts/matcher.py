@@ -13,7 +13,7 @@ from ctxsvc._core.tags import TagIndex, fill, rank
 from ctxsvc.errors import check_limit, invalid
 from ctxsvc.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.prompts.excerpts import Chapters
-from ctxsvc.prompts.prompt import ALWAYS, Prompt
+from ctxsvc.prompts.prompt import ALWAYS, Prompt, checked_texts
 from ctxsvc.prompts.result import Entries, MatchedPrompt, PromptMatch
 from ctxsvc.prompts.tags import distinct_tags, fold
 
@@ -35,12 +35,11 @@ class Query:
 def checked_query(
     tags: Iterable[str], whole_words: bool, chapters: bool, exclude: Iterable[str], limits: Limits
 ) -> Query:
-    names = frozenset(checks.text("exclude", name) for name in checks.listed("exclude", exclude))
     return Query(
         tags=distinct_tags(tags, limits),
-        whole_words=bool(whole_words),
-        chapters=bool(chapters),
-        exclude=names,
+        whole_words=checks.flag("whole_words", whole_words),
+        chapters=checks.flag("chapters", chapters),
+        exclude=frozenset(checked_texts("exclude", exclude)),
     )
 
 

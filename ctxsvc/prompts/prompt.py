@@ -1,10 +1,10 @@
 """A prompt, as the matcher sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from ctxsvc import checks
-from ctxsvc.errors import invalid
+from ctxsvc.errors import InvalidArgument, invalid
 
 ALWAYS = 10
 
@@ -28,7 +28,17 @@ class Prompt:
             raise invalid("name", "is empty; give the prompt a name")
         checks.text("content", self.content)
         checks.text("summary", self.summary)
-        chapters = checks.listed("chapters", self.chapters)
+        chapters = checked_texts("chapters", self.chapters)
         priority = checks.whole("priority", self.priority, least=1, most=ALWAYS)
-        object.__setattr__(self, "chapters", tuple(checks.text("chapters", c) for c in chapters))
+        object.__setattr__(self, "chapters", chapters)
         object.__setattr__(self, "priority", priority)
+
+
+def checked_texts(field: str, values: Iterable[str]) -> tuple[str, ...]:
+    texts = tuple(checks.listed(field, values))
+    for row, text in enumerate(texts):
+        try:
+            checks.text(field, text)
+        except InvalidArgument as error:
+            raise error.at(field, row) from None
+    return texts
