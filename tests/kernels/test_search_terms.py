@@ -1,0 +1,54 @@
+import random
+import re
+from itertools import pairwise
+
+import pytest
+
+from ctxsvc._core.terms import Analyzer
+
+STEMS = {"the": "", "cats": "cat"}
+HAN = "北京予約"
+
+
+def terms(text):
+    words, runs = Analyzer(lambda word: STEMS.get(word, word)).terms(text)
+    return words.tolist(), runs.tolist()
+
+
+def plain_terms(text):
+    words, runs = [], []
+    for token in re.findall(f"[{HAN}]+|[A-Za-z0-9]\\w*", text, re.ASCII):
+        if token[0] in HAN:
+            words += map("".join, pairwise(token))
+            runs += token
+            continue
+        parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", token) if len(token) <= 64 else []
+        for part in map(str.lower, parts):
+            if stem := STEMS.get(part, part):
+                words.append(stem)
+                runs += [f" {part}  "[at : at + 4] for at in range(max(1, len(part) - 1))]
+        if parts != [token]:
+            words.append(token.lower().replace("_", ""))
+    return words, runs
+
+
+def test_hashes_stand_one_to_one_for_the_terms_of_a_plain_reading():
+    chance, pairs = random.Random(0), set()
+    pieces = [*STEMS, "get", "User", "ID", "x", "42", "_", "q" * 33, *HAN, *"    .-🙂"]
+    for _ in range(1500):
+        text = "".join(chance.choices(pieces, k=chance.randrange(14)))
+        for plain, hashed in zip(plain_terms(text), terms(text), strict=True):
+            pairs.update(zip(plain, hashed, strict=True))
+    plain, hashed = zip(*pairs, strict=True)
+    assert len(pairs) == len(set(plain)) == len(set(hashed))
+
+
+@pytest.mark.parametrize("spelling", ["getUserId", "GetUserID", "GET_USER_ID", "_get__user_id"])
+def test_an_identifier_has_the_same_terms_in_every_style(spelling):
+    assert terms(spelling) == terms("get_user_id")
+
+
+@pytest.mark.parametrize("word", ["naïve", "cafe\u0301", "Привет", "हिन्दी", "مَرْحَبًا"])
+def test_accents_and_vowel_signs_do_not_split_a_word(word):
+    assert len(terms(word)[0]) == 1
+    assert terms(word.upper()) == terms(word)
