@@ -1,0 +1,1 @@
+"""Ratios against the best peers, measured side by side. Run with `python -m benchmarks`."""
