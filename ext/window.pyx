@@ -6,13 +6,14 @@ directly or not, or else nothing.
 
 from cpython.array cimport array
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
-from libc.stdlib cimport free, qsort
+from libc.stdlib cimport calloc, free, qsort
 
 from buffers cimport reserve
 
 
 cdef enum:
     FIRST_ROUND = 96
+    LAST_ROUND = 8
 
 cdef struct Scored:
     float score
@@ -55,6 +56,7 @@ cdef class Window:
     cdef const int64_t *after
     cdef uint8_t[::1] marks
     cdef int64_t *order
+    cdef uint8_t *misfits  # during `fill_best`, so that a long chain is not walked for each member
     cdef Py_ssize_t size, count, capacity
     cdef uint8_t needed
     cdef readonly int64_t used
@@ -107,6 +109,8 @@ cdef class Window:
         cdef Py_ssize_t first = self.count, i = self.count
         cdef int64_t used = self.used + self.visit(item)
         while i < self.count and used <= limit:
+            if self.misfits and self.misfits[self.order[i]]:
+                used = limit + 1
             used += self.visit(self.before[self.order[i]])
             used += self.visit(self.after[self.order[i]])
             i += 1
@@ -114,6 +118,8 @@ cdef class Window:
             for i in range(first, self.count):
                 self.marks[self.order[i]] = 0
             self.count = first
+            if self.misfits:
+                self.misfits[item] = True
             return 0
         self.marks[item] = mark
         self.used = used
@@ -140,10 +146,13 @@ cdef class Window:
         """Takes items from the highest score down, later ones first on a tie, skipping misfits."""
         cdef Scored *heap = NULL
         cdef Scored best, bar = Scored(1e38, 0)
-        cdef Py_ssize_t capacity = 0, wanted = FIRST_ROUND, i
+        cdef Py_ssize_t capacity = 0, wanted = FIRST_ROUND, rounds = 0, i
         if scores.shape[0] < self.size:
             raise ValueError("every item needs a score")
         self.locate()
+        self.misfits = <uint8_t *>calloc(self.size + 1, 1)
+        if self.misfits == NULL:
+            raise MemoryError()
         try:
             with nogil:
                 # A budget holds few of the items, so each round sorts only the next best that fit.
@@ -159,9 +168,14 @@ cdef class Window:
                         self.take(heap[i].index, limit, mark)
                     if bar.index < 0:
                         break
-                    wanted = min(2 * wanted, self.size + 1) if limit - self.used > 64 else 16
+                    # Little room is soon filled, unless the small items need large ones.
+                    rounds += 1
+                    wanted = FIRST_ROUND if limit - self.used > 64 else LAST_ROUND
+                    wanted = min(wanted << min(rounds, 32), self.size + 1)
         finally:
             free(heap)
+            free(self.misfits)
+            self.misfits = NULL
 
     cdef void gather(
         self, const float *scores, Scored bar, int64_t room, Scored *heap, Py_ssize_t wanted

@@ -103,8 +103,12 @@ def huge_result(format, seed=0, *, size=2_000_000):
 def broken(format, seed, *, turns=8):
     """A conversation that has lost a fifth of its messages, so calls and results are stranded."""
     chance = random.Random(seed)
-    *older, newest = generate(format, seed, turns=turns)
-    return [message for message in older if chance.random() < 0.8] + [newest]
+    messages = generate(format, seed, turns=turns)
+    spared = {len(messages) - 1}
+    if format == "anthropic":  # A misplaced system message is not repaired, so none is made.
+        asides = [row for row, message in enumerate(messages) if message["role"] == "system"]
+        spared.update(row + step for row in asides for step in (-1, 1))
+    return [m for row, m in enumerate(messages) if chance.random() < 0.8 or row in spared]
 
 
 class _Writer:

@@ -6,6 +6,7 @@ be unanswered, and the list may end on a reply: both are the caller's affair.
 
 import hashlib
 import json
+from collections import defaultdict
 from itertools import groupby
 
 THINKING = ("thinking", "redacted_thinking")
@@ -96,25 +97,25 @@ def _is_generated(item):
 
 
 def _openai_responses(items):
-    called, waiting = set(), {}
+    called, waiting = set(), defaultdict(list)
     leading = True  # The provider may hold the calls of leading outputs.
     for row, item in enumerate(items):
         call = item.get("call_id")
         if _is_output(item):
             if call is not None and call not in called and not leading:
                 yield f"{row}: the output of {call} has no call"
-            waiting.pop(call, None)
+            del waiting[call][-1:]
             continue
         leading = leading and item.get("role") in ("system", "developer")
         called.add(call)
         if item.get("type") in ("function_call", "custom_tool_call"):
-            waiting[call] = row
+            waiting[call].append(row)
         if item.get("type") == "reasoning" and item.get("id"):
             following = items[row + 1 : row + 2]
             if following and not _is_generated(following[0]):
                 yield f"{row}: reasoning without the item that followed it"
-    for call, row in waiting.items():
-        if any(item.get("role") == "user" for item in items[row:]):
+    for call, rows in waiting.items():
+        if rows and any(item.get("role") == "user" for item in items[rows[0] :]):
             yield f"{row}: the call {call} has no output"
 
 
@@ -169,7 +170,8 @@ def _anthropic(messages):
         if is_result != sorted(is_result, reverse=True):
             yield f"turn {turn}: a tool result comes after other content"
         results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
-        if sorted(results) != sorted(waiting):
+        is_open = turn == len(turns) - 1 and all(is_result) and {*results} < {*waiting}
+        if sorted(results) != sorted(waiting) and not is_open:
             yield f"turn {turn}: holds the results {results} after the calls {waiting}"
         waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
 

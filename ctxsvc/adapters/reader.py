@@ -8,10 +8,12 @@ call keeps its groups, its cuts and its search index.
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ctxsvc import checks, jsontext
-from ctxsvc._core.fingerprint import TooDeep, fingerprints
+from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
 from ctxsvc.adapters.formats import FORMATS, format_of_messages, format_of_tools
 from ctxsvc.adapters.models import ModelTable
 from ctxsvc.cache import ByteCache
@@ -20,11 +22,15 @@ from ctxsvc.errors import InvalidArgument, LimitExceeded, check_limit, invalid
 from ctxsvc.history.conversation import Conversation
 from ctxsvc.history.entry import Entry
 from ctxsvc.history.format import Format, Json
-from ctxsvc.history.message import Message
+from ctxsvc.history.message import Message, ToolCall
 from ctxsvc.limits import Limits
 
 _ZERO = array("Q", [0])
 _NEWEST_PREFIXES = 256  # how far back to look for the list that was sent before
+
+# A table's own hash is its address, which a later table may take over with other counts.
+_table_numbers: WeakKeyDictionary[ModelTable, int] = WeakKeyDictionary()
+_numbers = count()
 
 
 @dataclass(slots=True)
@@ -48,7 +54,7 @@ class Reader:
         self.limits = limits
         self._models = models
         self._cache = cache
-        self._seed = hash((scope, models)) % 2**64
+        self._seed = hash((scope, _table_numbers.setdefault(models, next(_numbers)))) % 2**64
         self._formats: ByteCache[tuple[str, str | None], Format] = ByteCache(256)
 
     def format(self, name: str, model: str | None) -> Format:
@@ -139,7 +145,10 @@ class Reader:
         if value is None or type(value) is str:
             return value
         self._fingerprints([value], 0, field)
-        return jsontext.plain(value)
+        try:
+            return _converted(jsontext.plain, value)
+        except InvalidArgument as error:
+            raise error.at(field) from None
 
     def _fingerprints(
         self, values: list[Any], seed: int, field: str
@@ -164,20 +173,43 @@ def checked_fingerprints(
 
 
 def _convert(value: Any) -> Any:
-    return value.__dict__ if type(value) is Message else jsontext.convert(value)
+    return value.__dict__ if type(value) is Message else _converted(jsontext.convert, value)
+
+
+def _converted(conversion: Callable[[Any], Any], value: Any) -> Any:
+    """A conversion runs callers' own methods, and meets their keys."""
+    try:
+        return conversion(value)
+    except InvalidArgument:
+        raise
+    except (TypeError, ValueError):
+        raise InvalidArgument("holds a key or a value with no JSON form; convert it") from None
 
 
 def as_object(message: Any, row: int) -> Json:
-    if type(message) is Message and not message.tool_calls and type(message.content) is str:
-        return {**vars(message), "tool_calls": None}
+    if isinstance(message, Message) and message.tool_calls:
+        _check_calls(message.tool_calls, row)
+    elif type(message) is Message:
+        fields = {**vars(message), "tool_calls": None}
+        if is_plain(fields):
+            return fields
     try:
-        value = jsontext.loads(message) if type(message) is bytes else jsontext.plain(message)
+        value = _converted(jsontext.loads if type(message) is bytes else jsontext.plain, message)
     except InvalidArgument as error:
         raise error.at("messages", row) from None
     if not isinstance(value, dict):
         problem = f"is {checks.kind_of(value)}; give an object with a role and content"
         raise invalid("messages", problem, row=row)
     return value
+
+
+def _check_calls(calls: Any, row: int) -> None:
+    if not isinstance(calls, list | tuple) or not all(
+        type(call) is ToolCall and isinstance(call.id, str) and isinstance(call.name, str)
+        for call in calls
+    ):
+        problem = "give a list of ctxsvc.ToolCall, each with text for its id and name"
+        raise invalid("tool_calls", problem).at("messages", row)
 
 
 def _objects(

@@ -1,7 +1,7 @@
 """The part of the guarantee that every strategy shares: what is required, and what it leaves."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 
 from ctxsvc._core.window import Window
@@ -10,7 +10,7 @@ from ctxsvc.history.conversation import Conversation, last_before
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.entry import Edit
 from ctxsvc.history.selection import Ask
-from ctxsvc.history.shorten import fair_cap, least_tokens, shorten_bodies
+from ctxsvc.history.shorten import least_tokens, shorten_bodies
 
 UNLIMITED = 2**60
 
@@ -20,14 +20,20 @@ class Budget:
 
     `free` is what the required messages leave of `room`. If they are too big, their results are
     shortened to fill `share` of the space that they could have. If that is not enough, `shortfall`
-    says by how much.
+    says by how much. `marks`, if given, are the blank marks of those messages, to write in.
     """
 
     def __init__(
-        self, conversation: Conversation, ask: Ask, room: int, end: int, share: float = 1.0
+        self,
+        conversation: Conversation,
+        ask: Ask,
+        room: int,
+        end: int,
+        share: float = 1.0,
+        marks: bytearray | None = None,
     ) -> None:
         self.conversation = conversation
-        self.marks = conversation.blank_marks[:end]
+        self.marks = conversation.blank_marks[:end] if marks is None else marks
         self.edits: dict[int, Edit] = {}
         self.shortfall = 0
         window = self.window()
@@ -45,7 +51,7 @@ class Budget:
         held = conversation.open_reply(end)
         window.require(held, Mark.NEEDED)
         self.required = window.taken()
-        self.free = room - window.used - (conversation.entries[held].thinking if held >= 0 else 0)
+        self.free = room - window.used - conversation.thinking_cost(held)
         self.is_tight = self.free < 0
         if self.is_tight:
             self._shorten(share)
@@ -66,10 +72,12 @@ class Budget:
         space = self.free + sum(sizes)
         self.shortfall = max(0, sum(floors) - space)
         target = int(space * share)
-        cap = fair_cap(sizes, target)
-        # A marker may be larger than the cap, and the other results must make room for it.
-        while cap and sum(max(f, min(s, cap)) for f, s in zip(floors, sizes, strict=True)) > target:
-            cap -= 1
+
+        def total(cap: int) -> int:
+            """A marker may be larger than the cap, and the other results must make room for it."""
+            return sum(max(f, min(s, cap)) for f, s in zip(floors, sizes, strict=True))
+
+        cap = bisect_right(range(1, max(sizes, default=0) + 1), target, key=total)
         for index, found in bodies.items():
             if edit := shorten_bodies(found, cap, count):
                 self.edits[index] = edit

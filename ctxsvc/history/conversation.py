@@ -83,6 +83,7 @@ class Conversation:
             self.repairs.pop(index, None)
             self.faults.pop(index, None)
             self.thinkers.discard(index)
+            self.estimates.discard(index)
         for column in (self.costs, self.costs_without_thinking, self.before, self.after):
             del column[start:]
         del self.running_costs[start + 1 :], self.blank_marks[start:]
@@ -94,24 +95,24 @@ class Conversation:
         self.memo = {key: held for key, held in self.memo.items() if held[0] <= start}
 
     def _record(self, start: int, links: Links) -> None:
-        self._carry = links.carry
-        self._lost_call_ids |= links.lost_call_ids
+        self._carry, repairs = links.carry, links.repairs
+        self._lost_call_ids |= repairs.lost_call_ids
         self.turns.extend(links.turns)
-        self.repairs.update(links.repairs)
-        self.faults.update(sorted(links.faults.items()))
+        self.repairs.update(repairs.edits)
+        self.faults.update(sorted(repairs.faults.items()))
         self.blank_marks += bytes(len(self.entries) - start)
         total = self.running_costs[-1]
         for index in range(start, len(self.entries)):
             entry = self.entries[index]
             cost = bare = entry.tokens
-            if index in links.left_out:
+            if index in repairs.left_out:
                 cost = bare = -1
                 self.blank_marks[index] = Mark.BROKEN
             else:
-                if index in links.repairs:
-                    cost = bare = cost - links.repairs[index].saved
+                if index in repairs.edits:
+                    cost = bare = cost - repairs.edits[index].saved
                 elif entry.thinking:
-                    bare = cost - entry.thinking if entry.has_own_content or entry.calls else 0
+                    bare = 0 if entry.is_only_thinking else cost - entry.thinking
                     self.thinkers.add(index)
                 total += cost
                 self.present.append(index)
@@ -136,8 +137,10 @@ class Conversation:
             del self.memo[next(iter(self.memo))]
 
     def recall(self, key: Hashable) -> Any:
-        held = self.memo.get(key)
-        return held and held[1]
+        if (held := self.memo.pop(key, None)) is None:
+            return None
+        self.memo[key] = held  # now the last to be forgotten
+        return held[1]
 
     def bodies(self, index: int) -> list[tuple[int, Body]]:
         """The parts of a message that can be shortened, with their positions."""
@@ -147,11 +150,22 @@ class Conversation:
         return [(position, body) for position, body in bodies if body.result not in gone]
 
     def open_reply(self, end: int) -> int:
-        """The latest model message before `end`, if it is in a tool round and has thinking."""
+        """The message with the thinking of the latest reply before `end`, if that calls tools."""
         if not self.thinkers:
             return -1
         latest = last_before(self.replies, end)
-        return latest if latest in self.thinkers and self.entries[latest].calls else -1
+        if latest < 0 or not self.entries[latest].calls:
+            return -1
+        # A reply may be saved as several messages.
+        while latest not in self.thinkers:
+            latest = self.before[latest]
+            if latest < 0 or self.entries[latest].role is not MODEL:
+                return -1
+        return latest
+
+    def thinking_cost(self, index: int) -> int:
+        """What stripping a message's thinking saves. An index of -1 is no message."""
+        return self.costs[index] - self.costs_without_thinking[index] if index >= 0 else 0
 
     def word_sets(self) -> WordSets:
         if self._word_sets is None:

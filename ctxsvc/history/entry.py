@@ -37,6 +37,7 @@ class Body:
     result: int
     text: str | None
     tokens: int
+    least: int | None = None  # the tokens of its shortest form
     last_cut: tuple[int, str, int] | None = None  # cap, text, tokens
 
 
@@ -60,6 +61,10 @@ class Entry:
     name: str | None = None
     timestamp: float = math.nan
     importance: float = 0.0
+
+    @property
+    def is_only_thinking(self) -> bool:
+        return bool(self.thinking) and not (self.has_own_content or self.calls)
 
     @property
     def nbytes(self) -> int:

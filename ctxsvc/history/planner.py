@@ -9,11 +9,12 @@ from ctxsvc.errors import invalid
 from ctxsvc.history.budget import UNLIMITED, too_small
 from ctxsvc.history.conversation import Conversation
 from ctxsvc.history.decisions import Decisions, Mark, fill_blanks
-from ctxsvc.history.entry import SUMMARY_LABEL, Edit
+from ctxsvc.history.entry import SUMMARY_LABEL, SYSTEM, Edit
 from ctxsvc.history.format import Format, Json
 from ctxsvc.history.hybrid import plan_hybrid
 from ctxsvc.history.options import Strategy, adaptive_choice
 from ctxsvc.history.recall import plan_recall
+from ctxsvc.history.repair import STRANDED_SYSTEM
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.stable import plan_stable
 from ctxsvc.history.summarize import cost_of
@@ -21,6 +22,8 @@ from ctxsvc.history.summarize import cost_of
 T = TypeVar("T")
 
 _FAULTS_SHOWN = 20
+# Marks that leave later thinking valid. The provider allows removing thinking from the start.
+_INTACT = bytes(mark for mark in Mark if mark.fate == "kept" or mark is Mark.THINKING_REMOVED)
 _STALE_THINKING = (
     "messages[{}] is in an open tool round, so its thinking cannot be removed, but the prefix it "
     "was signed over has changed; set thinking.block_binding.prefix_mismatch_behavior to drop_block"
@@ -39,7 +42,8 @@ def plan(conversation: Conversation, ask: Ask) -> Plan:
     size, format = len(conversation), conversation.format
     _check_indexes(ask, size)
     strategy = chosen_strategy(ask, size)
-    fixed = request_tokens(conversation, ask.system, ask.tools)
+    sends = conversation.present or ask.system or ask.tools
+    fixed = request_tokens(conversation, ask.system, ask.tools) if sends else 0
     room = UNLIMITED if ask.max_tokens is None else ask.max_tokens - ask.reserve_tokens - fixed
     if not size:
         if room < 0:
@@ -128,18 +132,35 @@ def _apply_repairs(conversation: Conversation, made: Plan) -> None:
 
 def _strip_thinking(conversation: Conversation, made: Plan, changed_outside: int) -> None:
     held = conversation.open_reply(len(conversation))
-    stale = made.kept[: bisect_left(made.kept, max(made.stale_before, changed_outside))]
-    for index in conversation.thinkers.intersection(stale) - {held}:
-        if conversation.costs_without_thinking[index]:
+    stale_before = max(made.stale_before, changed_outside)
+    stale = conversation.thinkers.intersection(made.kept[: bisect_left(made.kept, stale_before)])
+    emptied = set()
+    for index in stale - {held}:
+        if conversation.entries[index].is_only_thinking:
+            emptied.add(index)
+        else:
             made.edits[index] = Edit(conversation.entries[index].thinking, without_thinking=True)
             made.marks[index] = Mark.THINKING_REMOVED
-        else:
-            made.kept.remove(index)
+    if held in stale and (held < changed_outside or made.marks[:held].translate(None, _INTACT)):
+        made.warnings.append(_STALE_THINKING.format(held))
+    if emptied:
+        _drop_emptied(conversation, made, emptied)
+
+
+def _drop_emptied(conversation: Conversation, made: Plan, emptied: set[int]) -> None:
+    """A system message cannot stand without the reply after it, so it goes with that reply."""
+    stranded = set()
+    for index in reversed(made.kept):
+        following = conversation.after[index]
+        if index in emptied:
             made.marks[index] = Mark.EMPTIED
-    if 0 <= held < max(made.stale_before, changed_outside):
-        changed = max(made.marks[:held], default=0) >= Mark.RESULT_CUT
-        if changed or held < changed_outside:
-            made.warnings.append(_STALE_THINKING.format(held))
+            if following in stranded or (following < 0 and index != made.kept[-1]):
+                stranded.add(index)
+        elif following in stranded and conversation.entries[index].role is SYSTEM:
+            stranded.add(index)
+            made.marks[index] = Mark.EMPTIED
+            made.warnings.append(f"messages[{index}]: {STRANDED_SYSTEM}, so it was left out")
+    made.kept = [index for index in made.kept if made.marks[index] != Mark.EMPTIED]
 
 
 def render(

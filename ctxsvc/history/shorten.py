@@ -28,9 +28,10 @@ def shorten_bodies(bodies: list[tuple[int, Body]], cap: int, count: Count) -> Ed
 
 
 def least_tokens(body: Body, count: Count) -> int:
-    if body.text is None:
-        return min(body.tokens, count(MEDIA_MARKER))
-    return min(body.tokens, count(_cutter(body.text)(0)))
+    if body.least is None:
+        shortest = MEDIA_MARKER if body.text is None else _cutter(body.text)(0)
+        body.least = min(body.tokens, count(shortest))
+    return body.least
 
 
 def _cut(body: Body, cap: int, count: Count) -> tuple[str, int]:

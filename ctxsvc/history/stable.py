@@ -7,7 +7,7 @@ alone; the last cut is remembered only so that the replay need not start again f
 
 from array import array
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ctxsvc.cancellation import checkpoint
 from ctxsvc.history import summarize
@@ -32,11 +32,14 @@ class Cut:
     shortfall: int = 0
     first_change: int = 0  # the first message that this cut dropped or edited
 
+    def copy(self) -> "Cut":
+        return replace(self, marks=self.marks.copy())
+
 
 def plan_stable(conversation: Conversation, ask: Ask, room: int) -> Plan:
     size = len(conversation)
     cut = Replay(conversation, ask, room).last_cut()
-    if cut.shortfall:
+    if cut.shortfall and cut.end == size:
         raise too_small(ask.max_tokens or 0, cut.shortfall)
     kept = cut.kept + between(conversation.present, cut.end, size).tolist()
     tail = fill_blanks(conversation.blank_marks[cut.end :], Mark.FITS)
@@ -79,6 +82,7 @@ class Replay:
         if self._next_overflow(cut) is not None:
             # With too much that is required, every turn would be a cut and the last would fail.
             Budget(conversation, self.ask, self.room, size).check(self.ask)
+            cut = cut.copy()
             while (turn := self._next_overflow(cut)) is not None:
                 checkpoint()
                 cut = self._cut(cut, turn)
@@ -88,7 +92,7 @@ class Replay:
         # The end is not a turn until a reply follows it, so its cut is remembered apart.
         last: Cut | None = conversation.recall((self.key, "end"))
         if last is None or last.end != size:
-            last = self._cut(cut, size)
+            last = self._cut(cut.copy(), size)
             conversation.remember((self.key, "end"), size, last)
         return last
 
@@ -96,7 +100,7 @@ class Replay:
         conversation = self.conversation
         used = cut.used + conversation.running_costs[end] - conversation.running_costs[cut.end]
         held = conversation.open_reply(end)
-        return used + (conversation.entries[held].thinking if 0 <= held < cut.end else 0)
+        return used + (conversation.thinking_cost(held) if held < cut.end else 0)
 
     def _next_overflow(self, cut: Cut) -> int | None:
         turns, running = self.conversation.turns, self.conversation.running_costs
@@ -111,15 +115,20 @@ class Replay:
         return turns[place] if place < len(turns) else None
 
     def _cut(self, earlier: Cut, end: int) -> Cut:
+        """Takes over the earlier cut's marks, since a copy at each cut would be quadratic."""
         conversation, refill = self.conversation, self.options.stable.refill
-        budget = Budget(conversation, self.ask, self.room, end, share=refill)
+        marks, dropped_earlier = earlier.marks, 0 in earlier.marks
+        for index in earlier.kept:
+            marks[index] = 0
+        marks += conversation.blank_marks[earlier.end : end]
+        budget = Budget(conversation, self.ask, self.room, end, refill, marks)
         sent = earlier.kept + between(conversation.present, earlier.end, end).tolist()
         optional = array("q", [index for index in sent if not budget.marks[index]])
         costs, stubs = self._stubs(end)
         target = 0 if budget.is_tight else int(budget.free * refill)
         spare = target - sum(map(costs.__getitem__, optional))
         allowance = 0
-        if not budget.is_tight and (spare < 0 or 0 in earlier.marks):
+        if not budget.is_tight and (spare < 0 or dropped_earlier):
             allowance = min(target, self._summary_allowance(budget.free))
         window = budget.window(costs)
         spare = target - allowance

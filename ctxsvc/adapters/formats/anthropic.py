@@ -68,12 +68,19 @@ class Anthropic(BaseFormat):
             reading.extras(block, ("type", "text", "cache_control"))
         elif kind == "image":
             reading.image(string(source, "data"))
-        elif kind == "document" and source.get("type") in ("text", "content"):
-            reading.plain_document(string(source, "data") or string(source, "content"))
         elif kind == "document":
-            reading.document(string(source, "data"), string(source, "media_type"))
+            with reading.in_one_piece(removable=True):
+                self._read_document(reading, block, source)
         else:
             reading.block(block)
+
+    def _read_document(self, reading: Reading, block: Json, source: Json) -> None:
+        reading.text(string(block, "title"))
+        reading.text(string(block, "context"))
+        if source.get("type") in ("text", "content"):
+            self.read_output(reading, source.get("data") or source.get("content"))
+        else:
+            reading.document(string(source, "data"), string(source, "media_type"))
 
     def is_body(self, block: Json) -> bool:
         return block.get("type") in ("text", "image", "document")

@@ -82,7 +82,7 @@ class BaseFormat(ABC):
             if not isinstance(block, dict):
                 block = texts.get(next(positions), block)
             elif self.is_body(block) and (text := texts.get(next(positions))) is not None:
-                kept = block if "text" in block else {"type": self.text_type}
+                kept = block if block["type"].endswith("text") else {"type": self.text_type}
                 block = {**kept, "text": text}
             blocks.append(block)
         return blocks
@@ -102,12 +102,14 @@ class BaseFormat(ABC):
         if not system and not tools:
             return self.request_overhead
         return self.request_overhead + self._remember(
-            lambda: self._system_tokens(system) + self._tool_tokens(tools), [system, tools]
+            lambda: (
+                _priced("system", system, self._system_tokens)
+                + _priced("tools", tools, self._tool_tokens)
+            ),
+            [system, tools],
         )
 
     def _system_tokens(self, system: Any) -> int:
-        if not system:
-            return 0
         reading = Reading(self.model, Role.SYSTEM, MESSAGE_TOKENS + self.count("system"))
         self.read_system(reading, system)
         return reading.entry.tokens
@@ -116,8 +118,6 @@ class BaseFormat(ABC):
         self.read_content(reading, system, "system")
 
     def _tool_tokens(self, tools: Any) -> int:
-        if not tools:
-            return 0
         schemas = objects("tools", tools)
         if self.model.format == "openai_chat":
             tokens = openai_tool_tokens(schemas, self.count)
@@ -128,6 +128,13 @@ class BaseFormat(ABC):
     def wrong_format(self, field: str, other: str) -> InvalidArgument:
         problem = f"belongs to {other}, but this conversation is read as {self.name}"
         return invalid(field, f"{problem}; keep to one format, or name the right one")
+
+
+def _priced(field: str, value: Any, price: Callable[[Any], int]) -> int:
+    try:
+        return price(value) if value else 0
+    except InvalidArgument as error:
+        raise error if error.field == field else error.at(field) from None
 
 
 def _without_cache_control(tool: Json) -> Json:

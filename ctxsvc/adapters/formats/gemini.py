@@ -64,9 +64,8 @@ class Gemini(BaseFormat):
             reading.begin_result()
             entry.tokens += _RESPONSE_TOKENS
             for extra in objects("parts", answer.get("parts")):
-                bodies = entry.bodies
-                self.read_block(reading, extra)
-                entry.bodies = bodies
+                with reading.in_one_piece(removable=False):
+                    self.read_block(reading, extra)
             reading.text(json_text(answer.get("response", "")))
             reading.end_result(string(answer, "name"))
         else:

@@ -43,8 +43,8 @@ class OpenAIResponses(BaseFormat):
         output = item.get("output")
         if member(item, "output").get("type") in _IMAGES:
             # The provider takes nothing but a screenshot here, so it cannot be cut.
-            reading.image(string(member(item, "output"), "image_url"))
-            reading.entry.bodies = ()
+            with reading.in_one_piece(removable=False):
+                reading.image(string(member(item, "output"), "image_url"))
         else:
             self.read_output(reading, output)
         reading.extras(item, _BOOKKEEPING | {"output"})
@@ -53,27 +53,23 @@ class OpenAIResponses(BaseFormat):
 
     def _read_model_item(self, reading: Reading, kind: str, item: Json) -> None:
         rest = {key: value for key, value in item.items() if key not in _BOOKKEEPING}
-        call_id = string(item, "id" if kind == "mcp_approval_request" else "call_id")
+        call_id = _call_id(item, "id" if kind == "mcp_approval_request" else "call_id")
         if kind in ("reasoning", "compaction"):
-            parts = objects("summary", item.get("summary")) + objects(
-                "content", item.get("content")
-            )
+            parts = [part for key in ("summary", "content") for part in objects(key, item.get(key))]
             visible = "\n".join(string(part, "text") for part in parts)
             reading.sealed(visible, string(item, "encrypted_content"))
             reading.entry.is_reasoning = kind == "reasoning"
-            reading.entry.pinned = (
-                kind == "compaction"
-            )  # it is all that is left of what came before
+            # A compaction is all that is left of what came before.
+            reading.entry.pinned = kind == "compaction"
         elif call_id:
-            name, arguments = (
-                json_text(rest.pop("name", kind)),
-                json_text(rest.pop("arguments", "")),
-            )
+            name = json_text(rest.pop("name", kind))
+            arguments = json_text(rest.pop("arguments", ""))
             reading.call(call_id, name, arguments, reading.count(json_text(rest)) if rest else 0)
         elif kind == "image_generation_call":
             reading.image(string(item, "result"))
         else:
             reading.block(rest or item)
+            reading.entry.joins_previous = kind.endswith("_output")
 
     def read_block(self, reading: Reading, block: Json) -> None:
         kind = block.get("type")
@@ -95,9 +91,14 @@ class OpenAIResponses(BaseFormat):
         return self.with_cut_output(message, "output", edit)
 
 
+def _call_id(item: Json, key: str) -> str:
+    """A tool that the provider runs is part of the model's turn, and waits for no output."""
+    return "" if item.get("execution") == "server" else string(item, key)
+
+
 def _answered(kind: str, item: Json) -> str:
     if kind == "mcp_approval_response":
         return string(item, "approval_request_id")
     if kind == "local_shell_call_output":
         return string(item, "call_id") or string(item, "id")
-    return string(item, "call_id") if kind.endswith("_output") else ""
+    return _call_id(item, "call_id") if kind.endswith("_output") else ""

@@ -1,13 +1,17 @@
 """Adds up a message's parts as a format's reader meets them."""
 
+import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from ctxsvc import checks, jsontext
+import orjson
+
+from ctxsvc import checks
 from ctxsvc.adapters import media
 from ctxsvc.adapters.models import Model
-from ctxsvc.errors import invalid
+from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.entry import Body, Call, Entry, Result, Role
 from ctxsvc.history.format import Json
 
@@ -20,7 +24,19 @@ _SEALED_CHARACTERS_PER_TOKEN = 4
 
 
 def json_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsontext.dumps(value).decode()
+    """Compact JSON with no character escaped that need not be, as a model would read it."""
+    if isinstance(value, str):
+        return value
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:
+        pass
+    try:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    except ValueError:
+        raise InvalidArgument("holds a number too long for JSON; give it as text") from None
+    except RecursionError:
+        raise InvalidArgument("nests deeper than JSON can; flatten it") from None
 
 
 def objects(field: str, value: Any) -> list[Json]:
@@ -49,18 +65,34 @@ def string(holder: Json, key: str) -> str:
 class Reading:
     """Between `begin_result` and `end_result`, text and media become bodies of that result."""
 
-    __slots__ = ("_model", "_result_from", "_texts", "count", "entry")
+    __slots__ = (
+        "_bodies",
+        "_calls",
+        "_model",
+        "_result_from",
+        "_results",
+        "_texts",
+        "count",
+        "entry",
+    )
 
     def __init__(self, model: Model, role: Role, overhead: int) -> None:
         self.entry = Entry(role, overhead, has_own_content=False)
         self.count = model.tokenizer.count
         self._model = model
         self._texts: list[str] = []
+        self._calls: list[Call] = []
+        self._results: list[Result] = []
+        self._bodies: list[Body] = []
         self._result_from: int | None = None
 
     def finish(self) -> Entry:
-        self.entry.text = "\n".join(self._texts)
-        return self.entry
+        entry = self.entry
+        entry.text = "\n".join(self._texts)
+        if self._calls or self._results:
+            entry.calls, entry.results = tuple(self._calls), tuple(self._results)
+            entry.bodies = tuple(self._bodies)
+        return entry
 
     def text(self, text: str) -> None:
         if text:
@@ -71,7 +103,7 @@ class Reading:
         entry = self.entry
         entry.tokens += tokens
         if self._result_from is not None:
-            entry.bodies += (Body(len(entry.results), text, tokens),)
+            self._bodies.append(Body(len(self._results), text, tokens))
         elif tokens:
             entry.has_own_content = True
 
@@ -116,9 +148,14 @@ class Reading:
             by_size = len(data) // _SEALED_CHARACTERS_PER_TOKEN
             self._media(max(_UNSIZED_PAGES * self._model.page_tokens, by_size))
 
-    def plain_document(self, text: str) -> None:
-        self._texts.append(text)
-        self._content(None, self.count(text))
+    @contextmanager
+    def in_one_piece(self, *, removable: bool) -> Iterator[None]:
+        """What is read inside cannot be shortened, though it may be taken out whole."""
+        bodies, tokens = len(self._bodies), self.entry.tokens
+        yield
+        del self._bodies[bodies:]
+        if removable and self._result_from is not None:
+            self._bodies.append(Body(len(self._results), None, self.entry.tokens - tokens))
 
     def _media(self, tokens: int) -> None:
         self.entry.estimated = True
@@ -136,7 +173,7 @@ class Reading:
         tokens = _CALL_TOKENS + count(call_id) + count(name) + count(arguments) + extra_tokens
         self._texts.append(f"{name} {arguments}")
         self.entry.tokens += tokens
-        self.entry.calls += (Call(call_id, tokens),)
+        self._calls.append(Call(call_id, tokens))
 
     def begin_result(self) -> None:
         self._result_from = self.entry.tokens
@@ -144,5 +181,5 @@ class Reading:
     def end_result(self, *ids: str) -> None:
         entry = self.entry
         entry.tokens += sum(map(self.count, ids))
-        entry.results += (Result(ids, entry.tokens - (self._result_from or 0)),)
+        self._results.append(Result(ids, entry.tokens - (self._result_from or 0)))
         self._result_from = None

@@ -1,0 +1,152 @@
+"""The window, similarity and BM25 kernels against plain references."""
+
+import math
+import random
+import re
+from array import array
+from itertools import groupby, pairwise
+
+import numpy as np
+import pytest
+
+from ctxsvc._core.bm25 import Bm25
+from ctxsvc._core.similarity import WordSets
+from ctxsvc._core.window import Window, runs
+
+NEEDED, TAKEN = 5, 6
+seeds = pytest.mark.parametrize("seed", range(40))
+
+
+class PlainWindow:
+    def __init__(self, costs, before, after, size):
+        self.costs, self.links, self.size, self.taken = costs, (before, after), size, set()
+
+    @property
+    def used(self):
+        return sum(self.costs[item] for item in self.taken)
+
+    def take(self, item, limit):
+        group, waiting = set(), [item]
+        while waiting:
+            item = waiting.pop()
+            is_new = item not in group and item not in self.taken
+            if 0 <= item < self.size and self.costs[item] >= 0 and is_new:
+                group.add(item)
+                waiting += [links[item] for links in self.links]
+        if group and self.used + sum(self.costs[item] for item in group) > limit:
+            return False
+        self.taken |= group
+        return True
+
+    def fill(self, items, limit):
+        items = list(items)
+        while items and self.take(items[-1], limit):
+            items.pop()
+        return len(items)
+
+
+@seeds
+def test_window(seed):
+    chance = random.Random(seed)
+    count = chance.choice((1, 8, 60, 700))
+    size = count - chance.randrange(2)
+    costs = array("q", chance.choices((-1, 0, 1, 5, 20, 90), k=count))
+    before, after = (
+        array("q", [chance.randrange(count) if chance.random() < 0.3 else -1 for _ in costs])
+        for _ in range(2)
+    )
+    marks = bytearray(size)
+    window, plain = (
+        Window(costs, before, after, marks, NEEDED),
+        PlainWindow(costs, before, after, size),
+    )
+    limit = chance.randrange(15 * count)
+
+    required = chance.randrange(-1, count)
+    window.require(required, TAKEN)
+    plain.take(required, math.inf)
+    items = array("q", chance.sample(range(count), count // 2))
+    assert window.fill(items, limit // 4, TAKEN) == plain.fill(items, limit // 4)
+    assert window.taken() == sorted(plain.taken)
+
+    scores = np.array([chance.randrange(-3, 20) for _ in costs], np.float32)
+    window.fill_best(scores, limit, TAKEN)
+    for item in sorted(range(size), key=lambda item: (scores[item], item), reverse=True):
+        plain.take(item, limit)
+    assert window.taken() == sorted(plain.taken) == [i for i, mark in enumerate(marks) if mark]
+    assert window.used == plain.used
+
+    lengths = [(len(list(run)), mark) for mark, run in groupby(marks)]
+    assert [run[1:] for run in runs(marks)] == lengths
+
+
+def test_a_window_refuses_columns_that_are_too_short():
+    one, two = array("q", [1]), array("q", [1, 1])
+    with pytest.raises(ValueError, match="a value for each item"):
+        Window(two, one, two, bytearray(2), NEEDED).require(0, TAKEN)
+
+
+def plain_words(text):
+    spaced = re.findall(r"[^\W北京天気]{3,}", text.lower())
+    pairs = [a + b for run in re.findall("[北京天気]+", text) for a, b in pairwise(run)]
+    return {*spaced, *pairs}
+
+
+@seeds
+def test_jaccard(seed):
+    chance = random.Random(seed)
+    query, *texts = (
+        "".join(chance.choices("aAbÉé1_  -🙂北京天気", k=chance.randrange(80))) for _ in range(30)
+    )
+    sets, out = WordSets(), np.empty(len(texts))
+    for text in texts:
+        sets.append(text)
+    sets.jaccard(query, out)
+    asked = plain_words(query)
+    expected = [len(asked & each) / max(1, len(asked | each)) for each in map(plain_words, texts)]
+    assert out.tolist() == expected
+
+
+def plain_bm25(documents, query, reach):
+    """Each document also counts the terms of those within `reach`, at 0.7 to the distance."""
+    fades = {step: 0.7 ** abs(step) for step in range(-reach, reach + 1)}
+
+    def spread(values):
+        rows = range(len(values))
+        return np.array(
+            [sum(f * values[i + s] for s, f in fades.items() if i + s in rows) for i in rows]
+        )
+
+    lengths = [len(document) for document in documents]
+    average = max(1, sum(lengths) * sum(fades.values())) / len(documents)
+    damping = 1.2 * (0.25 + 0.75 * spread(lengths) / average)
+    scores = np.zeros(len(documents))
+    for term in query:
+        holders = sum(term in document for document in documents)
+        counts = spread([min(255, document.count(term)) for document in documents])
+        rarity = math.log(1 + (len(documents) - holders + 0.5) / (holders + 0.5))
+        scores += rarity * counts / (counts + damping)
+    return scores / (scores.max() or 1)
+
+
+@seeds
+def test_bm25(seed):
+    chance = random.Random(seed)
+
+    def document():
+        return array(
+            "Q", chance.choices(range(chance.choice((1, 30))), k=chance.choice((0, 3, 20, 300)))
+        )
+
+    documents, index = [document() for _ in range(chance.choice((1, 3, 50)))], Bm25()
+    for number, terms in enumerate(documents):
+        index.write(number, terms)
+    number = chance.randrange(len(documents))
+    index.clear(number, documents[number])
+    documents[number] = document()
+    index.write(number, documents[number])
+
+    query, out = array("Q", chance.sample(range(40), 4)), np.empty(len(documents), np.float32)
+    for score, reach in ((index.score, 0), (index.score_nearby, 4)):
+        score(query, out)
+        assert out == pytest.approx(plain_bm25(documents, query, reach), abs=1e-5)
