@@ -6,7 +6,7 @@ be unanswered, and the list may end on a reply: both are the caller's affair.
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import groupby
 
 THINKING = ("thinking", "redacted_thinking")
@@ -170,7 +170,7 @@ def _anthropic(messages):
         if is_result != sorted(is_result, reverse=True):
             yield f"turn {turn}: a tool result comes after other content"
         results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
-        is_open = turn == len(turns) - 1 and all(is_result) and {*results} < {*waiting}
+        is_open = turn == len(turns) - 1 and all(is_result) and Counter(results) < Counter(waiting)
         if sorted(results) != sorted(waiting) and not is_open:
             yield f"turn {turn}: holds the results {results} after the calls {waiting}"
         waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
