@@ -86,7 +86,7 @@ def sieved(scores: Floats, limit: int) -> Integers:
 
 def numba_scores(cards: Columns) -> Floats:
     scores = np.empty(cards.size)
-    _numba_loop(*cards, _LOG_TABLE, scores)
+    _numba_loop(*cards, _LOG_TABLE, scores)  # type: ignore[type-var, call-arg]
     return scores
 
 

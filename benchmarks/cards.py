@@ -51,7 +51,7 @@ def _reordered(cards: Columns, order: Integers) -> Columns:
 
 def _score(report: Report, work: str, cards: Columns) -> None:
     tuned = peers.tuned_scorers(cards)
-    rivals = {
+    rivals: dict[str, Callable[[], Floats]] = {
         "ours": lambda: ctxsvc.score_cards(*cards, now=NOW),
         "plain": lambda: peers.plain_scores(cards),
         "numba": lambda: peers.numba_scores(cards),
@@ -99,7 +99,7 @@ def _bottom(report: Report, work: str, cards: Columns, *, plain: float, best: fl
         for name, scorer in peers.tuned_scorers(cards).items()
         for choose in (peers.partitioned, peers.sieved)
     }
-    rivals = {
+    rivals: dict[str, Callable[[], Floats]] = {
         "ours": lambda: ctxsvc.rank_cards(*cards, now=NOW, limit=BOTTOM).scores,
         "plain": partial(lowest, partial(peers.plain_scores, cards), peers.partitioned),
         **tuned,

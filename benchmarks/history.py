@@ -12,7 +12,7 @@ from langchain_core.messages import convert_to_messages
 import ctxsvc
 from benchmarks.report import Report, duration
 from benchmarks.samples import Json, joined, sample_path, tau_bench
-from benchmarks.timing import Fresh, medians, seconds_of
+from benchmarks.timing import Fresh, Work, medians, seconds_of
 from benchmarks.trimming import ExactTrimmer, trim
 from ctxsvc.history.options import STRATEGIES
 from tests import validity
@@ -97,15 +97,16 @@ def _newest_words(messages: list[Json]) -> str | None:
 
 
 def _prompt_cache(report: Report, histories: list[list[Json]]) -> None:
-    window = {"strategy": "sliding_window", "options": {"sliding_window": {"window_size": 10**6}}}
+    unbounded = ctxsvc.SlidingWindowOptions(window_size=10**6)
+    window = partial(ctxsvc.select, max_tokens=BUDGET, strategy="sliding_window", options=unbounded)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for history in histories:
         trimmer = ExactTrimmer(Transcript("", "openai_chat", history))
         previous: dict[str, list[Json]] = defaultdict(list)
         for given in requests_sent("openai_chat", history):
             outputs = {
-                "stable": ctxsvc.select(given, max_tokens=BUDGET).messages,
-                "a sliding window": ctxsvc.select(given, max_tokens=BUDGET, **window).messages,
+                "stable": _select(given).messages,
+                "a sliding window": window(given).messages,
                 PEER: trimmer.trim(len(given), BUDGET),
                 "sending everything": given,
             }
@@ -160,7 +161,7 @@ def _speed(report: Report, messages: list[Json]) -> None:
         _select(messages)
         return messages + _unseen(messages, 4)[2:]
 
-    cases = {
+    cases: dict[str, Work] = {
         "The same list again": partial(_select, messages),
         "The list with a new turn": Fresh(grown, _select),
         "Parsed again from JSON": Fresh(partial(json.loads, text), _select),

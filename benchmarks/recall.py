@@ -111,9 +111,9 @@ def _strategies(report: Report, chats: list[_Chat]) -> float:
         ("the newest", _curve(chats, lambda chat, _, budget: newest(chat.costs, budget)), None),
         ("bm25s", max(variants, key=lambda curve: curve[JUDGED]), 12),
     )
-    for name, curve, target in peers:
-        lead, peer = ours[JUDGED] - curve[JUDGED], f"{name}: {_shown(curve)}"
-        work = f"recall's lead over {name}"
+    for rival, curve, target in peers:
+        lead, peer = ours[JUDGED] - curve[JUDGED], f"{rival}: {_shown(curve)}"
+        work = f"recall's lead over {rival}"
         report.add(work, lead, " points", ours=_shown(ours), peer=peer, at_least=target)
     return ours[JUDGED]
 
@@ -200,7 +200,7 @@ def _identifiers_kept(messages: list[Json], most: int) -> Counter[str]:
     tail = bisect_right(sizes, room, key=lambda size: tokens(source[-size:]))
     texts = {"summary": summary.text, "head": source[:head], "tail": source[len(source) - tail :]}
     kept = {name: sum(word in text for word in needed) for name, text in texts.items()}
-    return Counter(kept, needed=len(needed))
+    return Counter(kept | {"needed": len(needed)})
 
 
 def _text(messages: list[Json]) -> str:
