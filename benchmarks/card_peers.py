@@ -86,14 +86,15 @@ def sieved(scores: Floats, limit: int) -> Integers:
 
 def numba_scores(cards: Columns) -> Floats:
     scores = np.empty(cards.size)
-    _numba_loop(*cards, _LOG_TABLE, scores)  # type: ignore[type-var, call-arg]
+    _numba_loop(*cards, _LOG_TABLE, scores)
     return scores
 
 
 def bare_pass(cards: Columns) -> Integers:
     """Reads the three columns and writes one, which no scorer can beat."""
     sums = np.empty(cards.size, np.int64)
-    _add_columns(*(column.view(np.int64) for column in cards), sums)
+    columns = [column.view(np.int64) for column in cards]
+    _add_columns(*columns, sums)  # type: ignore[type-var, call-arg]
     return sums
 
 
