@@ -1,5 +1,8 @@
 """Databases behind the store protocol."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -24,15 +27,21 @@ def sqlite_path(url: str) -> Path:
         raise invalid(
             "store", "is not a store's URL; give sqlite:///FILE or postgresql://HOST/NAME"
         )
-    return Path(file).expanduser()
+    return Path(os.path.expanduser(file))
+
+
+@contextmanager
+def needs_asyncpg() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError:
+        raise invalid("store", "needs asyncpg; install the postgres extra") from None
 
 
 async def open_store(url: str) -> Store:
     """Makes or migrates the schema if need be."""
-    if is_postgres(url):
-        try:
-            from ctxsvc.adapters.stores.postgres import PostgresStore
-        except ModuleNotFoundError:
-            raise invalid("store", "needs asyncpg; install the postgres extra") from None
-        return await PostgresStore.open(url)
-    return await SqliteStore.open(sqlite_path(url))
+    if not is_postgres(url):
+        return await SqliteStore.open(sqlite_path(url))
+    with needs_asyncpg():
+        from ctxsvc.adapters.stores.postgres import PostgresStore
+    return await PostgresStore.open(url)

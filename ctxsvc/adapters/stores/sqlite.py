@@ -1,84 +1,84 @@
 """The embedded store. Several processes may share the file."""
 
 import asyncio
-import queue
+import os
 import sqlite3
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import orjson
 
-from ctxsvc.adapters.stores.sqlite_file import connect, is_busy, open_for_writing, worded
-from ctxsvc.adapters.stores.sqlite_writer import Writer
-from ctxsvc.state.store import Change, Head, Item, Key, Receipt, Snapshot, Stale, Version, Write
+from ctxsvc.adapters.stores import sqlite_file, sqlite_reads, sqlite_writes
+from ctxsvc.adapters.stores.groups import Groups, RolledBack, stopping
+from ctxsvc.adapters.stores.sqlite_file import code_of, connect, is_busy, worded, wording
+from ctxsvc.adapters.stores.sqlite_reads import NAMED
+from ctxsvc.adapters.stores.tables import HEAD, weight_of
+from ctxsvc.errors import StoreUnusable
+from ctxsvc.state.store import Change, Head, Key, Receipt, Snapshot, Stale, Version, Write
 
 T = TypeVar("T")
 
-_HEAD = ", ".join(Head._fields)
-_NAMED = "things WHERE tenant = ? AND kind = ? AND name = ?"
-_VERSION = f"SELECT id, revision FROM {_NAMED}"
-_OF_THING = f"thing = (SELECT id FROM {_NAMED})"
-_PRUNED_AT_ONCE = 5000
+_READERS = 4
+_VERSION = f"SELECT id, revision FROM {NAMED}"
+_OF_THING = f"thing = (SELECT id FROM {NAMED})"
+# After these nothing was written, and part of the group may still succeed.
+_ROLLED_BACK = (
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_TOOBIG,
+    sqlite3.SQLITE_CONSTRAINT,
+    sqlite3.SQLITE_CORRUPT,
+)
 
 
 class SqliteStore:
-    def __init__(self, path: Path, database: sqlite3.Connection) -> None:
+    def __init__(self, path: Path, writer: sqlite3.Connection, inline: sqlite3.Connection) -> None:
         self._path = path
-        self._writer = Writer(database)
+        self._identity = path.stat()
+        self._writer = writer
         # In WAL mode a reader does not wait, so the revision check runs on the event loop.
-        self._inline = connect(path, timeout=0)
-        self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
+        self._inline = inline
+        self._idle_readers: list[sqlite3.Connection] = []
+        self._writing = ThreadPoolExecutor(1, "ctxsvc-sqlite-write")
+        self._reading = ThreadPoolExecutor(_READERS, "ctxsvc-sqlite-read")
+        self._commits: Groups[Write, int] = Groups(self._commit_group, lanes=1)
+        self._closing: asyncio.Task[None] | None = None
 
     @classmethod
     async def open(cls, path: Path) -> "SqliteStore":
-        try:
-            return cls(path, await asyncio.to_thread(open_for_writing, path))
-        except sqlite3.Error as error:
-            raise worded(error) from None
-
-    async def _query(self, query: Callable[[sqlite3.Connection], T]) -> T:
-        """Runs off the loop, in one transaction."""
-
-        def run() -> T:
-            try:
-                database = self._readers.get_nowait()
-            except queue.Empty:
-                database = connect(self._path)
-            try:
-                database.execute("BEGIN")
-                return query(database)
-            finally:
-                database.rollback()
-                self._readers.put(database)
-
-        try:
-            return await asyncio.to_thread(run)
-        except sqlite3.Error as error:
-            raise worded(error) from None
+        path = path.absolute()
+        with wording(path), ExitStack() as on_failure:
+            writer = await asyncio.to_thread(sqlite_file.open_for_writing, path)
+            on_failure.enter_context(closing(writer))
+            inline = on_failure.enter_context(closing(connect(path, waits=False)))
+            store = cls(path, writer, inline)
+            on_failure.pop_all()
+        return store
 
     async def version(self, key: Key) -> Version | None:
+        if self._closing:
+            raise stopping()
         try:
             rows = self._inline.execute(_VERSION, key).fetchall()
         except sqlite3.Error as error:
             if not is_busy(error):
-                raise worded(error) from None
-            rows = await self._query(lambda database: database.execute(_VERSION, key).fetchall())
+                raise worded(error, self._path) from None
+            rows = await self._fetch(_VERSION, *key)
         return Version(*rows[0]) if rows else None
 
     async def read(self, key: Key, since: Version | None) -> Snapshot | None:
-        return await self._query(partial(_read, key, since))
+        return await self._query(partial(sqlite_reads.read, key, since))
 
     async def commit(self, write: Write) -> int:
-        return await self._writer.submit(partial(_apply, write))
+        return await self._commits.submit(write, write.key, weight_of(write))
 
     async def receipt(self, key: Key, request_id: str) -> Receipt | None:
         sql = f"SELECT revision, digest, result FROM changes WHERE {_OF_THING} AND request_id = ?"
-        row = await self._query(
-            lambda database: database.execute(sql, (*key, request_id)).fetchone()
-        )
-        return Receipt(*row) if row else None
+        rows = await self._fetch(sql, *key, request_id)
+        return Receipt(*rows[0]) if rows else None
 
     async def changes(self, key: Key, after: int, limit: int) -> list[Change]:
         sql = (
@@ -87,7 +87,7 @@ class SqliteStore:
         )
 
         def query(database: sqlite3.Connection) -> list[Change]:
-            rows = database.execute(sql, (*key, after, limit))
+            rows = database.execute(sql, (*key, after, limit)).fetchall()
             return [Change(revision, event, orjson.loads(keys)) for revision, event, keys in rows]
 
         return await self._query(query)
@@ -96,108 +96,105 @@ class SqliteStore:
         self, tenant: str, kind: str, after: str, limit: int, now: float
     ) -> list[tuple[str, Head]]:
         sql = (
-            f"SELECT name, {_HEAD} FROM things WHERE tenant = ? AND kind = ? AND name > ?"
+            f"SELECT name, {HEAD} FROM things WHERE tenant = ? AND kind = ? AND name > ?"
             " AND first_revision > 0 AND (expires_at IS NULL OR expires_at > ?)"
             " ORDER BY name LIMIT ?"
         )
-        values = tenant, kind, after, now, limit
-        rows = await self._query(lambda database: database.execute(sql, values).fetchall())
+        rows = await self._fetch(sql, tenant, kind, after, now, limit)
         return [(name, Head(*head)) for name, *head in rows]
 
     async def expired(self, now: float, limit: int) -> list[Key]:
-        sql = "SELECT tenant, kind, name FROM things WHERE expires_at <= ? LIMIT ?"
-        rows = await self._query(lambda database: database.execute(sql, (now, limit)).fetchall())
-        return [Key(*row) for row in rows]
+        sql = (
+            "SELECT tenant, kind, name FROM things WHERE expires_at <= ? AND first_revision > 0"
+            " ORDER BY expires_at LIMIT ?"
+        )
+        return [Key(*row) for row in await self._fetch(sql, now, limit)]
 
     async def prune(self, before: float) -> None:
-        # The search runs on a reader and the deletes are small, so writers are not held up.
-        sql = "SELECT thing, revision FROM changes WHERE (thing, revision) > (?, ?) AND at < ?"
-        last = 0, 0
-        while old := await self._query(partial(_page, sql, (*last, before))):
-            await self._writer.submit(partial(_forget, old))
-            last = old[-1]
+        # In small transactions, between which other writes get their turn.
+        forget = partial(sqlite_writes.forget_some, before)
+        try:
+            while await self._on(self._writing, self._transact, forget):
+                pass
+        except RolledBack as failure:
+            raise failure.error from None
 
     def listen(self, changed: Callable[[Key], None]) -> None:
         """SQLite cannot announce writes, so other processes' are found by polling."""
 
     async def check(self) -> None:
+        self._check_in_place()
+        await self._query(partial(sqlite_file.schema_version, path=self._path))
         await self.version(Key("", "", ""))
 
     async def close(self) -> None:
-        self._inline.close()
-        while not self._readers.empty():
-            self._readers.get().close()
-        await self._writer.close()
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await asyncio.shield(self._closing)
 
+    async def _close(self) -> None:
+        await self._commits.close()
 
-def _page(
-    sql: str, values: tuple[float, ...], database: sqlite3.Connection
-) -> list[tuple[int, int]]:
-    return database.execute(f"{sql} ORDER BY 1, 2 LIMIT {_PRUNED_AT_ONCE}", values).fetchall()
+        def finish() -> None:
+            self._reading.shutdown()
+            self._writing.shutdown()
+            # The last to close folds the log into the file, and should do so durably.
+            for database in (self._inline, *self._idle_readers, self._writer):
+                database.close()
 
+        await asyncio.to_thread(finish)
 
-def _forget(changes: list[tuple[int, int]], database: sqlite3.Connection) -> None:
-    newest = dict(changes).items()
-    database.executemany("DELETE FROM changes WHERE thing = ? AND revision <= ?", newest)
-    database.executemany(
-        "DELETE FROM things WHERE id = ? AND revision = ? AND first_revision = 0", newest
-    )
+    def _on(
+        self, threads: ThreadPoolExecutor, work: Callable[..., T], *arguments: object
+    ) -> "asyncio.Future[T]":
+        if self._closing:
+            raise stopping()
+        return asyncio.wrap_future(threads.submit(work, *arguments))
 
+    async def _fetch(self, sql: str, *values: object) -> list[Any]:
+        return await self._query(lambda database: database.execute(sql, values).fetchall())
 
-def _read(key: Key, since: Version | None, database: sqlite3.Connection) -> Snapshot | None:
-    row = database.execute(f"SELECT {_HEAD} FROM {_NAMED}", key).fetchone()
-    if row is None:
-        return None
-    head = Head(*row)
-    items = "SELECT key, position, body FROM items WHERE thing = ?"
-    if since and head.continues(since):
-        sql = "SELECT keys FROM changes WHERE thing = ? AND revision > ?"
-        logged = database.execute(sql, since).fetchall()
-        if len(logged) == head.revision - since.revision:
-            touched = {key for (keys,) in logged for key in orjson.loads(keys)}
-            sql = f"{items} AND key IN (SELECT value FROM json_each(?))"
-            found = _items(database.execute(sql, (head.id, orjson.dumps([*touched]).decode())))
-            removed = touched.difference(item.key for item in found)
-            return Snapshot(head, found, list(removed), whole=False)
-    return Snapshot(head, _items(database.execute(items, (head.id,))), [], whole=True)
+    async def _query(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        """Runs off the loop, in one transaction."""
 
+        def run() -> T:
+            try:
+                database = self._idle_readers.pop()
+            except IndexError:
+                self._check_in_place()
+                database = connect(self._path)
+            try:
+                database.execute("BEGIN")
+                return query(database)
+            finally:
+                database.rollback()
+                self._idle_readers.append(database)
 
-def _items(rows: sqlite3.Cursor) -> list[Item]:
-    return sorted(map(Item._make, rows), key=lambda item: item.position)
+        with wording(self._path):
+            return await self._on(self._reading, run)
 
+    async def _commit_group(self, writes: list[Write]) -> list[int | Stale]:
+        work = partial(sqlite_writes.apply, writes)
+        return await asyncio.wrap_future(self._writing.submit(self._transact, work))
 
-def _apply(write: Write, database: sqlite3.Connection) -> int:
-    head, execute = write.head, database.execute
-    if head.id:
-        changed = execute(
-            "UPDATE things SET revision = ?2, first_revision = ?3, size = ?4, created_at = ?5,"
-            " updated_at = ?6, expires_at = ?7, meta = ?8 WHERE id = ?1 AND revision = ?2 - 1"
-            " AND NOT EXISTS (SELECT 1 FROM changes WHERE thing = ?1 AND request_id = ?9)",
-            (*head, write.request_id),
-        )
-    else:
-        changed = execute(
-            f"INSERT INTO things (tenant, kind, name, {_HEAD})"
-            " VALUES (?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            (*write.key, *head[1:]),
-        )
-    if not changed.rowcount:
-        raise Stale
-    thing = head.id or changed.lastrowid or 0
-    if not head.first_revision:
-        execute("DELETE FROM items WHERE thing = ?", (thing,))
-    if write.removes:
-        removed = [(thing, key) for key in write.removes]
-        database.executemany("DELETE FROM items WHERE thing = ? AND key = ?", removed)
-    if write.puts:
-        database.executemany(
-            "INSERT INTO items VALUES (?, ?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET position = excluded.position, body = excluded.body",
-            [(thing, *item) for item in write.puts],
-        )
-    logged = head.revision, head.updated_at, write.event, orjson.dumps(write.keys)
-    execute(
-        "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (thing, *logged, write.request_id, write.digest, write.result),
-    )
-    return thing
+    def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        database = self._writer
+        self._check_in_place()
+        try:
+            database.execute("BEGIN IMMEDIATE")
+            outcome = work(database)
+            database.execute("COMMIT")
+            return outcome
+        except sqlite3.Error as error:
+            failure = worded(error, self._path)
+            raise (RolledBack(failure) if code_of(error) in _ROLLED_BACK else failure) from None
+        finally:
+            if database.in_transaction:
+                with suppress(sqlite3.Error):
+                    database.rollback()
+
+    def _check_in_place(self) -> None:
+        """SQLite would go on writing to a file that has no name, and all of it would be lost."""
+        with suppress(OSError):
+            if os.path.samestat(self._identity, os.stat(self._path)):
+                return
+        raise StoreUnusable(f"store: {self._path} was removed or replaced; restart the server")

@@ -1,24 +1,28 @@
 """Opens the SQLite file, brings its schema up to date, and words its failures."""
 
+import errno
 import os
 import sqlite3
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from ctxsvc.adapters.stores.tables import other_format
 from ctxsvc.errors import Error, StoreFull, StoreUnusable, Unavailable
 
 APPLICATION_ID = int.from_bytes(b"ctxs")
 BUSY_SECONDS = 5.0
 
 # The schema's version is the number of these that have run. Add to the list; never edit it.
+# Every table has row ids: without them, a search reads the whole of each large row that it passes.
 MIGRATIONS = [
     """
     CREATE TABLE things (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
         tenant TEXT NOT NULL,
         kind TEXT NOT NULL,
         name TEXT NOT NULL,
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
         revision INTEGER NOT NULL,
         first_revision INTEGER NOT NULL,
         size INTEGER NOT NULL,
@@ -29,6 +33,7 @@ MIGRATIONS = [
         UNIQUE (tenant, kind, name)
     );
     CREATE INDEX things_by_expiry ON things (expires_at) WHERE expires_at IS NOT NULL;
+    CREATE INDEX things_deleted ON things (updated_at) WHERE first_revision = 0;
     CREATE TABLE items (
         thing INTEGER NOT NULL,
         key TEXT NOT NULL,
@@ -41,65 +46,84 @@ MIGRATIONS = [
         revision INTEGER NOT NULL,
         at REAL NOT NULL,
         event TEXT NOT NULL,
-        keys BLOB NOT NULL,
         request_id TEXT,
         digest INTEGER NOT NULL,
         result BLOB NOT NULL,
+        keys TEXT NOT NULL,
         PRIMARY KEY (thing, revision)
-    ) WITHOUT ROWID;
+    );
     CREATE UNIQUE INDEX changes_by_request ON changes (thing, request_id)
-        WHERE request_id IS NOT NULL
+        WHERE request_id IS NOT NULL;
+    CREATE INDEX changes_by_age ON changes (at);
     """
 ]
 
 
-def connect(path: Path, timeout: float = BUSY_SECONDS) -> sqlite3.Connection:
+def connect(path: Path, *, waits: bool = True, mode: str = "rw") -> sqlite3.Connection:
     """Never creates the file, so one that was deleted is not silently replaced."""
-    uri = f"{path.absolute().as_uri()}?mode=rw"
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    timeout = BUSY_SECONDS if waits else 0
     return sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def connect_to_look(path: Path) -> sqlite3.Connection:
+    """Leaves no trace. A writer would fold a log into the file, and a reader would leave one."""
+    return connect(path, mode="ro" if Path(f"{path.resolve()}-wal").exists() else "rw")
 
 
 def create_private(path: Path) -> None:
     """SQLite gives its journal the permissions of the file."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
 
 
+def make_folder(folder: Path) -> None:
+    with suppress(FileExistsError):  # if it is a file, making the store in it says so
+        folder.mkdir(mode=0o700, parents=True)
+
+
 def open_for_writing(path: Path) -> sqlite3.Connection:
-    try:
-        with suppress(FileExistsError):
-            create_private(path)
-    except OSError as error:
-        raise Unavailable(f"store: cannot make {path} ({error.strerror}); choose another") from None
+    make_folder(path.parent)
+    with suppress(FileExistsError):
+        create_private(path.resolve())
+    if not path.is_file():
+        raise StoreUnusable(f"store: {path} is not a file; name a file, such as ctxsvc.db")
+    with closing(connect_to_look(path)) as database:
+        version = schema_version(database, path)
+    if not version:
+        with suppress(PermissionError):  # an empty file that someone else made for us
+            path.chmod(0o600)
     database = connect(path)
     try:
-        version = schema_version(database, path)
         _use_wal(database)
-        database.execute("PRAGMA synchronous = FULL")
-        database.execute("PRAGMA fullfsync = ON")  # macOS needs it for FULL to mean anything
+        make_durable(database)
         database.execute("PRAGMA secure_delete = ON")
+        database.execute("PRAGMA temp_store = MEMORY")
         database.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
         if version < len(MIGRATIONS):
-            _migrate(database, path)
+            database.execute("BEGIN IMMEDIATE")
+            migrate(database, path)
+            database.execute("COMMIT")
     except BaseException:
         database.close()
         raise
     return database
 
 
+def make_durable(database: sqlite3.Connection) -> None:
+    database.execute("PRAGMA synchronous = FULL")
+    database.execute("PRAGMA fullfsync = ON")  # macOS needs it for FULL to mean anything
+
+
 def schema_version(database: sqlite3.Connection, path: Path) -> int:
-    """Refuses a file that is not ours, or is newer than this release, before any write."""
+    """Refuses a file that is not ours, or is newer than this release. An empty one is at 0."""
     application, version, tables = database.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if version > len(MIGRATIONS):
-        raise StoreUnusable(
-            f"store: {path} has format {version}, and this release reads up to {len(MIGRATIONS)}; "
-            "upgrade ctxsvc"
-        )
-    if tables and application != APPLICATION_ID:
+    if application != APPLICATION_ID and (application or version or tables):
         raise StoreUnusable(f"store: {path} is another program's database; choose another file")
+    if version > len(MIGRATIONS):
+        raise other_format(str(path), version, len(MIGRATIONS))
     return int(version)
 
 
@@ -108,7 +132,7 @@ def _use_wal(database: sqlite3.Connection) -> None:
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
-            database.execute("PRAGMA journal_mode = WAL")
+            database.execute("PRAGMA journal_mode = WAL").fetchall()
             return
         except sqlite3.OperationalError as error:
             if not is_busy(error) or time.monotonic() > deadline:
@@ -116,29 +140,57 @@ def _use_wal(database: sqlite3.Connection) -> None:
             time.sleep(0.01)
 
 
-def _migrate(database: sqlite3.Connection, path: Path) -> None:
-    database.execute("BEGIN IMMEDIATE")
+def migrate(database: sqlite3.Connection, path: Path) -> None:
+    """Runs inside the caller's transaction, which `executescript` would commit."""
     for migration in MIGRATIONS[schema_version(database, path) :]:
-        for statement in migration.split(";"):
-            database.execute(statement)
+        statement = ""
+        for part in migration.split(";"):
+            statement += f"{part};"
+            if sqlite3.complete_statement(statement):
+                database.execute(statement)
+                statement = ""
     database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-    database.execute("COMMIT")
 
 
-def _code(error: sqlite3.Error) -> int:
+def code_of(error: Exception) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
-def is_busy(error: sqlite3.Error) -> bool:
-    return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+def is_busy(error: Exception) -> bool:
+    return code_of(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
 
-def worded(error: sqlite3.Error) -> Error:
-    if _code(error) == sqlite3.SQLITE_FULL:
-        return StoreFull("store: the disk is full and nothing was written; free some space")
-    if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return StoreUnusable(f"store: the file is damaged ({error}); restore a backup")
+# A damaged row shows as a ValueError or a TypeError, when it is decoded.
+FAILURES = sqlite3.Error, OSError, ValueError, TypeError
+
+
+@contextmanager
+def wording(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except FAILURES as error:
+        raise worded(error, path) from None
+
+
+def worded(error: Exception, path: Path) -> Error:
+    """Leaves out SQLite's own text, which can quote a row."""
+    code = code_of(error)
+    if code == sqlite3.SQLITE_FULL or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
+        return StoreFull(f"store: the disk of {path} is full; free some space, then retry")
     if is_busy(error):
-        return Unavailable("store: another program has the database locked; close it, then retry")
-    return Unavailable(f"store: {error}; check the file, its permissions and its disk, then retry")
+        return Unavailable(f"store: another program has {path} locked; close it, then retry")
+    if isinstance(error, OSError):
+        return Unavailable(f"store: cannot use {path} ({error.strerror}); check it and its folder")
+    if code == sqlite3.SQLITE_NOTADB:
+        return StoreUnusable(
+            f"store: {path} is damaged, or is not a database; check the name, or restore a backup"
+        )
+    if code in (0, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
+        return StoreUnusable(f"store: {path} is damaged; restore a backup")
+    name = getattr(error, "sqlite_errorname", "")
+    return Unavailable(
+        f"store: cannot use {path} ({name}); check its permissions, and that its disk has room"
+    )

@@ -1,0 +1,156 @@
+"""The store that replicas share."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import asyncpg
+
+from ctxsvc.adapters.stores import (
+    postgres_listener,
+    postgres_pool,
+    postgres_reads,
+    postgres_schema,
+    postgres_writes,
+)
+from ctxsvc.adapters.stores.groups import Groups, RolledBack
+from ctxsvc.adapters.stores.postgres_pool import FAILURES, Pool, is_refusal, worded, wording
+from ctxsvc.adapters.stores.postgres_reads import NAMED
+from ctxsvc.adapters.stores.tables import HEAD, weight_of
+from ctxsvc.errors import StoreUnusable
+from ctxsvc.state.store import Change, Head, Key, Receipt, Snapshot, Stale, Version, Write
+
+_LIGHT_GROUP_BYTES = 2**20
+_OF_THING = f"thing = (SELECT id FROM {NAMED})"
+_VERSIONS = """
+    SELECT (
+        SELECT ROW(id, revision) FROM things
+        WHERE tenant = asked.tenant AND kind = asked.kind AND name = asked.name
+    ) FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY AS asked (tenant, kind, name)
+    ORDER BY ordinality
+"""
+
+
+class PostgresStore:
+    """Uses up to eight connections, and one more to listen. A pooler must be in session mode."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._origin = secrets.token_hex(6)
+        self._loop = asyncio.get_running_loop()
+        self._pool = Pool(url)
+        self._versions: Groups[Key, Version | None] = Groups(self._version_group, lanes=2)
+        # More than one lane, so that a large write does not hold up the small ones.
+        self._commits: Groups[Write, int] = Groups(self._commit_group, lanes=3)
+        self._listeners: list[asyncio.Task[None]] = []
+        self._closing: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def open(cls, url: str) -> "PostgresStore":
+        async def migrate(connection: asyncpg.Connection) -> None:
+            await connection.execute("BEGIN")
+            await postgres_schema.migrate(connection)
+            await connection.execute("COMMIT")
+
+        store = cls(url)
+        with wording():
+            await store._pool.run(migrate, postgres_pool.BULK_SECONDS)
+        return store
+
+    async def version(self, key: Key) -> Version | None:
+        return await self._versions.submit(key)
+
+    async def read(self, key: Key, since: Version | None) -> Snapshot | None:
+        with wording():
+            return await self._pool.run(partial(postgres_reads.read, key, since), None)
+
+    async def commit(self, write: Write) -> int:
+        return await self._commits.submit(write, write.key, weight_of(write))
+
+    async def receipt(self, key: Key, request_id: str) -> Receipt | None:
+        sql = f"SELECT revision, digest, result FROM changes WHERE {_OF_THING} AND request_id = $4"
+        rows = await self._fetch(sql, *key, request_id)
+        return Receipt(*rows[0]) if rows else None
+
+    async def changes(self, key: Key, after: int, limit: int) -> list[Change]:
+        sql = (
+            f"SELECT revision, event, keys FROM changes WHERE {_OF_THING} AND revision > $4"
+            " ORDER BY revision LIMIT $5"
+        )
+        return [Change(*row) for row in await self._fetch(sql, *key, after, limit)]
+
+    async def heads(
+        self, tenant: str, kind: str, after: str, limit: int, now: float
+    ) -> list[tuple[str, Head]]:
+        sql = (
+            f"SELECT name, {HEAD} FROM things WHERE tenant = $1 AND kind = $2 AND name > $3"
+            " AND first_revision > 0 AND (expires_at IS NULL OR expires_at > $4)"
+            " ORDER BY name LIMIT $5"
+        )
+        after = after.partition("\0")[0]  # PostgreSQL refuses a NUL, and no name holds one
+        rows = await self._fetch(sql, tenant, kind, after, now, limit)
+        return [(name, Head(*head)) for name, *head in rows]
+
+    async def expired(self, now: float, limit: int) -> list[Key]:
+        sql = (
+            "SELECT tenant, kind, name FROM things WHERE expires_at <= $1 AND first_revision > 0"
+            " ORDER BY expires_at LIMIT $2"
+        )
+        return [Key(*row) for row in await self._fetch(sql, now, limit)]
+
+    async def prune(self, before: float) -> None:
+        forget = partial(postgres_writes.forget_some, before)
+        with wording():
+            while await self._pool.run(forget, postgres_pool.BULK_SECONDS):
+                pass
+
+    def listen(self, changed: Callable[[Key], None]) -> None:
+        listening = postgres_listener.listen(self._url, self._origin, changed)
+        self._listeners.append(self._loop.create_task(listening))
+
+    async def check(self) -> None:
+        with wording():
+            version = await self._pool.run(
+                postgres_schema.schema_version, postgres_pool.PATIENCE_SECONDS
+            )
+        if not version:
+            raise StoreUnusable("store: the schema ctxsvc is gone; restore a backup")
+
+    async def close(self) -> None:
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await asyncio.shield(self._closing)
+
+    async def _close(self) -> None:
+        for listener in self._listeners:
+            listener.cancel()
+        await asyncio.gather(self._commits.close(), self._versions.close())
+        await asyncio.gather(*self._listeners, return_exceptions=True)
+        await self._pool.close()
+
+    async def _fetch(self, sql: str, *values: object) -> list[Any]:
+        with wording():
+            rows: list[Any] = await self._pool.run(
+                lambda connection: connection.fetch(sql, *values), postgres_pool.PATIENCE_SECONDS
+            )
+        return rows
+
+    async def _version_group(self, keys: list[Key]) -> list[Version | None]:
+        if len(keys) == 1:  # the plain statement is quicker
+            rows = await self._fetch(f"SELECT id, revision FROM {NAMED}", *keys[0])
+            return [Version(*rows[0]) if rows else None]
+        rows = await self._fetch(_VERSIONS, *map(list, zip(*keys, strict=True)))
+        return [Version(*found) if found else None for (found,) in rows]
+
+    async def _commit_group(self, writes: list[Write]) -> list[int | Stale]:
+        """Never sent twice: had the first try committed, the second would report `Stale`."""
+        is_light = sum(map(weight_of, writes)) < _LIGHT_GROUP_BYTES and all(
+            write.head.first_revision for write in writes
+        )
+        seconds = postgres_pool.PATIENCE_SECONDS if is_light else postgres_pool.BULK_SECONDS
+        apply = partial(postgres_writes.apply, writes, self._origin)
+        try:
+            return await self._pool.run(apply, seconds, repeatable=False)
+        except FAILURES as error:
+            raise (RolledBack(worded(error)) if is_refusal(error) else worded(error)) from None

@@ -1,0 +1,208 @@
+"""Connections to PostgreSQL: made on demand, bounded in number and time, with failures worded.
+
+asyncpg's own pool spends a round trip and a task on each release, which would double the cost of
+the revision check.
+"""
+
+import asyncio
+import os
+import socket
+import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+import asyncpg
+
+from ctxsvc.adapters.stores.groups import stopping
+from ctxsvc.errors import Error, StoreFull, StoreUnusable, Unavailable, invalid
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 10.0  # for a connection, a lock, or a statement that does little
+BULK_SECONDS = 120.0  # for a statement that may move many megabytes
+_CONNECTIONS = 8
+
+FAILURES = (
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    OSError,
+)
+
+_PROBLEMS = {
+    "28": "refused the user or the password; check the URL",
+    "3D000": "has no database of that name; create it, or check the URL",
+    "42501": "denied a permission; let the user create and use the schema ctxsvc",
+    "25006": "is read-only; connect to the primary",
+    "53300": "has too many connections; raise max_connections, or run fewer workers",
+    "55P03": "has the data locked by another session; end that session, then retry",
+    "57014": "took too long; retry",
+    "57": "is stopping or starting; retry",
+    "08": "dropped the connection; retry",
+}
+_DAMAGE = "XX001", "XX002", "42P01", "42703", "3F000"  # bad pages, or parts of the schema gone
+
+
+async def connect(url: str) -> asyncpg.Connection:
+    settings = {
+        "search_path": "ctxsvc",
+        "default_transaction_isolation": "read committed",
+        "lock_timeout": f"{PATIENCE_SECONDS * 500:.0f}",
+        "statement_timeout": f"{BULK_SECONDS * 1000:.0f}",
+        "idle_in_transaction_session_timeout": f"{BULK_SECONDS * 1000:.0f}",
+        # Every statement goes by an index, and a plan made while a table is small is kept.
+        "plan_cache_mode": "force_generic_plan",
+        "enable_seqscan": "off",
+        "jit": "off",
+    }
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        try:
+            connection = await asyncpg.connect(url, target_session_attrs="primary")
+        except ssl.SSLError:
+            raise
+        except (ValueError, IndexError, OverflowError):  # their text can quote the password
+            problem = (
+                "is not a PostgreSQL URL that can be used; give postgresql://USER:PASSWORD@HOST/NAME"
+                ", with any of / ? # @ , in the password percent-encoded"
+            )
+            raise invalid("store", problem) from None
+        try:
+            if (encoding := connection.get_settings().server_encoding) != "UTF8":
+                raise StoreUnusable(
+                    f"store: the database's encoding is {encoding}, which cannot hold all text; "
+                    "create one with ENCODING 'UTF8'"
+                )
+            await connection.execute(
+                "".join(f"SET {name} = '{value}';" for name, value in settings.items())
+                + "SELECT set_config('synchronous_commit', 'on', false)"
+                " WHERE current_setting('synchronous_commit') <> 'remote_apply'"  # stronger still
+            )
+        except BaseException:
+            connection.terminate()
+            raise
+    return connection
+
+
+async def disconnect(connection: asyncpg.Connection) -> None:
+    try:
+        with suppress(*FAILURES):
+            async with asyncio.timeout(1):
+                await connection.close()
+    finally:
+        connection.terminate()
+
+
+class Pool:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._idle: list[asyncpg.Connection] = []
+        self._places = asyncio.Semaphore(_CONNECTIONS)
+        self._is_closed = False
+
+    async def run(
+        self,
+        work: Callable[[asyncpg.Connection], Awaitable[T]],
+        seconds: float | None,
+        *,
+        repeatable: bool = True,
+    ) -> T:
+        """Raises `FAILURES`. With no `seconds`, the work must bound its own waits.
+
+        Repeatable work is tried again if its connection turns out to have died while idle.
+        """
+        if self._is_closed:
+            raise stopping()
+        if self._places.locked():
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await self._places.acquire()
+        else:
+            await self._places.acquire()
+        try:
+            while self._idle:
+                if not (connection := self._idle.pop()).is_closed():
+                    try:
+                        return await self._use(connection, work, seconds)
+                    except FAILURES as error:
+                        if not repeatable or not _is_lost(error):
+                            raise
+            return await self._use(await connect(self._url), work, seconds)
+        finally:
+            self._places.release()
+
+    async def _use(
+        self,
+        connection: asyncpg.Connection,
+        work: Callable[[asyncpg.Connection], Awaitable[T]],
+        seconds: float | None,
+    ) -> T:
+        try:
+            async with asyncio.timeout(seconds):
+                outcome = await work(connection)
+        except BaseException as error:
+            # It may be in the middle of a statement, so it is never used again.
+            connection.terminate()
+            if isinstance(error, TimeoutError) or _is_lost(error):
+                while self._idle:  # whatever ended this one has probably ended them all
+                    self._idle.pop().terminate()
+            raise
+        if self._is_closed:
+            connection.terminate()
+        else:
+            self._idle.append(connection)
+        return outcome
+
+    async def close(self) -> None:
+        self._is_closed = True
+        idle, self._idle = self._idle, []
+        await asyncio.gather(*map(disconnect, idle))
+
+
+def _state(error: BaseException) -> str:
+    return str(getattr(error, "sqlstate", None) or "")
+
+
+def _is_lost(error: BaseException) -> bool:
+    if isinstance(error, asyncpg.PostgresError):
+        return _state(error).startswith(("08", "57P"))
+    return isinstance(error, FAILURES) and not isinstance(error, TimeoutError)
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether the server rolled the statement back because of what was in it."""
+    severity = getattr(error, "severity_en", None)
+    return severity == "ERROR" and _state(error).startswith(("22", "23", "53100", "54", "XX"))
+
+
+@contextmanager
+def wording() -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise worded(error) from None
+
+
+def worded(error: Exception) -> Error:
+    """Leaves out the server's own text, which can quote a row, and every part of the URL."""
+    state = _state(error)
+    if state == "53100" and is_refusal(error):
+        return StoreFull("store: PostgreSQL's disk is full; free some space, then retry")
+    if state in _DAMAGE:
+        return StoreUnusable(f"store: the database is damaged (SQLSTATE {state}); restore a backup")
+    if state:
+        unlisted = f"failed with {type(error).__name__} (SQLSTATE {state}); see its log"
+        problem = _PROBLEMS.get(state) or _PROBLEMS.get(state[:2], unlisted)
+    elif isinstance(error, TimeoutError):
+        problem = "did not answer in time; retry"
+    elif isinstance(error, asyncpg.TargetServerAttributeNotMatched):
+        problem = "is a standby; connect to the primary"
+    elif isinstance(error, ssl.SSLError):
+        problem = "could not be reached over TLS; check sslmode and the certificates"
+    elif isinstance(error, socket.gaierror):
+        problem = "has a host name that is not known; check the URL"
+    elif isinstance(error, OSError):
+        cause = f" ({os.strerror(error.errno)})" if error.errno else ""
+        problem = f"cannot be reached{cause}; check the URL, and that it is running"
+    else:
+        problem = _PROBLEMS["08"]
+    return Unavailable(f"store: PostgreSQL {problem}")

@@ -1,0 +1,74 @@
+"""Reads a thing in a few large rows, since a thread gives up the GIL at each one."""
+
+import sqlite3
+from operator import attrgetter
+
+import orjson
+
+from ctxsvc.adapters.stores.tables import HEAD
+from ctxsvc.state.store import Head, Item, Key, Snapshot, Version
+
+NAMED = "things WHERE tenant = ? AND kind = ? AND name = ?"
+
+_ITEMS_AT_ONCE = 2048
+_LARGEST_PACKED = 16 * 1024  # a larger body is given by its row id, and fetched alone
+
+_PACKED = f"""
+    SELECT max(key), json_group_array(json_array(key, position, body)) FROM (
+        SELECT key, position,
+            CASE WHEN length(body) > {_LARGEST_PACKED} THEN rowid ELSE hex(body) END AS body
+        FROM items WHERE thing = ? AND {{which}} ORDER BY key LIMIT {_ITEMS_AT_ONCE}
+    )
+"""
+_FROM_KEY = _PACKED.format(which="key >= ?")
+_AFTER_KEY = _PACKED.format(which="key > ?")
+_BY_KEYS = _PACKED.format(which="key IN (SELECT value FROM json_each(?))")
+_LOGGED = "SELECT count(*), group_concat(keys) FROM changes WHERE thing = ? AND revision > ?"
+
+
+def read(key: Key, since: Version | None, database: sqlite3.Connection) -> Snapshot | None:
+    row = database.execute(f"SELECT {HEAD} FROM {NAMED}", key).fetchone()
+    if row is None:
+        return None
+    head = Head(*row)
+    touched = _touched(database, head, since) if since and head.continues(since) else None
+    items: list[Item] = []
+    if touched is None:
+        sql, last = _FROM_KEY, ""
+        while True:
+            last, some = _unpack(database, sql, head.id, last)
+            items += some
+            if len(some) < _ITEMS_AT_ONCE:
+                break
+            sql = _AFTER_KEY
+    else:
+        keys = list(touched)
+        for start in range(0, len(keys), _ITEMS_AT_ONCE):
+            wanted = orjson.dumps(keys[start : start + _ITEMS_AT_ONCE]).decode()
+            items += _unpack(database, _BY_KEYS, head.id, wanted)[1]
+    items.sort(key=attrgetter("position"))
+    removed = sorted(touched.difference(item.key for item in items)) if touched else []
+    return Snapshot(head, items, removed, whole=touched is None)
+
+
+def _touched(database: sqlite3.Connection, head: Head, since: Version) -> set[str] | None:
+    count, lists = database.execute(_LOGGED, since).fetchone()
+    if count != head.revision - since.revision:
+        return None
+    return {key for keys in orjson.loads(f"[{lists or ''}]") for key in keys}
+
+
+def _unpack(
+    database: sqlite3.Connection, sql: str, thing: int, which: str
+) -> tuple[str, list[Item]]:
+    """The greatest key, and the items."""
+    last, packed = database.execute(sql, (thing, which)).fetchone()
+    return last, [
+        Item(key, position, bytes.fromhex(body) if type(body) is str else _body(database, body))
+        for key, position, body in orjson.loads(packed)
+    ]
+
+
+def _body(database: sqlite3.Connection, row: int) -> bytes:
+    body: bytes = database.execute("SELECT body FROM items WHERE rowid = ?", (row,)).fetchone()[0]
+    return body

@@ -1,0 +1,126 @@
+"""Applies a group of writes in a few statements, however many writes there are.
+
+A thread gives up the GIL at each statement, and a busy process may keep it for 5 ms each time.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import orjson
+
+from ctxsvc.adapters.stores.tables import PRUNED_AT_ONCE, Rows, final_puts
+from ctxsvc.state.store import Stale, Write
+
+_ROWS_AT_ONCE = 1024
+
+LAST_ID = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'things'"
+
+_STORED = f"""
+    SELECT ({LAST_ID}), json_group_array(json_array(column1, id, revision, EXISTS (
+        SELECT 1 FROM changes WHERE thing = things.id AND request_id = column5
+    )))
+    FROM {{rows}} CROSS JOIN things ON tenant = column2 AND kind = column3 AND name = column4
+"""
+_PUT = {
+    "things": """
+        INSERT INTO things SELECT * FROM {rows} WHERE true
+        ON CONFLICT (id) DO UPDATE SET
+            revision = excluded.revision, first_revision = excluded.first_revision,
+            size = excluded.size, created_at = excluded.created_at,
+            updated_at = excluded.updated_at, expires_at = excluded.expires_at, meta = excluded.meta
+    """,
+    "items": """
+        INSERT INTO items SELECT * FROM {rows} WHERE true
+        ON CONFLICT (thing, key) DO UPDATE SET position = excluded.position, body = excluded.body
+    """,
+    "changes": "INSERT OR ROLLBACK INTO changes SELECT * FROM {rows}",
+}
+_EMPTY = "DELETE FROM items WHERE thing IN (SELECT * FROM {rows})"
+_REMOVE = """
+    DELETE FROM items WHERE rowid IN (
+        SELECT items.rowid FROM {rows} CROSS JOIN items ON thing = column1 AND key = column2
+    )
+"""
+# Clocks differ, so this takes all that precedes an old entry too. The log never has a gap.
+_FORGET_CHANGES = f"""
+    DELETE FROM changes WHERE rowid IN (
+        SELECT changes.rowid FROM (
+            SELECT thing AS id, max(revision) AS newest FROM (
+                SELECT thing, revision FROM changes WHERE at < ? ORDER BY at LIMIT {PRUNED_AT_ONCE}
+            ) GROUP BY thing
+        ) CROSS JOIN changes ON thing = id AND revision <= newest
+    )
+"""
+_FORGET_HEADS = f"""
+    DELETE FROM things WHERE id IN (
+        SELECT id FROM things WHERE first_revision = 0 AND updated_at < ?
+        AND NOT EXISTS (SELECT 1 FROM changes WHERE thing = things.id) LIMIT {PRUNED_AT_ONCE}
+    )
+"""
+
+
+def apply(writes: list[Write], database: sqlite3.Connection) -> list[int | Stale]:
+    """Each write is to a different thing."""
+    asked: Rows = [(row, *write.key, write.request_id) for row, write in enumerate(writes)]
+    [(last_id, found)] = _execute(database, _STORED, asked)
+    stored = {row: state for row, *state in orjson.loads(found)}
+    outcomes: list[int | Stale] = []
+    things: Rows = []
+    emptied: Rows = []
+    removed: Rows = []
+    items: Rows = []
+    changes: Rows = []
+    for row, write in enumerate(writes):
+        head = write.head
+        if stored.get(row) != ([head.id, head.revision - 1, False] if head.id else None):
+            outcomes.append(Stale())
+            continue
+        thing = head.id or (last_id := last_id + 1)
+        outcomes.append(thing)
+        things.append((*write.key, thing, *head[1:]))
+        if not head.first_revision:
+            emptied.append((thing,))
+        for key in write.removes:
+            removed.append((thing, key))
+        for item in final_puts(write):
+            items.append((thing, *item))
+        request = write.request_id, write.digest, write.result
+        keys = orjson.dumps(write.keys).decode()
+        changes.append((thing, head.revision, head.updated_at, write.event, *request, keys))
+    _execute(database, _EMPTY, emptied)
+    _execute(database, _REMOVE, removed)
+    put(database, "things", things)
+    put(database, "items", items)
+    put(database, "changes", changes)
+    return outcomes
+
+
+def put(database: sqlite3.Connection, table: str, rows: Rows) -> None:
+    _execute(database, _PUT[table], rows)
+
+
+def forget_some(before: float, database: sqlite3.Connection) -> bool:
+    """Whether there was anything to forget."""
+    return any(
+        database.execute(sql, (before,)).rowcount for sql in (_FORGET_CHANGES, _FORGET_HEADS)
+    )
+
+
+def _execute(database: sqlite3.Connection, sql: str, rows: Rows) -> list[Sequence[Any]]:
+    """Rows are padded to a power of two, so that a few prepared statements serve every size."""
+    found = []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        width, height = len(some[0]), 1 << (len(some) - 1).bit_length()
+        values = [*chain.from_iterable(some), *[0] * (width * (height - len(some))), len(some)]
+        found += database.execute(_with_rows(sql, width, height), values).fetchall()
+    return found
+
+
+@cache
+def _with_rows(sql: str, width: int, height: int) -> str:
+    row = f"({','.join('?' * width)})"
+    return sql.format(rows=f"(SELECT * FROM (VALUES {','.join([row] * height)}) LIMIT ?)")

@@ -1,0 +1,53 @@
+"""Copies a whole store, as it was at one moment, while it goes on serving."""
+
+import os
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from ctxsvc.adapters.stores import is_postgres, needs_asyncpg, sqlite_path, sqlite_transfer
+from ctxsvc.adapters.stores.tables import COLUMNS, Source, Target
+
+
+async def backup(url: str, target: Path) -> None:
+    """Makes a new SQLite file that only its owner can read. It can be served as it is."""
+    await _transfer(_source(url), sqlite_transfer.new_file(target))
+
+
+async def copy(source_url: str, target_url: str) -> dict[str, int]:
+    """Fills an empty store, wholly or not at all. Counts the `things`, `items` and `changes`.
+
+    Writes that the source takes after the copy begins are left out.
+    """
+    return await _transfer(_source(source_url), _target(target_url))
+
+
+async def _transfer(
+    reading: AbstractAsyncContextManager[Source], writing: AbstractAsyncContextManager[Target]
+) -> dict[str, int]:
+    counts = dict.fromkeys(COLUMNS, 0)
+    async with reading as source, writing as target:
+        for table in COLUMNS:
+            async for rows in source.batches(table):
+                await target.add(table, rows)
+                counts[table] += len(rows)
+        await target.commit(await source.last_id())
+    return counts
+
+
+def _source(url: str) -> AbstractAsyncContextManager[Source]:
+    if not is_postgres(url):
+        return sqlite_transfer.source(sqlite_path(url))
+    with needs_asyncpg():
+        from ctxsvc.adapters.stores import postgres_transfer
+    return postgres_transfer.source(url)
+
+
+def _target(url: str) -> AbstractAsyncContextManager[Target]:
+    if not is_postgres(url):
+        path = sqlite_path(url)
+        return (sqlite_transfer.old_file if os.path.exists(path) else sqlite_transfer.new_file)(
+            path
+        )
+    with needs_asyncpg():
+        from ctxsvc.adapters.stores import postgres_transfer
+    return postgres_transfer.target(url)
