@@ -89,7 +89,5 @@ async def migrate(connection: asyncpg.Connection) -> None:
     # Even with IF NOT EXISTS, this takes a right that the owner of a ready-made schema may lack.
     if await connection.fetchval(_TABLES) is None:
         await connection.execute("CREATE SCHEMA ctxsvc")
-    # Waiting for an advisory lock does not refresh the session's idea of which schemas exist.
-    await connection.execute("SET LOCAL search_path = ctxsvc, pg_temp")
     for migration in MIGRATIONS[await schema_version(connection) :]:
         await connection.execute(f"{migration}; UPDATE store_format SET version = version + 1")

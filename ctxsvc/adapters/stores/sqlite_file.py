@@ -98,6 +98,8 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
         make_durable(database)
         database.execute("PRAGMA secure_delete = ON")
         database.execute("PRAGMA temp_store = MEMORY")
+        # A group of 64 dirties some 200 pages, mostly the same ones as the group before.
+        database.execute("PRAGMA wal_autocheckpoint = 4000")
         database.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
         if version < len(MIGRATIONS):
             database.execute("BEGIN IMMEDIATE")
