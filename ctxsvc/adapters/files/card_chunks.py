@@ -3,16 +3,24 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
-from ctxsvc.adapters.files.card_fields import TIME_FIELDS, count_fields, field_of, map_fields
+from ctxsvc.adapters.files.card_fields import (
+    TIME_FIELDS,
+    count_fields,
+    field_of,
+    map_fields,
+    other_names,
+)
 from ctxsvc.adapters.files.columns import ABSENT, Column
 from ctxsvc.adapters.files.json_values import is_object_list, json_values
-from ctxsvc.adapters.files.tables import HEADER_LINES, Row, read_rows, sniff_layout
+from ctxsvc.adapters.files.tables import HEADER_LINES, Layout, Row, read_rows, sniff_layout
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, read_lines
 from ctxsvc.checks import kind_of
+
+CHUNK_ROWS = 32_768
 
 _JSON_START = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*[\[\]{])""")
 _JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
@@ -35,28 +43,43 @@ class CardChunk:
     delimiter: str | None
 
 
-def read_card_chunks(path: StrPath, *, rows: int = 32_768) -> Iterator[CardChunk]:
+def read_card_chunks(path: StrPath, *, rows: int = CHUNK_ROWS) -> Iterator[CardChunk]:
     """At least one chunk. A table needs memory for `rows` rows; JSON comes as a single chunk."""
     name, lines = file_name(path), read_lines(path)
     top = list(islice(lines, HEADER_LINES))
-    beginning = "".join(line[:200] for line in top)
+    if layout := table_layout(path, top):
+        yield from table_chunks(chain(top, lines), layout, name, rows=rows)
+    else:
+        yield _json_chunk("".join(chain(top, lines)), name)
+
+
+def table_layout(path: StrPath, top: Sequence[str]) -> Layout | None:
+    """The layout of the card file whose first lines are `top`, or None if it is JSON."""
+    name, beginning = file_name(path), "".join(line[:200] for line in top)
     if not beginning.strip():
         raise file_error(name, "is empty; give a table with a header row, or JSON")
     layout = None if _JSON_START.match(beginning) else sniff_layout(top, count_fields)
     named_json = os.fspath(path).lower().endswith(_JSON_ENDINGS)
     if _JSON_START.match(beginning) or (named_json and (not layout or "{" in beginning)):
-        yield _json_chunk("".join(chain(top, lines)), name)
-        return
+        return None
     if layout is None:
         raise file_error(
             name,
             "has no header row that names a card's fields; "
             "start it with a line such as id,access_count,last_accessed,dwell",
         )
+    return layout
+
+
+def table_chunks(
+    lines: Iterable[str], layout: Layout, name: str, *, rows: int = CHUNK_ROWS, start: int = 0
+) -> Iterator[CardChunk]:
+    """A table's chunks, passing over `start` cards that are known to take one line each."""
     fields = map_fields(layout.header, f"{name}, line {layout.header_line}")
-    others = [column for column in layout.header if column and not field_of(column)]
-    body = _without_total(read_rows(chain(top, lines), layout, name), fields)
-    start = 0
+    others = other_names(layout.header)
+    # The last line passed over stands in for the header.
+    resumed = replace(layout, header_line=layout.header_line + start)
+    body = _without_total(read_rows(lines, resumed, name), fields)
     while (batch := list(islice(body, rows))) or start == 0:
         places = [line for line, _ in batch]
         columns = {

@@ -41,6 +41,10 @@ def count_fields(names: Sequence[str]) -> int:
     return len({field_of(name) for name in names} - {None})
 
 
+def other_names(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name and not field_of(name)]
+
+
 def map_fields(names: Sequence[str], place: str) -> dict[str, int]:
     """The index in `names` of each field that is there. `place` is for errors."""
     found = sorted(

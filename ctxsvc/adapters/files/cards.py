@@ -5,7 +5,7 @@ A job too large for memory calls `parse_card_table` on each of `read_card_chunks
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -65,20 +65,31 @@ def read_card_records(
 def parse_card_table(chunk: CardChunk, spelling: Spelling) -> CardTable:
     """One chunk's columns. Raises Ambiguous for a cell that `spelling` leaves open."""
     columns, size = chunk.columns, chunk.size
-    absent = tuple(field for field in EXPOSURE_FIELDS if field not in columns)
-    check_misspelling(columns, chunk.others, chunk.file)
-    # With unknown columns about, a missing one may be among them under another name.
-    needed = [field for field in absent if field != "dwell"]
-    if needed and (chunk.others or absent == EXPOSURE_FIELDS):
-        _require(chunk, needed)
+    absent = absent_fields(columns, chunk.others, chunk.file, size)
     ids, counts, times, dwell = (columns.get(field) for field in ("id", *EXPOSURE_FIELDS))
     return CardTable(
-        ids.parse(_id) if ids else [str(chunk.start + row) for row in range(1, size + 1)],
+        parse_ids(ids) if ids else [str(chunk.start + row) for row in range(1, size + 1)],
         parse_counts(counts, spelling.decimal) if counts else np.zeros(size, np.int64),
         _times(times, spelling) if times else np.full(size, np.nan),
         parse_weights(dwell, spelling.weight_decimal) if dwell else np.zeros(size),
         absent,
     )
+
+
+def parse_ids(column: Column) -> list[str]:
+    return column.parse(lambda cell: _required_text(cell).strip())
+
+
+def absent_fields(
+    fields: Collection[str], others: Sequence[str], file: str, cards: int
+) -> tuple[str, ...]:
+    """The exposure fields that a file lacks, if it can be ranked without them."""
+    absent = tuple(field for field in EXPOSURE_FIELDS if field not in fields)
+    check_misspelling(fields, others, file)
+    # With unknown columns about, a missing one may be among them under another name.
+    if cards and (others or absent == EXPOSURE_FIELDS):
+        _require([field for field in absent if field != "dwell"], others, file)
+    return absent
 
 
 def _read(path: StrPath, parse: Callable[[CardChunk, Spelling], T], given: Spelling) -> list[T]:
@@ -90,16 +101,16 @@ def _read(path: StrPath, parse: Callable[[CardChunk, Spelling], T], given: Spell
     return [parse(chunk, settled) for chunk in chunks]
 
 
-def _require(chunk: CardChunk, fields: Iterable[str]) -> None:
-    for field in fields:
-        if chunk.size and field not in chunk.columns:
-            others = ", ".join(map(quoted, chunk.others[:8]))
-            mend = f"add one, or give that name to one of {others}" if others else "add one"
-            raise file_error(chunk.file, f"has no {field} column; {mend}")
+def _require(missing: Sequence[str], others: Sequence[str], file: str) -> None:
+    if missing:
+        names = ", ".join(map(quoted, others[:8]))
+        mend = f"add one, or give that name to one of {names}" if names else "add one"
+        raise file_error(file, f"has no {missing[0]} column; {mend}")
 
 
 def _parse_records(chunk: CardChunk, spelling: Spelling) -> list[dict[str, Any]]:
-    _require(chunk, ("id", "text"))
+    if chunk.size:
+        _require([f for f in ("id", "text") if f not in chunk.columns], chunk.others, chunk.file)
     check_misspelling(chunk.columns, chunk.others, chunk.file)
     records: list[dict[str, Any]] = [{} for _ in range(chunk.size)]
     for field, column in chunk.columns.items():
@@ -114,7 +125,7 @@ def _field_values(column: Column, spelling: Spelling) -> list[Any]:
     """A column as Python values, with None where a cell is blank."""
     match column.field:
         case "id":
-            return column.parse(_id)
+            return parse_ids(column)
         case "text":
             return column.parse(_required_text)
         case "title" | "summary":
@@ -152,10 +163,6 @@ def _required_text(cell: object) -> str:
     if not (text := _text(cell)) or text.isspace():
         raise InvalidArgument("is empty; fill it in, or remove the card")
     return text
-
-
-def _id(cell: object) -> str:
-    return _required_text(cell).strip()
 
 
 def _flag(cell: object) -> bool | None:

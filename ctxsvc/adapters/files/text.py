@@ -4,9 +4,12 @@ import codecs
 import io
 import os
 import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import BinaryIO
 
 from ctxsvc.errors import InvalidArgument
@@ -35,6 +38,17 @@ _SIGNATURES = {
 _CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B)])
 _CONTROL = re.compile(f"[{_CONTROLS.decode()}]")
 _AS_WINDOWS = "ctxsvc.windows-1252"
+
+
+@dataclass(frozen=True, slots=True)
+class _Copy:
+    """The path of a temporary copy, which messages call by the original's name."""
+
+    path: str
+    name: str
+
+    def __fspath__(self) -> str:
+        return self.path
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:
@@ -66,6 +80,38 @@ def read_lines(path: StrPath) -> Iterator[str]:
         yield last
 
 
+@contextmanager
+def open_bytes(path: StrPath) -> Iterator[BinaryIO]:
+    """`path`, or standard input for "-". A failure to read it becomes an error that names it."""
+    name = file_name(path)
+    if "\0" in os.fspath(path):
+        raise file_error(name, "is not a possible path; check it")
+    try:
+        with _open(path) as stream:
+            yield stream
+    except FileNotFoundError:
+        raise file_error(name, "does not exist; check the path") from None
+    except IsADirectoryError:
+        raise file_error(name, "is a folder; give a file") from None
+    except OSError as error:
+        raise file_error(
+            name, f"cannot be read ({error.strerror}); check the path and its permissions"
+        ) from None
+
+
+@contextmanager
+def rereadable(path: StrPath) -> Iterator[StrPath]:
+    """`path` itself, or for a pipe or standard input, a temporary copy of what it holds."""
+    if path != "-" and (os.path.isfile(path) or os.path.isdir(path)):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="ctxsvc-") as folder:
+        copy = os.path.join(folder, os.path.basename(path))
+        with open_bytes(path) as stream, open(copy, "wb") as target:
+            shutil.copyfileobj(stream, target)
+        yield _Copy(copy, file_name(path))
+
+
 def sniff_encoding(prefix: bytes) -> str | None:
     """The codec for a file that starts with these bytes, or None if it is not text."""
     for bom, encoding in _BOMS:
@@ -84,6 +130,8 @@ def sniff_encoding(prefix: bytes) -> str | None:
 
 def file_name(path: StrPath) -> str:
     """What to call `path` in a message."""
+    if isinstance(path, _Copy):
+        return path.name
     if path == "-":
         return "standard input"
     name = os.fsencode(path).decode(errors="replace")
@@ -126,20 +174,8 @@ def _open(path: StrPath) -> AbstractContextManager[BinaryIO]:
 
 
 def _read_blocks(path: StrPath) -> Iterator[str]:
-    name = file_name(path)
-    if "\0" in os.fspath(path):
-        raise file_error(name, "is not a possible path; check it")
-    try:
-        with _open(path) as stream:
-            yield from _decode(stream, name)
-    except FileNotFoundError:
-        raise file_error(name, "does not exist; check the path") from None
-    except IsADirectoryError:
-        raise file_error(name, "is a folder; give a file") from None
-    except OSError as error:
-        raise file_error(
-            name, f"cannot be read ({error.strerror}); check the path and its permissions"
-        ) from None
+    with open_bytes(path) as stream:
+        yield from _decode(stream, file_name(path))
 
 
 def _decode(stream: BinaryIO, name: str) -> Iterator[str]:
