@@ -1,0 +1,179 @@
+"""Card columns from Arrow arrays.
+
+Ordinary values are converted a whole array at a time. Text, and any array with a doubtful value,
+goes cell by cell through the parsers that read CSV, so both formats have one set of rules.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from ctxsvc.adapters.files.cards import parse_ids
+from ctxsvc.adapters.files.columns import Column
+from ctxsvc.adapters.files.dates import parse_times
+from ctxsvc.adapters.files.numbers import parse_counts, parse_weights
+from ctxsvc.adapters.files.spelling import Spelling
+from ctxsvc.adapters.files.text import file_error, quoted
+from ctxsvc.memory.columns import Columns, Floats, Integers
+
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6}
+# Sizes at which a number can only be a Unix time in one unit, and never a date such as 20240115.
+_UNIX_SIZES = ((1e8, 1e11, 1.0), (1e12, 1e13, 1e3), (1e14, 1e17, 1e6), (1e17, 1e20, 1e9))
+_WANTED = {"id": "text or integers", "last_accessed": "timestamps or Unix times"}
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where some arrays are from: a file with `start` rows before them, and its spelling."""
+
+    file: str
+    start: int = 0
+    spelling: Spelling = field(default_factory=Spelling)
+
+    def cells(self, name: str, array: pa.Array) -> Column:
+        rows = range(self.start + 1, self.start + 1 + len(array))
+        return Column(self.file, name, _values(array), rows, "row")
+
+
+def is_text(kind: pa.DataType) -> bool:
+    kind = _stored(kind)
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def check_type(name: str, column: pa.Field, file: str) -> None:
+    kind = _stored(column.type)
+    is_time = types.is_timestamp(kind) or types.is_date(kind)
+    is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
+    if is_number or is_text(kind) or types.is_null(kind):
+        return
+    if not ((name == "last_accessed" and is_time) or (name == "id" and _is_bytes(kind))):
+        raise file_error(
+            file,
+            f"column {quoted(column.name)} holds {quoted(str(kind))}; "
+            f"give {name} as {_WANTED.get(name, 'numbers')}",
+        )
+
+
+def card_columns(arrays: Mapping[str, pa.Array], size: int, place: Place) -> Columns:
+    """`arrays` is by field. A null, like a missing column, is 0 or never."""
+    counts, times, dwell = (_decoded(arrays.get(name)) for name in Columns._fields)
+    return Columns(
+        np.zeros(size, np.int64) if counts is None else _counts(counts, place),
+        np.full(size, np.nan) if times is None else _times(times, place),
+        np.zeros(size) if dwell is None else _weights(dwell, place),
+    )
+
+
+def card_ids(array: pa.Array, place: Place, rows: Integers) -> list[str]:
+    return parsed_ids(cells_at(array, rows), place, rows)
+
+
+def cells_at(array: pa.Array, rows: Integers) -> list[Any]:
+    """`rows` ascend."""
+    if array.type == pa.string_view():
+        array = array.cast(pa.large_string())  # views have no take
+    return _values(array if len(rows) == len(array) else pc.take(array, rows))
+
+
+def parsed_ids(cells: list[Any], place: Place, rows: Integers) -> list[str]:
+    kinds = set(map(type, cells))
+    if kinds <= {int} or (kinds == {str} and all(cells := list(map(str.strip, cells)))):
+        return list(map(str, cells))
+    places = (place.start + 1 + rows).tolist()
+    return parse_ids(Column(place.file, "id", cells, places, "row"))
+
+
+def _stored(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if types.is_dictionary(kind) else getattr(kind, "storage_type", kind)
+
+
+def _is_bytes(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary(16))
+
+
+def _decoded(array: pa.Array | None) -> pa.Array | None:
+    if array is None or types.is_null(array.type):
+        return None
+    if array.type != _stored(array.type):
+        array = array.cast(_stored(array.type))
+    # Arrow rounds a decimal correctly only by way of its digits.
+    return array.cast(pa.string()).cast(pa.float64()) if types.is_decimal(array.type) else array
+
+
+def _values(array: pa.Array) -> list[Any]:
+    kind = _stored(array.type)
+    array = array.cast(pa.string() if types.is_decimal(kind) else kind)
+    if kind == pa.binary(16):
+        return [cell and str(UUID(bytes=cell)) for cell in array.to_pylist()]
+    cells: list[Any] = array.to_pylist()
+    return list(map(_as_text, cells)) if _is_bytes(kind) else cells
+
+
+def _as_text(cell: bytes | None) -> str | bytes | None:
+    try:
+        return cell and cell.decode()
+    except UnicodeDecodeError:
+        return cell
+
+
+def _floats(array: pa.Array) -> Floats:
+    """With NaN for null."""
+    return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
+
+
+def _counts(array: pa.Array, place: Place) -> Integers:
+    if not is_text(array.type):
+        try:
+            whole = array.cast(pa.int64())
+        except pa.ArrowException:
+            pass
+        else:
+            counts: Integers = (whole.fill_null(0) if whole.null_count else whole).to_numpy()
+            if counts.min() >= 0:
+                return counts
+    return parse_counts(place.cells("access_count", array), place.spelling.decimal)
+
+
+def _weights(array: pa.Array, place: Place) -> Floats:
+    if not is_text(array.type):
+        real = array.cast(pa.float64(), safe=False)
+        weights = _floats(real.fill_null(0) if real.null_count else real)
+        if weights.min() >= 0 and weights.max() < math.inf:
+            return weights
+    return parse_weights(place.cells("dwell", array), place.spelling.weight_decimal)
+
+
+def _times(array: pa.Array, place: Place) -> Floats:
+    if types.is_date(array.type):
+        array = array.cast(pa.timestamp("ms"))
+    if types.is_timestamp(array.type):
+        unit, ticks = array.type.unit, array.view(pa.int64())
+        if unit == "ns":
+            # Whole microseconds convert exactly, and are all that is kept of a time in text.
+            microseconds = ticks.fill_null(0).to_numpy() // 1000
+            return np.where(np.isnan(_floats(ticks)), np.nan, microseconds / 1e6)
+        return _floats(ticks) / _PER_SECOND[unit]
+    spelling = place.spelling
+    if is_text(array.type):
+        cells = place.cells("last_accessed", array)
+        return parse_times(cells, spelling.date_order, spelling.serial_days)
+    numbers = _floats(array)
+    times, unread = numbers.copy(), np.abs(numbers) >= 1e7
+    for least, most, per_second in _UNIX_SIZES:
+        if unread.any():
+            of_size = (numbers >= least) & (numbers < most)
+            np.divide(numbers, per_second, out=times, where=of_size)
+            unread &= ~of_size
+    rows = np.flatnonzero(unread)
+    places = (place.start + 1 + rows).tolist()
+    times[rows] = parse_times(
+        Column(place.file, "last_accessed", numbers[rows].tolist(), places, "row")
+    )
+    return times

@@ -1,0 +1,161 @@
+"""Tables as programs write them, read by pyarrow.
+
+A chunk is read here only if all of it matches a grammar in which each line is one card, and each
+cell has one reading, the same as the general reader's. So nothing here reports a fault in a row:
+at the first chunk that does not match, the general reader takes over.
+"""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from ctxsvc.adapters.files.card_chunks import CardChunk
+from ctxsvc.adapters.files.card_fields import map_fields, other_names
+from ctxsvc.adapters.files.cards import absent_fields
+from ctxsvc.adapters.files.columns import Column
+from ctxsvc.adapters.files.tables import Layout
+from ctxsvc.adapters.files.text import BLOCK_BYTES, StrPath, file_name, open_bytes, sniff_encoding
+from ctxsvc.batch.arrow_columns import Place, card_columns, card_ids
+from ctxsvc.batch.parts import LoadedPart
+from ctxsvc.limits import DEFAULT_LIMITS
+
+_UNIX = r"[1-9]\d{8,9}(?:\.\d{1,9})?|[1-9]\d{12}"
+_ZONE = r"Z|[+-](?:0\d|1[0-4])(?::[0-5]\d)?"
+_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
+_TIME = rf"(?:{_UNIX}|(?:19|20|21)\d\d-\d\d-\d\d(?:[T ]{_CLOCK}(?:{_ZONE})?)?)?"
+# A count is never empty, so no line can be a blank row, a rule or a repeat of the header.
+_VALUES = {
+    "access_count": r"\d{1,15}",
+    "last_accessed": _TIME,
+    "created_at": _TIME,
+    "dwell": r"(?:\d{1,15}(?:\.\d{1,30})?(?:[eE][+-]?\d\d?)?)?",
+}
+_TWO_READINGS = r"^[1-9]\d{0,2}\.\d{3}$"
+_SPACES = "".join(rf"\x{{{code:x}}}" for code in range(0x3001) if chr(code).isspace())
+_TIME_TYPES = (pa.timestamp("us", "UTC"), pa.timestamp("us"), pa.float64())
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class PlainChunk:
+    part: LoadedPart
+    absent: tuple[str, ...]
+    dwell_text: pa.Array
+    delimiter: str
+
+    def needs_decimal_mark(self) -> bool:
+        """Whether a dwell looks like 1.250, which only the rest of the file can settle."""
+        return bool(pc.any(pc.match_substring_regex(self.dwell_text, _TWO_READINGS)).as_py())
+
+    def evidence(self) -> CardChunk:
+        """A chunk of one cell or none that proves as much about spelling as this one does."""
+        pointed = self.dwell_text.filter(pc.match_substring(self.dwell_text, "."))
+        proofs = pointed.filter(pc.invert(pc.match_substring_regex(pointed, _TWO_READINGS)))
+        cells = proofs[:1].to_pylist()
+        columns = {"dwell": Column("", "dwell", cells, [0])}
+        return CardChunk("", 0, len(cells), columns, (), self.delimiter)
+
+
+def plain_chunks(path: StrPath, layout: Layout, rows: int) -> Iterator[PlainChunk]:
+    """The file's chunks of `rows` lines, up to the first that is not plain."""
+    name = file_name(path)
+    fields = map_fields(layout.header, f"{name}, line {layout.header_line}")
+    if layout.header_line != 1 or "access_count" not in fields or len(layout.header) < 2:
+        return
+    with open_bytes(path) as stream:
+        encoding = sniff_encoding(stream.read(BLOCK_BYTES))
+        stream.seek(0)
+        header = stream.readline(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+        if encoding != "utf-8" or not _matches(header, _grammar(layout, {})):
+            return
+        grammar = _grammar(layout, fields)
+        for start in count(0, rows):
+            lines = list(islice(stream, rows))
+            # The general reader leaves out a last row that is labelled Total.
+            if not lines or b"total" in lines[-1].lower():
+                return
+            text = b"".join(lines) + (b"" if lines[-1].endswith(b"\n") else b"\n")
+            arrays = _arrays(text, layout, fields) if _matches(text, grammar) else None
+            if arrays is None:
+                return
+            absent = absent_fields(fields, other_names(layout.header), name, len(lines))
+            dwell_text = arrays.get("dwell", pa.array([], pa.string()))
+            if "dwell" in arrays:
+                arrays["dwell"] = dwell_text.cast(pa.float64())
+            place = Place(name)
+            ids = partial(card_ids, arrays["id"], place) if "id" in arrays else None
+            part = LoadedPart(start, card_columns(arrays, len(lines), place), ids)
+            yield PlainChunk(part, absent, dwell_text, layout.delimiter)
+
+
+def _grammar(layout: Layout, fields: dict[str, int]) -> str:
+    delimiter = rf"\x{{{ord(layout.delimiter):x}}}"
+    bare, quoted = rf'[^"\r\n\x00{delimiter}]*', r'(?:[^"\r\n\x00]|"")*'
+    cells = [f'{bare}|"{quoted}"'] * len(layout.header)
+    for field, index in fields.items():
+        if field in _VALUES:
+            cells[index] = f'{_VALUES[field]}|"{_VALUES[field]}"'
+        elif field == "id":
+            # pyarrow would drop a byte-order mark from the start of a chunk.
+            first = rf'[^"\x00\x{{feff}}{_SPACES}{delimiter}]'
+            cells[index] = f'{first}{bare}|"{first}{quoted}"'
+    line = delimiter.join(f"(?:{cell})" for cell in cells)
+    return rf"\A(?:{line}\r?\n)+\z"
+
+
+def _matches(text: bytes, grammar: str) -> bool:
+    # The general reader has a limit on a cell's size.
+    if len(text) > DEFAULT_LIMITS.request_bytes:
+        return False
+    offsets = pa.py_buffer(np.array([0, len(text)], np.int32))
+    whole = pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(text)])
+    try:
+        whole.validate(full=True)
+        return pc.match_substring_regex(whole, grammar)[0].as_py() is True
+    except pa.ArrowInvalid:
+        return False
+
+
+def _arrays(text: bytes, layout: Layout, fields: dict[str, int]) -> dict[str, pa.Array] | None:
+    """None for what the grammar cannot see: a 30 February, or times of mixed kinds."""
+    names = [str(index) for index in range(len(layout.header))]
+    types: dict[str, pa.DataType] = {}
+    for field in ("id", "access_count", "last_accessed", "dwell"):
+        if field in fields:
+            names[fields[field]] = field
+            types[field] = pa.int64() if field == "access_count" else pa.string()
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(text),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+            csv.ParseOptions(delimiter=layout.delimiter),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        arrays = {field: table[field].combine_chunks() for field in types}
+        if "last_accessed" in arrays:
+            arrays["last_accessed"] = _times(arrays["last_accessed"])
+    except pa.ArrowInvalid:
+        return None
+    return arrays
+
+
+def _times(texts: pa.Array) -> pa.Array:
+    first = texts.drop_null()[:1]
+    for kind in _TIME_TYPES[:-1]:
+        try:
+            first.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+        return texts.cast(kind)
+    return texts.cast(_TIME_TYPES[-1])

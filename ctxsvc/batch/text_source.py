@@ -1,0 +1,89 @@
+"""A table or JSON as parts. Text can only be split by reading it, so its parts come loaded."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from ctxsvc.adapters.files.card_chunks import (
+    CHUNK_ROWS,
+    CardChunk,
+    read_card_chunks,
+    table_chunks,
+    table_layout,
+)
+from ctxsvc.adapters.files.cards import parse_card_table
+from ctxsvc.adapters.files.columns import Ambiguous
+from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
+from ctxsvc.adapters.files.tables import HEADER_LINES
+from ctxsvc.adapters.files.text import BLOCK_BYTES, StrPath, file_name, open_bytes, read_lines
+from ctxsvc.batch.parts import LoadedPart, has_arrow
+from ctxsvc.memory.columns import Columns, Integers
+
+if TYPE_CHECKING:
+    from ctxsvc.batch.plain_csv import PlainChunk
+
+# A smaller table is read in less time than it takes to import pyarrow.
+ARROW_BYTES = 262_144
+
+
+class TextSource:
+    def __init__(self, path: StrPath, spelling: Spelling) -> None:
+        self.absent: tuple[str, ...] = ()
+        self._path = path
+        self._spelling = spelling
+        self._settled = False
+        self._layout = table_layout(path, list(islice(read_lines(path), HEADER_LINES)))
+        with open_bytes(path) as stream:
+            top, self._bytes = stream.read(BLOCK_BYTES), stream.seek(0, os.SEEK_END)
+        self.expected_cards = max(top.count(b"\n"), top.count(b"\r")) * self._bytes // len(top)
+
+    def parts(self, *, every_id: bool) -> Iterator[LoadedPart]:
+        start = 0
+        for plain in self._plain_chunks():
+            if self._spelling.weight_decimal is None and plain.needs_decimal_mark():
+                self._settle()
+                if self._spelling.weight_decimal != ".":
+                    break
+            self.absent, start = plain.absent, start + plain.part.size
+            yield plain.part
+        for chunk in self._chunks(start):
+            try:
+                table = parse_card_table(chunk, self._spelling)
+            except Ambiguous:
+                self._settle()
+                table = parse_card_table(chunk, self._spelling)
+            self.absent = table.absent
+            columns = Columns(table.access_count, table.last_accessed, table.dwell)
+            for first in range(0, chunk.size, CHUNK_ROWS):
+                ids = partial(_chosen, table.ids[first : first + CHUNK_ROWS])
+                yield LoadedPart(chunk.start + first, columns.rows(first, first + CHUNK_ROWS), ids)
+
+    def _plain_chunks(self) -> Iterator["PlainChunk"]:
+        wanted = self._bytes >= ARROW_BYTES and self._spelling.decimal != ","
+        if self._layout and wanted and has_arrow():
+            from ctxsvc.batch.plain_csv import plain_chunks
+
+            yield from plain_chunks(self._path, self._layout, CHUNK_ROWS)
+
+    def _chunks(self, start: int) -> Iterator[CardChunk]:
+        if self._layout is None:
+            return read_card_chunks(self._path)
+        lines, name = read_lines(self._path), file_name(self._path)
+        return table_chunks(lines, self._layout, name, rows=CHUNK_ROWS, start=start)
+
+    def _settle(self) -> None:
+        if not self._settled:
+            self._spelling, self._settled = settle_spelling(self._evidence(), self._spelling), True
+
+    def _evidence(self) -> Iterator[CardChunk]:
+        start = 0
+        for plain in self._plain_chunks():
+            start += plain.part.size
+            yield plain.evidence()
+        yield from self._chunks(start)
+
+
+def _chosen(ids: list[str], rows: Integers) -> list[str]:
+    return [ids[row] for row in rows.tolist()]

@@ -1,0 +1,226 @@
+"""`ctxsvc rank`: the least exposed cards in a file."""
+
+import math
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime
+from typing import Annotated, Any, cast
+
+import typer
+from rich.progress import Progress
+
+from ctxsvc.adapters.files.columns import Column
+from ctxsvc.adapters.files.dates import DateOrder, parse_times
+from ctxsvc.adapters.files.numbers import DecimalMark
+from ctxsvc.adapters.files.spelling import Spelling
+from ctxsvc.adapters.files.text import file_name, quoted
+from ctxsvc.batch import CardFile, ScoredCards
+from ctxsvc.batch.output import write_json
+from ctxsvc.batch.scored import joined
+from ctxsvc.batch.spill import temporary_space
+from ctxsvc.cli.common import (
+    JsonFlag,
+    ServerOption,
+    connect,
+    console,
+    errors,
+    plain,
+    print_json,
+    table,
+    warn,
+)
+from ctxsvc.errors import InvalidArgument, invalid
+from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, LOW_EXPOSURE, Exposure
+
+USUAL_ROWS = 50
+MOST_ROWS = 1_000
+
+_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_TAKEN_AS = {"access_count": "0", "last_accessed": "never accessed", "dwell": "0"}
+
+
+def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def rank(
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="CSV, JSON, JSON Lines, Parquet, a folder of Parquet, or -."
+        ),
+    ],
+    limit: Annotated[int | None, _option("Cards", "K", "Only the K least exposed.")] = None,
+    below: Annotated[float | None, _option("Cards", "X", "Only scores under X.")] = None,
+    low: Annotated[bool, _option("Cards", None, "Only scores under 1.0.", "--low")] = False,
+    scores: Annotated[
+        bool, _option("Cards", None, "Every score, in input order.", "--scores")
+    ] = False,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write .csv, .parquet, .jsonl or .json."
+        ),
+    ] = None,
+    as_json: JsonFlag = False,
+    now: Annotated[
+        str | None, _option("Formula", "TIME", "Score as of this date or Unix time.")
+    ] = None,
+    frequency_weight: Annotated[
+        float, _option("Formula", "W", "The weight of ln(1 + access_count).")
+    ] = DEFAULT_EXPOSURE.frequency_weight,
+    recency_weight: Annotated[
+        float, _option("Formula", "W", "The weight of recency.")
+    ] = DEFAULT_EXPOSURE.recency_weight,
+    dwell_weight: Annotated[
+        float, _option("Formula", "W", "The weight of dwell.")
+    ] = DEFAULT_EXPOSURE.dwell_weight,
+    half_life: Annotated[
+        str, _option("Formula", "SPAN", "Recency halves in this time: seconds, or 12h, 7d, 2w.")
+    ] = "7d",
+    frequency_half_life: Annotated[
+        str | None, _option("Formula", "SPAN", "Let the count halve in this time too.")
+    ] = None,
+    date_order: Annotated[
+        str | None, _option("Input", "dmy|mdy", "How to read a date such as 01/02/2024.")
+    ] = None,
+    decimal: Annotated[
+        str | None, _option("Input", ".|,", "The decimal mark in a number such as 1,250.")
+    ] = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    server: ServerOption = None,
+) -> None:
+    """Rank the cards in a file, least exposed first."""
+    _at_most_one(scores=scores, low=low, below=below is not None)
+    _at_most_one(scores=scores, limit=limit is not None)
+    _at_most_one(dask=dask is not None, server=server is not None)
+    below = LOW_EXPOSURE if low else below
+    spelling = Spelling(date_order=cast(DateOrder, date_order), decimal=cast(DecimalMark, decimal))
+    fading = frequency_half_life
+    exposure = Exposure(
+        frequency_weight=frequency_weight,
+        recency_weight=recency_weight,
+        dwell_weight=dwell_weight,
+        half_life=_seconds("--half-life", half_life),
+        frequency_half_life=None if fading is None else _seconds("--frequency-half-life", fading),
+    )
+    shown = USUAL_ROWS if limit is None else min(limit, MOST_ROWS)
+    if output is None and not as_json:
+        # One more than is shown tells whether any are left out.
+        limit = shown + 1 if limit is None else min(limit, shown + 1)
+    # JSON waits here until the job is done, so that a late fault prints none of it.
+    with tempfile.SpooledTemporaryFile(2**24) as answer:
+        with (
+            nullcontext() if server is None else connect(server) as client,
+            _progress_bar() as progress,
+            CardFile(
+                file,
+                now=None if now is None else _moment(now, spelling),
+                exposure=exposure,
+                date_order=spelling.date_order,
+                decimal=spelling.decimal,
+                dask=dask,
+                client=client,
+                progress=progress,
+            ) as cards,
+        ):
+            batches = cards.scores() if scores else cards.rank(limit=limit, below=below)
+            if output is not None:
+                written = cards.write(output, batches)
+            elif as_json:
+                with temporary_space():
+                    write_json(answer, batches)
+            else:
+                first = _first(batches, shown + 1)
+        warn([f"no {name} column, so it is taken as {_TAKEN_AS[name]}" for name in cards.absent])
+        if output is not None:
+            _report_saved(output, written, cards.cards_read, as_json)
+        elif as_json:
+            answer.seek(0)
+            shutil.copyfileobj(answer, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        else:
+            _print_table(first[:shown], cards.cards_read, is_cut=len(first) > shown)
+
+
+def _at_most_one(**options: bool) -> None:
+    given = [f"--{name}" for name, is_given in options.items() if is_given]
+    if len(given) > 1:
+        raise invalid(given[0], f"cannot be used with {given[1]}; give one of them")
+
+
+def _seconds(option: str, text: str) -> float:
+    unit = text.strip()[-1:].lower()
+    try:
+        return float(text.strip()[:-1]) * _SECONDS[unit] if unit in _SECONDS else float(text)
+    except ValueError:
+        problem = f"is {quoted(text)}; give seconds, or a span such as 30m, 12h, 7d or 2w"
+        raise invalid(option, problem) from None
+
+
+def _moment(text: str, spelling: Spelling) -> float:
+    """Spelled in any way that a time in the file may be."""
+    try:
+        (moment,) = parse_times(Column("", "", [text], [0]), spelling.date_order, False).tolist()
+    except InvalidArgument:
+        moment = math.nan
+    if math.isnan(moment):
+        problem = f"is {quoted(text)}; give a time such as 2024-01-31T09:30:00Z, or Unix seconds"
+        raise invalid("--now", problem)
+    return float(moment)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    with Progress(console=errors, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Scoring", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _first(batches: Iterable[ScoredCards], count: int) -> ScoredCards:
+    """Goes through them all, so that a fault anywhere in the file is reported."""
+    first = joined([])
+    for cards in batches:
+        first = joined([first, cards[: count - len(first)]])
+    return first
+
+
+def _report_saved(output: str, written: int, read: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"output": file_name(output), "written": written, "read": read})
+    else:
+        message = f"Wrote {written:,} of {read:,} cards to {file_name(output)}"
+        console.print(plain(message), soft_wrap=True)
+
+
+def _print_table(cards: ScoredCards, read: int, *, is_cut: bool) -> None:
+    rows = table("Id", "Score>", "Accesses>", "Last accessed (UTC)", "Dwell>")
+    for row, card_id in enumerate(cards.ids):
+        rows.add_row(
+            plain(card_id),
+            f"{cards.scores[row]:.4f}",
+            f"{cards.access_count[row]:,}",
+            _when(cards.last_accessed[row]),
+            f"{cards.dwell[row]:g}",
+        )
+    if cards:
+        console.print(rows)
+    rest = " For the rest, use --json or --output." if is_cut else ""
+    console.print(f"Showing {len(cards):,} of {read:,} cards.{rest}", style="dim", soft_wrap=True)
+
+
+def _when(seconds: float) -> str:
+    if math.isnan(seconds):
+        return "never"
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
+    except (ValueError, OverflowError, OSError):
+        return f"{seconds:g} s"
