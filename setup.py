@@ -49,6 +49,7 @@ setup(
         compiler_directives={
             "language_level": 3,
             "autotestdict": False,
+            "auto_pickle": False,
             "boundscheck": CHECKED,
             "initializedcheck": CHECKED,
             "wraparound": False,

@@ -8,6 +8,28 @@ from ctxsvc.adapters.files.prompts import load_prompts
 from ctxsvc.adapters.models import ModelTable, load_models
 from ctxsvc.adapters.summarizers import EndpointSummarizer
 from ctxsvc.api import count_tokens, match_prompts, rank_cards, score_cards, select
+from ctxsvc.assembly.context import Context, Shares, TokenAccount
+from ctxsvc.client.async_client import (
+    AsyncClient,
+    AsyncCollection,
+    AsyncLibrary,
+    AsyncSession,
+    AsyncSessionStream,
+)
+from ctxsvc.client.blocking_client import Client, Collection, Library, Session, SessionStream
+from ctxsvc.client.connection import Tls
+from ctxsvc.client.results import (
+    Appended,
+    CardRanking,
+    CollectionInfo,
+    Compressed,
+    LibraryInfo,
+    SessionEvent,
+    SessionInfo,
+    StoredMessage,
+    Synced,
+    Trimmed,
+)
 from ctxsvc.errors import (
     AlreadyExists,
     BudgetTooSmall,
@@ -38,6 +60,7 @@ from ctxsvc.history.options import (
     should_compress,
 )
 from ctxsvc.history.selection import Selection, Summary, TokenCount
+from ctxsvc.memory.card import Card, CardHit
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
 from ctxsvc.memory.ranking import Ranking
 from ctxsvc.prompts.matcher import PromptIndex
@@ -47,7 +70,21 @@ from ctxsvc.prompts.result import MatchedPrompt, PromptMatch
 __all__ = [
     "LOW_EXPOSURE",
     "AlreadyExists",
+    "Appended",
+    "AsyncClient",
+    "AsyncCollection",
+    "AsyncLibrary",
+    "AsyncSession",
+    "AsyncSessionStream",
     "BudgetTooSmall",
+    "Card",
+    "CardHit",
+    "CardRanking",
+    "Client",
+    "Collection",
+    "CollectionInfo",
+    "Compressed",
+    "Context",
     "DeadlineExceeded",
     "Decision",
     "Embedder",
@@ -56,6 +93,8 @@ __all__ = [
     "Error",
     "Exposure",
     "InvalidArgument",
+    "Library",
+    "LibraryInfo",
     "LimitExceeded",
     "MatchedPrompt",
     "Message",
@@ -74,16 +113,26 @@ __all__ = [
     "RevisionConflict",
     "RevisionGone",
     "Selection",
+    "Session",
+    "SessionEvent",
+    "SessionInfo",
+    "SessionStream",
+    "Shares",
     "SlidingWindowOptions",
     "StableOptions",
     "StoreFull",
     "StoreUnusable",
+    "StoredMessage",
     "Summarizer",
     "Summary",
     "SummaryOptions",
     "SuppliedVectors",
+    "Synced",
+    "Tls",
+    "TokenAccount",
     "TokenCount",
     "ToolCall",
+    "Trimmed",
     "Unauthenticated",
     "Unavailable",
     "count_tokens",

@@ -22,8 +22,9 @@ def whole(field: str, value: Any, *, least: int = 0, most: int = LARGEST_COUNT) 
             raise invalid(field, f"is {kind_of(value)}; give a whole number")
         value = int(value)
     if not least <= value <= most:
-        raise invalid(field, f"is {value}; give a whole number from {least} to {most:,}")
-    return value
+        shown = value if abs(value) < 10**30 else "too large"
+        raise invalid(field, f"is {shown}; give a whole number from {least} to {most:,}")
+    return int(value)
 
 
 def real(field: str, value: Any, *, least: float = -math.inf, most: float = math.inf) -> float:
@@ -38,7 +39,7 @@ def real(field: str, value: Any, *, least: float = -math.inf, most: float = math
         low = f" of at least {least:g}" if least > -math.inf else ""
         high = f" and at most {most:g}" if most < math.inf else ""
         raise invalid(field, f"is {value}; give a finite number{low}{high}")
-    return value
+    return float(value)
 
 
 def seconds(field: str, value: Any, *, least: float = 1e-6) -> float:

@@ -3,7 +3,6 @@
 import base64
 import dataclasses
 import json
-import re
 from collections.abc import Mapping, Sequence
 from datetime import date
 from enum import Enum
@@ -18,14 +17,15 @@ from ctxsvc._core.json_split import split_array
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
 from ctxsvc.limits import Limits
 
-_LONG_NUMBER = re.compile(rb"[\[:,]\s*-?\d{19}")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * 19  # orjson would round it to a float
 _OWN_WAY = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 
 
 def loads(text: bytes) -> Any:
     """For text whose nesting has been checked."""
     try:
-        if not _LONG_NUMBER.search(text):
+        if _LONG_NUMBER not in text.translate(_DIGITS_AS_ZERO):
             return orjson.loads(text)
     except orjson.JSONDecodeError:
         pass

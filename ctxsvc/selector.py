@@ -35,7 +35,9 @@ class Selector:
         return CachedEmbedder(embedder, self._cache, self._scope)
 
     def cached_summarizer(self, summarizer: Summarizer | None) -> Summarizer | None:
-        return summarizer and CachedSummarizer(summarizer, self._cache, self._scope)
+        return (
+            None if summarizer is None else CachedSummarizer(summarizer, self._cache, self._scope)
+        )
 
     def plan(
         self, messages: list[Any], ask: Ask, format: str | None, model: str | None

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +15,18 @@ T = TypeVar("T")
 
 # A hop to a thread costs about as much as reading this many bytes of messages.
 INLINE_BYTES = 32 * 1024
+
+
+class Pacer:
+    """Lets other calls run during a long series of small steps on the event loop."""
+
+    def __init__(self) -> None:
+        self._since = time.perf_counter()
+
+    async def step(self) -> None:
+        if time.perf_counter() - self._since > 0.002:
+            await asyncio.sleep(0)
+            self._since = time.perf_counter()
 
 
 class Workers:

@@ -1,4 +1,4 @@
-"""Numbers distinct byte strings in order of arrival, at about 16 bytes each beyond their text."""
+"""Numbers byte strings in order of arrival, at about 16 bytes each beyond their text."""
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -44,9 +44,10 @@ cdef class KeyTable:
 
     cdef int32_t intern(self, const char *key, Py_ssize_t length) except -1 nogil:
         cdef int32_t *slot = self.slot_of(key, length)
+        return slot[0] - 1 if slot[0] else self.push(key, length, slot)
+
+    cdef int32_t push(self, const char *key, Py_ssize_t length, int32_t *slot) except -1 nogil:
         cdef int64_t end = self.starts[self.size]
-        if slot[0]:
-            return slot[0] - 1
         reserve(<void **>&self.text, &self.text_capacity, end + length + 1, 1)
         reserve(<void **>&self.starts, &self.start_capacity, self.size + 2, sizeof(int64_t))
         memcpy(self.text + end, key, length)
@@ -73,10 +74,10 @@ cdef class KeyTable:
             )[0] = i + 1
         return 0
 
-    def add(self, str key not None):
-        """The key's number, which is `len(self)` before the call if the key is new."""
+    def append(self, str key not None):
+        """Gives the key the next number, by which it is found from now on."""
         cdef bytes encoded = key.encode()
-        return self.intern(encoded, len(encoded))
+        return self.push(encoded, len(encoded), self.slot_of(encoded, len(encoded)))
 
     def find(self, str key not None):
         """The key's number, or -1."""

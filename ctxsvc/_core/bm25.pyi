@@ -13,6 +13,3 @@ class Bm25:
     def __len__(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
-
-__reduce_cython__: object
-__setstate_cython__: object

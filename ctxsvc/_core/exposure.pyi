@@ -24,6 +24,3 @@ class Scorer:
         dwell: NDArray[np.float64],
         out: NDArray[np.float64],
     ) -> bool: ...
-
-__reduce_cython__: object
-__setstate_cython__: object

@@ -10,4 +10,5 @@ cdef class KeyTable:
 
     cdef int32_t *slot_of(self, const char *key, Py_ssize_t length) noexcept nogil
     cdef int32_t intern(self, const char *key, Py_ssize_t length) except -1 nogil
+    cdef int32_t push(self, const char *key, Py_ssize_t length, int32_t *slot) except -1 nogil
     cdef int rehash(self, Py_ssize_t slot_count) except -1 nogil

@@ -9,6 +9,3 @@ class Sorter:
         cls, scores: NDArray[np.float64], ordered: NDArray[np.float64], indexes: NDArray[np.int64]
     ) -> Self: ...
     def finish(self, start: int, stop: int) -> None: ...
-
-__reduce_cython__: object
-__setstate_cython__: object

@@ -10,6 +10,3 @@ class WordSets:
     def __len__(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
-
-__reduce_cython__: object
-__setstate_cython__: object

@@ -20,6 +20,3 @@ def fill(
     taken: NDArray[np.uint8],
     stop_at_miss: bool,
 ) -> tuple[int, int]: ...
-
-__reduce_cython__: object
-__setstate_cython__: object

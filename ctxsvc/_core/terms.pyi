@@ -6,6 +6,3 @@ from typing import Self, final
 class Analyzer:
     def __new__(cls, stem: Callable[[str], str]) -> Self: ...
     def terms(self, text: str) -> tuple[array[int], array[int]]: ...
-
-__reduce_cython__: object
-__setstate_cython__: object

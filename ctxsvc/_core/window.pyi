@@ -22,6 +22,3 @@ class Window:
     def taken(self) -> list[int]: ...
 
 def runs(marks: bytes | bytearray | NDArray[np.uint8]) -> list[tuple[int, int, int]]: ...
-
-__reduce_cython__: object
-__setstate_cython__: object

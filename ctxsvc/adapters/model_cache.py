@@ -84,6 +84,13 @@ class CachedSummarizer:
         self._inner = inner
         self._entries = _Entries(inner, cache, scope)
 
+    # A conversation remembers a summary by its summarizer, and a wrapper is made for each call.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CachedSummarizer) and other._inner is self._inner
+
+    def __hash__(self) -> int:
+        return id(self._inner)
+
     def summarize(self, passages: Sequence[str], max_tokens: int, /) -> str:
         key = self._entries.key(f"summary in {max_tokens}", passages)
         summary: str | None = self._entries.get(key)

@@ -1,6 +1,6 @@
 """Fills a token budget with matched prompts."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,8 @@ class Shelf:
 
     def __init__(self, matcher: Matcher) -> None:
         self.matcher = matcher
-        self.sizes: ByteCache[Format, Indexes] = ByteCache(8)
+        # Each prompt's tokens, by format.
+        self.sizes: ByteCache[Any, Indexes] = ByteCache(8)
         self._pieces: ByteCache[tuple[Format, str, int, str], Piece] = ByteCache(2**20)
 
     def _sizes(self, format: Format) -> Indexes:

@@ -5,6 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Any
 
+from ctxsvc import checks
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -18,8 +20,9 @@ class Message:
     """`role` is system, developer, user, assistant or tool.
 
     `token_count`, when given, is the message's whole cost. `timestamp` is Unix seconds, a
-    `datetime` or ISO 8601 text. `importance` orders candidates under the combined strategy. A tool
-    message answers the call with its `tool_call_id`, or without one stays with the message before.
+    `datetime` or ISO 8601 text, and is kept as seconds. `importance` orders candidates under the
+    combined strategy. A tool message answers the call with its `tool_call_id`, or without one
+    stays with the message before it.
     """
 
     role: str
@@ -33,6 +36,15 @@ class Message:
     pinned: bool = False
     tool_calls: Sequence[ToolCall] = ()
     tool_call_id: str | None = None
+
+    def __post_init__(self) -> None:
+        # One form for each value, so that a message equals its copy from a server.
+        if self.timestamp is not None:
+            object.__setattr__(self, "timestamp", checks.moment("timestamp", self.timestamp))
+        if self.tool_calls != ():
+            calls = checks.listed("tool_calls", self.tool_calls or ())
+            checked = tuple(checks.instance("tool_calls", call, ToolCall) for call in calls)
+            object.__setattr__(self, "tool_calls", checked)
 
 
 def message_from(fields: dict[str, Any]) -> Message:

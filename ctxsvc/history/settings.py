@@ -29,7 +29,7 @@ class Settings(NamedTuple):
     def over(self, defaults: "Settings") -> "Settings":
         if self is UNSET or defaults is UNSET:
             return defaults if self is UNSET else self
-        return Settings(*[b if a is None else a for a, b in zip(self, defaults, strict=True)])
+        return Settings._make([b if a is None else a for a, b in zip(self, defaults, strict=True)])
 
     def ask(self, query: str, explain: bool) -> Ask:
         return Ask(

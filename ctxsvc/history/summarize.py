@@ -1,6 +1,7 @@
 """Makes a summary of the start of a conversation, reusing and rolling an earlier one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ctxsvc.history.budget import between
 from ctxsvc.history.conversation import Conversation
@@ -94,14 +95,14 @@ def summary_of(
         if cost_of(conversation, earlier) <= most:
             return earlier, []
         covers, made_at, summarizer = start, earlier.made_at, None
-    key = "summary", covers, most, made_at, earlier, summarizer and id(summarizer)
+    key: Any = "summary", covers, most, made_at, earlier, summarizer
     if (held := conversation.recall(key)) is None:
         entries = [conversation.entries[i] for i in between(conversation.others, start, covers)]
         if earlier is None:
             most = min(most, max(_SMALL_SOURCE, sum(entry.tokens for entry in entries) // 2))
         text, warnings = write(conversation.format, passages(earlier, entries), most, summarizer)
         summary = Summary(text, covers=covers, made_at=made_at) if text else None
-        held = summary, warnings, summarizer  # held so that its id stays its own
+        held = summary, warnings
         conversation.remember(key, covers, held)
     return held[0], list(held[1])
 

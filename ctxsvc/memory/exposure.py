@@ -37,7 +37,9 @@ DEFAULT_EXPOSURE = Exposure()
 
 
 def scorer(exposure: Exposure | None, now: float) -> Scorer:
-    given = checks.instance("exposure", exposure, Exposure) if exposure else DEFAULT_EXPOSURE
+    given = (
+        DEFAULT_EXPOSURE if exposure is None else checks.instance("exposure", exposure, Exposure)
+    )
     return Scorer(
         given.frequency_weight,
         given.recency_weight,

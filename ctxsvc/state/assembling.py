@@ -23,6 +23,7 @@ class Assembled:
     block: Block
     account: TokenAccount
     messages: list[bytes]
+    unchanged_prefix: int
     to_hold: tuple[Held, int] | None = None  # with the session's new stale_before
 
 
@@ -34,9 +35,11 @@ def _finished(
     assembler: Assembler, plan: Plan, block: Block, tokens: int, messages: list[bytes]
 ) -> Assembled:
     account = assembler.finish(plan, block, tokens)
+    unchanged = planner.position_of(plan, plan.unchanged_before)
     for position, message in assembler.additions(plan, block):
         messages.insert(position, jsontext.dumps(message))
-    return Assembled(assembler, plan, block, account, messages)
+        unchanged += position < unchanged
+    return Assembled(assembler, plan, block, account, messages, unchanged)
 
 
 def assemble_list(

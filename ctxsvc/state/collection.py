@@ -36,7 +36,7 @@ class Stats(NamedTuple):
 
 _PACKED = struct.Struct("<qdddiB?")
 _RECORD = np.dtype(list(zip(Stats._fields, ["<i8", *["<f8"] * 3, "<i4", "u1", "?"], strict=True)))
-_COLUMNS = {name: _RECORD[name] for name in Stats._fields} | {
+_COLUMNS: dict[str, np.dtype[Any]] = {name: _RECORD[name] for name in Stats._fields} | {
     "position": np.dtype(np.int64),
     "deleted": np.dtype(np.uint8),
 }

@@ -22,11 +22,12 @@ _NOTHING_NEW = "there are no messages to add to the summary"
 _BACKGROUND_JOBS = 4
 
 
-def is_due(session: Session) -> bool:
+def is_due(session: Session, more: int = 0) -> bool:
+    """`more` counts messages that are about to be appended."""
     settings, summary = session.notes.settings, session.notes.summary
     if settings.strategy in (None, "auto", "stable", "recall"):
         return False
-    count = len(session.ids) - (summary.covers if summary else 0)
+    count = len(session.ids) + more - (summary.covers if summary else 0)
     return should_compress(count, strategy=settings.strategy, options=settings.options)
 
 

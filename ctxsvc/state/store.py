@@ -21,7 +21,7 @@ class Version(NamedTuple):
 
 
 class Head(NamedTuple):
-    """A deleted thing keeps its head for a time, so that its revisions go on if it is made again."""
+    """A deleted thing keeps its head for a time, so its revisions go on if it is made again."""
 
     id: int = 0
     revision: int = 0
@@ -129,7 +129,7 @@ class Store(Protocol):
         ...
 
     def listen(self, changed: Callable[[Key], None]) -> None:
-        """Reports other processes' writes, if it can. A report may be lost, so watches also poll."""
+        """Reports other processes' writes, if it can. Reports may be lost, so watches poll too."""
         ...
 
     async def check(self) -> None:

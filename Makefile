@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := pyproject.toml setup.py $(wildcard ext/* ctxsvc/_core/*.pxd protos/ctxsvc/v1/*.proto)
+
+.PHONY: run setup test lint bench soak fuzz docs clean
+
+run: .venv/.installed
+	exec $(BIN)/ctxsvc serve $(ARGS)
+
+setup: .venv/.installed
+
+test: .venv/.extra-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.extra-test .venv/.extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest ctxsvc._core
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint ext ctxsvc/_core/*.pxd
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/buf breaking --against protos/baseline.json
+
+bench: .venv/.extra-test .venv/.extra-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/.extra-test
+	CTXSVC_SOAK=1 $(BIN)/python -m pytest -m soak $(ARGS)
+
+fuzz: .venv/.installed
+	bash fuzz/run $(ARGS)
+
+docs: .venv/.installed
+	$(BIN)/python scripts/write_reference.py
+
+clean:
+	rm -rf .venv build dist *.egg-info ctxsvc/_core/*.so ctxsvc/v1/*_pb2* ctxsvc/v1/*.proto
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("ctxsvc needs Python 3.11 or later; name one with PYTHON=" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# An extra's packages are installed by name, so that the kernels are not built again for each.
+.venv/.extra-%: pyproject.toml | .venv/.installed
+	$(BIN)/python scripts/list_extra.py $* > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
+	touch $@

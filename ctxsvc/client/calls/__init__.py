@@ -1,0 +1,1 @@
+"""Every call that a client can make, written once for both clients."""

@@ -1,0 +1,237 @@
+"""Calls on a stored collection of cards."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from ctxsvc import checks
+from ctxsvc.client.calls.columns import Moment, bounds
+from ctxsvc.client.exchange import Exchange, Handle, Send, guard, names, pages, unary
+from ctxsvc.client.results import CardRanking, CollectionInfo, Trimmed, from_reply
+from ctxsvc.errors import invalid
+from ctxsvc.memory.card import Card, CardHit
+from ctxsvc.memory.exposure import Exposure
+from ctxsvc.v1 import memory_pb2 as pb
+from ctxsvc.wire.cards import card_fields, exposure_fields, read_card, read_exposure
+
+_CHUNK_CARDS = 10_000
+_CHUNK_CHARACTERS = 4 * 2**20
+
+
+def _info(collection: pb.Collection) -> CollectionInfo:
+    info: CollectionInfo = from_reply(
+        CollectionInfo, collection, exposure=read_exposure(collection)
+    )
+    return info
+
+
+def list_collections(self: Handle) -> Exchange[list[CollectionInfo]]:
+    found = yield from pages("ListCollections", pb.ListCollectionsRequest(), "collections")
+    return list(map(_info, found))
+
+
+def info(self: Handle) -> Exchange[CollectionInfo]:
+    request = pb.GetCollectionRequest(collection=self.name)
+    return _info((yield from unary("GetCollection", request)).collection)
+
+
+def configure(
+    self: Handle,
+    *,
+    exposure: Exposure | None = None,
+    grace_period: float | timedelta | None = None,
+    request_id: str | None = None,
+    expected_revision: int | None = None,
+) -> Exchange[int]:
+    """Sets the weights, or how long a new card is spared. Makes the collection if need be."""
+    request = pb.ConfigureCollectionRequest(
+        collection=self.name,
+        guard=guard(request_id, expected_revision),
+        exposure=exposure_fields(exposure),
+    )
+    if grace_period is not None:
+        request.grace_period = checks.seconds("grace_period", grace_period, least=0)
+    return int((yield from unary("ConfigureCollection", request)).revision)
+
+
+def delete(
+    self: Handle, *, request_id: str | None = None, expected_revision: int | None = None
+) -> Exchange[int]:
+    """Deletes the whole collection."""
+    request = pb.DeleteCollectionRequest(
+        collection=self.name, guard=guard(request_id, expected_revision)
+    )
+    return int((yield from unary("DeleteCollection", request)).revision)
+
+
+def _chunks(cards: list[Card]) -> Iterator[list[dict[str, Any]]]:
+    chunk: list[dict[str, Any]] = []
+    size = 0
+    for card in cards:
+        if len(chunk) == _CHUNK_CARDS or size > _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(card_fields(card))
+        size += len(card.text) + len(card.summary) + len(card.title)
+    yield chunk
+
+
+def put(
+    self: Handle,
+    cards: Iterable[Card],
+    *,
+    request_id: str | None = None,
+    expected_revision: int | None = None,
+) -> Exchange[int]:
+    """Adds or replaces cards, and gives the revision. Makes the collection if need be.
+
+    Up to 10,000 cards and about 4 MiB are one write. More are streamed, each chunk a write.
+    """
+    given = checks.listed("cards", cards)
+    for row, card in enumerate(given):
+        if not isinstance(card, Card):
+            raise invalid("cards", f"is {checks.kind_of(card)}; give a ctxsvc.Card", row=row)
+    checks.distinct_names("cards", (card.id for card in given))
+    first, requests = guard(request_id, expected_revision), list[bytes]()
+    for number, chunk in enumerate(_chunks(given)):
+        later = {"request_id": f"{first['request_id']}/{number}"}
+        request = pb.PutCardsRequest(
+            collection=self.name, guard=later if number else first, cards=chunk
+        )
+        requests.append(request.SerializeToString())
+    # The streamed request and reply have the same fields.
+    if len(requests) == 1:
+        reply = yield Send("PutCards", requests[0])
+    else:
+        reply = (yield Send("StreamCards", requests, patience=len(requests)))[-1]
+    return pb.PutCardsResponse.FromString(reply).revision
+
+
+def get(self: Handle, id: str) -> Exchange[Card]:
+    """Reading a card does not count as an access."""
+    request = pb.GetCardRequest(collection=self.name, id=checks.name("id", id))
+    return read_card((yield from unary("GetCard", request)).card)
+
+
+def list_cards(self: Handle) -> Exchange[list[Card]]:
+    """Every card, in the order in which they were first put."""
+    found = yield from pages("ListCards", pb.ListCardsRequest(collection=self.name), "cards")
+    return list(map(read_card, found))
+
+
+def remove(
+    self: Handle,
+    ids: str | Iterable[str],
+    *,
+    request_id: str | None = None,
+    expected_revision: int | None = None,
+) -> Exchange[int]:
+    request = pb.DeleteCardsRequest(
+        collection=self.name, guard=guard(request_id, expected_revision), ids=names("ids", ids)
+    )
+    return int((yield from unary("DeleteCards", request)).revision)
+
+
+def record_access(
+    self: Handle,
+    ids: str | Iterable[str],
+    *,
+    dwell: float = 0.0,
+    at: Moment = None,
+    request_id: str | None = None,
+    expected_revision: int | None = None,
+) -> Exchange[int]:
+    """Counts one access for each card and adds to its dwell. A compacted card comes back whole."""
+    request = pb.RecordAccessRequest(
+        collection=self.name,
+        guard=guard(request_id, expected_revision),
+        ids=names("ids", ids),
+        dwell=checks.real("dwell", dwell),
+        at=None if at is None else checks.moment("at", at),
+    )
+    return int((yield from unary("RecordAccess", request)).revision)
+
+
+def rank(
+    self: Handle, *, limit: int | None = None, below: float | None = None, now: Moment = None
+) -> Exchange[CardRanking]:
+    """Cards from the least exposed up. For the low-exposure set, `below` is `LOW_EXPOSURE`."""
+    request = pb.RankCollectionRequest(collection=self.name, **bounds(now, limit, below))
+    chunks = yield Send("RankCollection", request.SerializeToString())
+    reply = pb.RankCollectionResponse.FromString(b"".join(chunks))
+    return CardRanking(ids=reply.ids[:], scores=np.array(reply.scores[:], np.float64))
+
+
+def search(self: Handle, query: str, *, limit: int = 10) -> Exchange[list[CardHit]]:
+    """The best matches, best first. If the server's embedder fails, a RuntimeWarning says so."""
+    request = pb.SearchCardsRequest(
+        collection=self.name, query=checks.text("query", query), limit=checks.whole("limit", limit)
+    )
+    reply = yield from unary("SearchCards", request)
+    for warning in reply.warnings:
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    return [CardHit(read_card(hit.card), hit.relevance, hit.exposure_bonus) for hit in reply.hits]
+
+
+def _trim(
+    rpc: str, request: Any, below: float | None, target: int | None, limit: int | None
+) -> Exchange[Trimmed]:
+    request.trim.MergeFrom(
+        pb.Trim(
+            below=None if below is None else checks.real("below", below),
+            target_tokens=None
+            if target is None
+            else checks.whole("target_tokens", target, most=2**62),
+            limit=None if limit is None else checks.whole("limit", limit),
+        )
+    )
+    trimmed: Trimmed = from_reply(Trimmed, (yield from unary(rpc, request)).result)
+    return trimmed
+
+
+def compact(
+    self: Handle,
+    *,
+    below: float | None = None,
+    target_tokens: int | None = None,
+    limit: int | None = None,
+    dry_run: bool = False,
+    request_id: str | None = None,
+    expected_revision: int | None = None,
+) -> Exchange[Trimmed]:
+    """Steps cards from full text to a summary to a title, least exposed first.
+
+    It stops at the first bound that it meets; with none, `below` is 1.0. Without `target_tokens`
+    each card takes one step. Pinned and new cards are spared, and the originals stay.
+    """
+    request = pb.CompactCardsRequest(
+        collection=self.name,
+        guard=guard(request_id, expected_revision),
+        trim={"dry_run": bool(dry_run)},
+    )
+    return (yield from _trim("CompactCards", request, below, target_tokens, limit))
+
+
+def evict(
+    self: Handle,
+    *,
+    below: float | None = None,
+    target_tokens: int | None = None,
+    limit: int | None = None,
+    dry_run: bool = False,
+    request_id: str | None = None,
+    expected_revision: int | None = None,
+) -> Exchange[Trimmed]:
+    """Deletes cards for good, least exposed first, until the first bound that it meets.
+
+    At least one bound must be given. Pinned and new cards are spared.
+    """
+    request = pb.EvictCardsRequest(
+        collection=self.name,
+        guard=guard(request_id, expected_revision),
+        trim={"dry_run": bool(dry_run)},
+    )
+    return (yield from _trim("EvictCards", request, below, target_tokens, limit))

@@ -1,0 +1,124 @@
+"""Scores and rankings of cards that are sent as columns, in chunks when they are many."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctxsvc import checks
+from ctxsvc.client.exchange import Exchange, Handle, Send
+from ctxsvc.memory.columns import Columns, Floats, as_columns
+from ctxsvc.memory.exposure import Exposure
+from ctxsvc.memory.ranking import Ranking, cutoffs
+from ctxsvc.v1 import memory_pb2 as pb
+from ctxsvc.wire.cards import exposure_fields
+from ctxsvc.wire.columns import read_replies, write_request
+
+Moment = float | datetime | np.datetime64 | None
+
+CHUNK_ROWS = 32_768
+_ROWS_PER_TIMEOUT = 10_000_000
+_ENDLESS_PATIENCE = 1000.0
+
+
+def bounds(now: Moment, limit: int | None = None, below: float | None = None) -> dict[str, Any]:
+    most, under = cutoffs(limit, below)
+    return {
+        "now": None if now is None else checks.moment("now", now),
+        "limit": None if limit is None else most,
+        "below": None if below is None else under,
+    }
+
+
+class _Chunks:
+    """Encodes as it is read, and can be read again for a retry if its source can."""
+
+    def __init__(self, source: Iterable[Columns], settings: bytes) -> None:
+        self._source = source
+        self._settings = settings
+
+    def __iter__(self) -> Iterator[bytes]:
+        settings = self._settings
+        for columns in self._source:
+            for start in range(0, columns.size, CHUNK_ROWS):
+                yield write_request(columns.rows(start, start + CHUNK_ROWS), settings)
+                settings = b""
+
+
+def _sent(unary: str, streamed: str, columns: Columns, settings: bytes) -> Exchange[list[bytes]]:
+    """The unary and the streamed request have the same fields."""
+    if columns.size <= CHUNK_ROWS:
+        return [(yield Send(unary, write_request(columns, settings)))]
+    patience = 1 + columns.size / _ROWS_PER_TIMEOUT
+    return list((yield Send(streamed, _Chunks([columns], settings), patience)))
+
+
+def score_cards(
+    self: Handle,
+    access_count: ArrayLike,
+    last_accessed: ArrayLike,
+    dwell: ArrayLike,
+    *,
+    now: Moment = None,
+    exposure: Exposure | None = None,
+) -> Exchange[Floats]:
+    """As `ctxsvc.score_cards`. With no `now`, the server's clock is used."""
+    columns = as_columns(access_count, last_accessed, dwell)
+    settings = pb.ScoreCardsRequest(now=bounds(now)["now"], exposure=exposure_fields(exposure))
+    replies = yield from _sent("ScoreCards", "StreamScores", columns, settings.SerializeToString())
+    return read_replies(replies, pb.ScoreCardsResponse)[0]
+
+
+def _rank_settings(
+    now: Moment, limit: int | None, below: float | None, exposure: Exposure | None
+) -> bytes:
+    request = pb.RankCardsRequest(**bounds(now, limit, below), exposure=exposure_fields(exposure))
+    return request.SerializeToString()
+
+
+def _ranking(replies: list[bytes]) -> Ranking:
+    scores, indexes = read_replies(replies, pb.RankCardsResponse)
+    return Ranking(indexes, scores)
+
+
+def rank_cards(
+    self: Handle,
+    access_count: ArrayLike,
+    last_accessed: ArrayLike,
+    dwell: ArrayLike,
+    *,
+    now: Moment = None,
+    limit: int | None = None,
+    below: float | None = None,
+    exposure: Exposure | None = None,
+) -> Exchange[Ranking]:
+    """As `ctxsvc.rank_cards`. With no `now`, the server's clock is used."""
+    columns = as_columns(access_count, last_accessed, dwell)
+    settings = _rank_settings(now, limit, below, exposure)
+    return _ranking((yield from _sent("RankCards", "StreamRanking", columns, settings)))
+
+
+def rank_chunks(
+    self: Handle,
+    chunks: Iterable[tuple[ArrayLike, ArrayLike, ArrayLike]],
+    *,
+    now: Moment = None,
+    limit: int | None = None,
+    below: float | None = None,
+    exposure: Exposure | None = None,
+) -> Exchange[Ranking]:
+    """`rank_cards` over chunks of (access_count, last_accessed, dwell), read as they are sent.
+
+    Indexes count from the first chunk. The chunks can be read only once, so it is never retried.
+    """
+
+    def checked() -> Iterator[Columns]:
+        rows = 0
+        for chunk in chunks:
+            yield (columns := as_columns(*chunk, rows))
+            rows += columns.size
+
+    requests = _Chunks(checked(), _rank_settings(now, limit, below, exposure))
+    return _ranking((yield Send("StreamRanking", requests, _ENDLESS_PATIENCE, can_repeat=False)))

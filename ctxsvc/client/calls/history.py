@@ -1,0 +1,243 @@
+"""Selection over messages that are sent with the call."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ctxsvc import checks
+from ctxsvc.adapters.embedders import SuppliedVectors
+from ctxsvc.assembly.context import Context, Shares, TokenAccount
+from ctxsvc.client.calls.prompts import tag_query
+from ctxsvc.client.exchange import Exchange, Handle, request_id_or_new, unary
+from ctxsvc.client.results import from_reply
+from ctxsvc.errors import Error, InvalidArgument, invalid
+from ctxsvc.history.options import OptionsLike, as_options, as_strategy
+from ctxsvc.history.selection import Selection, Summary, TokenCount
+from ctxsvc.history.settings import checked_settings
+from ctxsvc.limits import DEFAULT_LIMITS
+from ctxsvc.selector import as_messages
+from ctxsvc.v1 import context_pb2
+from ctxsvc.v1 import history_pb2 as pb
+from ctxsvc.wire import messages as wire
+from ctxsvc.wire import selection
+from ctxsvc.wire.errors import from_item_error
+from ctxsvc.wire.settings import strategy_message, write_settings
+
+
+def _write_history(
+    request: Any,
+    messages: list[Any],
+    format: str | None,
+    pin: Iterable[int],
+    summary: Summary | None,
+) -> None:
+    wire.write_messages(request.messages, messages)
+    if format is not None:
+        request.format = wire.format_number(format)
+    if pins := checks.listed("pin", pin):
+        request.pin.extend([checks.whole("pin", index) for index in pins])
+    if summary is not None:
+        selection.write_summary(request.summary, summary)
+
+
+def _select_request(
+    messages: Iterable[Any],
+    *,
+    query: str | None = None,
+    format: str | None = None,
+    pin: Iterable[int] = (),
+    summary: Summary | None = None,
+    explain: bool = False,
+    embedder: SuppliedVectors | None = None,
+    **settings: Any,
+) -> tuple[pb.SelectRequest, list[Any]]:
+    given = as_messages(messages)
+    request = pb.SelectRequest(
+        query=checks.optional_text("query", query), explain=bool(explain), changes_only=True
+    )
+    write_settings(request.settings, checked_settings(**settings))
+    _write_history(request, given, format, pin, summary)
+    if embedder is not None:
+        selection.write_vectors(
+            request.vectors, checks.instance("embedder", embedder, SuppliedVectors)
+        )
+    return request, given
+
+
+def _selection(reply: Any, given: list[Any]) -> Selection:
+    new = wire.read_messages(reply.messages) if reply.HasField("messages") else []
+    return Selection(messages=selection.applied(reply, given, new), **selection.read_fields(reply))
+
+
+def select(
+    self: Handle,
+    messages: Iterable[Any],
+    *,
+    max_tokens: int | None = None,
+    query: str | None = None,
+    strategy: str = "auto",
+    options: OptionsLike = None,
+    format: str | None = None,
+    model: str | None = None,
+    system: Any = None,
+    tools: Any = None,
+    reserve_tokens: int = 0,
+    pin: Iterable[int] = (),
+    summary: Summary | None = None,
+    explain: bool = False,
+    embedder: SuppliedVectors | None = None,
+) -> Exchange[Selection]:
+    """As `ctxsvc.select`, with the server's own embedder, summarizer and table of models."""
+    request, given = _select_request(
+        messages,
+        query=query,
+        format=format,
+        pin=pin,
+        summary=summary,
+        explain=explain,
+        embedder=embedder,
+        max_tokens=max_tokens,
+        reserve_tokens=reserve_tokens,
+        strategy=None if strategy == "auto" else as_strategy(strategy),
+        options=options,
+        model=model,
+        system=system,
+        tools=tools,
+    )
+    return _selection((yield from unary("Select", request)).selection, given)
+
+
+def select_batch(
+    self: Handle, requests: Iterable[Mapping[str, Any]]
+) -> Exchange[list[Selection | Error]]:
+    """Many selections in one call. Each request holds the arguments of `select`, by name.
+
+    A request that fails gives its error in its place, and the others go on.
+    """
+    batch = pb.BatchSelectRequest()
+    prepared: list[list[Any] | Error] = []
+    for row, arguments in enumerate(checks.listed("requests", requests)):
+        try:
+            request, given = _select_request(**arguments)
+            batch.requests.append(request)
+            prepared.append(given)
+        except InvalidArgument as error:
+            prepared.append(error)
+        except TypeError:
+            prepared.append(invalid("requests", "is not a mapping of select's arguments", row=row))
+    results = iter((yield from unary("BatchSelect", batch)).results)
+
+    def outcome(given: list[Any]) -> Selection | Error:
+        result = next(results)
+        failed = result.HasField("error")
+        return from_item_error(result.error) if failed else _selection(result.selection, given)
+
+    return [item if isinstance(item, Error) else outcome(item) for item in prepared]
+
+
+def should_compress(
+    self: Handle, message_count: int, *, strategy: str = "adaptive", options: OptionsLike = None
+) -> Exchange[bool]:
+    """As `ctxsvc.should_compress`."""
+    request = pb.ShouldCompressRequest(
+        message_count=checks.whole("message_count", message_count),
+        strategy=strategy_message(as_strategy(strategy), as_options(options)),
+    )
+    return bool((yield from unary("ShouldCompress", request)).should_compress)
+
+
+def count_tokens(
+    self: Handle,
+    messages: Iterable[Any],
+    *,
+    format: str | None = None,
+    model: str | None = None,
+    system: Any = None,
+    tools: Any = None,
+) -> Exchange[TokenCount]:
+    """As `ctxsvc.count_tokens`."""
+    request = pb.CountTokensRequest(
+        format=wire.format_number(format),
+        model=checks.optional_text("model", model),
+        tools_json=None if tools is None else wire.json_text("tools", tools),
+    )
+    wire.write_messages(request.messages, as_messages(messages))
+    wire.write_system(request.system, system)
+    reply = yield from unary("CountTokens", request)
+    counted: TokenCount = from_reply(TokenCount, reply, format=wire.format_name(reply.format))
+    return counted
+
+
+def assemble(
+    self: Handle,
+    messages: Iterable[Any] | None = None,
+    *,
+    session: str | None = None,
+    max_tokens: int | None = None,
+    query: str | None = None,
+    library: str | None = None,
+    tags: Iterable[str] = (),
+    cards: str | None = None,
+    strategy: str | None = None,
+    options: OptionsLike = None,
+    format: str | None = None,
+    model: str | None = None,
+    system: Any = None,
+    tools: Any = None,
+    reserve_tokens: int | None = None,
+    pin: Iterable[int] = (),
+    summary: Summary | None = None,
+    whole_words: bool = False,
+    chapters: bool = False,
+    exclude: Iterable[str] = (),
+    max_cards: int = 16,
+    shares: Shares | None = None,
+    dwell: float = 0.1,
+    read_only: bool = False,
+    request_id: str | None = None,
+    explain: bool = False,
+) -> Exchange[Context]:
+    """Puts history, prompts and cards under one budget, as a request that is ready to send.
+
+    The arguments that `select` and `match_prompts` also take mean the same here.
+
+    Args:
+        messages: The history, unless it is in a `session`, whose defaults then apply.
+        library: Its priority-10 prompts join the system text, and matches of `tags` the block.
+        cards: A collection, searched by `query` or else by the newest request.
+        shares: How history, prompts and cards divide the free room.
+        dwell: Added to each card that is used, along with one access.
+        read_only: Records no access, and holds no block in the session.
+    """
+    if (messages is None) == (session is None):
+        raise invalid("messages", "and session are both given or both missing; give one of them")
+    request = context_pb2.AssembleRequest(
+        session=None if session is None else checks.name("session", session),
+        query=checks.optional_text("query", query),
+        library=None if library is None else checks.name("library", library),
+        tags=tag_query(tags, whole_words, chapters, exclude),
+        collection=None if cards is None else checks.name("cards", cards),
+        max_cards=checks.whole("max_cards", max_cards),
+        dwell=checks.real("dwell", dwell),
+        read_only=bool(read_only),
+        request_id=request_id_or_new(request_id),
+        explain=bool(explain),
+    )
+    if shares is not None:
+        for name in checks.instance("shares", shares, Shares).__slots__:
+            setattr(request.shares, name, getattr(shares, name))
+    settings = checked_settings(max_tokens, reserve_tokens, strategy, options, model, system, tools)
+    write_settings(request.settings, settings)
+    if messages is not None:
+        _write_history(request, as_messages(messages), format, pin, summary)
+    elif format or summary or checks.listed("pin", pin):
+        raise invalid("session", "has its own format, pins and summary; leave those arguments out")
+    reply = yield from unary("Assemble", request)
+    return Context(
+        messages=wire.read_messages(reply.selection.messages),
+        **selection.read_fields(reply.selection),
+        system=wire.read_system(reply.system, DEFAULT_LIMITS) if reply.HasField("system") else None,
+        tools=wire.read_tools(reply.tools_json, DEFAULT_LIMITS) if reply.tools_json else None,
+        account=from_reply(TokenAccount, reply.account),
+        prompts=reply.prompts[:],
+        cards=reply.cards[:],
+    )

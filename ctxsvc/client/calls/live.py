@@ -1,0 +1,127 @@
+"""Calls on a session stream, and the state of a watch."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Unpack
+
+from ctxsvc import checks, jsontext
+from ctxsvc._core.json_split import split_array
+from ctxsvc.client.calls import sessions
+from ctxsvc.client.calls.sessions import SettingArguments
+from ctxsvc.client.exchange import Exchange, Handle, Runner, Send
+from ctxsvc.client.results import Appended, SessionEvent
+from ctxsvc.errors import DeadlineExceeded, Unavailable
+from ctxsvc.history.selection import Selection
+from ctxsvc.v1 import session_pb2 as pb
+from ctxsvc.wire import messages as wire
+from ctxsvc.wire import selection
+from ctxsvc.wire.errors import from_item_error
+
+
+def silence(address: str) -> DeadlineExceeded:
+    return DeadlineExceeded(f"{address} did not answer in time; retry, or raise timeout")
+
+
+class LiveReplies:
+    """Gathers the results of one request, which may come in several responses."""
+
+    def __init__(self, expected: int) -> None:
+        self.results: list[pb.StreamResult] = []
+        self._expected = expected
+
+    def add(self, response: bytes | None) -> bool:
+        """Says whether they have all come. None is the end of the stream."""
+        if response is None:
+            raise Unavailable("the stream ended before it answered")
+        self.results += pb.StreamSessionResponse.FromString(response).results
+        return len(self.results) >= self._expected
+
+
+class Live(Handle):
+    def __init__(self, runner: Runner, name: str) -> None:
+        super().__init__(runner, name)
+        # JSON is kept as text, so that a caller who changes a message does not change the base.
+        self._context: list[Any] = []
+
+    def _exchange(self, *items: dict[str, Any]) -> Exchange[list[Any]]:
+        request = pb.StreamSessionRequest(items=items).SerializeToString()
+        results = (yield Send("StreamSession", request, results=len(items))).results
+        # Even beside a failure, a change must be applied, since the next builds on it.
+        outcomes = [self._outcome(result) for result in results]
+        for outcome in outcomes:
+            if isinstance(outcome, Exception):
+                raise outcome
+        return outcomes
+
+    def _outcome(self, result: pb.StreamResult) -> Any:
+        kind = result.WhichOneof("outcome")
+        if kind == "error":
+            return from_item_error(result.error)
+        if kind == "appended":
+            return Appended(revision=result.appended.revision, ids=result.appended.ids[:])
+        reply = result.selected.selection
+        texts = split_array(reply.messages.json.encode(), checks.LARGEST_COUNT)
+        new = texts[0] if texts else wire.read_messages(reply.messages)
+        self._context = context = selection.applied(reply, self._context, new)
+        if context and isinstance(context[0], bytes):
+            context = jsontext.loads(b"[%b]" % b",".join(context))
+        return Selection(messages=list(context), **selection.read_fields(reply))
+
+
+def append(
+    self: Live,
+    messages: Any,
+    *,
+    ids: Iterable[str] = (),
+    request_id: str | None = None,
+    expected_revision: int | None = None,
+) -> Exchange[Appended]:
+    """As the session's `append`."""
+    request = sessions.append_request(self.name, messages, ids, request_id, expected_revision)
+    appended: Appended = (yield from self._exchange({"append": request}))[0]
+    return appended
+
+
+def select(
+    self: Live,
+    *,
+    append: Any = None,
+    request_id: str | None = None,
+    query: str | None = None,
+    explain: bool = False,
+    **settings: Unpack[SettingArguments],
+) -> Exchange[Selection]:
+    """As the session's `select`, after appending `append` in the same round trip.
+
+    Only the change travels. `decisions` is empty unless `explain` is set.
+    """
+    items: list[dict[str, Any]] = [
+        {"select": sessions.select_request(self.name, query, explain, settings)}
+    ]
+    if append is not None:
+        items.insert(0, {"append": sessions.append_request(self.name, append, (), request_id)})
+    selected: Selection = (yield from self._exchange(*items))[-1]
+    return selected
+
+
+class Watching:
+    """Remembers how far a watch has come, so that it can resume."""
+
+    def __init__(self, session: str, after_revision: int) -> None:
+        self._session = session
+        self._after = checks.whole("after_revision", after_revision, most=2**62)
+
+    def request(self) -> bytes:
+        request = pb.WatchSessionRequest(session=self._session, after_revision=self._after)
+        return request.SerializeToString()
+
+    def events(self, response: bytes) -> Iterator[SessionEvent]:
+        reply = pb.WatchSessionResponse.FromString(response)
+        self._after = reply.revision
+        for event in reply.events:
+            known = pb.SessionEventKind.DESCRIPTOR.values_by_number.get(event.kind)
+            yield SessionEvent(
+                revision=event.revision,
+                kind=known.name.removeprefix("SESSION_EVENT_KIND_").lower() if known else "unknown",
+                ids=event.ids[:],
+                messages=list(map(sessions.stored_message, event.messages)),
+            )

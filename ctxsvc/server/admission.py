@@ -1,0 +1,38 @@
+"""Bounds the work in progress, refusing more at once rather than queueing it."""
+
+from ctxsvc.errors import Overloaded
+from ctxsvc.server.config import Config
+
+# Small requests are bounded by their number, so that bulk traffic cannot shut them out.
+_SMALL_REQUEST = 64 * 1024
+
+
+class Admission:
+    """Use it on the event loop only."""
+
+    def __init__(self, config: Config) -> None:
+        self.calls = self.streams = self.bytes = 0
+        self._config = config
+
+    def begin_call(self) -> None:
+        if self.calls >= self._config.max_calls:
+            raise _refusal("calls in progress", self._config.max_calls)
+        self.calls += 1
+
+    def begin_stream(self) -> None:
+        if self.streams >= self._config.max_streams:
+            raise _refusal("open streams", self._config.max_streams)
+        self.streams += 1
+
+    def take_bytes(self, size: int) -> int:
+        """One request is let in whatever its size, so that none is refused for ever."""
+        limit = self._config.max_bytes_in_flight
+        if size > _SMALL_REQUEST and self.bytes > _SMALL_REQUEST and self.bytes + size > limit:
+            raise _refusal("bytes in flight", limit)
+        self.bytes += size
+        return size
+
+
+def _refusal(what: str, limit: int) -> Overloaded:
+    text = f"the server is at its limit of {limit:,} {what}; retry after a pause"
+    return Overloaded(text, limit=int(limit))

@@ -1,0 +1,132 @@
+"""The server's settings: from flags, then CTXSVC_* variables, then a TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import ByteSize, Field, FilePath, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from ctxsvc.adapters.files.text import read_text
+from ctxsvc.adapters.stores import default_store_url
+from ctxsvc.addresses import DEFAULT_ADDRESS, host_and_port, is_local, socket_path
+from ctxsvc.errors import invalid
+from ctxsvc.limits import DEFAULT_LIMITS, Limits
+
+MIB = 2**20
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Size = Annotated[ByteSize, Field(ge=1024)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _setting(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="CTXSVC_", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    listen: str = _setting(DEFAULT_ADDRESS, "HOST:PORT or unix:PATH. Port 0 picks a free one.")
+    store: SecretStr | None = _setting(
+        None, "sqlite:///FILE or postgresql://HOST/NAME. Unset: a file in your data folder."
+    )
+    workers: Count = _setting(1, "Processes that share the port.", le=256)
+    tls_cert: FilePath | None = _setting(None, "The server's certificate chain, in PEM.")
+    tls_key: FilePath | None = _setting(None, "Its private key, in PEM.")
+    tls_client_ca: FilePath | None = _setting(None, "Requires client certificates from this CA.")
+    tokens: FilePath | None = _setting(None, "Requires a bearer token from this file of hashes.")
+    insecure: bool = _setting(False, "Allows an address beyond loopback without TLS and tokens.")
+    metrics: str | None = _setting(None, "HOST:PORT for Prometheus. Worker N uses PORT + N.")
+    log_level: Literal["debug", "info", "warning", "error"] = _setting(
+        "info", "debug, info, warning or error. Debug logs every call."
+    )
+    models: FilePath | None = _setting(None, "A TOML file of facts about more models.")
+    embedder_model: str | None = _setting(
+        None, "An ONNX model's name or folder, or with embedder_url the endpoint's model."
+    )
+    embedder_url: SecretStr | None = _setting(None, "An OpenAI-compatible base URL.")
+    embedder_key: SecretStr | None = _setting(None, "Its API key.")
+    embedder_timeout: Seconds = _setting(10.0, "Seconds before falling back to keywords.")
+    summarizer_model: str | None = _setting(None, "The model that writes summaries.")
+    summarizer_url: SecretStr | None = _setting(None, "Its OpenAI-compatible base URL.")
+    summarizer_key: SecretStr | None = _setting(None, "Its API key.")
+    summarizer_prompt: str | None = _setting(None, "Instructions in place of the default ones.")
+    summarizer_timeout: Seconds = _setting(20.0, "Seconds before falling back to extraction.")
+    summarizer_input_tokens: Count = _setting(16_000, "Longer input is sent in pieces.")
+    cache_bytes: Size = _setting(256 * MIB, "For messages, vectors and summaries seen before.")
+    resident_bytes: Size = _setting(1024 * MIB, "For sessions, collections and libraries.")
+    retention: Seconds = _setting(604_800.0, "Seconds for which request ids and changes are kept.")
+    grace: Seconds = _setting(10.0, "Seconds that calls get to finish when the server stops.")
+    max_calls: Count = _setting(512, "Calls in progress, past which more are refused.")
+    max_streams: Count = _setting(10_000, "Open streams, past which more are refused.")
+    max_bytes_in_flight: Size = _setting(256 * MIB, "Of requests in progress.")
+    max_request_bytes: Size = _setting(DEFAULT_LIMITS.request_bytes, "Of one request.", lt=2**31)
+    max_messages: Count = _setting(DEFAULT_LIMITS.messages, "In a call or a session.", lt=2**24)
+    max_json_depth: Count = _setting(DEFAULT_LIMITS.json_depth, "Levels of nesting.", le=200)
+    max_tags: Count = _setting(DEFAULT_LIMITS.tags, "In a query.", le=65_536)
+    max_tag_bytes: Count = _setting(DEFAULT_LIMITS.tag_bytes, "Of one tag.")
+    max_prompts: Count = _setting(DEFAULT_LIMITS.prompts, "In a call or a library.", lt=2**24)
+    max_cards: Count = _setting(
+        DEFAULT_LIMITS.cards, "In a collection or a ranking.", le=14_000_000
+    )
+
+    @property
+    def store_url(self) -> str:
+        return self.store.get_secret_value() if self.store else default_store_url()
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(**{name: int(getattr(self, f"max_{name}")) for name in Limits.__slots__})
+
+
+def load_config(flags: dict[str, Any], file: str | os.PathLike[str] | None = None) -> Config:
+    """Raises InvalidArgument for anything that would stop the server from serving safely."""
+    written = read_toml(Path(file)) if file else {}
+    layers = {key.replace("-", "_"): value for key, value in written.items()}
+    layers |= EnvSettingsSource(Config)() | {k: v for k, v in flags.items() if v is not None}
+    try:
+        config = Config(**layers)
+    except ValidationError as error:
+        # Its own text quotes the value, which may be a secret.
+        fault = error.errors()[0]
+        problem = "is not a setting" if fault["type"] == "extra_forbidden" else fault["msg"].lower()
+        raise invalid(str(fault["loc"][0]), f"{problem}; see ctxsvc serve --help") from None
+    _check_together(config)
+    return config
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(file))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise invalid(str(file), f"is not TOML ({error}); correct it") from None
+
+
+def _check_together(config: Config) -> None:
+    needs = [
+        ("tls_cert", "tls_key"),
+        ("tls_key", "tls_cert"),
+        ("tls_client_ca", "tls_cert"),
+        ("embedder_url", "embedder_model"),
+        ("embedder_key", "embedder_url"),
+        ("summarizer_url", "summarizer_model"),
+        ("summarizer_model", "summarizer_url"),
+    ]
+    for name, other in needs:
+        if getattr(config, name) and not getattr(config, other):
+            raise invalid(name, f"needs {other}; set both")
+    if socket_path(config.listen) is None:
+        host_and_port("listen", config.listen)
+    elif config.workers > 1:
+        raise invalid("workers", "cannot share a Unix socket; listen on a port")
+    if config.metrics:
+        host_and_port("metrics", config.metrics)
+    if not (is_local(config.listen) or config.insecure or (config.tls_cert and config.tokens)):
+        raise invalid(
+            "listen",
+            f"{config.listen} can be reached from other machines; "
+            "set tls_cert, tls_key and tokens, or pass --insecure",
+        )

@@ -1,0 +1,190 @@
+"""MemoryService, for stored collections."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+import orjson
+
+from ctxsvc import checks
+from ctxsvc.server.app import Call
+from ctxsvc.server.handlers import stored
+from ctxsvc.server.handlers.cards import moment_of
+from ctxsvc.server.handlers.registry import serves
+from ctxsvc.state import card_reads, card_writes
+from ctxsvc.state.card_writes import Trim
+from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_of
+from ctxsvc.state.resident import Done, Draft
+from ctxsvc.state.store import Head
+from ctxsvc.v1 import memory_pb2 as pb
+from ctxsvc.wire.cards import card_fields, exposure_fields, read_cards, read_exposure
+from ctxsvc.wire.columns import write_reply
+from ctxsvc.wire.rpcs import given
+
+_REPLY_IDS = 8192
+_DEFAULT_HITS = 10
+
+
+def _described(name: str, head: Head) -> pb.Collection:
+    meta = orjson.loads(head.meta)
+    return pb.Collection(
+        **stored.head_fields(name, head),
+        card_count=head.size,
+        exposure=exposure_fields(exposure_of(meta)),
+        grace_period=meta.get("grace_period", DEFAULT_GRACE_PERIOD),
+    )
+
+
+@serves("ConfigureCollection")
+async def configure(call: Call, request: pb.ConfigureCollectionRequest) -> Any:
+    exposure, grace = read_exposure(request), given(request, "grace_period")
+    grace = grace and checks.seconds("grace_period", grace, least=0)
+    done = await stored.write(
+        call, Collection, request, lambda c: card_writes.configure(c, exposure, grace), creates=True
+    )
+    return pb.ConfigureCollectionResponse(revision=done.revision)
+
+
+@serves("GetCollection")
+async def get_collection(call: Call, request: pb.GetCollectionRequest) -> Any:
+    async with call.app.residents.open(call.scope, Collection, request.collection) as collection:
+        return pb.GetCollectionResponse(collection=_described(collection.name, collection.head))
+
+
+@serves("ListCollections")
+async def list_collections(call: Call, request: pb.ListCollectionsRequest) -> Any:
+    heads, token = await stored.page_of_heads(call, Collection, request.page)
+    described = [_described(*head) for head in heads]
+    return pb.ListCollectionsResponse(collections=described, next_page_token=token)
+
+
+@serves("DeleteCollection")
+async def delete_collection(call: Call, request: pb.DeleteCollectionRequest) -> Any:
+    return pb.DeleteCollectionResponse(revision=await stored.delete(call, Collection, request))
+
+
+async def _put(call: Call, request: pb.PutCardsRequest | pb.StreamCardsRequest) -> int:
+    def draft(collection: Collection) -> Draft:
+        return card_writes.put(collection, read_cards(request.cards), call.app.clock())
+
+    is_large = len(request.cards) > 64
+    done = await stored.write(call, Collection, request, draft, creates=True, is_large=is_large)
+    return done.revision
+
+
+@serves("PutCards")
+async def put_cards(call: Call, request: pb.PutCardsRequest) -> Any:
+    return pb.PutCardsResponse(revision=await _put(call, request))
+
+
+@serves("StreamCards")
+async def stream_cards(call: Call, requests: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async for request in requests:
+        yield pb.StreamCardsResponse(revision=await _put(call, request))
+
+
+@serves("GetCard")
+async def get_card(call: Call, request: pb.GetCardRequest) -> Any:
+    async with call.app.residents.open(call.scope, Collection, request.collection) as collection:
+        card = collection.card(request.id, collection.rows_of("id", [request.id])[request.id])
+        return pb.GetCardResponse(revision=collection.head.revision, card=card_fields(card))
+
+
+@serves("ListCards")
+async def list_cards(call: Call, request: pb.ListCardsRequest) -> Any:
+    def cards(collection: Collection) -> Iterator[tuple[int, dict[str, Any]]]:
+        first = int(collection.column("position").searchsorted(stored.first_position(request.page)))
+        live = first + (collection.column("deleted")[first:] == 0).nonzero()[0]
+        rows = live[: stored.page_size(request.page) + 1]
+        for key, row in zip(collection.ids.keys(rows), rows.tolist(), strict=True):
+            yield collection.position(row), card_fields(collection.card(key, row))
+
+    async with call.app.residents.open(call.scope, Collection, request.collection) as collection:
+        reply = pb.ListCardsResponse(revision=collection.head.revision)
+        reply.next_page_token = await call.app.workers.run(
+            True, lambda: stored.fill_page(reply.cards, request.page, cards(collection))
+        )
+    return reply
+
+
+@serves("DeleteCards")
+async def delete_cards(call: Call, request: pb.DeleteCardsRequest) -> Any:
+    done = await stored.write(
+        call, Collection, request, lambda c: card_writes.delete(c, request.ids)
+    )
+    return pb.DeleteCardsResponse(revision=done.revision)
+
+
+@serves("RecordAccess")
+async def record_access(call: Call, request: pb.RecordAccessRequest) -> Any:
+    dwell, at = checks.real("dwell", request.dwell, least=0), moment_of(call, request, "at")
+    done = await stored.write(
+        call, Collection, request, lambda c: card_writes.record_access(c, request.ids, dwell, at)
+    )
+    return pb.RecordAccessResponse(revision=done.revision)
+
+
+@serves("RankCollection")
+async def rank_collection(call: Call, request: pb.RankCollectionRequest) -> AsyncIterator[bytes]:
+    now, limit, below = moment_of(call, request), given(request, "limit"), given(request, "below")
+    async with call.app.residents.open(call.scope, Collection, request.collection) as collection:
+        is_large = len(collection.texts) > card_reads.INLINE_ROWS
+        ranked = await call.app.workers.run(
+            is_large, lambda: card_reads.rank(collection, now, limit, below)
+        )
+        # A table of ids only grows, so it can be read after the lease ends.
+        ids, revision = collection.ids, collection.head.revision
+    for start in range(0, max(1, len(ranked)), _REPLY_IDS):
+        rows = slice(start, start + _REPLY_IDS)
+        named = pb.RankCollectionResponse(ids=ids.keys(ranked.indexes[rows]), revision=revision)
+        yield write_reply(ranked.scores[rows]) + named.SerializeToString()
+
+
+@serves("SearchCards")
+async def search_cards(call: Call, request: pb.SearchCardsRequest) -> Any:
+    limit = request.limit if request.HasField("limit") else _DEFAULT_HITS
+    checks.whole("limit", limit, most=10_000)
+
+    def work() -> pb.SearchCardsResponse:
+        warnings: list[str] = []
+        found = card_reads.search(collection, request.query, call.app.clock(), limit, warnings)
+        reply = pb.SearchCardsResponse(revision=collection.head.revision, warnings=warnings)
+        for key, row, relevance, bonus in zip(collection.ids.keys(found.rows), *found, strict=True):
+            card = card_fields(collection.card(key, row))
+            reply.hits.add(card=card, relevance=float(relevance), exposure_bonus=float(bonus))
+        return reply
+
+    async with call.app.residents.open(call.scope, Collection, request.collection) as collection:
+        is_slow = limit > 64 or card_reads.is_slow_to_search(collection, request.query)
+        return await call.app.workers.run(is_slow, work)
+
+
+async def _trim(
+    call: Call, request: Any, act: Callable[[Collection, Trim, float], Draft | Done]
+) -> pb.TrimResult:
+    bounds = {name: given(request.trim, name) for name in ("below", "target_tokens", "limit")}
+    for name in ("target_tokens", "limit"):
+        checks.whole(name, bounds[name] or 0, most=2**62)
+    trim = Trim(**bounds, dry_run=request.trim.dry_run)
+    if trim.dry_run:
+        async with call.app.residents.open(
+            call.scope, Collection, request.collection
+        ) as collection:
+            result = (
+                await call.app.workers.run(True, lambda: act(collection, trim, call.app.clock()))
+            ).result
+            return pb.TrimResult(revision=collection.head.revision, **result)
+    call.require_write()
+    done = await stored.write(
+        call, Collection, request, lambda c: act(c, trim, call.app.clock()), is_large=True
+    )
+    return pb.TrimResult(revision=done.revision, **done.result)
+
+
+@serves("CompactCards", checks_access=True)
+async def compact_cards(call: Call, request: pb.CompactCardsRequest) -> Any:
+    return pb.CompactCardsResponse(result=await _trim(call, request, card_writes.compact))
+
+
+@serves("EvictCards", checks_access=True)
+async def evict_cards(call: Call, request: pb.EvictCardsRequest) -> Any:
+    return pb.EvictCardsResponse(result=await _trim(call, request, card_writes.evict))

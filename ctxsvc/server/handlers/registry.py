@@ -1,0 +1,33 @@
+"""Ties a function to the RPC that it serves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _parse(data: bytes, kind: Any) -> Any:
+    return kind.FromString(data)
+
+
+@dataclass(frozen=True, slots=True)
+class Handler:
+    """An RPC needs write access unless the contract marks it as having no side effects, or its
+    handler `checks_access` itself."""
+
+    serve: Callable[..., Any]
+    decode: Callable[[bytes, Any], Any] = _parse
+    checks_access: bool = False
+    is_endless: bool = False  # a stream that is ended, rather than awaited, when the server stops
+
+
+HANDLERS: dict[str, Handler] = {}
+
+
+def serves(rpc: str, **traits: Any) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        HANDLERS[rpc] = Handler(function, **traits)
+        return function
+
+    return register

@@ -1,0 +1,90 @@
+"""SessionService's streams."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from ctxsvc.errors import Error, Unavailable, invalid
+from ctxsvc.server.app import Call
+from ctxsvc.server.handlers import sessions
+from ctxsvc.server.handlers.registry import serves
+from ctxsvc.state.watch import Event, watch
+from ctxsvc.v1 import session_pb2 as pb
+from ctxsvc.wire import messages, selection
+from ctxsvc.wire.errors import item_error
+from ctxsvc.wire.rpcs import REPLY_BYTES, given
+from ctxsvc.workers import Pacer
+
+
+async def _answer(
+    call: Call, item: pb.StreamItem, result: pb.StreamResult, base: list[bytes]
+) -> list[bytes]:
+    """Returns the context against which the next change is made."""
+    action = item.WhichOneof("action")
+    if action == "append":
+        call.require_write()
+        result.appended.CopyFrom(await sessions.append(call, item.append))
+        return base
+    if action is None:
+        raise invalid("items", "has an item with no action; set append or select")
+    plan, format, output, typed = await sessions.selected(call, item.select, result.selected)
+    into = result.selected.selection
+    selection.write_plan(into, plan, format, decisions=item.select.explain)
+    if item.whole or not base:
+        messages.write_transcript(into.messages, output, typed)
+    else:
+        selection.write_change(into, base, output, typed)
+    return output
+
+
+@serves("StreamSession", checks_access=True, is_endless=True)
+async def stream_session(call: Call, requests: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    base: list[bytes] = []
+    async for request in requests:
+        reply, size, pacer = pb.StreamSessionResponse(), 0, Pacer()
+        for item in request.items:
+            result = reply.results.add()
+            try:
+                base = await _answer(call, item, result, base)
+            except Unavailable:
+                # The append may have been committed, and later ones must not overtake its retry.
+                del reply.results[-1]
+                if reply.results:
+                    yield reply
+                raise
+            except Error as error:
+                result.error.CopyFrom(item_error(error))
+            if len(request.items) > 1:
+                await pacer.step()
+                size += result.ByteSize() + 4
+                if size > REPLY_BYTES and len(reply.results) > 1:
+                    yield pb.StreamSessionResponse(results=reply.results[:-1])
+                    reply, size = pb.StreamSessionResponse(results=[result]), result.ByteSize()
+        yield reply
+
+
+def _event(event: Event) -> pb.SessionEvent:
+    kind = f"SESSION_EVENT_KIND_{event.kind.upper()}"
+    written = pb.SessionEvent(revision=event.revision, kind=kind, ids=event.ids)
+    room = REPLY_BYTES - written.ByteSize()
+    for key, pinned, message in event.messages:
+        if (room := room - len(message) - len(key.encode()) - 16) < 0:
+            break
+        written.messages.add(**sessions.stored_fields(key, pinned, message, event.typed))
+    return written
+
+
+@serves("WatchSession", is_endless=True)
+async def watch_session(call: Call, request: pb.WatchSessionRequest) -> AsyncIterator[Any]:
+    after = given(request, "after_revision")
+    async with aclosing(watch(call.app.residents, call.scope, request.session, after)) as batches:
+        async for revision, events in batches:
+            reply, size = pb.WatchSessionResponse(), 0
+            for event in map(_event, events):
+                if (size := size + event.ByteSize()) > REPLY_BYTES and reply.events:
+                    yield reply
+                    reply, size = pb.WatchSessionResponse(), event.ByteSize()
+                reply.events.append(event)
+                reply.revision = event.revision
+            reply.revision = revision
+            yield reply

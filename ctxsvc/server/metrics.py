@@ -1,0 +1,48 @@
+"""Prometheus metrics. No label names a tenant or anything stored."""
+
+from collections.abc import Callable
+from functools import cache
+
+from prometheus_client import (
+    CollectorRegistry,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    start_http_server,
+)
+
+from ctxsvc.addresses import host_and_port
+from ctxsvc.errors import invalid
+
+_BUCKETS = 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 5, 30
+
+
+class Metrics:
+    def __init__(self, address: str, offset: int) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        seconds = Histogram(
+            "ctxsvc_call_seconds",
+            "Calls and their duration, by method and by OK, CANCELLED or an error's reason.",
+            ["method", "outcome"],
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        self._series = cache(seconds.labels)
+        host, port = host_and_port("metrics", address)
+        try:
+            self._http = start_http_server(port + offset, host, self._registry)[0]
+        except (OSError, OverflowError) as error:
+            raise invalid(
+                "metrics", f"cannot listen on {address} ({error}); choose another"
+            ) from None
+
+    def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
+        Gauge(f"ctxsvc_{name}", description, registry=self._registry).set_function(read)
+
+    def observe(self, method: str, outcome: str, seconds: float) -> None:
+        self._series(method, outcome).observe(seconds)
+
+    def close(self) -> None:
+        self._http.shutdown()
+        self._http.server_close()

@@ -1,0 +1,99 @@
+"""Reads and writes packed 8-byte columns in place, many times faster than protobuf objects do.
+
+Only the usual encoding is read this way. Any other legal one goes to protobuf's own parser.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxsvc.memory.columns import Columns
+
+_CARD_TYPES = ("access_count", "<i8"), ("last_accessed", "<f8"), ("dwell", "<f8")
+_RANKING_TYPES = ("scores", "<f8"), ("indexes", "<i8")
+
+
+def _tag(number: int) -> int:
+    return number << 3 | 2  # a field with a length
+
+
+def _header(number: int, length: int) -> bytes:
+    header = [_tag(number)]
+    while length > 127:
+        header.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*header, length])
+
+
+def _span(data: bytes, at: int, end: int) -> tuple[int, int] | None:
+    """The content of the field whose length is written at `at`."""
+    length = 0
+    for place, byte in enumerate(data[at : min(at + 4, end)]):
+        length |= (byte & 127) << 7 * place
+        if byte < 128:
+            start = at + place + 1
+            return (start, start + length) if start + length <= end else None
+    return None
+
+
+def _views(
+    data: bytes, at: int, end: int, types: Sequence[tuple[str, str]]
+) -> list[NDArray[Any]] | None:
+    """Fields 1, 2, … if they are in order, each at most once, with nothing else."""
+    views = []
+    for number, (_, kind) in enumerate(types, 1):
+        start = at
+        if at < end and data[at] == _tag(number):
+            span = _span(data, at + 1, end)
+            if span is None or (span[1] - span[0]) % 8:
+                return None
+            start, at = span
+        views.append(np.frombuffer(data, kind, (at - start) // 8, start))
+    return views if at == end else None
+
+
+def _copies(message: Any, types: Sequence[tuple[str, str]]) -> list[NDArray[Any]]:
+    return [np.array(getattr(message, name)[:], kind) for name, kind in types]
+
+
+def _packed(columns: Sequence[NDArray[Any]]) -> list[Any]:
+    parts: list[Any] = []
+    for number, column in enumerate(columns, 1):
+        if len(column):
+            parts += _header(number, column.nbytes), column.data
+    return parts
+
+
+def read_request(data: bytes, kind: Any) -> tuple[Any, Columns]:
+    """A request whose field 1 is `cards`. Raises protobuf's DecodeError."""
+    span = _span(data, 1, len(data)) if data and data[0] == _tag(1) else None
+    if span and (views := _views(data, *span, _CARD_TYPES)):
+        request = kind.FromString(data[span[1] :])
+        if not request.HasField("cards"):
+            return request, Columns(*views)
+    request = kind.FromString(data)
+    return request, Columns(*_copies(request.cards, _CARD_TYPES))
+
+
+def write_request(columns: Columns, rest: bytes) -> bytes:
+    """`rest` is the request's other fields, serialized."""
+    parts = _packed(columns)
+    length = sum([memoryview(part).nbytes for part in parts])
+    return b"".join([_header(1, length), *parts, rest])
+
+
+def write_reply(*columns: NDArray[Any]) -> bytes:
+    """Scores, and then indexes if there are any."""
+    return b"".join(_packed(columns))
+
+
+def read_replies(replies: Sequence[bytes], kind: Any) -> list[NDArray[Any]]:
+    """The columns of `write_reply`, joined across the replies."""
+    types = _RANKING_TYPES[: len(kind.DESCRIPTOR.fields)]
+    chunks = [
+        _views(data, 0, len(data), types) or _copies(kind.FromString(data), types)
+        for data in replies or [b""]
+    ]
+    return [np.concatenate(column) for column in zip(*chunks, strict=True)]

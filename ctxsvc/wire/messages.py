@@ -1,0 +1,125 @@
+"""Messages on the wire. Inside the server every message is the bytes of a JSON object."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from ctxsvc import checks, jsontext
+from ctxsvc.adapters.reader import checked_fingerprints
+from ctxsvc.errors import InvalidArgument, check_limit, invalid
+from ctxsvc.history.message import Message, message_from
+from ctxsvc.limits import DEFAULT_LIMITS, Limits
+from ctxsvc.v1 import message_pb2
+from ctxsvc.wire.rpcs import set_fields
+
+_FORMAT_NAMES = {
+    number: name.removeprefix("FORMAT_").lower()
+    for name, number in message_pb2.Format.items()
+    if number
+}
+_FORMAT_NUMBERS = {name: number for number, name in _FORMAT_NAMES.items()}
+
+
+def format_name(number: int) -> str | None:
+    if number and number not in _FORMAT_NAMES:
+        raise invalid("format", f"{number} is unknown; use a value of the Format enum")
+    return _FORMAT_NAMES.get(number)
+
+
+def format_number(name: str | None) -> Any:
+    if name is not None and (not isinstance(name, str) or name not in _FORMAT_NUMBERS):
+        raise invalid("format", f"{name!r} is unknown; use one of {', '.join(_FORMAT_NUMBERS)}")
+    return _FORMAT_NUMBERS[name] if name else 0
+
+
+def typed_fields(message: message_pb2.Message) -> dict[str, Any]:
+    fields = set_fields(message)
+    fields.setdefault("content", "")
+    if "tool_calls" in fields:
+        fields["tool_calls"] = [
+            {"id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in message.tool_calls
+        ]
+    return fields
+
+
+def read_transcript(transcript: message_pb2.Transcript, limits: Limits) -> tuple[list[bytes], bool]:
+    """The messages, and whether they were typed."""
+    if text := transcript.json:
+        if transcript.typed:
+            raise invalid("messages", "has both typed and json; set one of them")
+        return jsontext.split("messages", text.encode(), limits), False
+    check_limit("messages", len(transcript.typed), limits.messages, "messages", "send fewer")
+    return [orjson.dumps(typed_fields(message)) for message in transcript.typed], True
+
+
+def write_transcript(into: message_pb2.Transcript, messages: Sequence[bytes], typed: bool) -> None:
+    if typed:
+        for message in messages:
+            into.typed.add(**orjson.loads(message))
+    else:
+        into.json = (b"[%b]" % b",".join(messages)).decode()
+
+
+def write_messages(into: message_pb2.Transcript, messages: list[Any]) -> None:
+    """A caller's messages, which are all typed or all provider values."""
+    if not messages or not isinstance(messages[0], Message):
+        into.json = json_text("messages", messages)
+        return
+    add = into.typed.add
+    for row, message in enumerate(messages):
+        fields = vars(message)
+        try:
+            add(
+                **{**fields, "tool_calls": map(vars, message.tool_calls)}
+                if message.tool_calls
+                else fields
+            )
+        except (TypeError, ValueError):
+            raise _misfit(fields).at("messages", row) from None
+
+
+def _misfit(fields: dict[str, Any]) -> InvalidArgument:
+    for name, value in fields.items():
+        try:
+            alone: dict[str, Any] = {name: map(vars, value) if name == "tool_calls" else value}
+            message_pb2.Message(**alone)
+        except (TypeError, ValueError):
+            return invalid(
+                name, f"is {checks.kind_of(value)} that cannot be sent; see ctxsvc.Message"
+            )
+    return InvalidArgument("cannot be sent; see ctxsvc.Message")
+
+
+def read_messages(transcript: message_pb2.Transcript) -> list[Any]:
+    if text := transcript.json:
+        return list(jsontext.loads(text.encode()))
+    return [message_from(typed_fields(message)) for message in transcript.typed]
+
+
+def json_text(field: str, value: Any) -> str:
+    try:
+        return jsontext.dumps(value).decode()
+    except (ValueError, TypeError, RecursionError):
+        # This finds the row and words the fault, as a call in process would.
+        values = value if field == "messages" else [value]
+        checked_fingerprints(values, 0, field, DEFAULT_LIMITS.json_depth)
+        raise invalid(field, "has no JSON form; give plain dicts with string keys") from None
+
+
+def read_system(system: message_pb2.SystemText, limits: Limits) -> Any:
+    if system.HasField("json"):
+        return jsontext.parse("system", system.json.encode(), limits)
+    return system.text
+
+
+def write_system(into: message_pb2.SystemText, system: Any) -> None:
+    if isinstance(system, str):
+        into.text = checks.text("system", system)
+    elif system is not None:
+        into.json = json_text("system", system)
+
+
+def read_tools(tools_json: str, limits: Limits) -> Any:
+    return jsontext.parse("tools", tools_json.encode(), limits) if tools_json else []

@@ -1,0 +1,82 @@
+"""Prompts and matches on the wire."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctxsvc.errors import InvalidArgument, check_limit
+from ctxsvc.limits import Limits
+from ctxsvc.prompts.matcher import Query, checked_query
+from ctxsvc.prompts.prompt import Prompt
+from ctxsvc.prompts.result import Entries, MatchedPrompt, PromptMatch
+from ctxsvc.v1 import prompt_pb2
+from ctxsvc.wire.rpcs import REPLY_BYTES, set_fields
+
+
+def prompt_fields(prompt: Prompt) -> dict[str, Any]:
+    return {name: getattr(prompt, name) for name in Prompt.__slots__}
+
+
+def read_prompt(prompt: prompt_pb2.Prompt) -> Prompt:
+    fields: dict[str, Any] = {"name": "", "content": ""} | set_fields(prompt)
+    return Prompt(**fields)
+
+
+def read_prompts(prompts: Sequence[prompt_pb2.Prompt], limits: Limits) -> list[Prompt]:
+    check_limit("prompts", len(prompts), limits.prompts, "prompts", "split the library")
+    read = []
+    for row, prompt in enumerate(prompts):
+        try:
+            read.append(read_prompt(prompt))
+        except InvalidArgument as error:
+            raise error.at("prompts", row) from None
+    return read
+
+
+def read_query(query: prompt_pb2.TagQuery, limits: Limits) -> Query:
+    return checked_query(query.tags[:], query.whole_words, query.chapters, query.exclude[:], limits)
+
+
+def _fields(entry: MatchedPrompt) -> dict[str, Any]:
+    return {name: getattr(entry, name) for name in MatchedPrompt.__slots__}
+
+
+def write_match(into: prompt_pb2.PromptMatch, match: PromptMatch, is_capped: bool) -> None:
+    """Unless the caller set its own cap, names stop before the reply grows too large."""
+    for entry in match.full_content:
+        into.full_content.add(**_fields(entry))
+    for entry in match.excerpts:
+        into.excerpts.add(**_fields(entry))
+    room = 2**62 if is_capped else REPLY_BYTES
+    for entry in match.index_only:
+        room -= into.index_only.add(**_fields(entry)).ByteSize() + 4
+        if room < 0:
+            del into.index_only[-1]
+            break
+    for entry in match.remaining:
+        if (room := room - len(entry.name.encode()) - 4) < 0:
+            break
+        into.remaining.append(entry.name)
+    names = match.omitted + len(match.index_only) + len(match.remaining)
+    into.omitted = names - len(into.index_only) - len(into.remaining)
+    into.bytes_used, into.over_budget = match.bytes_used, match.over_budget
+
+
+def _entries(entries: Sequence[prompt_pb2.MatchedPrompt]) -> Entries:
+    def entry(place: int) -> MatchedPrompt:
+        fields = set_fields(entries[place])
+        fields["matched_tags"] = tuple(entries[place].matched_tags)
+        return MatchedPrompt(**fields)
+
+    return Entries(len(entries), entry)
+
+
+def read_match(match: prompt_pb2.PromptMatch) -> PromptMatch:
+    return PromptMatch(
+        full_content=_entries(match.full_content),
+        excerpts=_entries(match.excerpts),
+        index_only=_entries(match.index_only),
+        remaining=Entries(len(match.remaining), lambda i: MatchedPrompt(name=match.remaining[i])),
+        omitted=match.omitted,
+        bytes_used=match.bytes_used,
+        over_budget=match.over_budget,
+    )

@@ -1,0 +1,136 @@
+"""Selections on the wire, whole or as a change against a list that the other side has."""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from ctxsvc import checks
+from ctxsvc._core.window import runs
+from ctxsvc.adapters.embedders import SuppliedVectors
+from ctxsvc.errors import InvalidArgument, invalid
+from ctxsvc.history.decisions import Decisions, Scores
+from ctxsvc.history.format import Format
+from ctxsvc.history.planner import position_of
+from ctxsvc.history.selection import Plan, Summary
+from ctxsvc.v1 import selection_pb2
+from ctxsvc.wire.messages import format_name, format_number, write_transcript
+
+NEW = -1
+
+
+def write_summary(into: selection_pb2.Summary, summary: Summary | None) -> None:
+    if summary is not None:
+        checks.instance("summary", summary, Summary)
+        into.text, into.covers, into.made_at = summary.text, summary.covers, summary.made_at
+
+
+def read_summary(holder: Any) -> Summary | None:
+    if not holder.HasField("summary"):
+        return None
+    summary = holder.summary
+    try:
+        return Summary(summary.text, covers=summary.covers, made_at=summary.made_at)
+    except InvalidArgument as error:
+        raise error.at("summary") from None
+
+
+def write_vectors(into: selection_pb2.Vectors, vectors: SuppliedVectors) -> None:
+    into.query.extend(vectors.query.tolist())
+    into.messages.extend(vectors.messages.ravel().tolist())
+
+
+def read_vectors(vectors: selection_pb2.Vectors) -> SuppliedVectors:
+    query, rows = np.array(vectors.query, np.float32), np.array(vectors.messages, np.float32)
+    if not len(query) or len(rows) % len(query):
+        raise invalid(
+            "vectors", "has uneven lengths; give each message as many numbers as the query"
+        )
+    return SuppliedVectors(rows.reshape(-1, len(query)), query)
+
+
+def write_plan(
+    into: selection_pb2.Selection, plan: Plan, format: Format, decisions: bool = True
+) -> None:
+    """Everything but the messages."""
+    into.kept.extend(plan.kept)
+    into.tokens = plan.tokens
+    into.strategy = plan.strategy
+    into.format = format_number(format.name)
+    into.unchanged_prefix = position_of(plan, plan.unchanged_before)
+    if plan.estimated:
+        into.estimated = True
+    if plan.summary:
+        write_summary(into.summary, plan.summary)
+    if plan.warnings:
+        into.warnings.extend(plan.warnings)
+    if decisions:
+        add: Any = into.decisions.add
+        for start, count, mark in runs(plan.marks):
+            add(start=start, count=count, fate=mark // 20 + 1, reason=mark)
+        if plan.scores:
+            into.scores.parts.extend(plan.scores.parts)
+            into.scores.indexes.extend(plan.scores.indexes.tolist())
+            into.scores.values.extend(plan.scores.values.ravel().tolist())
+
+
+def write_edits(
+    into: selection_pb2.Selection, plan: Plan, messages: list[bytes], typed: bool
+) -> None:
+    """The messages as a change against the request's."""
+    sources = plan.kept
+    if plan.edits or plan.summary:
+        sources = sources.copy()
+        for index in plan.edits:
+            sources[bisect_left(plan.kept, index)] = NEW
+        if plan.summary:
+            sources.insert(position_of(plan, plan.summary_place), NEW)
+        new = [message for message, source in zip(messages, sources, strict=True) if source == NEW]
+        write_transcript(into.messages, new, typed)
+    into.sources.extend(sources)
+
+
+def write_change(
+    into: selection_pb2.Selection, base: list[bytes], messages: list[bytes], typed: bool
+) -> None:
+    """The messages as a change against an earlier selection's."""
+    if messages[: len(base)] == base:
+        new = messages[len(base) :]
+        sources = [*range(len(base)), *[NEW] * len(new)]
+    else:
+        places = dict(zip(base, range(len(base)), strict=True))
+        sources = [places.get(message, NEW) for message in messages]
+        new = [message for message in messages if message not in places]
+    into.sources.extend(sources)
+    if new or not messages:
+        write_transcript(into.messages, new, typed)
+
+
+def applied(selection: selection_pb2.Selection, base: list[Any], new: list[Any]) -> list[Any]:
+    """The whole list, given the base and the selection's own messages."""
+    sources = selection.sources[:]
+    if not sources:
+        return new
+    arrivals = iter(new)
+    return [next(arrivals) if source == NEW else base[source] for source in sources]
+
+
+def read_fields(selection: selection_pb2.Selection) -> dict[str, Any]:
+    """Every field of a `Selection` but its messages."""
+    marks = b"".join([bytes([run.reason]) * run.count for run in selection.decisions])
+    scores = None
+    if selection.HasField("scores"):
+        table = selection.scores
+        values = np.array(table.values[:], np.float32).reshape(-1, len(table.parts))
+        scores = Scores(tuple(table.parts), np.array(table.indexes[:], np.int64), values)
+    return {
+        "kept": selection.kept[:],
+        "tokens": selection.tokens,
+        "estimated": selection.estimated,
+        "strategy": selection.strategy,
+        "format": format_name(selection.format),
+        "summary": read_summary(selection),
+        "unchanged_prefix": selection.unchanged_prefix,
+        "decisions": Decisions(marks, scores),
+        "warnings": selection.warnings[:],
+    }

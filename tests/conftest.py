@@ -1,0 +1,26 @@
+import uuid
+
+import pytest
+
+from ctxsvc.testing import Server
+from tests.postgres_server import postgres, postgres_url  # noqa: F401
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One server for every test that neither stops it nor moves its clock."""
+    with Server() as running:
+        yield running
+        assert "internal error" not in running.log
+
+
+@pytest.fixture
+def client(server):
+    with server.client() as connected:
+        yield connected
+
+
+@pytest.fixture
+def name():
+    """For a session, collection or library on the shared server."""
+    return uuid.uuid4().hex
