@@ -1,0 +1,126 @@
+"""The list of commands, and the one place where a failure becomes a line and an exit code."""
+
+import io
+import os
+import pkgutil
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+from ctxsvc.cli.common import errors, plain, warn
+from ctxsvc.errors import BudgetTooSmall, Error, InvalidArgument
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+# Only the command that is asked for is imported. A group is a typer.Typer.
+COMMANDS = {
+    "Decide": {
+        "rank": ("rank:rank", "Rank the cards in a file, least exposed first."),
+    },
+    "Operate": {
+        "serve": ("serve:serve", "Run the gRPC server."),
+    },
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command, and gives its exit code."""
+    _prepare_streams()
+    try:
+        code = _run(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except (InvalidArgument, BudgetTooSmall) as error:
+        return _fail(str(error), BAD_INPUT)
+    except Error as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        _flush_or_discard()
+        return FAILED
+    except OSError as error:
+        place = "the output cannot be written" if error.filename is None else error.filename
+        return _fail(f"{place}: {error.strerror or error}")
+    except MemoryError:
+        return _fail("out of memory; give a smaller input")
+    except Exception as error:
+        if os.environ.get("CTXSVC_TRACEBACK"):
+            raise
+        return _fail(f"internal error ({error!r}); set CTXSVC_TRACEBACK=1 to see where")
+    return code
+
+
+def _run(arguments: list[str]) -> int:
+    app = _app(next((word for word in arguments if not word.startswith("-")), None))
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn([str(message)])
+        try:
+            typer.main.get_command(app).main(arguments, prog_name="ctxsvc")
+        except SystemExit as stop:
+            return int(stop.code or 0)
+    return 0
+
+
+def _app(wanted: str | None) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode="rich",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for panel, commands in COMMANDS.items():
+        for name, (place, summary) in commands.items():
+            command: Any = pkgutil.resolve_name(f"ctxsvc.cli.{place}") if name == wanted else _root
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name, help=summary, no_args_is_help=True)
+            else:
+                app.command(name, short_help=summary, rich_help_panel=panel)(command)
+    return app
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("ctxsvc", version("ctxsvc"))
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Decides what a language model sees: history, memory cards and prompts under a budget."""
+
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            # One mark for each character that the terminal lacks keeps columns in line.
+            stream.reconfigure(errors="replace")
+
+
+def _fail(message: str, code: int = FAILED) -> int:
+    with suppress(OSError, SystemExit):  # rich exits on a closed pipe
+        errors.print(plain("error: ", "bold red") + plain(message))
+    _flush_or_discard()
+    return code
+
+
+def _flush_or_discard() -> None:
+    """Python flushes again as it exits, and would report the same failure in its own way."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

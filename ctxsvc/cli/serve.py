@@ -1,0 +1,70 @@
+"""`ctxsvc serve`, whose flags are made from the server's settings."""
+
+import inspect
+from typing import Annotated, Any, get_args
+
+import typer
+from pydantic import ByteSize
+from pydantic.fields import FieldInfo
+
+from ctxsvc.server.config import MIB, Config, load_config
+
+_PANELS = {
+    "Access": ("tls_", "tokens", "insecure"),
+    "Models": ("models", "embedder_", "summarizer_"),
+    "Limits": ("max_", "cache_", "resident_"),
+}
+_METAVARS = {ByteSize: "SIZE", int: "N", float: "SECONDS"}
+
+
+def serve(config: str | None, **flags: Any) -> None:
+    """Run the gRPC server.
+
+    A flag comes first, then its variable (CTXSVC_LISTEN for --listen), then the --config file.
+    """
+    from ctxsvc.server import lifecycle, supervisor
+
+    settings = load_config(flags, config)
+    run = supervisor.run_workers if settings.workers > 1 else lifecycle.run
+    run(settings, lambda address: print(f"ctxsvc is serving on {address}", flush=True))
+
+
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    """Values stay text, so that a flag is checked just as a variable or a line of TOML is."""
+    flag, is_switch = name.replace("_", "-"), field.annotation is bool
+    option = typer.Option(
+        f"--{flag}/--no-{flag}" if is_switch else f"--{flag}",
+        metavar=None if is_switch else _metavar(field),
+        help=f"{field.description}{_default(field)}",
+        rich_help_panel=next((k for k, v in _PANELS.items() if name.startswith(v)), None),
+    )
+    return _parameter(name, bool if is_switch else str, option)
+
+
+def _metavar(field: FieldInfo) -> str:
+    is_file = "Path" in str(get_args(field.annotation))
+    return "FILE" if is_file else _METAVARS.get(field.annotation or str, "TEXT")
+
+
+def _default(field: FieldInfo) -> str:
+    value = field.default
+    if value is None or isinstance(value, bool):
+        return ""
+    if field.annotation is ByteSize:
+        value = f"{value / MIB:g}MiB"
+    return f" [dim]Default: {str(value).removesuffix('.0')}[/]"
+
+
+def _parameter(name: str, kind: type, option: Any) -> inspect.Parameter:
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+_CONFIG = typer.Option(
+    "--config", envvar="CTXSVC_CONFIG", metavar="FILE", help="A TOML file of these settings."
+)
+serve.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [_parameter("config", str, _CONFIG), *(_flag(*item) for item in Config.model_fields.items())]
+)
