@@ -1,10 +1,11 @@
 """Turns text into hashed search terms: words, and runs of four characters.
 
-An identifier gives itself and its parts (`getUserId`, `get_user_id`). Scripts without spaces give
-character pairs as words and single characters as runs.
+An identifier gives its parts (`getUserId`, `get_user_id`), and itself as both kinds of term.
+Scripts without spaces give character pairs as both kinds, and single characters as runs.
 """
 
 from cpython.array cimport array, clone, resize_smart
+from cpython.object cimport Py_SIZE
 from libc.stdint cimport uint64_t
 
 from hashing cimport mix
@@ -20,8 +21,9 @@ cdef array NO_TERMS = array("Q")
 
 
 cdef inline int push(array terms, uint64_t term) except -1:
-    resize_smart(terms, len(terms) + 1)
-    terms.data.as_ulonglongs[len(terms) - 1] = term
+    cdef Py_ssize_t size = Py_SIZE(terms)
+    resize_smart(terms, size + 1)
+    terms.data.as_ulonglongs[size] = term
     return 0
 
 
@@ -85,6 +87,7 @@ cdef class Analyzer:
                 push(runs, hash_of(text, start, at))
                 if at < n and is_unspaced(text[at]) and is_letter_or_digit(text[at]):
                     push(words, hash_of(text, start, at + 1))
+                    push(runs, hash_of(text, start, at + 1))
             elif is_letter_or_digit(text[start]):
                 while at < n and (
                     text[at] == "_" or is_letter_or_digit(text[at]) and not is_unspaced(text[at])
@@ -98,4 +101,22 @@ cdef class Analyzer:
                         part = i if i < at else part
                 if part > start or at - start > LONGEST_WORD:
                     push(words, hash_of(text, start, at))
+                    push(runs, hash_of(text, start, at))
         return words, runs
+
+
+def distinct(array terms not None):
+    """Each term once, in order of first use."""
+    cdef Py_ssize_t size = len(terms), i, j
+    if size > 256 or terms.ob_descr.typecode != b"Q":
+        return array("Q", dict.fromkeys(terms))
+    cdef array found = clone(NO_TERMS, size, False)
+    cdef Py_ssize_t count = 0
+    for i in range(size):
+        j = 0
+        found.data.as_ulonglongs[count] = terms.data.as_ulonglongs[i]
+        while found.data.as_ulonglongs[j] != terms.data.as_ulonglongs[i]:
+            j += 1
+        count += j == count
+    resize_smart(found, count)
+    return found

@@ -5,15 +5,16 @@ directly or not, or else nothing.
 """
 
 from cpython.array cimport array
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
-from libc.stdlib cimport calloc, free, qsort
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc, qsort
+from libc.string cimport memset
 
 from buffers cimport reserve
 
 
 cdef enum:
-    FIRST_ROUND = 96
-    LAST_ROUND = 8
+    MOST_BUCKETS = 4096
+    FEW = 48
 
 cdef struct Scored:
     float score
@@ -24,21 +25,28 @@ cdef int compare_indexes(const void *a, const void *b) noexcept nogil:
     return ((<int64_t *>a)[0] > (<int64_t *>b)[0]) - ((<int64_t *>a)[0] < (<int64_t *>b)[0])
 
 
-cdef inline bint worse(Scored a, Scored b) noexcept nogil:
-    return (a.score < b.score) | ((a.score == b.score) & (a.index < b.index))
+cdef inline bint better(Scored a, Scored b) noexcept nogil:
+    return (a.score > b.score) | ((a.score == b.score) & (a.index > b.index))
 
 
-cdef inline void replace_worst(Scored *heap, Py_ssize_t size, Scored item) noexcept nogil:
-    cdef Py_ssize_t at = 0, child = 1
-    while child < size:
-        if child + 1 < size:
-            child += worse(heap[child + 1], heap[child])
-        if not worse(heap[child], item):
-            break
-        heap[at] = heap[child]
-        at = child
-        child = 2 * at + 1
-    heap[at] = item
+cdef int compare_scored(const void *a, const void *b) noexcept nogil:
+    return -1 if better((<Scored *>a)[0], (<Scored *>b)[0]) else 1
+
+
+cdef void sort_best_first(Scored *items, Py_ssize_t n) noexcept nogil:
+    """Quick for the usual cases: a few items, or many that tie and so are in order already."""
+    cdef Py_ssize_t i, j
+    cdef Scored item
+    for i in range(1, n):
+        if better(items[i], items[i - 1]):
+            if n > FEW:
+                qsort(items, n, sizeof(Scored), compare_scored)
+                return
+            item, j = items[i], i
+            while j and better(item, items[j - 1]):
+                items[j] = items[j - 1]
+                j -= 1
+            items[j] = item
 
 
 cdef class Window:
@@ -144,57 +152,64 @@ cdef class Window:
 
     def fill_best(self, const float[::1] scores not None, int64_t limit, uint8_t mark):
         """Takes items from the highest score down, later ones first on a tie, skipping misfits."""
-        cdef Scored *heap = NULL
-        cdef Scored best, bar = Scored(1e38, 0)
-        cdef Py_ssize_t capacity = 0, wanted = FIRST_ROUND, rounds = 0, i
         if scores.shape[0] < self.size:
             raise ValueError("every item needs a score")
         self.locate()
         self.misfits = <uint8_t *>calloc(self.size + 1, 1)
-        if self.misfits == NULL:
-            raise MemoryError()
+        cdef Scored *bucket = <Scored *>malloc((self.size + 1) * (sizeof(Scored) + sizeof(int)))
         try:
-            with nogil:
-                # A budget holds few of the items, so each round sorts only the next best that fit.
-                while self.size:
-                    reserve(<void **>&heap, &capacity, wanted, sizeof(Scored))
-                    self.gather(&scores[0], bar, limit - self.used, heap, wanted)
-                    bar = heap[0]
-                    for i in range(wanted - 1, 0, -1):
-                        best = heap[0]
-                        replace_worst(heap, i, heap[i])
-                        heap[i] = best
-                    for i in range(wanted):
-                        self.take(heap[i].index, limit, mark)
-                    if bar.index < 0:
-                        break
-                    # Little room is soon filled, unless the small items need large ones.
-                    rounds += 1
-                    wanted = FIRST_ROUND if limit - self.used > 64 else LAST_ROUND
-                    wanted = min(wanted << min(rounds, 32), self.size + 1)
+            if self.misfits == NULL or bucket == NULL:
+                raise MemoryError()
+            if self.size:
+                with nogil:
+                    self.take_best(&scores[0], bucket, <int *>(bucket + self.size), limit, mark)
         finally:
-            free(heap)
+            free(bucket)
             free(self.misfits)
             self.misfits = NULL
 
-    cdef void gather(
-        self, const float *scores, Scored bar, int64_t room, Scored *heap, Py_ssize_t wanted
-    ) noexcept nogil:
-        """Leaves the best items that rank under `bar` in a heap, with the worst on top."""
-        cdef Py_ssize_t i
-        cdef const int64_t *costs = self.costs
-        cdef float floor = -1e38
-        for i in range(wanted):
-            heap[i] = Scored(floor, -1)
-        for i in range(self.size - 1, -1, -1):
-            if (scores[i] > floor) & (costs[i] <= room) and worse(Scored(scores[i], i), bar):
-                replace_worst(heap, wanted, Scored(scores[i], i))
-                floor = heap[0].score
+    cdef int take_best(
+        self, const float *scores, Scored *bucket, int *earlier, int64_t limit, uint8_t mark
+    ) except -1 nogil:
+        """Items are chained into buckets by score. Only those that could still fit are sorted."""
+        cdef int newest[MOST_BUCKETS]
+        cdef int i, size, place, top = min(self.size // 2, MOST_BUCKETS - 1)
+        cdef int32_t best = 0
+        cdef uint64_t cheapest = INT64_MAX
+        for i in range(self.size):
+            best = max(best, (<const int32_t *>scores)[i])  # such floats order as their bits do
+        cdef float scale = top / max(1e-30, (<float *>&best)[0])
+        memset(newest, -1, (top + 1) * sizeof(int))
+        for i in range(self.size):
+            place = <int>min(<float>top, max(<float>0, scores[i] * scale))
+            earlier[i] = newest[place]
+            newest[place] = i
+            cheapest = min(cheapest, <uint64_t>self.costs[i])
+        for place in range(top, -1, -1):
+            if limit - self.used < <int64_t>cheapest:
+                break
+            i, size = newest[place], 0
+            while i >= 0:
+                bucket[size] = Scored(scores[i], i)
+                size += self.costs[i] <= limit - self.used
+                i = earlier[i]
+            sort_best_first(bucket, size)
+            for i in range(size):
+                self.take(bucket[i].index, limit, mark)
+        return 0
 
     def taken(self):
         """The items taken, ascending."""
-        if self.count:
+        cdef Py_ssize_t i, j
+        cdef int64_t item
+        if self.count > 4 * FEW:
             qsort(self.order, self.count, sizeof(int64_t), compare_indexes)
+        for i in range(1, self.count):
+            item, j = self.order[i], i
+            while j and self.order[j - 1] > item:
+                self.order[j] = self.order[j - 1]
+                j -= 1
+            self.order[j] = item
         return [self.order[i] for i in range(self.count)]
 
 

@@ -20,7 +20,9 @@ _DATE = re.compile(
 )
 # Alone, these are more often a verb or a name than a month.
 _BARE_MONTH = re.compile(r"\b(?:in|of|during|since|last|this|early|late|mid)[ -]$")
-_HINT = re.compile(rf"\d|{'|'.join(_MONTHS)}|day|last|昨|今|周|週")
+# Most queries name no date, and these tell so far sooner than the pattern does.
+_HINTS = frozenset(word.encode() for word in (*_MONTH.split("|"), "today", "yesterday", "week"))
+_AS_WORDS = bytes(48 if 48 <= c <= 57 else c if 97 <= c <= 122 else 32 for c in range(256))
 
 # Days back from the newest message.
 _RELATIVE = [
@@ -33,8 +35,10 @@ _RELATIVE = [
 def named_periods(query: str, first: float, last: float) -> list[tuple[float, float]]:
     """Spans of Unix seconds. A date with no year is taken in each year from `first` to `last`."""
     query = query.lower()
-    if not _HINT.search(query):
-        return []
+    if query.isascii():
+        words = query.encode().translate(_AS_WORDS)
+        if b"0" not in words and _HINTS.isdisjoint(words.split()):
+            return []
     midnight = last - last % DAY
     periods = [
         (midnight - start * DAY, midnight - (end - 1) * DAY)

@@ -1,11 +1,13 @@
 """A message in no provider's format."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Any
 
 from ctxsvc import checks
+from ctxsvc.errors import InvalidArgument
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,13 @@ class Message:
     tool_call_id: str | None = None
 
     def __post_init__(self) -> None:
-        # One form for each value, so that a message equals its copy from a server.
+        # One form for each value, so that a message equals its copy from a server. A bad value is
+        # left for the call that reads it, which can name the row.
         if self.timestamp is not None:
-            object.__setattr__(self, "timestamp", checks.moment("timestamp", self.timestamp))
-        if self.tool_calls != ():
-            calls = checks.listed("tool_calls", self.tool_calls or ())
-            checked = tuple(checks.instance("tool_calls", call, ToolCall) for call in calls)
-            object.__setattr__(self, "tool_calls", checked)
+            with suppress(InvalidArgument):
+                object.__setattr__(self, "timestamp", checks.moment("timestamp", self.timestamp))
+        if isinstance(self.tool_calls, list):
+            object.__setattr__(self, "tool_calls", tuple(self.tool_calls))
 
 
 def message_from(fields: dict[str, Any]) -> Message:

@@ -7,21 +7,25 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxsvc._core.signals import mark_members, mark_within
 from ctxsvc.cancellation import checkpoint
 from ctxsvc.history.dates import DAY, named_periods
 from ctxsvc.history.entry import Entry
 from ctxsvc.history.text_index import TextIndex, query_terms
 
 WEIGHTS = {
-    "words": 1.0,  # the message uses the query's words
-    "nearby": 2.0,  # its neighbours do: an answer seldom repeats its question
-    "characters": 1.0,  # it shares parts of words: typos, compounds, other languages' endings
+    # The message shares runs of characters with the query, which finds words, their other forms,
+    # typos and parts of identifiers.
+    "message": 1.0,
+    # It and its neighbours use the query's words. An answer seldom repeats its question.
+    "nearby": 2.0,
     "date": 1.0,  # it was written when the query says
-    "speaker": 0.5,  # the query names who wrote it
+    "speaker": 1.0,  # the query names who wrote it
     "meaning": 1.0,  # an embedder finds it close
 }
 
 _TOLD_WITHIN = 7 * DAY  # people tell of a day for about a week after it
+_MOST_SPEAKERS = 64
 
 
 class MessageIndex:
@@ -53,28 +57,23 @@ class MessageIndex:
                 self._speakers_by_word.setdefault(word, []).append(number)
         return self._speaker_numbers[name]
 
-    def signals(self, query: str) -> dict[str, NDArray[np.float32]]:
-        """Those that apply to this query, each from 0 to 1 and not yet weighted."""
+    def signals(self, query: str) -> tuple[list[str], NDArray[np.float32]]:
+        """The names of those that apply, and a row from 0 to 1 for each, with rows to spare."""
         words, runs = query_terms(query)
-        rows = np.empty((3, len(self)), np.float32)
-        found = {"words": rows[0], "nearby": rows[1], "characters": rows[2]}
-        self._text.words.score(words, found["words"])
-        self._text.words.score_nearby(words, found["nearby"])
-        self._text.runs.score(runs, found["characters"])
+        names, rows = ["message", "nearby"], np.empty((len(WEIGHTS) + 1, len(self)), np.float32)
+        self._text.runs.score(runs, rows[0])
+        self._text.words.score_nearby(words, rows[1])
         if self._first <= self._last and (spans := named_periods(query, self._first, self._last)):
-            times = np.frombuffer(self._times)
-            within = np.zeros(len(self), bool)
-            for start, end in spans:
-                within |= (times >= start) & (times < end + _TOLD_WITHIN)
-            found["date"] = within.astype(np.float32)
-        if named := [self._speakers_by_word[w] for w in words if w in self._speakers_by_word]:
-            # The last place stays 0, for messages with no name.
-            is_named = np.zeros(len(self._speaker_numbers) + 1, np.float32)
-            for speakers in named:
-                for speaker in speakers:
-                    is_named[speaker] = 1
-            found["speaker"] = is_named.take(np.frombuffer(self._speakers, np.int32))
-        return found
+            told = [(start, end + _TOLD_WITHIN) for start, end in spans]
+            mark_within(self._times, told, rows[len(names)])
+            names.append("date")
+        by_word = self._speakers_by_word
+        if named := [
+            speaker for word in sorted(by_word.keys() & words) for speaker in by_word[word]
+        ]:
+            mark_members(self._speakers, named[:_MOST_SPEAKERS], rows[len(names)])
+            names.append("speaker")
+        return names, rows
 
     @property
     def nbytes(self) -> int:

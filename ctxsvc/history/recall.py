@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ctxsvc._core.signals import add_up, pick
 from ctxsvc.history import summarize
 from ctxsvc.history.budget import Budget
 from ctxsvc.history.conversation import Conversation
@@ -30,24 +31,20 @@ def plan_recall(conversation: Conversation, ask: Ask, room: int) -> Plan:
     query = ask.query or ""
     if not query and conversation.requests:
         query = conversation.entries[conversation.requests[-1]].text
-    signals = conversation.index().signals(query)
+    names, rows = conversation.index().signals(query)
     if ask.embedder is not None:
         texts = [entry.text for entry in conversation.entries]
         if (meaning := cosines(ask.embedder, texts, query, warnings)) is not None:
             # Models differ in the range they use, so the median becomes 0 and the best 1.
             meaning = np.maximum(meaning - np.median(meaning), 0)
-            signals["meaning"] = meaning / max(float(meaning.max()), 1e-9)
-    total = np.zeros(size, np.float32)
-    for name, signal in signals.items():
-        if WEIGHTS[name] != 1:
-            signal *= WEIGHTS[name]
-        total += signal
-    window.fill_best(total, free, Mark.RELEVANT)
+            rows[len(names)] = meaning / max(float(meaning.max()), 1e-9)
+            names.append("meaning")
+    add_up(rows, [WEIGHTS[name] for name in names])
+    window.fill_best(rows[len(names)], free, Mark.RELEVANT)
 
     plan = Plan("recall", sorted(budget.required + window.taken()), budget.marks, budget.edits)
-    shown = np.arange(size) if ask.explain else np.array(plan.kept, np.int64)
-    values = np.array([signal[shown] for signal in signals.values()]).T
-    plan.scores, plan.warnings = Scores(tuple(signals), shown, values), warnings
+    shown = list(range(size)) if ask.explain else plan.kept
+    plan.scores, plan.warnings = Scores(tuple(names), *pick(rows, len(names), shown)), warnings
     plan.stale_before = size
     summarize.place(conversation, plan, summary)
     plan.marks = fill_blanks(plan.marks, Mark.OUTRANKED)

@@ -8,6 +8,7 @@ alone; the last cut is remembered only so that the replay need not start again f
 from array import array
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ctxsvc.cancellation import checkpoint
 from ctxsvc.history import summarize
@@ -167,7 +168,8 @@ class Replay:
     def _stubs(self, end: int) -> tuple["array[int]", dict[int, Edit]]:
         """Each message's cost with its results shortened as old ones, and the edits that do it."""
         conversation, cap = self.conversation, self.options.stable.old_result_tokens
-        start, costs, stubs = conversation.recall(("stubs", cap)) or (0, array("q"), {})
+        held: Any = conversation.recall(("stubs", cap)) or (0, array("q"), {})
+        start, costs, stubs = held
         del costs[start:]
         costs += conversation.costs_without_thinking[start:end]
         for index in range(start, end):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import Stemmer
 
 from ctxsvc._core.bm25 import Bm25
-from ctxsvc._core.terms import Analyzer
+from ctxsvc._core.terms import Analyzer, distinct
 
 # Questions are full of these, and statements are not, so their rarity would mislead BM25.
 _FUNCTION_WORDS = frozenset(
@@ -45,7 +45,7 @@ def _terms(text: str) -> tuple["array[int]", "array[int]"]:
 
 def query_terms(query: str) -> Terms:
     words, runs = _terms(query)
-    return Terms(array("Q", dict.fromkeys(words)), array("Q", dict.fromkeys(runs)))
+    return Terms(distinct(words), distinct(runs))
 
 
 class TextIndex:

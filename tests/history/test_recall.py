@@ -94,7 +94,7 @@ def test_a_speaker_named_in_the_query_is_preferred():
 def test_decisions_show_the_parts_of_a_score_and_explain_adds_the_dropped():
     messages = haystack("A zebra.")
     plain, explained = (recalled(messages, "zebra", explain=flag) for flag in (False, True))
-    assert plain.decisions[40].parts.keys() >= {"words", "characters"}
+    assert plain.decisions[40].parts.keys() >= {"message", "nearby"}
     assert plain.decisions[40].score == pytest.approx(sum(plain.decisions[40].parts.values()))
     assert (plain.decisions[0].score, explained.decisions[0].score) == (None, 0)
 

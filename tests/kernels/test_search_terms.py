@@ -20,7 +20,8 @@ def plain_terms(text):
     for token in re.findall(f"[{HAN}]+|[A-Za-z0-9]\\w*", text, re.ASCII):
         if token[0] in HAN:
             words += map("".join, pairwise(token))
-            runs += token
+            for at, character in enumerate(token):
+                runs += [character, token[at : at + 2]][: len(token) - at]
             continue
         parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", token) if len(token) <= 64 else []
         for part in map(str.lower, parts):
@@ -29,6 +30,7 @@ def plain_terms(text):
                 runs += [f" {part}  "[at : at + 4] for at in range(max(1, len(part) - 1))]
         if parts != [token]:
             words.append(token.lower().replace("_", ""))
+            runs.append(words[-1])
     return words, runs
 
 

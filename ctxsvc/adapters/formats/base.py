@@ -22,7 +22,7 @@ Remember = Callable[[Callable[[], int], object], int]
 
 class BaseFormat(ABC):
     name: str
-    rules = Rules()
+    rules: Rules = Rules()
     system_is_message = False
     roles: Mapping[str, Role]
     text_type = "text"
