@@ -5,38 +5,51 @@ import os
 import pkgutil
 import sys
 import warnings
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from ctxsvc.cli.common import errors, plain, warn
-from ctxsvc.errors import BudgetTooSmall, Error, InvalidArgument
+from ctxsvc.cli.common import errors, exit_code, plain, warn
+from ctxsvc.errors import Error
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED, INTERRUPTED = 1, 130
 
 # Only the command that is asked for is imported. A group is a typer.Typer.
 COMMANDS = {
     "Decide": {
+        "select": ("select:select", "Choose the messages of a conversation that fit a budget."),
         "rank": ("rank:rank", "Rank the cards in a file, least exposed first."),
+        "match": ("match:match", "Match tags against a folder of prompts."),
+        "assemble": ("assemble:assemble", "Put history, prompts and cards under one budget."),
+        "demo": ("demo:demo", "Make one call of each kind on small samples."),
+    },
+    "Stored on a server": {
+        "session": ("sessions:app", "Conversations."),
+        "cards": ("cards:app", "Collections of memory cards."),
+        "library": ("libraries:app", "Libraries of prompts."),
     },
     "Operate": {
         "serve": ("serve:serve", "Run the gRPC server."),
+        "token": ("operate:token", "Make a bearer token."),
+        "store": ("operate:store", "Back up or copy a store."),
+        "protos": ("operate:protos", "Write the .proto files, for clients in other languages."),
     },
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
     """Runs one command, and gives its exit code."""
     _prepare_streams()
     try:
-        code = _run(list(sys.argv[1:] if arguments is None else arguments))
+        code = _invoke(arguments)
         sys.stdout.flush()
-    except (InvalidArgument, BudgetTooSmall) as error:
-        return _fail(str(error), BAD_INPUT)
     except Error as error:
-        return _fail(str(error))
+        return _fail(str(error), exit_code(error))
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
@@ -54,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return code
 
 
-def _run(arguments: list[str]) -> int:
+def _invoke(arguments: list[str]) -> int:
     app = _app(next((word for word in arguments if not word.startswith("-")), None))
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: warn([str(message)])
@@ -77,7 +90,7 @@ def _app(wanted: str | None) -> typer.Typer:
         for name, (place, summary) in commands.items():
             command: Any = pkgutil.resolve_name(f"ctxsvc.cli.{place}") if name == wanted else _root
             if isinstance(command, typer.Typer):
-                app.add_typer(command, name=name, help=summary, no_args_is_help=True)
+                app.add_typer(command, name=name, no_args_is_help=True)
             else:
                 app.command(name, short_help=summary, rich_help_panel=panel)(command)
     return app
@@ -85,9 +98,12 @@ def _app(wanted: str | None) -> typer.Typer:
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
+        from importlib.metadata import PackageNotFoundError, version
 
-        print("ctxsvc", version("ctxsvc"))
+        try:
+            print("ctxsvc", version("ctxsvc"))
+        except PackageNotFoundError:
+            print("ctxsvc (not installed, so of no known version)")
         raise typer.Exit
 
 

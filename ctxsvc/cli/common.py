@@ -1,10 +1,15 @@
 """What the commands share: output, and reaching a server."""
 
+import dataclasses
+import math
 import os
 import re
 import sys
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
 
+import numpy as np
 import typer
 from rich import box
 from rich.console import Console
@@ -15,6 +20,12 @@ from ctxsvc import jsontext
 from ctxsvc.addresses import DEFAULT_ADDRESS
 from ctxsvc.client.blocking_client import Client
 from ctxsvc.client.connection import Tls
+from ctxsvc.errors import BudgetTooSmall, Error, InvalidArgument
+from ctxsvc.history.message import Message
+
+T = TypeVar("T")
+
+MOST_ROWS = 1_000
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
@@ -31,13 +42,38 @@ StoreServer = Annotated[
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.replace("\r\n", "\n").expandtabs(4).split("\n")))
+
+
 def plain(text: str, style: str = "") -> Text:
     """Users' text, with nothing in it that a terminal would act on."""
-    return Text(_UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text), style)
+    return Text(printable(text), style)
+
+
+def say(text: str, style: str = "") -> None:
+    console.print(plain(text, style), soft_wrap=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def when(seconds: Any) -> str:
+    if seconds is None or math.isnan(seconds):
+        return "never"
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
+    except (ValueError, OverflowError, OSError):
+        return f"{seconds:g} s"
 
 
 def excerpt(text: str, length: int = 200) -> Text:
-    return plain(" ".join(text[:length].split()))
+    return plain(" ".join(text[:length].split()) + ("…" if len(text) > length else ""))
 
 
 def table(*headers: str) -> Table:
@@ -56,15 +92,87 @@ def table(*headers: str) -> Table:
     return made
 
 
+def print_table(
+    headers: Sequence[str], items: Sequence[T], cells: Callable[[T], Sequence[str | Text]]
+) -> None:
+    """A row for each item, up to as many as a person would read."""
+    rows = table(*headers)
+    for item in items[:MOST_ROWS]:
+        rows.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in cells(item)))
+    if items:
+        console.print(rows)
+    if len(items) > MOST_ROWS:
+        say(f"Showing {MOST_ROWS:,} of {len(items):,}. For the rest, use --json.", "dim")
+
+
+def print_listing(things: Sequence[Any], kind: str, items: str, count: str, as_json: bool) -> None:
+    """Sessions, collections or libraries. `count` is the field that says how many `items`."""
+    if as_json:
+        print_json(things)
+    elif not things:
+        say("There are none.", "dim")
+    else:
+        print_table(
+            (kind, f"{items}>", "Revision>", "Updated (UTC)"),
+            things,
+            lambda it: (it.name, f"{getattr(it, count):,}", str(it.revision), when(it.updated_at)),
+        )
+
+
+def print_facts(facts: Mapping[str, object]) -> None:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim")
+    grid.add_column(overflow="fold")
+    for label, value in facts.items():
+        if value not in (None, ""):
+            grid.add_row(label, value if isinstance(value, Text) else plain(str(value)))
+    console.print(grid)
+
+
+def report(as_json: bool, result: Any, sentence: str) -> None:
+    """The outcome of a write."""
+    if as_json:
+        print_json(result)
+    else:
+        say(sentence)
+
+
 def warn(warnings: list[str]) -> None:
     for warning in warnings:
         errors.print(plain(f"warning: {warning}", "yellow"))
 
 
+def json_form(value: Any) -> Any:
+    """A result under its Python names, properties included. JSON has no infinity, so it is null."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, Mapping):
+        return {key: json_form(item) for key, item in value.items()}
+    if isinstance(value, Sequence | np.ndarray):
+        return list(map(json_form, value.tolist() if isinstance(value, np.ndarray) else value))
+    if isinstance(value, Message):
+        return json_form(jsontext.convert(value))
+    names = [field.name for field in dataclasses.fields(value)]
+    names += [name for name in ("has_summary", "score") if hasattr(value, name)]
+    return {name: json_form(getattr(value, name)) for name in names}
+
+
 def print_json(value: Any) -> None:
+    print_bytes(jsontext.dumps(json_form(value)) + b"\n")
+
+
+def print_bytes(content: bytes) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(jsontext.dumps(value) + b"\n")
+    unwritten = memoryview(content)
+    while unwritten:  # an unbuffered stream may take only a part
+        unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
     sys.stdout.buffer.flush()
+
+
+def exit_code(error: Error) -> int:
+    return 2 if isinstance(error, InvalidArgument | BudgetTooSmall) else 1
 
 
 def connect(address: str | None) -> Client:

@@ -7,6 +7,7 @@ import typer
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
+from ctxsvc.cli.options import ConfigFile
 from ctxsvc.server.config import MIB, Config, load_config
 
 _PANELS = {
@@ -14,7 +15,7 @@ _PANELS = {
     "Models": ("models", "embedder_", "summarizer_"),
     "Limits": ("max_", "cache_", "resident_"),
 }
-_METAVARS = {ByteSize: "SIZE", int: "N", float: "SECONDS"}
+_METAVARS: dict[Any, str] = {ByteSize: "SIZE", int: "N", float: "SECONDS"}
 
 
 def serve(config: str | None, **flags: Any) -> None:
@@ -38,12 +39,13 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
         help=f"{field.description}{_default(field)}",
         rich_help_panel=next((k for k, v in _PANELS.items() if name.startswith(v)), None),
     )
-    return _parameter(name, bool if is_switch else str, option)
+    kind: Any = bool if is_switch else str
+    return _parameter(name, Annotated[kind | None, option])
 
 
 def _metavar(field: FieldInfo) -> str:
     is_file = "Path" in str(get_args(field.annotation))
-    return "FILE" if is_file else _METAVARS.get(field.annotation or str, "TEXT")
+    return "FILE" if is_file else _METAVARS.get(field.annotation, "TEXT")
 
 
 def _default(field: FieldInfo) -> str:
@@ -55,16 +57,12 @@ def _default(field: FieldInfo) -> str:
     return f" [dim]Default: {str(value).removesuffix('.0')}[/]"
 
 
-def _parameter(name: str, kind: type, option: Any) -> inspect.Parameter:
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+def _parameter(name: str, annotation: Any) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
-_CONFIG = typer.Option(
-    "--config", envvar="CTXSVC_CONFIG", metavar="FILE", help="A TOML file of these settings."
-)
 serve.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-    [_parameter("config", str, _CONFIG), *(_flag(*item) for item in Config.model_fields.items())]
+    [_parameter("config", ConfigFile), *(_flag(*item) for item in Config.model_fields.items())]
 )

@@ -1,0 +1,128 @@
+"""`ctxsvc assemble`: history, prompts and cards under one budget."""
+
+import re
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from ctxsvc.adapters.files.text import quoted
+from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.assembly.context import Context, Shares
+from ctxsvc.cli import options as shared
+from ctxsvc.cli.budget import Budget, print_budget
+from ctxsvc.cli.common import (
+    JsonFlag,
+    StoreServer,
+    connect,
+    console,
+    excerpt,
+    print_facts,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
+from ctxsvc.cli.conversations import naming, one_conversation, with_file_defaults, without_unset
+from ctxsvc.cli.explanation import shown_messages
+from ctxsvc.cli.options import argument, option
+from ctxsvc.errors import invalid
+
+
+def assemble(
+    file: Annotated[str | None, argument("[FILE]", "A conversation, as for select.")] = None,
+    session: Annotated[str | None, option("--session", "NAME", "In place of a file.")] = None,
+    library: Annotated[str | None, option("--library", "NAME", "Where prompts come from.")] = None,
+    tags: Annotated[list[str] | None, option("--tag", "TAG", "For prompts. Repeatable.")] = None,
+    whole_words: shared.WholeWords = False,
+    chapters: shared.Chapters = False,
+    exclude: shared.Exclude = None,
+    cards: Annotated[str | None, option("--cards", "NAME", "A collection to search.")] = None,
+    max_cards: Annotated[int | None, option("--max-cards", "N", "The most cards.")] = None,
+    dwell: Annotated[float | None, option("--dwell", "X", "Added to each card used.")] = None,
+    shares: Annotated[
+        str | None, option("--shares", "H:P:C", "Of history, prompts and cards, as in 60:25:15.")
+    ] = None,
+    read_only: Annotated[
+        bool, option("--read-only", None, "Record no access, and hold no block in the session.")
+    ] = False,
+    max_tokens: shared.MaxTokens = None,
+    reserve_tokens: shared.ReserveTokens = None,
+    query: shared.Query = None,
+    strategy: shared.StrategyName = None,
+    options: shared.StrategyOptions = None,
+    model: shared.Model = None,
+    format: shared.FormatName = None,
+    system: shared.System = None,
+    tools: shared.ToolsFile = None,
+    pin: shared.Pins = None,
+    summary: shared.SummaryFile = None,
+    which: shared.Which = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Put history, prompts and cards under one budget, as a request that is ready to send."""
+    if (file is None) == (session is None):
+        raise invalid("FILE", "and --session are both given or both missing; give one of them")
+    arguments: dict[str, Any] = {
+        "library": library,
+        "tags": tags,
+        "whole_words": whole_words,
+        "chapters": chapters,
+        "exclude": exclude,
+        "cards": cards,
+        "max_cards": max_cards,
+        "dwell": dwell,
+        "shares": None if shares is None else _shares(shares),
+        "read_only": read_only,
+        "max_tokens": max_tokens,
+        "reserve_tokens": reserve_tokens,
+        "query": query,
+        "strategy": strategy,
+        "options": shared.strategy_options(options),
+        "model": model,
+        "format": format,
+        "system": system,
+        "tools": shared.read_tools(tools),
+        "pin": pin,
+        "summary": shared.read_summary(summary),
+    }
+    with connect(server) as client:
+        if file is not None:
+            conversation = one_conversation(file, which)
+            arguments = with_file_defaults(conversation, **arguments)
+            with naming(conversation.source):
+                context = client.assemble(conversation.messages, **arguments)
+        else:
+            arguments = without_unset(arguments)
+            context = client.assemble(session=session, **arguments)
+            arguments = client.session(session or "").info().settings | arguments
+    if as_json:
+        print_json(context)
+    else:
+        print_context(context, arguments.get("max_tokens"), arguments.get("reserve_tokens", 0))
+
+
+def _shares(text: str) -> Shares:
+    try:
+        history, prompts, cards = map(float, re.split("[:,/]", text))
+    except ValueError:
+        raise invalid("--shares", f"is {quoted(text)}; give three, as in 60:25:15") from None
+    return Shares(history=history, prompts=prompts, cards=cards)
+
+
+def print_context(context: Context, max_tokens: int | None, reserve: int) -> None:
+    messages = shown_messages(context.messages, context.format)
+    print_table(("Role", "Text~"), messages, lambda each: (each.role, excerpt(each.text)))
+    console.print()
+    history = f"{len(context.kept):,} of {len(context.decisions):,} messages"
+    print_facts(
+        {
+            "History": f"{history}: {context.strategy}, {context.format}",
+            "Prompts": ", ".join(context.prompts),
+            "Cards": ", ".join(context.cards),
+        }
+    )
+    budget = Budget(asdict(context.account), max_tokens, reserve, context.estimated)
+    console.print()
+    say(budget.headline, "bold")
+    print_budget(budget)
+    warn(context.warnings)

@@ -1,0 +1,95 @@
+"""A whole collection of cards, out of a server and into one."""
+
+import csv
+import io
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from ctxsvc import checks
+from ctxsvc.adapters.files.cards import read_card_records
+from ctxsvc.adapters.files.spelling import Spelling
+from ctxsvc.adapters.files.spreadsheet import spreadsheet_text
+from ctxsvc.adapters.files.text import rereadable
+from ctxsvc.cli.exports import built, each_built, export_text, faults_of, read_export
+from ctxsvc.client.blocking_client import Collection
+from ctxsvc.client.results import CollectionInfo
+from ctxsvc.errors import Error, RevisionConflict
+from ctxsvc.memory.card import Card
+from ctxsvc.memory.exposure import Exposure
+
+_CSV_HEADER = "id,text,title,summary,access_count,last_accessed,dwell,created_at,pinned\n"
+
+
+@dataclass(frozen=True, slots=True)
+class CollectionCopy:
+    cards: list[Card]
+    exposure: Exposure | None = None
+    grace_period: float | None = None
+
+
+def as_export(info: CollectionInfo, cards: list[Card]) -> bytes:
+    fields = {"exposure": info.exposure, "grace_period": info.grace_period, "cards": cards}
+    return export_text("collection", fields)
+
+
+def as_csv(cards: list[Card]) -> bytes:
+    """Text is quoted, and the byte-order mark tells a spreadsheet that it is UTF-8."""
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
+        [
+            *map(spreadsheet_text, (card.id, card.text, card.title, card.summary)),
+            card.access_count,
+            _iso(card.last_accessed),
+            card.dwell,
+            _iso(card.created_at),
+            str(card.pinned).lower(),
+        ]
+        for card in cards
+    )
+    return (_CSV_HEADER + text.getvalue()).encode("utf-8-sig")
+
+
+def _iso(seconds: Any) -> Any:
+    try:
+        return "" if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
+    except (ValueError, OverflowError, OSError):
+        return seconds
+
+
+def read_collection(file: str, spelling: Spelling) -> CollectionCopy:
+    """Every card is checked here, before any is sent."""
+    with rereadable(file) as path, faults_of(path):
+        fields = read_export(path, "collection") or {
+            "cards": read_card_records(
+                path, date_order=spelling.date_order, decimal=spelling.decimal
+            )
+        }
+        cards = each_built("cards", Card, fields.get("cards"))
+        checks.distinct_names("cards", (card.id for card in cards))
+        exposure, grace = fields.get("exposure"), fields.get("grace_period")
+        return CollectionCopy(
+            cards,
+            None if exposure is None else built("exposure", Exposure, exposure),
+            None if grace is None else checks.seconds("grace_period", grace, least=0),
+        )
+
+
+def restore(collection: Collection, copy: CollectionCopy) -> int:
+    """Adds or replaces cards. A collection that this makes is deleted if it cannot be filled."""
+    try:
+        collection.configure(expected_revision=0)
+        is_new = True
+    except RevisionConflict:
+        is_new = False
+    try:
+        revision = collection.put(copy.cards)
+        if copy.exposure is None and copy.grace_period is None:
+            return revision
+        return collection.configure(exposure=copy.exposure, grace_period=copy.grace_period)
+    except BaseException:
+        if is_new:
+            with suppress(Error):
+                collection.delete()
+        raise

@@ -1,0 +1,239 @@
+"""`ctxsvc cards`: collections of memory cards on a server."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Any, cast
+
+import typer
+
+from ctxsvc.adapters.files.dates import DateOrder
+from ctxsvc.adapters.files.numbers import DecimalMark
+from ctxsvc.adapters.files.spelling import Spelling
+from ctxsvc.adapters.files.text import file_error, file_name
+from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.cli import card_view
+from ctxsvc.cli.card_transfer import as_csv, as_export, read_collection, restore
+from ctxsvc.cli.common import (
+    JsonFlag,
+    StoreServer,
+    connect,
+    counted,
+    json_form,
+    print_json,
+    print_listing,
+    report,
+    warn,
+)
+from ctxsvc.cli.conversations import without_unset
+from ctxsvc.cli.exports import at_one_revision, save_export
+from ctxsvc.cli.options import DryRun, ExportFile, argument, option, read_moment, read_span
+from ctxsvc.errors import NotFound, invalid
+from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, LOW_EXPOSURE
+
+app = typer.Typer(help="Collections of memory cards on a server.")
+
+Name = Annotated[str, argument("NAME", "The collection.")]
+Ids = Annotated[list[str], argument("ID...", "The cards.")]
+Below = Annotated[float | None, option("--below", "X", "Only scores under X.")]
+Limit = Annotated[int | None, option("--limit", "K", "Only the K least exposed.")]
+Target = Annotated[int | None, option("--target-tokens", "N", "Stop when the cards cost N.")]
+
+
+@app.command("list")
+def list_collections(as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS) -> None:
+    """List the collections."""
+    with connect(server) as client:
+        print_listing(client.list_collections(), "Collection", "Cards", "card_count", as_json)
+
+
+@app.command()
+def show(
+    name: Name,
+    card: Annotated[str | None, argument("[ID]", "One card, in full.")] = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Show a collection or one card. This is not an access."""
+    with connect(server) as client:
+        collection = client.cards(name)
+        if card is not None:
+            (print_json if as_json else card_view.print_card)(collection.get(card))
+        elif as_json:
+            print_json(json_form(collection.info()) | {"cards": collection.list()})
+        else:
+            card_view.print_collection(collection.info(), collection.list())
+
+
+@app.command("import")
+def import_cards(
+    name: Name,
+    file: Annotated[str, argument("FILE", "An export, or cards in CSV, JSON or JSON Lines, or -.")],
+    date_order: Annotated[
+        str | None, option("--date-order", "dmy|mdy", "How to read a date such as 01/02/2024.")
+    ] = None,
+    decimal: Annotated[
+        str | None, option("--decimal", ".|,", "The decimal mark in a number such as 1,250.")
+    ] = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Add or replace cards from a file."""
+    spelling = Spelling(date_order=cast(DateOrder, date_order), decimal=cast(DecimalMark, decimal))
+    copy = read_collection(file, spelling)
+    with connect(server) as client:
+        revision = restore(client.cards(name), copy)
+    result = {"name": name, "revision": revision, "imported": len(copy.cards)}
+    report(as_json, result, f"Imported {counted(len(copy.cards), 'card')} into {name}")
+
+
+@app.command()
+def export(name: Name, file: ExportFile = "-", server: StoreServer = DEFAULT_ADDRESS) -> None:
+    """Write a collection as JSON, or its cards as CSV if FILE ends in .csv."""
+    if file.lower().endswith((".jsonl", ".ndjson", ".tsv", ".parquet", ".xlsx")):
+        raise file_error(file_name(file), "names another format; end it with .json or .csv")
+    with connect(server) as client:
+        collection = client.cards(name)
+        info, cards = at_one_revision(collection.info, collection.list)
+    is_csv = file.lower().endswith(".csv")
+    content = as_csv(cards) if is_csv else as_export(info, cards)
+    save_export(file, content, counted(len(cards), "card"))
+    if is_csv:
+        warn(["CSV is for spreadsheets, and has no levels or weights; for a copy, export JSON"])
+
+
+@app.command()
+def rank(
+    name: Name,
+    limit: Limit = None,
+    below: Below = None,
+    low: Annotated[bool, option("--low", None, "Only scores under 1.0.")] = False,
+    now: Annotated[str | None, option("--now", "TIME", "Score as of this time.")] = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Rank the cards, least exposed first."""
+    if low and below is not None:
+        raise invalid("--low", "cannot be used with --below; give one of them")
+    with connect(server) as client:
+        ranking = client.cards(name).rank(
+            limit=limit, below=LOW_EXPOSURE if low else below, now=read_moment("--now", now)
+        )
+    (print_json if as_json else card_view.print_ranking)(ranking)
+
+
+@app.command()
+def search(
+    name: Name,
+    query: Annotated[list[str], argument("QUERY...", "What to look for.")],
+    limit: Annotated[int, option("--limit", "K", "The most cards.")] = 10,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Find the cards that best answer a query. This is not an access."""
+    with connect(server) as client:
+        hits = client.cards(name).search(" ".join(query), limit=limit)
+    (print_json if as_json else card_view.print_hits)(hits)
+
+
+@app.command()
+def access(
+    name: Name,
+    ids: Ids,
+    dwell: Annotated[float, option("--dwell", "X", "Added to each card's dwell.")] = 0.0,
+    at: Annotated[str | None, option("--at", "TIME", "When it was, if not now.")] = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Record an access. A compacted card comes back whole."""
+    with connect(server) as client:
+        revision = client.cards(name).record_access(ids, dwell=dwell, at=read_moment("--at", at))
+    sentence = f"Recorded an access to {counted(len(set(ids)), 'card')}"
+    report(as_json, {"revision": revision}, sentence)
+
+
+def _add_trimming(command: str, summary: str) -> None:
+    @app.command(command, help=f"{summary}\n\nPinned and new cards are spared.")
+    def trim(
+        name: Name,
+        below: Below = None,
+        target_tokens: Target = None,
+        limit: Limit = None,
+        dry_run: DryRun = False,
+        as_json: JsonFlag = False,
+        server: StoreServer = DEFAULT_ADDRESS,
+    ) -> None:
+        with connect(server) as client:
+            call = getattr(client.cards(name), command)
+            trimmed = call(below=below, target_tokens=target_tokens, limit=limit, dry_run=dry_run)
+        if as_json:
+            print_json(trimmed)
+        else:
+            card_view.print_trimmed(trimmed, command, dry_run)
+
+
+_add_trimming("compact", "Step the least exposed cards down to a summary, then a title.")
+_add_trimming("evict", "Delete the least exposed cards for good, up to a bound.")
+
+
+@app.command()
+def configure(
+    name: Name,
+    frequency_weight: Annotated[
+        float | None, option("--frequency-weight", "W", "The weight of ln(1 + access_count).")
+    ] = None,
+    recency_weight: Annotated[
+        float | None, option("--recency-weight", "W", "The weight of recency.")
+    ] = None,
+    dwell_weight: Annotated[
+        float | None, option("--dwell-weight", "W", "The weight of dwell.")
+    ] = None,
+    half_life: Annotated[
+        str | None, option("--half-life", "SPAN", "Recency halves in this time, as in 7d.")
+    ] = None,
+    frequency_half_life: Annotated[
+        str | None, option("--frequency-half-life", "SPAN", "The count does too. 0 is never.")
+    ] = None,
+    grace_period: Annotated[
+        str | None, option("--grace-period", "SPAN", "How long a new card is spared.")
+    ] = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Change a collection's settings. Those that are not given stay as they are."""
+    changes: dict[str, Any] = without_unset(
+        {
+            "frequency_weight": frequency_weight,
+            "recency_weight": recency_weight,
+            "dwell_weight": dwell_weight,
+            "half_life": read_span("--half-life", half_life),
+        }
+    )
+    if frequency_half_life is not None:
+        fading = read_span("--frequency-half-life", frequency_half_life)
+        changes["frequency_half_life"] = fading or None
+    with connect(server) as client:
+        collection, exposure = client.cards(name), DEFAULT_EXPOSURE
+        with suppress(NotFound):
+            exposure = collection.info().exposure
+        collection.configure(
+            exposure=replace(exposure, **changes) if changes else None,
+            grace_period=read_span("--grace-period", grace_period),
+        )
+        (print_json if as_json else card_view.print_settings)(collection.info())
+
+
+@app.command()
+def remove(
+    name: Name, ids: Ids, as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS
+) -> None:
+    """Delete some cards for good."""
+    with connect(server) as client:
+        revision = client.cards(name).remove(ids)
+    report(as_json, {"revision": revision}, f"Removed {counted(len(set(ids)), 'card')}")
+
+
+@app.command()
+def delete(name: Name, as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS) -> None:
+    """Delete a whole collection for good."""
+    with connect(server) as client:
+        report(as_json, {"revision": client.cards(name).delete()}, f"Deleted {name}")

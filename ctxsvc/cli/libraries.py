@@ -1,0 +1,204 @@
+"""`ctxsvc library`: libraries of prompts on a server."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from ctxsvc import checks
+from ctxsvc.adapters.files.prompts import load_prompts
+from ctxsvc.adapters.files.text import file_error, file_name, rereadable
+from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.cli import options as shared
+from ctxsvc.cli.common import (
+    JsonFlag,
+    StoreServer,
+    connect,
+    counted,
+    excerpt,
+    json_form,
+    print_facts,
+    print_json,
+    print_listing,
+    print_table,
+    printable_lines,
+    report,
+    say,
+)
+from ctxsvc.cli.exports import (
+    at_one_revision,
+    each_built,
+    export_text,
+    faults_of,
+    read_export,
+    save_export,
+)
+from ctxsvc.cli.match import print_match
+from ctxsvc.cli.options import argument, option
+from ctxsvc.client.results import Synced
+from ctxsvc.errors import NotFound
+from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET
+from ctxsvc.prompts.prompt import Prompt
+
+app = typer.Typer(help="Libraries of prompts on a server.")
+
+Name = Annotated[str, argument("NAME", "The library.")]
+Source = Annotated[str, argument("SOURCE", "A folder of Markdown files, an export, or -.")]
+
+
+@app.command("list")
+def list_libraries(as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS) -> None:
+    """List the libraries."""
+    with connect(server) as client:
+        print_listing(client.list_libraries(), "Library", "Prompts", "prompt_count", as_json)
+
+
+@app.command()
+def show(
+    name: Name,
+    prompt: Annotated[str | None, argument("[PROMPT]", "One prompt, in full.")] = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Show a library or one prompt."""
+    with connect(server) as client:
+        library = client.library(name)
+        if prompt is not None:
+            (print_json if as_json else _print_prompt)(library.get(prompt))
+            return
+        info, prompts = at_one_revision(library.info, library.list)
+    if as_json:
+        print_json(json_form(info) | {"prompts": prompts})
+    else:
+        print_table(("Prompt", "Priority>", "Bytes>", "Summary~"), prompts, _cells)
+        say(f"{counted(len(prompts), 'prompt')} at revision {info.revision}", "bold")
+
+
+def _cells(prompt: Prompt) -> list[str | Text]:
+    size = f"{len(prompt.content.encode()):,}"
+    return [excerpt(prompt.name, 36), str(prompt.priority), size, excerpt(prompt.summary)]
+
+
+def _print_prompt(prompt: Prompt) -> None:
+    facts = {"Prompt": prompt.name, "Priority": prompt.priority, "Summary": prompt.summary}
+    print_facts(facts | {"Chapters": "; ".join(prompt.chapters)})
+    print(f"\n{printable_lines(prompt.content)}")
+
+
+@app.command()
+def sync(
+    name: Name,
+    source: Source,
+    force: Annotated[
+        bool, option("--force", None, "Even if that removes most of the library, or all of it.")
+    ] = False,
+    dry_run: shared.DryRun = False,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Make a library hold exactly these prompts, in one step."""
+    prompts = _read_prompts(source, may_be_empty=force or dry_run)
+    with connect(server) as client:
+        library, revision, held = client.library(name), 0, list[Prompt]()
+        with suppress(NotFound):
+            info, held = at_one_revision(library.info, library.list)
+            revision = info.revision
+        synced = _difference(held, prompts, revision)
+        if 2 * synced.removed > len(held) and not (force or dry_run):
+            problem = f"would remove {synced.removed:,} of the library's {len(held):,} prompts"
+            raise file_error(file_name(source), f"{problem}; check the path, or pass --force")
+        if not dry_run:
+            synced = library.sync(prompts, expected_revision=None if force else revision)
+    counts = f"{synced.added:,} added, {synced.changed:,} changed, {synced.removed:,} removed"
+    report(as_json, synced, f"{'Would sync' if dry_run else 'Synced'} {name}: {counts}")
+
+
+def _difference(held: list[Prompt], prompts: list[Prompt], revision: int) -> Synced:
+    old = {prompt.name: prompt for prompt in held}
+    staying = [prompt for prompt in prompts if prompt.name in old]
+    return Synced(
+        revision=revision,
+        added=len(prompts) - len(staying),
+        changed=sum(prompt != old[prompt.name] for prompt in staying),
+        removed=len(held) - len(staying),
+    )
+
+
+@app.command("import")
+def import_prompts(
+    name: Name, source: Source, as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS
+) -> None:
+    """Add or replace prompts, and leave the library's others."""
+    prompts = _read_prompts(source, may_be_empty=False)
+    with connect(server) as client:
+        revision = client.library(name).put(prompts)
+    result = {"name": name, "revision": revision, "imported": len(prompts)}
+    report(as_json, result, f"Imported {counted(len(prompts), 'prompt')} into {name}")
+
+
+def _read_prompts(source: str, *, may_be_empty: bool) -> list[Prompt]:
+    with rereadable(source) as path:
+        if (fields := read_export(path, "library")) is not None:
+            with faults_of(path):
+                prompts = each_built("prompts", Prompt, fields.get("prompts"))
+                checks.distinct_names("prompts", (prompt.name for prompt in prompts))
+        elif not (prompts := load_prompts(path)) and not may_be_empty:
+            raise file_error(file_name(path), "holds no Markdown files; check the path")
+    return prompts
+
+
+@app.command()
+def export(
+    name: Name, file: shared.ExportFile = "-", server: StoreServer = DEFAULT_ADDRESS
+) -> None:
+    """Write a library as one JSON file."""
+    with connect(server) as client:
+        library = client.library(name)
+        _, prompts = at_one_revision(library.info, library.list)
+    save_export(file, export_text("library", {"prompts": prompts}), counted(len(prompts), "prompt"))
+
+
+@app.command()
+def match(
+    name: Name,
+    tags: shared.Tags,
+    byte_budget: shared.ByteBudget = DEFAULT_BYTE_BUDGET,
+    whole_words: shared.WholeWords = False,
+    chapters: shared.Chapters = False,
+    exclude: shared.Exclude = None,
+    max_names: shared.MaxNames = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Match tags against a library."""
+    with connect(server) as client:
+        matched = client.library(name).match(
+            tags,
+            byte_budget=byte_budget,
+            whole_words=whole_words,
+            chapters=chapters,
+            exclude=exclude or (),
+            max_names=max_names,
+        )
+    print_match(matched, byte_budget, as_json)
+
+
+@app.command()
+def remove(
+    name: Name,
+    prompts: Annotated[list[str], argument("PROMPT...", "The prompts.")],
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Delete some prompts for good."""
+    with connect(server) as client:
+        revision = client.library(name).remove(prompts)
+    report(as_json, {"revision": revision}, f"Removed {counted(len(set(prompts)), 'prompt')}")
+
+
+@app.command()
+def delete(name: Name, as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS) -> None:
+    """Delete a whole library for good."""
+    with connect(server) as client:
+        report(as_json, {"revision": client.library(name).delete()}, f"Deleted {name}")

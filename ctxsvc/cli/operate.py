@@ -1,0 +1,81 @@
+"""`ctxsvc token`, `ctxsvc store` and `ctxsvc protos`."""
+
+import asyncio
+import os
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctxsvc.adapters.files.text import file_error, file_name
+from ctxsvc.adapters.stores import default_store_url, transfer
+from ctxsvc.cli.common import JsonFlag, counted, report, say
+from ctxsvc.cli.options import ConfigFile, argument, option
+from ctxsvc.cli.saving import save
+from ctxsvc.errors import invalid
+from ctxsvc.server.config import read_toml
+from ctxsvc.server.tokens import Tokens, add_token
+
+store = typer.Typer(help="Back up or copy a store, while it goes on serving.")
+
+
+def token(
+    tenant: Annotated[str, option("--tenant", "NAME", "Whose data the token reaches.")],
+    access: Annotated[str, option("--access", "read|write", "What it may do.")],
+    tokens: Annotated[str, option("--tokens", "FILE", "Gains the token's hash. Made if need be.")],
+) -> None:
+    """Make a bearer token, and print it. It is kept nowhere, so this is the only copy.
+
+    A server reads the file when it starts.
+    """
+    file = Path(tokens)
+    # A slip such as naming the settings file would otherwise spoil it.
+    if os.path.isfile(file) and read_toml(file):
+        Tokens(file)
+    print(add_token(file, tenant, access))
+
+
+@store.command()
+def backup(
+    file: Annotated[str, argument("FILE", "A new SQLite file, which can be served as it is.")],
+    url: Annotated[
+        str | None,
+        typer.Option(
+            "--store", envvar="CTXSVC_STORE", metavar="URL", help="Unset: the one that serve uses."
+        ),
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Copy a store to a file, as it is at one moment."""
+    source = url or (config and read_toml(Path(config)).get("store")) or default_store_url()
+    if not isinstance(source, str):
+        raise invalid("store", "is not text; give its URL")
+    asyncio.run(transfer.backup(source, Path(file)))
+    say(f"Backed up to {file_name(file)}")
+
+
+@store.command()
+def copy(
+    source: Annotated[str, argument("SOURCE", "sqlite:///FILE or postgresql://HOST/NAME.")],
+    target: Annotated[str, argument("TARGET", "Likewise. It must be new or empty.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Copy a store into another, wholly or not at all."""
+    counts = asyncio.run(transfer.copy(source, target))
+    things, items = counted(counts["things"], "stored thing"), counted(counts["items"], "item")
+    report(as_json, counts, f"Copied {things} with {items}")
+
+
+def protos(folder: Annotated[str, argument("DIR", "They go under DIR/ctxsvc/v1.")]) -> None:
+    """Write the .proto files, for clients in other languages. Compile them with -I DIR."""
+    target = Path(folder, "ctxsvc", "v1")
+    sources = [file for file in files("ctxsvc.v1").iterdir() if file.name.endswith(".proto")]
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        problem = f"cannot be made ({error.strerror}); give a folder that you can write to"
+        raise file_error(file_name(target), problem) from None
+    for source in sources:
+        save(str(target / source.name), source.read_bytes(), mode=0o644)
+    say(f"Wrote {counted(len(sources), 'file')} to {file_name(target)}")

@@ -1,0 +1,156 @@
+"""`ctxsvc session`: conversations on a server."""
+
+from typing import Annotated, Any
+
+import typer
+
+from ctxsvc import checks
+from ctxsvc.adapters.files.text import rereadable
+from ctxsvc.adapters.formats import format_of_messages
+from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.cli import options as shared
+from ctxsvc.cli.common import (
+    MOST_ROWS,
+    JsonFlag,
+    StoreServer,
+    connect,
+    console,
+    counted,
+    excerpt,
+    json_form,
+    print_facts,
+    print_json,
+    print_listing,
+    print_table,
+    report,
+    when,
+)
+from ctxsvc.cli.conversations import one_conversation, with_file_defaults, without_unset
+from ctxsvc.cli.explanation import shown_messages
+from ctxsvc.cli.exports import at_one_revision, faults_of, read_export, save_export
+from ctxsvc.cli.options import argument, option, read_span, span_text
+from ctxsvc.cli.session_transfer import SessionCopy, exported, from_export, restore
+from ctxsvc.client.results import SessionInfo, StoredMessage
+from ctxsvc.history.settings import checked_settings
+
+app = typer.Typer(help="Conversations on a server.")
+
+Name = Annotated[str, argument("NAME", "The session.")]
+
+
+@app.command("list")
+def list_sessions(as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS) -> None:
+    """List the sessions."""
+    with connect(server) as client:
+        print_listing(client.list_sessions(), "Session", "Messages", "message_count", as_json)
+
+
+@app.command()
+def show(name: Name, as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS) -> None:
+    """Show a session's settings and messages."""
+    with connect(server) as client:
+        session = client.session(name)
+        info, records = at_one_revision(session.info, session.records)
+    if as_json:
+        print_json(json_form(info) | {"records": records})
+    else:
+        _print_session(info, records)
+
+
+def _print_session(info: SessionInfo, records: list[StoredMessage]) -> None:
+    settings, summary = info.settings, info.summary
+    print_facts(
+        {
+            "Session": info.name,
+            "Messages": f"{info.message_count:,}",
+            "Format": info.format,
+            "Revision": info.revision,
+            "Updated": f"{when(info.updated_at)} UTC",
+            "Time to live": span_text(info.ttl),
+            "Max tokens": settings.get("max_tokens"),
+            "Reply reserve": settings.get("reserve_tokens"),
+            "Strategy": settings.get("strategy"),
+            "Model": settings.get("model"),
+            "System": excerpt(str(settings["system"])) if "system" in settings else None,
+            "Tools": len(settings["tools"]) if "tools" in settings else None,
+            "Summary": summary and excerpt(f"(of {summary.covers:,} messages) {summary.text}"),
+        }
+    )
+    shown = shown_messages([record.message for record in records[:MOST_ROWS]], info.format)
+
+    def cells(row: int) -> list[Any]:
+        record, message = records[row], shown[row]
+        role = f"{message.role}, pinned" if record.pinned else message.role
+        return [str(row), excerpt(record.id, 24), role, excerpt(message.text)]
+
+    console.print()
+    print_table(("#>", "Id", "Role", "Text~"), range(len(records)), cells)
+
+
+@app.command("import")
+def import_session(
+    name: Annotated[str, argument("NAME", "The session, which must not exist yet.")],
+    file: Annotated[str, argument("FILE", "An export, any conversation file, or -.")],
+    ttl: Annotated[
+        str | None, option("--ttl", "SPAN", "Delete it this long after its last write, as in 30d.")
+    ] = None,
+    max_tokens: shared.MaxTokens = None,
+    reserve_tokens: shared.ReserveTokens = None,
+    strategy: shared.StrategyName = None,
+    options: shared.StrategyOptions = None,
+    model: shared.Model = None,
+    format: shared.FormatName = None,
+    system: shared.System = None,
+    tools: shared.ToolsFile = None,
+    which: shared.Which = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Make a session from a file. The options set its default selection."""
+    settings = without_unset(
+        {
+            "max_tokens": max_tokens,
+            "reserve_tokens": reserve_tokens,
+            "strategy": strategy,
+            "options": shared.strategy_options(options),
+            "model": model,
+            "system": system,
+            "tools": shared.read_tools(tools),
+        }
+    )
+    checked_settings(**settings)
+    life = None if ttl is None else checks.seconds("--ttl", read_span("--ttl", ttl), least=0)
+    with connect(server) as client:
+        session = client.session(name)
+        with rereadable(file) as path, faults_of(path):
+            if (fields := read_export(path, "session")) is not None:
+                copy = from_export(fields)
+            else:
+                conversation = one_conversation(path, which)
+                own = with_file_defaults(conversation)
+                found = own.pop("format", None) or format_of_messages(conversation.messages)
+                copy = SessionCopy(messages=conversation.messages, settings=own, format=found)
+            copy.settings |= settings
+            copy.format = format or copy.format
+            copy.ttl = copy.ttl if life is None else life
+            revision = restore(session, copy)
+    count = len(copy.messages)
+    result = {"name": name, "revision": revision, "imported": count}
+    report(as_json, result, f"Imported {counted(count, 'message')} into {name}")
+
+
+@app.command()
+def export(
+    name: Name, file: shared.ExportFile = "-", server: StoreServer = DEFAULT_ADDRESS
+) -> None:
+    """Write a session as JSON, with its ids, pins, settings and summary."""
+    with connect(server) as client:
+        content, count = exported(client.session(name))
+    save_export(file, content, counted(count, "message"))
+
+
+@app.command()
+def delete(name: Name, as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS) -> None:
+    """Delete a session for good."""
+    with connect(server) as client:
+        report(as_json, {"revision": client.session(name).delete()}, f"Deleted {name}")
