@@ -94,8 +94,13 @@ cdef class Bm25:
     cdef inline float rarity(self, double holders) noexcept nogil:
         return log(1 + (self.present - holders + 0.5) / (holders + 0.5))
 
-    def score(self, const uint64_t[::1] query not None, float[::1] out not None):
-        """Writes each document's BM25 for the query's terms, scaled so that the best is 1."""
+    def score(
+        self, const uint64_t[::1] query not None, float[::1] out not None, Py_ssize_t ignored=-1
+    ):
+        """Writes each document's BM25 for the query's terms, scaled so that the best is 1.
+
+        The document `ignored` is taken to hold none of them.
+        """
         cdef Py_ssize_t i, j
         cdef Postings *postings
         cdef uint32_t document
@@ -113,9 +118,13 @@ cdef class Bm25:
                     document = postings.items[j] >> COUNT_BITS
                     count = postings.items[j] & COUNT_MASK
                     scores[document] += weight * count / (count + base + slope * lengths[document])
+            if 0 <= ignored < self.size:
+                scores[ignored] = 0
             scale_to_one(scores, self.size)
 
-    def score_nearby(self, const uint64_t[::1] query not None, float[::1] out not None):
+    def score_nearby(
+        self, const uint64_t[::1] query not None, float[::1] out not None, Py_ssize_t ignored=-1
+    ):
         """As `score`, with each document standing for itself and its neighbours, faded."""
         cdef Py_ssize_t i, j, n = self.size
         cdef Postings *postings
@@ -143,6 +152,8 @@ cdef class Bm25:
                 memset(counts, 0, n * sizeof(float))
                 for j in range(postings.size):
                     counts[postings.items[j] >> COUNT_BITS] = postings.items[j] & COUNT_MASK
+                if 0 <= ignored < n:
+                    counts[ignored] = 0
                 weight = self.rarity(postings.size)
                 for j in range(n):
                     count = blurred(counts + j, fades)

@@ -57,12 +57,15 @@ class MessageIndex:
                 self._speakers_by_word.setdefault(word, []).append(number)
         return self._speaker_numbers[name]
 
-    def signals(self, query: str) -> tuple[list[str], NDArray[np.float32]]:
-        """The names of those that apply, and a row from 0 to 1 for each, with rows to spare."""
+    def signals(self, query: str, asked_in: int) -> tuple[list[str], NDArray[np.float32]]:
+        """The names of those that apply, and a row from 0 to 1 for each, with rows to spare.
+
+        The message that the query was `asked_in` would match best, and so shrink every real match.
+        """
         words, runs = query_terms(query)
         names, rows = ["message", "nearby"], np.empty((len(WEIGHTS) + 1, len(self)), np.float32)
-        self._text.runs.score(runs, rows[0])
-        self._text.words.score_nearby(words, rows[1])
+        self._text.runs.score(runs, rows[0], asked_in)
+        self._text.words.score_nearby(words, rows[1], asked_in)
         if self._first <= self._last and (spans := named_periods(query, self._first, self._last)):
             told = [(start, end + _TOLD_WITHIN) for start, end in spans]
             mark_within(self._times, told, rows[len(names)])

@@ -28,13 +28,16 @@ def plan_recall(conversation: Conversation, ask: Ask, room: int) -> Plan:
     tail = conversation.others[max(0, len(conversation.others) - ask.options.recall.keep_recent) :]
     window.fill(tail, int(free * _TAIL_SHARE), Mark.RECENT)
 
-    query = ask.query or ""
-    if not query and conversation.requests:
-        query = conversation.entries[conversation.requests[-1]].text
-    names, rows = conversation.index().signals(query)
+    newest = conversation.requests[-1] if conversation.requests else -1
+    request = conversation.entries[newest].text if newest >= 0 else ""
+    query = ask.query or request
+    asked_in = newest if query in request else -1
+    names, rows = conversation.index().signals(query, asked_in)
     if ask.embedder is not None:
         texts = [entry.text for entry in conversation.entries]
         if (meaning := cosines(ask.embedder, texts, query, warnings)) is not None:
+            if asked_in >= 0:
+                meaning[asked_in] = 0
             # Models differ in the range they use, so the median becomes 0 and the best 1.
             meaning = np.maximum(meaning - np.median(meaning), 0)
             rows[len(names)] = meaning / max(float(meaning.max()), 1e-9)

@@ -135,3 +135,10 @@ def test_an_embedder_that_fails_gives_way_to_keywords(strategy):
             selection = recalled(messages, "zebra", strategy=strategy, embedder=embedder)
             assert selection.kept == recalled(messages, "zebra", strategy=strategy).kept
             assert "keywords were used" in selection.warnings[0]
+
+
+def test_the_request_that_asks_the_query_does_not_outscore_its_answer():
+    question = "Where did the striped zebra sleep last night?"
+    messages = [*haystack("A zebra."), says("user", question)]
+    parts = recalled(messages, question).decisions[40].parts
+    assert (parts["message"], parts["nearby"]) == (1, 2)
