@@ -14,7 +14,11 @@ BENCHMARKS = [
     "prompts",
     "history",
     "recall",
+    "rpc",
     "store",
+    "sessions",
+    "stored",
+    "load",
 ]
 
 

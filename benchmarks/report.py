@@ -32,6 +32,11 @@ class Row:
     met: bool | None
     """None for a row that is shown without a target."""
 
+    @property
+    def result(self) -> str:
+        digits = 0 if self.value >= 100 or self.value.is_integer() else 1 + (self.value < 10)
+        return f"{self.value:,.{digits}f}{self.unit}"
+
 
 class Report:
     def __init__(self) -> None:
@@ -106,11 +111,11 @@ class Report:
     def _print(self, title: str, rows: list[Row]) -> None:
         table = Table("Work", "ctxsvc", "Beside", "Result", "Target", "", box=box.SIMPLE_HEAD)
         for row in rows:
-            digits = 0 if row.value >= 100 or row.value.is_integer() else 1 + (row.value < 10)
             verdict = {True: "met", False: "MISSED", None: ""}[row.met]
-            result = f"{row.value:,.{digits}f}{row.unit}"
             style = "bold red" if row.met is False else None
-            table.add_row(row.work, row.ours, row.peer, result, row.target, verdict, style=style)
+            table.add_row(
+                row.work, row.ours, row.peer, row.result, row.target, verdict, style=style
+            )
         self._console.print(f"\n{self._benchmark}: {title}", style="bold")
         self._console.print(table)
 

@@ -1,0 +1,182 @@
+"""Selecting from a resident session, and session streams."""
+
+import asyncio
+import os
+import queue
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+
+import ctxsvc
+from benchmarks.chats import chat, sentence
+from benchmarks.report import Report
+from benchmarks.samples import Json
+from benchmarks.served import Served, served
+from benchmarks.timing import Fresh, medians, seconds_of
+from benchmarks.trimming import trim
+from ctxsvc import jsontext
+from ctxsvc.adapters.models import builtin_models
+from ctxsvc.adapters.reader import Reader
+from ctxsvc.cache import ByteCache
+from ctxsvc.history.settings import checked_settings
+from ctxsvc.limits import DEFAULT_LIMITS
+from ctxsvc.state.scope import Scope
+from ctxsvc.state.session import Session, message_item
+from ctxsvc.v1 import session_pb2 as pb
+from ctxsvc.wire.rpcs import RPCS
+
+BUDGET = 8000
+STREAMS = 1000
+
+
+def run(report: Report) -> None:
+    with report.table("10,000 resident messages at 8,000 tokens, without the transport"):
+        _resident(report, chat(10_000))
+    with (
+        served() as server,
+        ctxsvc.Client(server.address) as client,
+        report.table("on a stream, under stable"),
+    ):
+        _small_change(report, server, client)
+        _append_and_select(report, client)
+    with (
+        served() as server,
+        report.table(f"{STREAMS:,} open streams, each appending and selecting"),
+    ):
+        asyncio.run(_many_streams(report, server))
+
+
+def _resident(report: Report, messages: list[Json]) -> None:
+    reader = Reader(builtin_models(), ByteCache(2**28), DEFAULT_LIMITS)
+    session = Session(Scope(tenant="", reader=reader, limits=DEFAULT_LIMITS), "chat")
+    bodies = enumerate(map(jsontext.dumps, messages))
+    session.apply([message_item(str(row), row, False, body) for row, body in bodies], [])
+    settings, objects = checked_settings(BUDGET), convert_to_messages(messages)
+    counts = dict(zip(map(id, objects), ctxsvc.count_tokens(messages).per_message, strict=True))
+
+    def select(query: str) -> list[bytes]:
+        return session.select(settings, session.ask(settings, query, False))[2]
+
+    def count_one(message: BaseMessage) -> int:
+        return counts[id(message)]
+
+    def count_all(some: list[BaseMessage]) -> int:
+        return sum(map(counts.__getitem__, map(id, some)))
+
+    for query in ("", sentence(8)):
+        expected = ctxsvc.select(messages, max_tokens=BUDGET, query=query).messages
+        assert list(map(jsontext.loads, select(query))) == expected
+    peers = {
+        "each": partial(trim, objects, BUDGET, count_one),
+        "all": partial(trim, objects, BUDGET, count_all),
+    }
+    ours = {"stable": partial(select, ""), "recall": Fresh(partial(sentence, 8), select)}
+    took = medians({**ours, **peers})
+    for strategy, target in (("stable", 30), ("recall", 5)):
+        theirs = min(took[name] for name in peers)
+        report.faster(strategy, took[strategy], "trim_messages, counts precomputed", theirs, target)
+
+
+@contextmanager
+def _ping_pong(server: Served, path: str) -> Iterator[Callable[[bytes], bytes]]:
+    requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    replies = server.channel.stream_stream(path)(iter(requests.get, None))
+
+    def ask(request: bytes) -> Any:
+        requests.put(request)
+        return next(replies)
+
+    try:
+        yield ask
+    finally:
+        requests.put(None)
+
+
+def _small_change(report: Report, server: Served, client: ctxsvc.Client) -> None:
+    session, messages = client.session("small-change"), chat(10_000)
+    session.create(max_tokens=BUDGET)
+    session.append(messages)
+    request = pb.StreamSessionRequest(items=[{"select": {"session": session.name}}])
+    with (
+        _ping_pong(server, "/Floor/Echo") as echo,
+        _ping_pong(server, RPCS["StreamSession"].path) as ask,
+        session.stream() as live,
+    ):
+
+        def select(_: object) -> Any:
+            reply = pb.StreamSessionResponse.FromString(ask(request.SerializeToString()))
+            return reply.results[0].selected.selection
+
+        def after_an_append(work: Callable[[object], object]) -> Fresh:
+            return Fresh(lambda: live.append(chat(1)), work)
+
+        expected = ctxsvc.select(messages, max_tokens=BUDGET)
+        assert (select(None).kept, live.select().messages) == (expected.kept, expected.messages)
+        rivals = {"floor": lambda _: echo(b""), "stub": select, "client": lambda _: live.select()}
+        took = medians({name: after_an_append(work) for name, work in rivals.items()}, rounds=40)
+    floor = "an empty ping-pong"
+    report.costlier("Select after an append, generated stub", took["stub"], floor, took["floor"], 2)
+    report.costlier(
+        "The same, with the whole list parsed anew", took["client"], floor, took["floor"]
+    )
+
+
+def _append_and_select(report: Report, client: ctxsvc.Client) -> None:
+    """A budget that 100 messages already overflow, so that both sessions return as much."""
+    times: dict[int, list[float]] = {100: [], 100_000: []}
+    client.session("long").append(chat(100_000))
+    for number in range(12):
+        client.session(f"short-{number}").append(chat(100))
+        for size, name in ((100, f"short-{number}"), (100_000, "long")):
+            with client.session(name).stream() as live:
+                turn = Fresh(partial(chat, 2), lambda new: live.select(append=new, max_tokens=2000))
+                times[size] += [seconds_of(turn) for _ in range(25)][5:]
+    short, long = map(statistics.median, times.values())
+    report.costlier("Append and select, 100,000 messages", long, "100 messages", short, 1.5)
+
+
+async def _many_streams(report: Report, server: Served) -> None:
+    """Each session is rewound now and then, so that what is stored does not grow."""
+    seconds = float(os.environ.get("CTXSVC_BENCHMARK_SOAK_SECONDS", 300))
+    messages, latencies, sizes = chat(20), list[float](), list[int]()
+    end = time.monotonic() + seconds
+
+    async def talk(session: ctxsvc.AsyncSession, delay: float) -> None:
+        async with session.stream() as live:
+            await asyncio.sleep(delay)
+            last = (await live.append(messages)).ids[-1]
+            while time.monotonic() < end:
+                await asyncio.sleep(5)
+                assert (await live.select(append=chat(1), max_tokens=400)).tokens <= 400
+                await session.rewind(last)
+
+    async def probe(client: ctxsvc.AsyncClient) -> None:
+        await asyncio.sleep(seconds / 5)
+        while time.monotonic() < end:
+            start = time.perf_counter()
+            await client.select(messages, max_tokens=400)
+            latencies.append(time.perf_counter() - start)
+            sizes.append(server.resident_bytes())
+            await asyncio.sleep(0.05)
+
+    async with ctxsvc.AsyncClient(server.address) as client:
+        talkers = [talk(client.session(f"s{n}"), 5 * n / STREAMS) for n in range(STREAMS)]
+        await asyncio.gather(probe(client), *talkers)
+    p99 = statistics.quantiles(latencies, n=100)[98]
+    typical = f"p50 {statistics.median(latencies) * 1e3:.2f} ms"
+    report.add("A unary call meanwhile, p99", p99 * 1e3, " ms", ours=typical)
+    first, last = (f"{size / 2**20:.0f} MiB" for size in (sizes[0], sizes[-1]))
+    work = f"The server's memory after {seconds:g} s"
+    report.add(
+        work,
+        sizes[-1] / sizes[0],
+        "×",
+        ours=last,
+        peer=f"after {seconds / 5:g} s: {first}",
+        at_most=1.05,
+    )
