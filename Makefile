@@ -21,6 +21,7 @@ lint: .venv/.extra-test .venv/.extra-lint
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
 	$(BIN)/buf breaking --against protos/baseline.json
+	$(BIN)/python scripts/write_reference.py --check
 
 bench: .venv/.extra-test .venv/.extra-bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -31,7 +32,7 @@ soak: .venv/.extra-test
 fuzz: .venv/.installed
 	bash fuzz/run $(ARGS)
 
-docs: .venv/.installed
+docs: .venv/.extra-lint
 	$(BIN)/python scripts/write_reference.py
 
 clean:
