@@ -14,6 +14,7 @@ from ctxsvc.cli.common import errors, exit_code, plain, warn
 from ctxsvc.errors import Error
 
 FAILED, INTERRUPTED = 1, 130
+_HELP = ["-h", "--help"]
 
 # Only the command that is asked for is imported. A group is a typer.Typer.
 COMMANDS = {
@@ -69,10 +70,12 @@ def run(arguments: list[str]) -> int:
 
 def _invoke(arguments: list[str]) -> int:
     app = _app(next((word for word in arguments if not word.startswith("-")), None))
+    command = typer.main.get_command(app)
+    _show_switches_bare(command)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: warn([str(message)])
         try:
-            typer.main.get_command(app).main(arguments, prog_name="ctxsvc")
+            command.main(arguments, prog_name="ctxsvc")
         except SystemExit as stop:
             return int(stop.code or 0)
     return 0
@@ -83,7 +86,7 @@ def _app(wanted: str | None) -> typer.Typer:
         add_completion=False,
         no_args_is_help=True,
         rich_markup_mode="rich",
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings={"help_option_names": _HELP},
     )
     app.callback()(_root)
     for panel, commands in COMMANDS.items():
@@ -94,6 +97,15 @@ def _app(wanted: str | None) -> typer.Typer:
             else:
                 app.command(name, short_help=summary, rich_help_panel=panel)(command)
     return app
+
+
+def _show_switches_bare(command: Any) -> None:
+    """Help would say `--json <bool>`, as if it took a value."""
+    for parameter in command.get_params(typer.Context(command, help_option_names=_HELP)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for inner in getattr(command, "commands", {}).values():
+        _show_switches_bare(inner)
 
 
 def _print_version(is_asked: bool) -> None:

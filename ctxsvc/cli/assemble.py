@@ -28,7 +28,7 @@ from ctxsvc.errors import invalid
 
 
 def assemble(
-    file: Annotated[str | None, argument("[FILE]", "A conversation, as for select.")] = None,
+    file: Annotated[str | None, argument("FILE", "A conversation, as for select.")] = None,
     session: Annotated[str | None, option("--session", "NAME", "In place of a file.")] = None,
     library: Annotated[str | None, option("--library", "NAME", "Where prompts come from.")] = None,
     tags: Annotated[list[str] | None, option("--tag", "TAG", "For prompts. Repeatable.")] = None,

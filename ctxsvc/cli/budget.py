@@ -65,7 +65,7 @@ def print_budget(budget: Budget) -> None:
 
 
 def percent(share: float) -> str:
-    return "<1%" if share < 0.005 else f"{share:.0%}"
+    return "<1%" if share < 0.01 else f"{share:.0%}"
 
 
 def _widths(sizes: list[int], width: int) -> list[int]:

@@ -38,12 +38,12 @@ def print_settings(info: CollectionInfo) -> None:
 
 def print_collection(info: CollectionInfo, cards: list[Card]) -> None:
     def cells(card: Card) -> list[str | Text]:
-        uses, last = f"{card.access_count:,}", when(card.last_accessed)
-        return [excerpt(card.id, 24), _level(card), uses, last, excerpt(card.shown)]
+        uses, last = f"{card.access_count:,}", when(card.last_accessed).split()[0]
+        return [card.id, _level(card), uses, last, excerpt(card.shown)]
 
     print_settings(info)
     console.print()
-    print_table(("Id", "Level", "Uses>", "Last used (UTC)", "Text~"), cards, cells)
+    print_table(("Id", "Level", "Uses>", "Last used", "Text~"), cards, cells)
 
 
 def print_card(card: Card) -> None:
@@ -79,7 +79,7 @@ def print_hits(hits: list[CardHit]) -> None:
     print_table(
         ("Id", "Score>", "Text~"),
         hits,
-        lambda hit: (excerpt(hit.card.id, 36), f"{hit.score:.2f}", excerpt(hit.card.shown)),
+        lambda hit: (hit.card.id, f"{hit.score:.2f}", excerpt(hit.card.shown)),
     )
     if not hits:
         say("No card matches.", "dim")

@@ -33,7 +33,7 @@ from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, LOW_EXPOSURE
 app = typer.Typer(help="Collections of memory cards on a server.")
 
 Name = Annotated[str, argument("NAME", "The collection.")]
-Ids = Annotated[list[str], argument("ID...", "The cards.")]
+Ids = Annotated[list[str], argument("ID", "The cards.")]
 Below = Annotated[float | None, option("--below", "X", "Only scores under X.")]
 Limit = Annotated[int | None, option("--limit", "K", "Only the K least exposed.")]
 Target = Annotated[int | None, option("--target-tokens", "N", "Stop when the cards cost N.")]
@@ -49,7 +49,7 @@ def list_collections(as_json: JsonFlag = False, server: StoreServer = DEFAULT_AD
 @app.command()
 def show(
     name: Name,
-    card: Annotated[str | None, argument("[ID]", "One card, in full.")] = None,
+    card: Annotated[str | None, argument("ID", "One card, in full.")] = None,
     as_json: JsonFlag = False,
     server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:
@@ -124,7 +124,7 @@ def rank(
 @app.command()
 def search(
     name: Name,
-    query: Annotated[list[str], argument("QUERY...", "What to look for.")],
+    query: Annotated[list[str], argument("QUERY", "What to look for.")],
     limit: Annotated[int, option("--limit", "K", "The most cards.")] = 10,
     as_json: JsonFlag = False,
     server: StoreServer = DEFAULT_ADDRESS,

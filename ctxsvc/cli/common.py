@@ -79,15 +79,16 @@ def excerpt(text: str, length: int = 200) -> Text:
 def table(*headers: str) -> Table:
     """A header ending in `>` is right-aligned, and one ending in `~` takes the spare width."""
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    made.expand = any(header.endswith("~") for header in headers)
     for header in headers:
         is_wide = header.endswith("~")
-        made.expand = made.expand or is_wide
         made.add_column(
             header.rstrip(">~"),
             justify="right" if header.endswith(">") else "left",
             no_wrap=is_wide,
             overflow="ellipsis" if is_wide else "fold",
             ratio=1 if is_wide else None,
+            max_width=console.width * 2 // 5 if made.expand and not is_wide else None,
         )
     return made
 

@@ -5,7 +5,7 @@ from typing import Any
 from ctxsvc.memory.card import Card
 from ctxsvc.prompts.prompt import Prompt
 
-QUERY = "refund for the duplicate invoice"
+QUERY = "refund the duplicate invoice"
 TAGS = ["refund", "invoice"]
 
 _DAY = 86_400

@@ -148,4 +148,4 @@ def _used(rows: list[Row], summary: Shown | None, tokens: int) -> dict[str, int]
         if row.sent is not None:
             whole = "required" if row.decision.reason in _REQUIRED else "chosen"
             used["shortened" if row.decision.fate == "shortened" else whole] += row.sent.tokens
-    return {"system, tools and format": tokens - sum(used.values()), **used}
+    return {"outside the messages": tokens - sum(used.values()), **used}

@@ -57,7 +57,7 @@ def list_libraries(as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDR
 @app.command()
 def show(
     name: Name,
-    prompt: Annotated[str | None, argument("[PROMPT]", "One prompt, in full.")] = None,
+    prompt: Annotated[str | None, argument("PROMPT", "One prompt, in full.")] = None,
     as_json: JsonFlag = False,
     server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:
@@ -77,7 +77,7 @@ def show(
 
 def _cells(prompt: Prompt) -> list[str | Text]:
     size = f"{len(prompt.content.encode()):,}"
-    return [excerpt(prompt.name, 36), str(prompt.priority), size, excerpt(prompt.summary)]
+    return [prompt.name, str(prompt.priority), size, excerpt(prompt.summary)]
 
 
 def _print_prompt(prompt: Prompt) -> None:
@@ -187,7 +187,7 @@ def match(
 @app.command()
 def remove(
     name: Name,
-    prompts: Annotated[list[str], argument("PROMPT...", "The prompts.")],
+    prompts: Annotated[list[str], argument("PROMPT", "The prompts.")],
     as_json: JsonFlag = False,
     server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:

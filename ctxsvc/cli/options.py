@@ -55,7 +55,7 @@ Which = Annotated[
     str | None, _history("--conversation", "ID|N", "One of several in the file, counting from 1.")
 ]
 
-Tags = Annotated[list[str], argument("TAG...", "Sought in each prompt's summary and headings.")]
+Tags = Annotated[list[str], argument("TAG", "Sought in each prompt's summary and headings.")]
 ByteBudget = Annotated[int, option("--byte-budget", "N", "For the content that goes in.")]
 WholeWords = Annotated[bool, option("--whole-words", None, "A tag must be whole words.")]
 Chapters = Annotated[
@@ -70,7 +70,7 @@ ConfigFile = Annotated[
         "--config", envvar="CTXSVC_CONFIG", metavar="FILE", help="The server's settings, in TOML."
     ),
 ]
-ExportFile = Annotated[str, argument("[FILE]", "Standard output if left out.")]
+ExportFile = Annotated[str, argument("FILE", "Standard output if left out.")]
 DryRun = Annotated[bool, option("--dry-run", None, "Say what would happen, and change nothing.")]
 
 

@@ -18,7 +18,7 @@ _PANELS = {
 _METAVARS: dict[Any, str] = {ByteSize: "SIZE", int: "N", float: "SECONDS"}
 
 
-def serve(config: str | None, **flags: Any) -> None:
+def serve(config: ConfigFile, **flags: Any) -> None:
     """Run the gRPC server.
 
     A flag comes first, then its variable (CTXSVC_LISTEN for --listen), then the --config file.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctxsvc import checks, jsontext
+from ctxsvc.adapters.files.text import quoted
 from ctxsvc.cli.exports import at_one_revision, built, each_built, export_text
 from ctxsvc.client.blocking_client import Session
 from ctxsvc.errors import Error, InvalidArgument, invalid
@@ -51,13 +52,16 @@ def from_export(fields: dict[str, Any]) -> SessionCopy:
     ids = checks.distinct_names("ids", checks.listed("ids", fields.get("ids", [])))
     if ids and len(ids) != len(messages):
         raise invalid("ids", f"has {len(ids):,} for {len(messages):,} messages; give one for each")
+    pinned = checks.distinct_names("pinned", checks.listed("pinned", fields.get("pinned", [])))
+    if unknown := set(pinned).difference(ids):
+        raise invalid("pinned", f"{quoted(min(unknown))} is not among the ids; remove it")
     return SessionCopy(
         messages=messages,
         settings={name: fields[name] for name in Settings._fields if name in fields},
         format=fields.get("format"),
         ttl=fields.get("ttl"),
         ids=ids,
-        pinned=checks.listed("pinned", fields.get("pinned", [])),
+        pinned=pinned,
         summary=None if summary is None else built("summary", Summary, summary),
     )
 

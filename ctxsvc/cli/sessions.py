@@ -81,7 +81,7 @@ def _print_session(info: SessionInfo, records: list[StoredMessage]) -> None:
     def cells(row: int) -> list[Any]:
         record, message = records[row], shown[row]
         role = f"{message.role}, pinned" if record.pinned else message.role
-        return [str(row), excerpt(record.id, 24), role, excerpt(message.text)]
+        return [str(row), record.id, role, excerpt(message.text)]
 
     console.print()
     print_table(("#>", "Id", "Role", "Text~"), range(len(records)), cells)

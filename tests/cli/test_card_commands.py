@@ -1,0 +1,110 @@
+"""`ctxsvc cards`."""
+
+import csv
+from dataclasses import replace
+
+import pytest
+
+import ctxsvc
+from ctxsvc.cli import demo_samples
+from ctxsvc.testing import Server
+from tests.cli.files import HOSTILE, write
+
+TEXT = "The first sentence is short. " + "The others go on about servers and invoices. " * 12
+
+
+def test_export_then_import_loses_nothing(served, client, name):
+    old, new = client.cards(name), client.cards(f"{name}-copy")
+    old.configure(exposure=ctxsvc.Exposure(dwell_weight=0, frequency_half_life=60), grace_period=0)
+    usage = {"access_count": 2**60 + 1, "last_accessed": 45306.5, "dwell": 0.1 + 0.2}
+    old.put([ctxsvc.Card(" z ", HOSTILE, pinned=True, created_at=7.25, **usage)])
+    old.put([ctxsvc.Card("a", TEXT), ctxsvc.Card("empty", "", title=" t ")])
+    old.compact()
+    served(f"cards export {name} out.json")
+    served(f"cards import {name}-copy out.json")
+    assert new.list() == old.list()
+    assert new.get("a").level == "summary"
+    assert (new.info().exposure, new.info().grace_period) == (old.info().exposure, 0)
+    ranked = served("rank out.json --json").json["cards"]
+    assert len(ranked) == 3
+
+
+def test_csv_is_text_in_a_spreadsheet_and_can_be_imported(served, client, name):
+    card = ctxsvc.Card("a", 'one,\n"two" é', access_count=3, last_accessed=1.7e9, dwell=1.125)
+    client.cards(name).put([card, ctxsvc.Card("=1+1", "@SUM(A1)", title="-2", summary="+3")])
+    assert "JSON" in served(f"cards export {name} out.csv").err
+    with open("out.csv", encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file))[2][:4] == ["'=1+1", "'@SUM(A1)", "'-2", "'+3"]
+    served(f"cards import {name}-copy out.csv")
+    assert replace(client.cards(f"{name}-copy").get("a"), created_at=None) == card
+    served(f"cards export {name} out.parquet", code=2)
+
+
+def test_an_ambiguous_file_needs_an_option(served, client, name):
+    write("cards.csv", "id;text;last_accessed;dwell\na;Hello;01/02/2024;0,5\n")
+    assert "--date-order" in served(f"cards import {name} cards.csv", code=2).err
+    served(f"cards show {name}", code=1)
+    served(f"cards import {name} cards.csv --date-order dmy")
+    lines = served(f"cards show {name} a").lines
+    assert {"Last used (UTC) 2024-02-01 00:00", "Dwell 0.5", "Hello"} <= set(lines)
+
+
+def test_a_refused_import_leaves_no_new_collection_and_keeps_an_old_one(cli):
+    write("cards.csv", "id,text\na,A\nb,B\n")
+    with Server(max_cards=1) as small, small.client() as client:
+        client.cards("old").put([ctxsvc.Card("kept", "text")])
+        for name in ("new", "old"):
+            cli(f"cards import {name} cards.csv --server {small.address}", code=2)
+        assert [(each.name, each.card_count) for each in client.list_collections()] == [("old", 1)]
+
+
+def test_rank_search_and_access(served, client, server, name):
+    cards = client.cards(name)
+    cards.put(demo_samples.cards(server.clock.now()))
+    ranking = cards.rank()
+    expected = {"ids": ranking.ids, "scores": ranking.scores.tolist()}
+    assert served(f"cards rank {name} --json").json == expected
+    assert served(f"cards rank {name} --low").lines[2:] == ["trial 0.0000", "region 0.5346"]
+    assert served(f"cards rank {name} --limit 1 --json").json["ids"] == ["trial"]
+    assert served(f"cards rank {name} --below 1 --now 2200-01-01 --json").json["ids"][-1] == "plan"
+    assert served(f"cards search {name} free trial").lines[2].startswith("trial ")
+    [hit] = served(f"cards search {name} Frankfurt --json").json
+    assert hit["score"] == hit["relevance"] + hit["exposure_bonus"]
+    served(f"cards access {name} trial --dwell 2 --at 2200-01-01")
+    card = served(f"cards show {name} trial --json").json
+    assert (card["access_count"], card["dwell"], card["last_accessed"]) == (1, 2, 7258118400)
+
+
+@pytest.mark.parametrize(("verb", "left"), [("compact", ["summary", "full"]), ("evict", ["full"])])
+def test_a_dry_run_changes_nothing(served, client, name, verb, left):
+    cards = client.cards(name)
+    cards.put([ctxsvc.Card(key, TEXT, created_at=0) for key in "ab"])
+    before = cards.list()
+    planned = served(f"cards {verb} {name} --limit 1 --dry-run").lines
+    assert cards.list() == before
+    done = served(f"cards {verb} {name} --limit 1").lines
+    assert planned == [done[0].replace(f"{verb.title()}ed", f"Would {verb}"), "a"]
+    assert [card.level for card in cards.list()] == left
+
+
+def test_configure_changes_only_what_is_given(served, client, name):
+    served(f"cards configure {name} --dwell-weight 0 --frequency-half-life 2w --grace-period 0")
+    lines = served(f"cards configure {name} --half-life 12h").lines
+    assert lines[3:] == [
+        "Weights frequency 0.4, recency 0.4, dwell 0",
+        "Half-life 12h",
+        "Frequency half-life 14d",
+        "Grace period 0s",
+    ]
+    served(f"cards configure {name} --frequency-half-life 0")
+    assert client.cards(name).info().exposure == ctxsvc.Exposure(dwell_weight=0, half_life=43_200)
+
+
+def test_list_show_remove_and_delete(served, name):
+    write("cards.jsonl", '{"id": "a", "text": "A"}\n{"id": "b", "text": "B", "pinned": true}')
+    served(f"cards import {name} cards.jsonl")
+    served(f"cards remove {name} a")
+    assert served(f"cards show {name}").lines[-1] == "b full, pinned 0 never B"
+    assert any(line.startswith(f"{name} 1 ") for line in served("cards list").lines)
+    served(f"cards delete {name}")
+    assert name not in [each["name"] for each in served("cards list --json").json]
