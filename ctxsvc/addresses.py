@@ -1,10 +1,14 @@
 """Addresses to listen on or connect to: HOST:PORT, or unix:PATH."""
 
 import ipaddress
+import re
 
 from ctxsvc.errors import invalid
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+# Without its brackets, grpc would read ::1:5000 as another host and not as a port.
+_HOST_AND_PORT = re.compile(r"(?:\[([^\]]+)\]|([^:\[\]]+)):([0-9]{1,5})")
 
 
 def socket_path(address: str) -> str | None:
@@ -12,16 +16,17 @@ def socket_path(address: str) -> str | None:
 
 
 def host_and_port(field: str, address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 65536):
-        raise invalid(
-            field, f"{address!r} is not an address; give HOST:PORT, as in {DEFAULT_ADDRESS}"
-        )
-    return host.strip("[]"), int(port)
+    found = _HOST_AND_PORT.fullmatch(address)
+    if not found or int(found[3]) > 65535:
+        mend = f"give HOST:PORT, as in {DEFAULT_ADDRESS} or [::1]:50051"
+        raise invalid(field, f"{address!r} is not an address; {mend}")
+    return found[1] or found[2], int(found[3])
 
 
 def is_local(address: str) -> bool:
-    """Whether only this machine can reach it."""
+    """Whether only this machine can reach it. A client's target may list several addresses."""
+    if address.startswith(("ipv4:", "ipv6:")):
+        return all(map(is_local, address[5:].split(",")))
     host = address.rpartition(":")[0].strip("[]")
     try:
         return (

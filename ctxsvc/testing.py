@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from ctxsvc import checks
 from ctxsvc.client.blocking_client import Client
-from ctxsvc.errors import Error
+from ctxsvc.errors import Error, invalid
 
 __all__ = ["Clock", "Server"]
 
@@ -45,6 +45,8 @@ class Server:
     """
 
     def __init__(self, *, now: float | datetime | None = None, **settings: Any) -> None:
+        if settings.get("workers", 1) != 1:
+            raise invalid("workers", "is not for a test server; start several on one store")
         self._folder = tempfile.TemporaryDirectory(prefix="ctxsvc-")
         folder = Path(self._folder.name)
         self._clock_file, self._log_file = folder / "clock", folder / "log"
@@ -80,6 +82,7 @@ class Server:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("CTXSVC_")}
         command = [sys.executable, "-P", "-c", "from ctxsvc.testing import _serve; _serve()"]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+        order = json.dumps([self._clock_file, self._settings], default=_as_setting)
         with self._log_file.open("ab") as log:
             pipe = subprocess.PIPE
             process = subprocess.Popen(
@@ -87,7 +90,6 @@ class Server:
             )
         self._process = process
         assert process.stdin and process.stdout
-        order = json.dumps([str(self._clock_file), self._settings], default=os.fspath)
         process.stdin.write(order.encode() + b"\n")
         is_ready = select.select([process.stdout], [], [], _START_SECONDS)[0]
         if not (is_ready and (address := process.stdout.readline().decode().strip())):
@@ -123,6 +125,10 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.stop()
         self._folder.cleanup()
+
+
+def _as_setting(value: Any) -> Any:
+    return value.total_seconds() if isinstance(value, timedelta) else os.fspath(value)
 
 
 def _serve() -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import grpc
 
+from ctxsvc.client.async_status import TrueStatus
 from ctxsvc.client.calls.live import LiveReplies, Watching, silence
 from ctxsvc.client.connection import Attempts, Connection, Outbox
 from ctxsvc.client.exchange import Exchange, Send
@@ -49,8 +50,11 @@ class AsyncTransport:
             return await stub(send.request, timeout=timeout, metadata=metadata)
         outbox = None if isinstance(send.request, bytes) else Outbox(send.request)
         call = stub(iter(outbox) if outbox else send.request, timeout=timeout, metadata=metadata)
+        status = TrueStatus(call)
         try:
             replies = [reply async for reply in call]
+        except grpc.RpcError as failure:
+            raise await status.behind(failure) from None
         finally:
             call.cancel()
         if outbox:
@@ -84,6 +88,7 @@ class AsyncStreamTransport:
         self._connection = connection
         self._turn = asyncio.Lock()
         self._call: Any = None
+        self._status: TrueStatus
 
     async def run(self, exchange: Exchange[Any]) -> Any:
         async with self._turn:
@@ -91,15 +96,21 @@ class AsyncStreamTransport:
 
     async def _attempt(self, send: Send, timeout: float) -> LiveReplies:
         connection, replies = self._connection, LiveReplies(send.results)
-        self._call = self._call or connection.stub("StreamSession")(metadata=connection.metadata)
+        if self._call is None:
+            self._call = connection.stub("StreamSession")(metadata=connection.metadata)
+            self._status = TrueStatus(self._call)
+        call = self._call
         try:
             async with asyncio.timeout(timeout):
                 # A write fails if the call has ended, and it is the read that tells why.
                 with suppress(asyncio.InvalidStateError, grpc.RpcError):
-                    await self._call.write(send.request)
-                while not replies.add(await self._call.read() or None):
+                    await call.write(send.request)
+                while not replies.add(await call.read() or None):
                     pass
             return replies
+        except grpc.RpcError as failure:
+            self._call = None
+            raise await self._status.behind(failure) from None
         except BaseException as error:
             self.close()  # a reply may still be on its way, and would answer the wrong request
             if isinstance(error, TimeoutError):

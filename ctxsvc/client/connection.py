@@ -2,6 +2,7 @@
 
 import os
 import random
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from ctxsvc.wire.rpcs import RPCS
 
 # A server that has never answered is more likely a wrong address than a restart.
 _FIRST_CONTACT_SECONDS = 2.0
+# grpc takes a deadline that is centuries away for one that has passed.
+_LONGEST_WAIT_SECONDS = 1e9
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -57,6 +60,7 @@ class Connection:
         self.has_answered = self.is_closed = False
         self._api = api
         self._credentials = None if tls is None else _credentials(checks.instance("tls", tls, Tls))
+        self._opening = threading.Lock()
         self._channel: Any = None
         self._stubs: dict[str, Any] = {}
 
@@ -65,7 +69,8 @@ class Connection:
         if self.is_closed:
             raise Error("the client is closed; make a new one")
         if name not in self._stubs:
-            self._channel = self._channel or self._open()
+            with self._opening:
+                self._channel = self._channel or self._open()
             rpc = RPCS[name]
             shape = [
                 "stream" if streams else "unary" for streams in (rpc.takes_stream, rpc.gives_stream)
@@ -100,7 +105,7 @@ class Attempts:
     def __init__(self, connection: Connection, patience: float = 1.0) -> None:
         self._connection = connection
         self._started = time.monotonic()
-        self._deadline = self._started + connection.timeout * patience
+        self._deadline = self._started + min(connection.timeout * patience, _LONGEST_WAIT_SECONDS)
         self._tries = 0
 
     @property
@@ -113,6 +118,8 @@ class Attempts:
         error = failure if isinstance(failure, Error) else error_of(failure, connection.address)
         pause = min(1.0, 0.02 * 2**self._tries) * random.uniform(0.5, 1)
         self._tries = min(self._tries + 1, 8)
+        if isinstance(failure, grpc.RpcError) and failure.trailing_metadata():
+            connection.has_answered = True  # if only to say that its store is away
         is_stranger = not connection.has_answered and isinstance(error, Unavailable)
         if (
             not (can_repeat and isinstance(error, Unavailable | Overloaded))

@@ -24,7 +24,6 @@ from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire.settings import read_settings
 from ctxsvc.workers import INLINE_BYTES, Workers
 
-# Most of these spend their time waiting on a model's endpoint.
 _WORKER_THREADS = 32
 
 
@@ -58,7 +57,9 @@ class App:
         self.embedder = _embedder(config)
         self.summarizer = _summarizer(config)
         self.cache: ByteCache[Any, Any] = ByteCache(config.cache_bytes)
-        self.workers = Workers(_WORKER_THREADS)
+        # Any call may wait on an endpoint, and those that do must not take every thread.
+        waiting = config.max_calls if config.embedder_url or config.summarizer_url else 0
+        self.workers = Workers(_WORKER_THREADS + waiting)
         self.residents = Residents(store, self.workers, clock, config.resident_bytes)
         self.compressor = Compressor(self.residents)
         self._tenants: dict[str, Tenant] = {}

@@ -15,7 +15,7 @@ from ctxsvc.errors import invalid
 from ctxsvc.limits import DEFAULT_LIMITS, Limits
 
 MIB = 2**20
-Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Count = Annotated[int, Field(ge=1, lt=2**31)]  # lt, since an le here would override a setting's own
 Size = Annotated[ByteSize, Field(ge=1024)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -60,15 +60,15 @@ class Config(BaseSettings):
     resident_bytes: Size = _setting(1024 * MIB, "For sessions, collections and libraries.")
     retention: Seconds = _setting(604_800.0, "Seconds for which request ids and changes are kept.")
     grace: Seconds = _setting(10.0, "Seconds that calls get to finish when the server stops.")
-    max_calls: Count = _setting(512, "Calls in progress, past which more are refused.")
-    max_streams: Count = _setting(10_000, "Open streams, past which more are refused.")
+    max_calls: Count = _setting(512, "Calls in progress, past which more are refused.", le=10**6)
+    max_streams: Count = _setting(10_000, "Open streams, past which more are refused.", le=10**7)
     max_bytes_in_flight: Size = _setting(256 * MIB, "Of requests in progress.")
     max_request_bytes: Size = _setting(DEFAULT_LIMITS.request_bytes, "Of one request.", lt=2**31)
-    max_messages: Count = _setting(DEFAULT_LIMITS.messages, "In a call or a session.", lt=2**24)
+    max_messages: Count = _setting(DEFAULT_LIMITS.messages, "In a call or a session.", le=2**24 - 1)
     max_json_depth: Count = _setting(DEFAULT_LIMITS.json_depth, "Levels of nesting.", le=200)
     max_tags: Count = _setting(DEFAULT_LIMITS.tags, "In a query.", le=65_536)
     max_tag_bytes: Count = _setting(DEFAULT_LIMITS.tag_bytes, "Of one tag.")
-    max_prompts: Count = _setting(DEFAULT_LIMITS.prompts, "In a call or a library.", lt=2**24)
+    max_prompts: Count = _setting(DEFAULT_LIMITS.prompts, "In a call or a library.", le=2**24 - 1)
     max_cards: Count = _setting(
         DEFAULT_LIMITS.cards, "In a collection or a ranking.", le=14_000_000
     )
@@ -87,12 +87,15 @@ def load_config(flags: dict[str, Any], file: str | os.PathLike[str] | None = Non
     written = read_toml(Path(file)) if file else {}
     layers = {key.replace("-", "_"): value for key, value in written.items()}
     layers |= EnvSettingsSource(Config)() | {k: v for k, v in flags.items() if v is not None}
+    # Left to pydantic, a key such as _env_file would be taken for one of its own options.
+    if unknown := sorted(layers.keys() - Config.model_fields):
+        raise invalid(unknown[0], "is not a setting; see ctxsvc serve --help")
     try:
         config = Config(**layers)
     except ValidationError as error:
         # Its own text quotes the value, which may be a secret.
         fault = error.errors()[0]
-        problem = "is not a setting" if fault["type"] == "extra_forbidden" else fault["msg"].lower()
+        problem = fault["msg"].lower()
         raise invalid(str(fault["loc"][0]), f"{problem}; see ctxsvc serve --help") from None
     _check_together(config)
     return config
@@ -122,8 +125,8 @@ def _check_together(config: Config) -> None:
         host_and_port("listen", config.listen)
     elif config.workers > 1:
         raise invalid("workers", "cannot share a Unix socket; listen on a port")
-    if config.metrics:
-        host_and_port("metrics", config.metrics)
+    if config.metrics and not host_and_port("metrics", config.metrics)[1]:
+        raise invalid("metrics", "has port 0, where nothing could find it; choose a port")
     if not (is_local(config.listen) or config.insecure or (config.tls_cert and config.tokens)):
         raise invalid(
             "listen",

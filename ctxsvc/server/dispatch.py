@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import grpc
@@ -119,10 +120,10 @@ class Dispatcher:
                     call, handler.decode(await _only_request(context), rpc.request)
                 )
             is_watch = handler.is_endless and not rpc.takes_stream
+            step = partial(anext, replies, None)
             async with aclosing(requests), aclosing(replies):
                 while True:
-                    step = anext(replies, None)
-                    reply = await (self._while_idle(step) if is_watch else step)
+                    reply = await (self._while_idle(step) if is_watch else step())
                     if reply is None:
                         return
                     await context.write(_encoded(reply))
@@ -132,9 +133,7 @@ class Dispatcher:
     async def _requests(self, rpc: Rpc, handler: Handler, call: Call, context: Context) -> Any:
         """A request counts as in flight until the handler asks for the next."""
         while True:
-            data = await (
-                self._while_idle(context.read()) if handler.is_endless else context.read()
-            )
+            data = await (self._while_idle(context.read) if handler.is_endless else context.read())
             if data is grpc.aio.EOF:
                 return
             size = call.size = self._admission.take_bytes(len(data))
@@ -143,21 +142,25 @@ class Dispatcher:
             finally:
                 self._admission.bytes -= size
 
-    async def _while_idle(self, step: Awaitable[Any]) -> Any:
+    async def _while_idle(self, step: Callable[[], Awaitable[Any]]) -> Any:
+        if self._is_draining:
+            raise _stopping()
         task = asyncio.current_task()
         assert task is not None
         self._idle_streams.add(task)
-        if self._is_draining:
-            task.cancel()
         try:
-            return await step
+            return await step()
         except asyncio.CancelledError:
             if not self._is_draining:
                 raise
             task.uncancel()
-            raise Unavailable("the server is stopping; reconnect and resume") from None
+            raise _stopping() from None
         finally:
             self._idle_streams.discard(task)
+
+
+def _stopping() -> Unavailable:
+    return Unavailable("the server is stopping; reconnect and resume")
 
 
 async def _only_request(context: Context) -> bytes:

@@ -5,9 +5,10 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from ctxsvc.errors import Error
+from ctxsvc.errors import Error, StoreUnusable
 from ctxsvc.server.app import App
 from ctxsvc.state.session import Session
+from ctxsvc.state.store import Key
 
 log = logging.getLogger("ctxsvc")
 
@@ -32,6 +33,14 @@ async def follow_store(app: App, report: Callable[[bool], Awaitable[None]]) -> N
             await report(was_up := is_up)
 
 
+async def _expire(app: App, key: Key) -> None:
+    """One damaged session must not keep the text of all that expire after it."""
+    try:
+        await app.residents.expire(app.tenant(key.tenant).scope, Session, key.name)
+    except StoreUnusable as error:
+        log.warning("a session cannot expire", extra={"tenant": key.tenant, "reason": error.reason})
+
+
 async def sweep(app: App, retention: float) -> None:
     """An expired session is invisible at once. This is what removes its text."""
     store, next_prune = app.residents.store, 0.0
@@ -39,7 +48,7 @@ async def sweep(app: App, retention: float) -> None:
         await asyncio.sleep(min(_EXPIRE_SECONDS, retention))
         try:
             for key in await store.expired(app.clock(), 5000):
-                await app.residents.expire(app.tenant(key.tenant).scope, Session, key.name)
+                await _expire(app, key)
             if time.monotonic() >= next_prune:
                 await store.prune(app.clock() - retention)
                 next_prune = time.monotonic() + min(_PRUNE_SECONDS, retention)

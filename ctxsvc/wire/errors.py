@@ -1,5 +1,6 @@
 """Errors as gRPC statuses, and back."""
 
+import re
 from typing import Any
 
 import grpc
@@ -68,8 +69,10 @@ def error_of(failure: Any, address: str) -> Error:
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:
         return errors.DeadlineExceeded(f"{address} did not answer in time; retry, or raise timeout")
     if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
-        if "larger than max" in text:
-            return errors.LimitExceeded(f"request: {text}; send less in one call", field="request")
+        if sizes := re.search(r"larger than max \((\d+) vs\. (\d+)\)", text):
+            size, limit = map(int, sizes.groups())
+            problem = f"{size:,} bytes is over the limit of {limit:,}; send less in one call"
+            return errors.LimitExceeded(f"request: {problem}", field="request", limit=limit)
         return errors.Overloaded(f"{address} is at capacity; retry after a pause")
     # A connection that breaks in the middle of a call is reported under any of these.
     if code.name in ("UNAVAILABLE", "CANCELLED", "INTERNAL", "UNKNOWN"):

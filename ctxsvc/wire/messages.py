@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from ctxsvc import checks, jsontext
+from ctxsvc.adapters.formats import FORMATS
 from ctxsvc.adapters.reader import checked_fingerprints
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
 from ctxsvc.history.message import Message, message_from
@@ -29,13 +30,19 @@ def format_name(number: int) -> str | None:
 
 def format_number(name: str | None) -> Any:
     if name is not None and (not isinstance(name, str) or name not in _FORMAT_NUMBERS):
-        raise invalid("format", f"{name!r} is unknown; use one of {', '.join(_FORMAT_NUMBERS)}")
+        raise invalid("format", f"{name!r} is unknown; use one of {', '.join(FORMATS)}")
     return _FORMAT_NUMBERS[name] if name else 0
 
 
 def typed_fields(message: message_pb2.Message) -> dict[str, Any]:
     fields = set_fields(message)
+    if len(fields) == 2 and "role" in fields and "content" in fields:
+        return fields
+    fields.setdefault("role", "")
     fields.setdefault("content", "")
+    for name in ("timestamp", "importance"):
+        if name in fields:
+            checks.real(name, fields[name])  # in JSON, NaN and infinity would turn into null
     if "tool_calls" in fields:
         fields["tool_calls"] = [
             {"id": call.id, "name": call.name, "arguments": call.arguments}
@@ -51,7 +58,13 @@ def read_transcript(transcript: message_pb2.Transcript, limits: Limits) -> tuple
             raise invalid("messages", "has both typed and json; set one of them")
         return jsontext.split("messages", text.encode(), limits), False
     check_limit("messages", len(transcript.typed), limits.messages, "messages", "send fewer")
-    return [orjson.dumps(typed_fields(message)) for message in transcript.typed], True
+    read: list[bytes] = []
+    try:
+        for message in transcript.typed:
+            read.append(orjson.dumps(typed_fields(message)))
+    except InvalidArgument as error:
+        raise error.at("messages", len(read)) from None
+    return read, True
 
 
 def write_transcript(into: message_pb2.Transcript, messages: Sequence[bytes], typed: bool) -> None:

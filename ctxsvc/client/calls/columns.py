@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ctxsvc import checks
 from ctxsvc.client.exchange import Exchange, Handle, Send
+from ctxsvc.errors import invalid
 from ctxsvc.memory.columns import Columns, Floats, as_columns
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.memory.ranking import Ranking, cutoffs
@@ -113,11 +114,18 @@ def rank_chunks(
 
     Indexes count from the first chunk. The chunks can be read only once, so it is never retried.
     """
+    if not isinstance(chunks, Iterable):
+        raise invalid("chunks", f"is {checks.kind_of(chunks)}; give a list or a generator")
 
     def checked() -> Iterator[Columns]:
         rows = 0
-        for chunk in chunks:
-            yield (columns := as_columns(*chunk, rows))
+        for number, chunk in enumerate(chunks):
+            try:
+                access_count, last_accessed, dwell = chunk
+            except (TypeError, ValueError):
+                problem = "is not three columns; give (access_count, last_accessed, dwell)"
+                raise invalid("chunks", problem, row=number) from None
+            yield (columns := as_columns(access_count, last_accessed, dwell, rows))
             rows += columns.size
 
     requests = _Chunks(checked(), _rank_settings(now, limit, below, exposure))

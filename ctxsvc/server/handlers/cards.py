@@ -54,6 +54,12 @@ async def stream_scores(call: Call, requests: AsyncIterator[Request]) -> AsyncIt
         rows += columns.size
 
 
+def _check_ranking(call: Call, cards: int, limit: int | None) -> None:
+    """A ranker holds spare cards between its sweeps, and those are not the caller's concern."""
+    size = cards if limit is None else min(cards, limit)
+    check_limit("cards", size, call.scope.limits.cards, "cards in the ranking", "set a lower limit")
+
+
 @serves("RankCards", decode=read_request)
 async def rank_cards(call: Call, request: Request) -> bytes:
     settings, columns = request[0], as_columns(*request[1])
@@ -65,6 +71,7 @@ async def rank_cards(call: Call, request: Request) -> bytes:
 
     def work() -> bytes:
         ranked = ranking.rank(columns, formula, limit, below)
+        _check_ranking(call, len(ranked), limit)
         return write_reply(ranked.scores, ranked.indexes)
 
     return await call.app.workers.run(columns.size > _INLINE_SORT, work)
@@ -75,12 +82,11 @@ async def stream_ranking(call: Call, requests: AsyncIterator[Request]) -> AsyncI
     ranker, run = None, call.app.workers.run
     async for request, sent in requests:
         if ranker is None:
-            bounds = given(request, "limit"), given(request, "below")
-            ranker = ranking.StreamRanker(_scorer(call, request), *bounds)
+            limit = given(request, "limit")
+            ranker = ranking.StreamRanker(_scorer(call, request), limit, given(request, "below"))
         columns = as_columns(*sent, ranker.rows)
         await run(columns.size > _INLINE_SCORES, partial(ranker.add, columns))
-        most = call.scope.limits.cards
-        check_limit("cards", ranker.held, most, "cards in the ranking", "set a lower limit")
+        _check_ranking(call, ranker.held, limit)
     if ranker is not None:
         ranked = await run(ranker.held > _INLINE_SORT, ranker.ranking)
         for start in range(0, len(ranked), _REPLY_ROWS):

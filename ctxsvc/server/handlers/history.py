@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from ctxsvc import checks
+from ctxsvc.cancellation import checkpoint
 from ctxsvc.errors import Error, check_limit
 from ctxsvc.history.model_use import may_call_model
 from ctxsvc.history.options import should_compress
@@ -69,6 +70,7 @@ async def batch_select(call: Call, request: pb.BatchSelectRequest) -> pb.BatchSe
     def work() -> pb.BatchSelectResponse:
         reply = pb.BatchSelectResponse()
         for item in request.requests:
+            checkpoint()
             result = reply.results.add()
             try:
                 _select(call, item, result.selection)

@@ -1,0 +1,41 @@
+import asyncio
+import inspect
+import os
+
+import pytest
+
+import ctxsvc
+from tests.server.probes import channel_to
+
+# As root, PostgreSQL's programs start by a real fork, and grpc's handlers for one can abort the
+# child while calls are in progress. grpc reads this when its first channel opens.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+
+@pytest.fixture
+def channel(server):
+    with channel_to(server.address) as opened:
+        yield opened
+
+
+class _Awaited:
+    """An `AsyncClient` whose calls are run to their end, so that one test serves both clients."""
+
+    def __init__(self, client, runner):
+        self._client, self._runner = client, runner
+
+    def __getattr__(self, name):
+        method = getattr(self._client, name)
+        assert inspect.iscoroutinefunction(method)
+        return lambda *args, **kwargs: self._runner.run(method(*args, **kwargs))
+
+
+@pytest.fixture(params=["blocking", "asyncio"])
+def either_client(request, server, client):
+    if request.param == "blocking":
+        yield client
+        return
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        awaited = _Awaited(ctxsvc.AsyncClient(server.address), runner)
+        yield awaited
+        awaited.close()
