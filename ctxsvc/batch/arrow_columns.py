@@ -150,16 +150,24 @@ def _weights(array: pa.Array, place: Place) -> Floats:
     return parse_weights(place.cells("dwell", array), place.spelling.weight_decimal)
 
 
+def _seconds(timestamps: pa.Array) -> Floats:
+    """Reads the buffers, because `to_numpy` is four times as slow where there are nulls."""
+    validity, data = timestamps.buffers()
+    start, stop = timestamps.offset, timestamps.offset + len(timestamps)
+    ticks, unit = np.frombuffer(data, np.int64, stop)[start:], timestamps.type.unit
+    # Whole microseconds convert exactly, and are all that is kept of a time in text.
+    seconds: Floats = ticks // 1000 / 1e6 if unit == "ns" else ticks / _PER_SECOND[unit]
+    if timestamps.null_count:
+        nulls = np.unpackbits(~np.frombuffer(validity, np.uint8), count=stop, bitorder="little")
+        seconds[nulls[start:].view(bool).nonzero()] = np.nan
+    return seconds
+
+
 def _times(array: pa.Array, place: Place) -> Floats:
     if types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
     if types.is_timestamp(array.type):
-        unit, ticks = array.type.unit, array.view(pa.int64())
-        if unit == "ns":
-            # Whole microseconds convert exactly, and are all that is kept of a time in text.
-            microseconds = ticks.fill_null(0).to_numpy() // 1000
-            return np.where(np.isnan(_floats(ticks)), np.nan, microseconds / 1e6)
-        return _floats(ticks) / _PER_SECOND[unit]
+        return _seconds(array)
     spelling = place.spelling
     if is_text(array.type):
         cells = place.cells("last_accessed", array)

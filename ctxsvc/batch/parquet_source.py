@@ -29,7 +29,7 @@ from ctxsvc.batch.parts import LoadedPart, Part, row_numbers
 from ctxsvc.memory.columns import Columns, Integers
 
 BLOCK_ROWS = 131_072
-ID_BLOCK_ROWS = 8_192
+ID_BLOCK_ROWS = 4_096
 PART_ROWS = 262_144
 # A part with more rows than this is cut into blocks when all its ids are wanted.
 MOST_HELD_ROWS = 1_100_000

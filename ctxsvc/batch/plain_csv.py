@@ -27,7 +27,7 @@ from ctxsvc.batch.parts import LoadedPart
 from ctxsvc.limits import DEFAULT_LIMITS
 
 _UNIX = r"[1-9]\d{8,9}(?:\.\d{1,9})?|[1-9]\d{12}"
-_ZONE = r"Z|[+-](?:0\d|1[0-4])(?::[0-5]\d)?"
+_ZONE = r"Z|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?"
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
 _TIME = rf"(?:{_UNIX}|(?:19|20|21)\d\d-\d\d-\d\d(?:[T ]{_CLOCK}(?:{_ZONE})?)?)?"
 # A count is never empty, so no line can be a blank row, a rule or a repeat of the header.

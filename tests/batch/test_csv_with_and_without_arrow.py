@@ -10,13 +10,14 @@ from ctxsvc.batch import CardFile, plain_csv, text_source
 from ctxsvc.batch.scored import joined
 
 ROWS = 4
+ZONES = ["Z", "+05:30", "-08", "+0545"]
 TIMES = [
     lambda r: f"{r.randint(10**8, 10**10 - 1)}",
     lambda r: f"{r.uniform(1e9, 2e9):.{r.randint(1, 9)}f}",
     lambda r: f"{r.randint(10**12, 10**13 - 1)}",
     lambda r: f"{r.randint(1900, 2199)}-02-28",
     lambda r: f"{r.randint(1900, 2199)}-12-31 23:59:59.{r.randint(0, 999999)}",
-    lambda r: f"2024-01-15T10:30:00.{r.randint(0, 999999)}{r.choice(['Z', '+05:30', '-08'])}",
+    lambda r: f"2024-01-15T10:30:00.{r.randint(0, 999999)}{r.choice(ZONES)}",
 ]
 ODD_CELLS = [
     *("", " ", " 7", "7 ", "-1", "+1", "1.0", "1.250", "0,5", "1,250", "1e400", ".5", "5.", "0x10"),
