@@ -1,0 +1,1 @@
+"""Optional modules for frameworks. Each needs the extra of its name."""

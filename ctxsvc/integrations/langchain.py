@@ -1,0 +1,175 @@
+"""Selection for LangChain: a function over its messages, and middleware for its agents."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+try:
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain.agents.structured_output import ToolStrategy
+    from langchain_core.messages import BaseMessage, MessageLikeRepresentation
+    from langchain_core.prompt_values import PromptValue
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+except ImportError as error:
+    raise ImportError(
+        "ctxsvc.integrations.langchain needs LangChain 1 or later; run: pip install 'langchain>=1'"
+    ) from error
+
+from ctxsvc import api, checks
+from ctxsvc.client.async_client import AsyncClient
+from ctxsvc.client.blocking_client import Client
+from ctxsvc.errors import invalid
+from ctxsvc.history.format import Json
+from ctxsvc.history.options import OptionsLike
+from ctxsvc.history.selection import Selection, checked_ask
+from ctxsvc.integrations._langchain_messages import FORMAT, as_langchain, restored, stand_in
+
+__all__ = ["ContextMiddleware", "trim_messages"]
+
+_log = logging.getLogger("ctxsvc")
+
+
+def trim_messages(
+    messages: Iterable[MessageLikeRepresentation] | PromptValue,
+    *,
+    max_tokens: int | None = None,
+    model: str | None = None,
+    tools: Iterable[Any] = (),
+    reserve_tokens: int = 0,
+    query: str | None = None,
+    strategy: str = "auto",
+    options: OptionsLike = None,
+    pin: Iterable[int] = (),
+    client: Client | None = None,
+) -> list[BaseMessage]:
+    """`ctxsvc.select` for LangChain messages. Its warnings are logged.
+
+    An untouched message is the very object that was given, and a shortened one is a copy.
+
+    Args:
+        model: The model's name. Without it, tokens are a cautious estimate.
+        tools: Whatever `bind_tools` takes. Their schemas are charged.
+        client: Selects on a server, with its embedder, summarizer and table of models.
+    """
+    trim = _Trim(
+        messages,
+        tools,
+        max_tokens=max_tokens,
+        model=model,
+        reserve_tokens=reserve_tokens,
+        query=query,
+        strategy=strategy,
+        options=options,
+        pin=pin,
+    )
+    return trim.run(client)
+
+
+class ContextMiddleware(AgentMiddleware[Any, Any]):
+    """Fits each of an agent's model calls to `max_tokens`, and leaves the agent's state whole.
+
+    The system prompt, the tools and the response schema are charged. List it last, so that it sees
+    what other middleware adds. The arguments are those of `trim_messages`, except that `model`
+    defaults to the name of the agent's model, and `client` may be an `AsyncClient`.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_tokens: int,
+        model: str | None = None,
+        reserve_tokens: int = 0,
+        strategy: str = "auto",
+        options: OptionsLike = None,
+        client: Client | AsyncClient | None = None,
+    ) -> None:
+        super().__init__()
+        self._settings: Json = {
+            "max_tokens": max_tokens,
+            "reserve_tokens": reserve_tokens,
+            "strategy": strategy,
+            "options": options,
+        }
+        checked_ask(**self._settings)
+        self._model = checks.optional_text("model", model)
+        if client is not None and not isinstance(client, AsyncClient):
+            checks.instance("client", client, Client)
+        self._client = client
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        messages = self._trim(request).run(self._client)
+        return handler(request.override(messages=messages))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        # A long history takes long enough to hold up other tasks.
+        trim = await asyncio.to_thread(self._trim, request)
+        if isinstance(self._client, AsyncClient):
+            messages = trim.result(await self._client.select(trim.stand_ins, **trim.settings))
+        else:
+            messages = await asyncio.to_thread(trim.run, self._client)
+        return await handler(request.override(messages=messages))
+
+    def _trim(self, request: ModelRequest[Any]) -> "_Trim":
+        system = request.system_message
+        return _Trim(
+            request.messages,
+            [*request.tools, *_response_schemas(request.response_format)],
+            system=stand_in(system)["content"] if system else None,
+            model=self._model or _model_name(request.model),
+            **self._settings,
+        )
+
+
+class _Trim:
+    def __init__(self, messages: Any, tools: Iterable[Any], **settings: Any) -> None:
+        self._messages = as_langchain(messages)
+        self.stand_ins = list(map(stand_in, self._messages))
+        schemas = [_schema(tool, row) for row, tool in enumerate(checks.listed("tools", tools))]
+        self.settings: Json = {**settings, "format": FORMAT, "tools": schemas or None}
+
+    def run(self, client: Client | AsyncClient | None) -> list[Any]:
+        if client is None:
+            return self.result(api.select(self.stand_ins, **self.settings))
+        if isinstance(client, AsyncClient):
+            raise invalid("client", "is an AsyncClient, but this call blocks; give a ctxsvc.Client")
+        select = checks.instance("client", client, Client).select
+        return self.result(select(self.stand_ins, **self.settings))
+
+    def result(self, selection: Selection) -> list[Any]:
+        for warning in selection.warnings:
+            _log.warning("%s", warning)
+        return restored(selection, self._messages, self.stand_ins)
+
+
+def _schema(tool: Any, row: int) -> Json:
+    if isinstance(tool, dict):  # it may be a provider's own tool, which has no other form
+        return tool
+    try:
+        return convert_to_openai_tool(tool)
+    except (TypeError, ValueError):
+        problem = f"is {checks.kind_of(tool)} with no schema; give what bind_tools takes"
+        raise invalid("tools", problem, row=row) from None
+
+
+def _response_schemas(response_format: Any) -> list[Json]:
+    """Charged as tools, which is the dearer of the two ways in which they are sent."""
+    if response_format is None:
+        return []
+    is_bare = isinstance(response_format, type) or not hasattr(response_format, "schema")
+    specs = ToolStrategy(response_format if is_bare else response_format.schema).schema_specs
+    return [
+        {"name": spec.name, "description": spec.description, "parameters": spec.json_schema}
+        for spec in specs
+    ]
+
+
+def _model_name(model: Any) -> str | None:
+    names = (getattr(model, key, None) for key in ("model_name", "model", "model_id"))
+    return next((name for name in names if name and isinstance(name, str)), None)
