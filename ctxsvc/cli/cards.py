@@ -162,6 +162,8 @@ def _add_trimming(command: str, summary: str) -> None:
         as_json: JsonFlag = False,
         server: StoreServer = DEFAULT_ADDRESS,
     ) -> None:
+        if command == "evict" and (below, target_tokens, limit) == (None, None, None):
+            raise invalid("evict", "needs a bound; give --below, --target-tokens or --limit")
         with connect(server) as client:
             call = getattr(client.cards(name), command)
             trimmed = call(below=below, target_tokens=target_tokens, limit=limit, dry_run=dry_run)

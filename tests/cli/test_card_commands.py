@@ -104,6 +104,7 @@ def test_list_show_remove_and_delete(served, name):
     write("cards.jsonl", '{"id": "a", "text": "A"}\n{"id": "b", "text": "B", "pinned": true}')
     served(f"cards import {name} cards.jsonl")
     served(f"cards remove {name} a")
+    assert "--target-tokens" in served(f"cards evict {name}", code=2).err
     assert served(f"cards show {name}").lines[-1] == "b full, pinned 0 never B"
     assert any(line.startswith(f"{name} 1 ") for line in served("cards list").lines)
     served(f"cards delete {name}")
