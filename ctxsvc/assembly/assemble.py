@@ -11,7 +11,7 @@ from ctxsvc.assembly.prompts import Piece, Shelf
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import planner
 from ctxsvc.history.budget import UNLIMITED
-from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.conversation import Conversation, last_before
 from ctxsvc.history.entry import SYSTEM
 from ctxsvc.history.format import Json
 from ctxsvc.history.selection import Ask, Plan
@@ -31,6 +31,10 @@ class Sources:
     cards: Sequence[tuple[str, str]] | None
     shares: Shares
 
+    @property
+    def can_make_block(self) -> bool:
+        return self.shelf is not None or self.cards is not None
+
 
 class Assembler:
     """Works out one context. `system` and `always` are ready once it is built."""
@@ -41,15 +45,16 @@ class Assembler:
         self.format = format = conversation.format
         self.ask = ask = copy(ask)
         self.always: list[str] = []
+        text = ""
         if sources.shelf is not None:
             matcher = sources.shelf.matcher
             ranked = matcher.rank(sources.tags)
             always = [matcher.prompts[index] for index in ranked.order[: ranked.always].tolist()]
             self._matched = ranked.order[ranked.always :]
             self.always = [prompt.name for prompt in always]
-            if text := "\n\n".join([prompt.content for prompt in always if prompt.content.strip()]):
-                ask.system = format.with_system_text(ask.system, text)
-        self.place = _block_place(conversation)
+            text = "\n\n".join([prompt.content for prompt in always if prompt.content.strip()])
+        ask.system = _system_with(conversation, ask, text)
+        self.place = block_place(conversation, len(conversation))
         self._fixed = format.request_tokens(ask.system, ask.tools)
         self._room = UNLIMITED
         if ask.max_tokens is not None:
@@ -62,24 +67,34 @@ class Assembler:
     def run(self, held: Block | None = None, will_hold: bool = False) -> tuple[Plan, Block, int]:
         """The history, the block and the block's tokens. A held block is reused while it fits."""
         is_stable = planner.chosen_strategy(self.ask, len(self._conversation)) == "stable"
+        own = self._room - self._history_room
+        headroom = int(self._history_room * (1 if held else _HEADROOM)) if will_hold else 0
+
+        def beside(tokens: int) -> int:
+            """History's room. It keeps its share, and takes back what it has lent."""
+            return self._history_room + (0 if is_stable else max(0, own - tokens))
+
+        def lent(left: int) -> int:
+            return min(left, max(own, left - headroom))
+
         if held is not None:
             tokens = block_tokens(self.format, held.text)
-            plan = self.plan(self._history_room if is_stable else self._room - tokens)
+            plan = self.plan(beside(tokens))
             if tokens <= self._left(plan):
                 return plan, held, tokens
         maker = self._maker()
         if is_stable:
             plan = self.plan(self._history_room)
-            room, own = self._left(plan), self._room - self._history_room
-            if will_hold:
-                headroom = self._history_room if held else int(self._history_room * _HEADROOM)
-                room = min(room, max(own, room - headroom))
-            return plan, *maker.make(room)
-        wanted = min(self._history_room, self._conversation.running_costs[-1])
-        block, tokens = maker.make(self._room - wanted)
-        plan = self.plan(self._room - tokens)
-        if not tokens <= self._left(plan) <= self._room - wanted + _CRUMBS:
-            block, tokens = maker.make(self._left(plan))
+            return plan, *maker.make(lent(self._left(plan)))
+        offer = lent(self._room - min(self._history_room, self._conversation.running_costs[-1]))
+        block, tokens = maker.make(offer)
+        plan = self.plan(room := beside(tokens))
+        if not tokens <= lent(self._left(plan)) <= offer + _CRUMBS:
+            block, tokens = maker.make(lent(self._left(plan)))
+            if will_hold and beside(tokens) != room:
+                # What a repeat of this call will plan around the held block.
+                again = self.plan(beside(tokens))
+                plan = again if tokens <= self._left(again) else self.plan(room)
         return plan, block, tokens
 
     def plan(self, room: int) -> Plan:
@@ -150,16 +165,34 @@ class Assembler:
         return None if self.format.system_is_message else self.ask.system
 
 
+def _system_with(conversation: Conversation, ask: Ask, text: str) -> Any:
+    """The system value to send. A context that comes back as input does not gain it twice."""
+    system, format, leading = ask.system, conversation.format, []
+    if format.system_is_message and ask.options.preserve_system and (system or text):
+        entries = conversation.entries[: _after_leading_system(conversation)]
+        leading = [entry.text for entry in entries]
+    if text and not any(_ends_with(each, text) for each in (system, *leading)):
+        return format.with_system_text(system, text)
+    is_present = isinstance(system, str) and {system, f"{system}\n\n{text}"} & set(leading)
+    return None if is_present else system
+
+
+def _ends_with(system: Any, text: str) -> bool:
+    while system and isinstance(system, dict | list):
+        system = system[-1] if isinstance(system, list) else system.get("parts", system.get("text"))
+    return isinstance(system, str) and f"\n\n{system}".endswith(f"\n\n{text}")
+
+
 def _after_leading_system(conversation: Conversation) -> int:
     entries = conversation.entries
     return next((i for i, entry in enumerate(entries) if entry.role is not SYSTEM), len(entries))
 
 
-def _block_place(conversation: Conversation) -> int:
-    """The newest request, or the turn that it hangs from if it is part of a tool round."""
-    if not conversation.requests:
+def block_place(conversation: Conversation, end: int) -> int:
+    """The newest request before `end`, or the turn that it hangs from if it is in a tool round."""
+    place = last_before(conversation.requests, end)
+    if place < 0:
         return _after_leading_system(conversation)
-    place = conversation.requests[-1]
     while conversation.before[place] >= 0:
         place = conversation.before[place]
     return place

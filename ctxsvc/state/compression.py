@@ -129,10 +129,9 @@ class Compressor:
                 seen = None
                 while True:
                     async with self._residents.open(scope, Session, name) as session:
-                        state = len(session.ids), session.notes.summary
-                        if state == seen or not is_due(session):
+                        if session.head.revision == seen or not is_due(session):
                             return
-                    seen = state
+                        seen = session.head.revision
                     await self.compress(scope, name, NO_GUARD, None, growth=2)
         except Error as error:
             log.warning("background compression stopped", extra={"reason": error.reason})

@@ -1,11 +1,14 @@
 """A session in memory: its messages as they were sent, and the conversation read from them."""
 
 import time
+import zlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 
 from ctxsvc import jsontext
 from ctxsvc.assembly.block import Block
+from ctxsvc.errors import InvalidArgument
 from ctxsvc.history import planner
 from ctxsvc.history.conversation import Conversation
 from ctxsvc.history.entry import Edit, Entry
@@ -29,10 +32,17 @@ _INLINE_SECONDS = 0.002
 class Held:
     """The block that Assemble made for a request, and what it was made for."""
 
-    request: str
+    request: str | None  # None once that message has been edited or removed
     sources: str
-    system: int  # a checksum of the system text and tools that went with it
+    system: int  # the `system_checksum` of what went with it
     block: Block
+    # The first message that it disturbed, and how many there were, so that a repeat can say so too.
+    changed_at: int = field(default=0, compare=False)
+    made_at: int = field(default=0, compare=False)
+
+
+def system_checksum(ask: Ask) -> int:
+    return zlib.crc32(jsontext.dumps([ask.system, ask.tools]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +99,7 @@ class Session(Resident):
         self._conversations: dict[tuple[str, str | None], Conversation] = {}
         self._edited: dict[int, tuple[Edit, bytes]] = {}
         self._pins: tuple[int, ...] | None = ()
-        self._message_bytes = self._unplanned_bytes = 0
+        self._message_bytes = self._notes_bytes = self._unplanned_bytes = 0
         self._was_quick: object = None
 
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
@@ -97,7 +107,7 @@ class Session(Resident):
         rewritten: dict[str, bytes] = {}
         for key, position, body in puts:
             if key == NOTES_KEY:
-                self.notes = Notes.read(body)
+                self.notes, self._notes_bytes = Notes.read(body), len(body)
                 continue
             if (body[:1] == _PINNED) != (key in self.pinned):
                 self.pinned ^= {key}
@@ -119,12 +129,20 @@ class Session(Resident):
             self.messages.append(message)
             self._message_bytes += len(message)
             self._unplanned_bytes += len(message)
-        if self.messages:
-            self.conversation(self.notes.settings).index()
+        try:
+            if self.messages:
+                self.conversation(self.notes.settings).index()
+        except InvalidArgument:
+            # Until a message shows the format, the model and tools choose one, which may not suit.
+            # A selection will say so, and the session must stay open to the write that mends it.
+            if "format" in self.meta:
+                raise
+            self.scope.reader.shape(self.messages)  # but it must be JSON, or the store is damaged
 
     def is_slow_to_apply(self, puts: Sequence[Item], removes: Sequence[str]) -> bool:
         is_append = not removes and all(i.key and i.key not in self.index_of for i in puts)
-        is_settled = "format" in self.meta or self._was_read_as_before()
+        usual = self.meta.get("format"), self.notes.settings.model
+        is_settled = usual in self._conversations or self._was_read_as_before()
         is_small = len(self.ids) <= _INLINE_MESSAGES and self._message_bytes <= INLINE_BYTES
         return not (is_small or (is_append and is_settled))
 
@@ -144,13 +162,15 @@ class Session(Resident):
         self.index_of = {key: index for index, key in enumerate(self.ids)}
         self._message_bytes = sum(map(len, self.messages))
         self._edited, self._pins, self._was_quick = {}, None, None
-        for name, old in self._conversations.items():
+        earlier, self._conversations, read = self._conversations, {}, self.scope.reader.entries
+        for name, old in earlier.items():
             entries = [old.entries[index] for index in stay if index < len(old)]
-            for key, message in rewritten.items():
-                if self.index_of[key] < len(entries):
-                    [entries[self.index_of[key]]] = self.scope.reader.entries(old.format, [message])
-            self._conversations[name] = Conversation(old.format)
-            self._conversations[name].extend(entries)
+            with suppress(InvalidArgument):  # the new text may rule out a format that was a guess
+                for key, message in rewritten.items():
+                    if self.index_of[key] < len(entries):
+                        [entries[self.index_of[key]]] = read(old.format, [message])
+                self._conversations[name] = Conversation(old.format)
+                self._conversations[name].extend(entries)
 
     def format_name(self, settings: Settings, first: bytes | None = None) -> str:
         first = self.messages[0] if self.messages else first
@@ -201,8 +221,13 @@ class Session(Resident):
     def select(self, settings: Settings, ask: Ask) -> tuple[Plan, Format, list[bytes]]:
         started = time.perf_counter()
         conversation = self.conversation(settings)
-        if self.notes.held and self.notes.held.block.text:
-            ask.stale_before = len(self.ids)  # the block that earlier replies saw is not sent
+        held = self.notes.held
+        if (
+            held
+            and conversation.thinkers
+            and (held.block.text or held.system != system_checksum(ask))
+        ):
+            ask.stale_before = len(self.ids)  # what Assemble showed earlier replies is not sent
         plan = planner.plan(conversation, ask)
         messages = self.render(plan, conversation.format)
         self.planned(settings, ask, started)
@@ -235,7 +260,9 @@ class Session(Resident):
 
     @property
     def nbytes(self) -> int:
-        size = 2048 + self._message_bytes + 250 * len(self.ids)
+        size = 2048 + self._message_bytes + 250 * len(self.ids) + 4 * self._notes_bytes
+        if self.read_ahead:  # left by a write that was not applied
+            size += sum(map(len, self.read_ahead[1])) + sum(e.nbytes for e in self.read_ahead[2])
         for conversation in self._conversations.values():
             size += conversation.nbytes
         return size

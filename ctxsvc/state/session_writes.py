@@ -91,13 +91,13 @@ def edit(session: Session, key: str, message: bytes, typed: bool) -> Draft:
     meta, [entry] = _read(session, [message], typed)
     pinned = entry.pinned or key in session.pinned
     put = message_item(key, session.positions[index], pinned, message)
-    return Draft("edited", [put, *_notes_after(session, index, len(session.ids))], meta=meta)
+    return Draft("edited", [put, *_notes_after(session, [index], len(session.ids))], meta=meta)
 
 
 def remove(session: Session, ids: Sequence[str]) -> Draft:
     indexes = session.find("ids", ids)
     left = len(session.ids) - len(indexes)
-    notes = _notes_after(session, indexes[0], left) if indexes else []
+    notes = _notes_after(session, indexes, left) if indexes else []
     return Draft("removed", notes, [session.ids[index] for index in indexes], -len(indexes))
 
 
@@ -106,9 +106,11 @@ def rewind(session: Session, last_id: str) -> Draft:
     return remove(session, session.ids[stay:])
 
 
-def _notes_after(session: Session, first_changed: int, size: int) -> list[Item]:
-    """The notes once the message at `first_changed` is edited or gone, leaving `size` messages."""
-    notes = session.notes
+def _notes_after(session: Session, indexes: list[int], size: int) -> list[Item]:
+    """The notes once the messages at ascending `indexes` are edited or gone, leaving `size`."""
+    notes, held, first_changed = session.notes, session.notes.held, indexes[0]
+    if held and held.request and session.index_of.get(held.request) in indexes:
+        held = replace(held, request=None)  # its block was matched to the old text
     summary, stale_before = notes.summary, min(notes.stale_before, size)
     if summary and first_changed < summary.covers:
         summary, stale_before = None, size
@@ -116,5 +118,7 @@ def _notes_after(session: Session, first_changed: int, size: int) -> list[Item]:
         summary = replace(summary, made_at=min(summary.made_at, size))
     if first_changed < size:
         stale_before = size  # later thinking was signed over the old text
-    changed = replace(notes, summary=summary, stale_before=stale_before, refused_tokens=0)
+    changed = replace(
+        notes, summary=summary, stale_before=stale_before, refused_tokens=0, held=held
+    )
     return [] if changed == notes else [changed.item()]

@@ -53,8 +53,9 @@ async def watch(
                 raise _gone(after, latest)
             events = []
             async with residents.open(scope, Session, name, required=False) as session:
+                is_live = session.head.exists(residents.clock())
                 for change in changes:
-                    events.append(_event(session, change))
+                    events.append(_event(session, change, is_live))
                     if change.event == DELETED:
                         break
             del session  # a reader that stalls must not keep it in memory
@@ -64,10 +65,11 @@ async def watch(
                 return
 
 
-def _event(session: Session, change: Change) -> Event:
+def _event(session: Session, change: Change, is_live: bool) -> Event:
+    """An expired session keeps its messages until it is swept, but they are not shown."""
     ids = [key for key in change.keys if key]
     messages = []
-    for key in ids if change.event != "removed" else ():
+    for key in ids if is_live and change.event != "removed" else ():
         index = session.index_of.get(key)
         # A later message may have taken the id of one that was removed.
         if index is not None and session.positions[index] >> POSITION_BITS <= change.revision:

@@ -143,6 +143,8 @@ async def assemble(call: Call, request: pb.AssembleRequest) -> pb.AssembleRespon
     start = _from_session if request.HasField("session") else _from_list
     done, typed = await start(call, request, sources, warnings)
     assembler, block = done.assembler, done.block
+    if typed and not isinstance(assembler.ask.system or "", str):
+        raise invalid("system", "is not text, which is all that a typed message holds; give text")
     if block.cards and not request.read_only:
         await _record_use(call, request, block.cards, dwell)
 
