@@ -13,7 +13,7 @@ from ctxsvc.cancellation import checkpoint
 from ctxsvc.errors import check_limit, invalid
 from ctxsvc.history import summarize
 from ctxsvc.history.extractive import ExtractiveSummarizer
-from ctxsvc.memory.card import LEVELS, Card, shown_text
+from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, Card, shown_text
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
 from ctxsvc.state import card_reads
 from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, card_item
@@ -65,7 +65,7 @@ def record_access(collection: Collection, ids: Sequence[str], dwell: float, at: 
     for key, row in collection.rows_of("ids", ids).items():
         old, texts = collection.stats(row), collection.texts[row]
         stats = old._replace(
-            access_count=old.access_count + 1,
+            access_count=min(old.access_count + 1, LARGEST_ACCESS_COUNT),
             last_accessed=old.last_accessed if old.last_accessed > at else at,
             dwell=min(old.dwell + dwell, sys.float_info.max),
             tokens=_counter(collection)(orjson.loads(texts)[0]) if old.level else old.tokens,

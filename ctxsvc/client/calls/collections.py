@@ -1,5 +1,6 @@
 """Calls on a stored collection of cards."""
 
+import hashlib
 import warnings
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -96,8 +97,10 @@ def put(
             raise invalid("cards", f"is {checks.kind_of(card)}; give a ctxsvc.Card", row=row)
     checks.distinct_names("cards", (card.id for card in given))
     first, requests = guard(request_id, expected_revision), list[bytes]()
+    # The caller's own id may leave no room for a chunk's number.
+    stem = hashlib.sha256(first["request_id"].encode()).hexdigest()
     for number, chunk in enumerate(_chunks(given)):
-        later = {"request_id": f"{first['request_id']}/{number}"}
+        later = {"request_id": f"{stem}/{number}"}
         request = pb.PutCardsRequest(
             collection=self.name, guard=later if number else first, cards=chunk
         )
