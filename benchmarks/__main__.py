@@ -19,6 +19,7 @@ BENCHMARKS = [
     "sessions",
     "stored",
     "load",
+    "batch",
 ]
 
 

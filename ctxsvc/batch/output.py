@@ -4,15 +4,13 @@ import csv
 import io
 import math
 import os
-import secrets
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
 from json.encoder import encode_basestring_ascii
 from pathlib import Path
 from typing import IO
 
+from ctxsvc.adapters.files.replacing import replacing
 from ctxsvc.adapters.files.spreadsheet import spreadsheet_text
 from ctxsvc.adapters.files.text import StrPath, file_name
 from ctxsvc.batch.parquet_files import parquet_files
@@ -45,7 +43,7 @@ def write_file(path: StrPath, batches: Iterable[ScoredCards], *, source: StrPath
             raise _refused(name, "is the input, or is inside it; write to another place")
         if target.exists() and not target.is_file():
             raise _refused(name, "is not an ordinary file; write to another place")
-        with _replacing(target) as stream:
+        with replacing(target) as stream:
             write(stream, counted())
     except OSError as error:
         raise _refused(
@@ -135,21 +133,6 @@ def _is_input(target: Path, source: StrPath) -> bool:
         given += [os.stat(path) for path in parquet_files(source)]
     places = [place.stat() for place in (target, *target.parents) if place.exists()]
     return any(os.path.samestat(place, other) for place in places for other in given)
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    unfinished = target.with_name(f".ctxsvc-{secrets.token_hex(8)}.tmp")
-    try:
-        with unfinished.open("xb") as stream:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, unfinished)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        unfinished.replace(target)
-    finally:
-        unfinished.unlink(missing_ok=True)
 
 
 def _refused(name: str, problem: str) -> InvalidArgument:

@@ -1,27 +1,25 @@
 """`ctxsvc rank`: the least exposed cards in a file."""
 
-import math
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import UTC, datetime
 from typing import Annotated, Any, cast
 
 import typer
 from rich.progress import Progress
 
-from ctxsvc.adapters.files.columns import Column
-from ctxsvc.adapters.files.dates import DateOrder, parse_times
+from ctxsvc.adapters.files.dates import DateOrder
 from ctxsvc.adapters.files.numbers import DecimalMark
 from ctxsvc.adapters.files.spelling import Spelling
-from ctxsvc.adapters.files.text import file_name, quoted
+from ctxsvc.adapters.files.text import file_name
 from ctxsvc.batch import CardFile, ScoredCards
 from ctxsvc.batch.output import write_json
 from ctxsvc.batch.scored import joined
 from ctxsvc.batch.spill import temporary_space
 from ctxsvc.cli.common import (
+    MOST_ROWS,
     JsonFlag,
     ServerOption,
     connect,
@@ -31,14 +29,14 @@ from ctxsvc.cli.common import (
     print_json,
     table,
     warn,
+    when,
 )
-from ctxsvc.errors import InvalidArgument, invalid
+from ctxsvc.cli.options import read_moment, read_span
+from ctxsvc.errors import invalid
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, LOW_EXPOSURE, Exposure
 
 USUAL_ROWS = 50
-MOST_ROWS = 1_000
 
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _TAKEN_AS = {"access_count": "0", "last_accessed": "never accessed", "dwell": "0"}
 
 
@@ -101,13 +99,12 @@ def rank(
     _at_most_one(dask=dask is not None, server=server is not None)
     below = LOW_EXPOSURE if low else below
     spelling = Spelling(date_order=cast(DateOrder, date_order), decimal=cast(DecimalMark, decimal))
-    fading = frequency_half_life
     exposure = Exposure(
         frequency_weight=frequency_weight,
         recency_weight=recency_weight,
         dwell_weight=dwell_weight,
-        half_life=_seconds("--half-life", half_life),
-        frequency_half_life=None if fading is None else _seconds("--frequency-half-life", fading),
+        half_life=read_span("--half-life", half_life) or 0,
+        frequency_half_life=read_span("--frequency-half-life", frequency_half_life),
     )
     shown = USUAL_ROWS if limit is None else min(limit, MOST_ROWS)
     if output is None and not as_json:
@@ -120,7 +117,7 @@ def rank(
             _progress_bar() as progress,
             CardFile(
                 file,
-                now=None if now is None else _moment(now, spelling),
+                now=read_moment("--now", now, spelling.date_order),
                 exposure=exposure,
                 date_order=spelling.date_order,
                 decimal=spelling.decimal,
@@ -152,27 +149,6 @@ def _at_most_one(**options: bool) -> None:
     given = [f"--{name}" for name, is_given in options.items() if is_given]
     if len(given) > 1:
         raise invalid(given[0], f"cannot be used with {given[1]}; give one of them")
-
-
-def _seconds(option: str, text: str) -> float:
-    unit = text.strip()[-1:].lower()
-    try:
-        return float(text.strip()[:-1]) * _SECONDS[unit] if unit in _SECONDS else float(text)
-    except ValueError:
-        problem = f"is {quoted(text)}; give seconds, or a span such as 30m, 12h, 7d or 2w"
-        raise invalid(option, problem) from None
-
-
-def _moment(text: str, spelling: Spelling) -> float:
-    """Spelled in any way that a time in the file may be."""
-    try:
-        (moment,) = parse_times(Column("", "", [text], [0]), spelling.date_order, False).tolist()
-    except InvalidArgument:
-        moment = math.nan
-    if math.isnan(moment):
-        problem = f"is {quoted(text)}; give a time such as 2024-01-31T09:30:00Z, or Unix seconds"
-        raise invalid("--now", problem)
-    return float(moment)
 
 
 @contextmanager
@@ -208,19 +184,10 @@ def _print_table(cards: ScoredCards, read: int, *, is_cut: bool) -> None:
             plain(card_id),
             f"{cards.scores[row]:.4f}",
             f"{cards.access_count[row]:,}",
-            _when(cards.last_accessed[row]),
+            when(cards.last_accessed[row]),
             f"{cards.dwell[row]:g}",
         )
     if cards:
         console.print(rows)
     rest = " For the rest, use --json or --output." if is_cut else ""
     console.print(f"Showing {len(cards):,} of {read:,} cards.{rest}", style="dim", soft_wrap=True)
-
-
-def _when(seconds: float) -> str:
-    if math.isnan(seconds):
-        return "never"
-    try:
-        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
-    except (ValueError, OverflowError, OSError):
-        return f"{seconds:g} s"

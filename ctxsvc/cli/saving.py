@@ -1,11 +1,10 @@
-"""Files that appear whole or not at all."""
+"""Where a command's output file goes."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
+from pathlib import Path
 
+from ctxsvc.adapters.files.replacing import replacing
 from ctxsvc.adapters.files.text import file_error, file_name
 from ctxsvc.cli.common import print_bytes
 
@@ -25,21 +24,9 @@ def save(path: str, content: bytes, *, mode: int = 0o600) -> None:
         print_bytes(content)
         return
     check_target(path)
-    target = os.path.realpath(path)
     try:
-        descriptor, unfinished = tempfile.mkstemp(".tmp", ".ctxsvc-", os.path.dirname(target))
-        try:
-            with open(descriptor, "wb") as stream:
-                stream.write(content)
-                stream.flush()
-                os.fsync(descriptor)
-            os.chmod(unfinished, mode)
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, unfinished)
-            os.replace(unfinished, target)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(unfinished)
+        with replacing(Path(path).resolve(), mode) as stream:
+            stream.write(content)
     except OSError as error:
         problem = f"cannot be written ({error.strerror}); check its folder, rights and free space"
         raise file_error(file_name(path), problem) from None
