@@ -12,6 +12,7 @@ NO_CALL = "a tool result has no call before it"
 NO_RESULT = "a tool call has no result"
 STRANDED_CALL = "a function call must directly follow a user turn"
 STRANDED_REASONING = "a reasoning item has nothing after it"
+SEVERED_TURN = "its turn's reasoning led to a call that has no result"
 STRANDED_SYSTEM = "a system message lost a turn that it needs beside it"
 
 
@@ -53,6 +54,7 @@ def repair(
     if rules.call_follows_user:
         _remove_stranded_calls(entries, start, previous, pairing, repairs)
     if rules.merges_model_turns:
+        _remove_severed_turns(entries, pairing, repairs)
         _remove_stranded_reasoning(entries, start, repairs)
     if rules.system_needs_neighbours and (repairs.left_out or previous < start - 1):
         _remove_stranded_systems(entries, start, previous, repairs)
@@ -85,6 +87,20 @@ def _remove_stranded_calls(
                     repairs.remove(answer, entries[answer], set(), results)
         if index not in repairs.left_out:
             previous = index
+
+
+def _remove_severed_turns(entries: list[Entry], pairing: Pairing, repairs: Repairs) -> None:
+    """Reasoning needs the very item that followed it, and the turn's other items need it."""
+    for lost in pairing.unanswered:
+        if lost and entries[lost - 1].is_reasoning:
+            index = lost - 1
+            while index < len(entries) and entries[index].role is MODEL:
+                repairs.leave_out(index, SEVERED_TURN)
+                if (answer := pairing.last_answer.pop(index, None)) is not None:
+                    repairs.leave_out(answer, SEVERED_TURN)
+                index += 1
+                if index < len(entries) and entries[index].is_reasoning:
+                    break
 
 
 def _remove_stranded_reasoning(entries: list[Entry], start: int, repairs: Repairs) -> None:

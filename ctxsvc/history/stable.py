@@ -15,7 +15,7 @@ from ctxsvc.history import summarize
 from ctxsvc.history.budget import Budget, between, too_small
 from ctxsvc.history.conversation import Conversation, last_before
 from ctxsvc.history.decisions import Mark, fill_blanks
-from ctxsvc.history.entry import Edit
+from ctxsvc.history.entry import MODEL, Edit
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.shorten import shorten_bodies
 
@@ -31,7 +31,7 @@ class Cut:
     used: int = 0  # with the summary's allowance, and without any thinking
     summary_allowance: int = 0
     shortfall: int = 0
-    first_change: int = 0  # the first message that this cut dropped or edited
+    first_change: int = 0  # the first message dropped or edited since the last reply
 
     def copy(self) -> "Cut":
         return replace(self, marks=self.marks.copy())
@@ -55,9 +55,8 @@ def plan_stable(conversation: Conversation, ask: Ask, room: int) -> Plan:
             plan.stale_before = max(cut.end, plan.summary.made_at)
     plan.marks = fill_blanks(plan.marks, Mark.CUT)
 
-    previous_request = max(0, last_before(conversation.turns, size))
-    plan.unchanged_before = previous_request
-    if cut.end == size:
+    plan.unchanged_before = previous_request = _last_reply_turn(conversation, size)
+    if cut.end > previous_request:
         plan.unchanged_before = min(previous_request, cut.first_change)
     held = conversation.open_reply(previous_request)
     if 0 <= held < plan.stale_before and held != conversation.open_reply(size):
@@ -65,6 +64,14 @@ def plan_stable(conversation: Conversation, ask: Ask, room: int) -> Plan:
     if plan.summary and plan.summary.made_at > previous_request:
         plan.unchanged_before = min(plan.unchanged_before, plan.summary_place)
     return plan
+
+
+def _last_reply_turn(conversation: Conversation, end: int) -> int:
+    """Only a reply proves that a request was sent. After tool results, one only may have been."""
+    turn = last_before(conversation.turns, end)
+    while turn > 0 and conversation.entries[turn].role is not MODEL:
+        turn = last_before(conversation.turns, turn)
+    return max(0, turn)
 
 
 class Replay:
@@ -148,6 +155,8 @@ class Replay:
         used -= sum(edit.saved for edit in edits.values())
         cut = Cut(end, kept, edits, budget.marks, used, allowance, budget.shortfall)
         cut.first_change = self._first_change(earlier, sent, cut)
+        if earlier.end > _last_reply_turn(conversation, end):
+            cut.first_change = min(cut.first_change, earlier.first_change)
         return cut
 
     def _first_change(self, earlier: Cut, sent: list[int], cut: Cut) -> int:

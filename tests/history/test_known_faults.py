@@ -143,4 +143,5 @@ def test_a_shortened_result_keeps_its_text_when_a_small_message_follows():
     for added in ([says("user", words(20))], [says("assistant"), says("user", words(20))]):
         second = checked(messages + added, format="openai_chat", max_tokens=1000)
         assert second.messages == first.messages + added
-        assert second.unchanged_prefix == 3
+        # Only a reply proves that the first selection was sent.
+        assert second.unchanged_prefix == (3 if added[0]["role"] == "assistant" else 1)

@@ -150,3 +150,18 @@ def test_a_history_of_nothing_but_lost_results_is_empty_and_warns_briefly():
     selection = checked([result("lost")] * 500, format="openai_chat", max_tokens=0)
     assert selection.messages == []
     assert len(selection.warnings) == 21
+
+
+def test_reasoning_is_never_left_before_an_item_that_did_not_follow_it():
+    call = {"type": "function_call", "name": "look", "arguments": "{}"}
+    messages = [
+        {"role": "user", "content": "Look twice."},
+        {"type": "reasoning", "id": "rs_1", "summary": []},
+        {**call, "id": "fc_1", "call_id": "lost"},
+        {**call, "id": "fc_2", "call_id": "answered"},
+        {"type": "function_call_output", "call_id": "answered", "output": "Seen."},
+        {"role": "user", "content": "Well?"},
+    ]
+    selection = ctxsvc.select(messages)
+    assert selection.kept == [0, 5]
+    assert len(selection.warnings) == 4

@@ -157,3 +157,17 @@ def test_threads_that_share_a_conversation_get_what_one_thread_does(format):
     with ThreadPoolExecutor(6) as pool:
         got = list(pool.map(lambda job: outcome(job[0], **job[1], **shared), jobs * 2))
     assert got == expected * 2
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_unchanged_prefix_holds_when_no_request_came_between_results_and_a_user(seed):
+    history = conversations.generate("gemini", seed, turns=7, steps=(0, 2), thinking=0.6)
+    previous = []
+    for given in conversations.requests_sent("gemini", history):
+        try:
+            selection = ctxsvc.select(given, max_tokens=1080)
+        except ctxsvc.BudgetTooSmall:
+            return
+        unchanged = selection.unchanged_prefix
+        assert selection.messages[:unchanged] == previous[:unchanged]
+        previous = selection.messages

@@ -44,6 +44,9 @@ class BaseFormat(ABC):
     def read(self, message: Json) -> Entry: ...
 
     @abstractmethod
+    def edit(self, message: Json, edit: Edit) -> Json: ...
+
+    @abstractmethod
     def read_block(self, reading: Reading, block: Json) -> None: ...
 
     @abstractmethod
