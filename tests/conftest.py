@@ -1,9 +1,14 @@
+import os
 import uuid
 
 import pytest
 
 from ctxsvc.testing import Server
 from tests.postgres_server import postgres, postgres_url  # noqa: F401
+
+# As root, PostgreSQL's programs start by a real fork, and grpc's handlers for one can abort the
+# child while calls are in progress. grpc reads this when its first channel opens.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
 @pytest.fixture(scope="session")

@@ -52,7 +52,9 @@ class AsyncTransport:
         call = stub(iter(outbox) if outbox else send.request, timeout=timeout, metadata=metadata)
         status = TrueStatus(call)
         try:
-            replies = [reply async for reply in call]
+            replies = send.gather()
+            async for reply in call:
+                replies.append(reply)
         except grpc.RpcError as failure:
             raise await status.behind(failure) from None
         finally:

@@ -49,7 +49,9 @@ class Transport:
             reply = stub(send.request, timeout=timeout, metadata=metadata)
             return list(reply) if RPCS[send.rpc].gives_stream else reply
         outbox = Outbox(send.request)
-        replies = list(stub(iter(outbox), timeout=timeout, metadata=metadata))
+        replies = send.gather()
+        for reply in stub(iter(outbox), timeout=timeout, metadata=metadata):
+            replies.append(reply)
         outbox.check()
         return replies
 

@@ -15,12 +15,13 @@ P = ParamSpec("P")
 
 
 class Send(NamedTuple):
-    """A streamed request is an iterable of messages, and a streamed reply comes as a list."""
+    """A streamed request is an iterable of messages, and streamed replies come gathered."""
 
     rpc: str
     request: bytes | Iterable[bytes]
     patience: float = 1.0  # how many timeouts it may take
     can_repeat: bool = True
+    gather: Callable[[], Any] = list  # makes what streamed replies are appended to, for each try
     results: int = 0  # that a session stream will answer with
 
 

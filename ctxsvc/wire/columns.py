@@ -89,11 +89,13 @@ def write_reply(*columns: NDArray[Any]) -> bytes:
     return b"".join(_packed(columns))
 
 
-def read_replies(replies: Sequence[bytes], kind: Any) -> list[NDArray[Any]]:
-    """The columns of `write_reply`, joined across the replies."""
+def read_reply(data: bytes, kind: Any) -> list[NDArray[Any]]:
+    """The columns of `write_reply`. They may be read-only views of the data."""
     types = _RANKING_TYPES[: len(kind.DESCRIPTOR.fields)]
-    chunks = [
-        _views(data, 0, len(data), types) or _copies(kind.FromString(data), types)
-        for data in replies or [b""]
-    ]
+    return _views(data, 0, len(data), types) or _copies(kind.FromString(data), types)
+
+
+def read_replies(replies: Sequence[bytes], kind: Any) -> list[NDArray[Any]]:
+    """Those columns, joined across the replies."""
+    chunks = [read_reply(data, kind) for data in replies or [b""]]
     return [np.concatenate(column) for column in zip(*chunks, strict=True)]

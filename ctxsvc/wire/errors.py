@@ -11,6 +11,7 @@ from ctxsvc.errors import Error
 from ctxsvc.v1 import errors_pb2
 
 DOMAIN = "ctxsvc"
+_PREFIX = "ERROR_REASON_"
 _DETAILS_KEY = "grpc-status-details-bin"
 _LONGEST_TEXT = 900  # bytes; it travels three times over in headers, which clients limit to 8 KiB
 
@@ -31,7 +32,7 @@ _CODES: dict[type[Error], grpc.StatusCode] = {
     errors.StoreUnusable: grpc.StatusCode.DATA_LOSS,
     Error: grpc.StatusCode.INTERNAL,
 }
-_CLASSES = {kind.reason: kind for kind in _CODES}
+_CLASSES = {_PREFIX + kind.reason: kind for kind in _CODES}
 
 
 def _text(error: Error) -> str:
@@ -40,12 +41,13 @@ def _text(error: Error) -> str:
 
 def status_of(error: Error) -> tuple[grpc.StatusCode, str, tuple[tuple[str, bytes]]]:
     """The code, text and trailing metadata with which to end a call."""
-    code, text = _CODES[_CLASSES[error.reason]], _text(error)
+    code, text = _CODES[_CLASSES[_PREFIX + error.reason]], _text(error)
     facts = {"field": error.field, "row": error.row, **error.details}
     metadata = {key: str(value) for key, value in facts.items() if value is not None}
     status = status_pb2.Status(code=code.value[0], message=text)
+    reason = _PREFIX + error.reason
     status.details.add().Pack(
-        error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN, metadata=metadata)
+        error_details_pb2.ErrorInfo(reason=reason, domain=DOMAIN, metadata=metadata)
     )
     if error.field and isinstance(error, errors.InvalidArgument):
         request = error_details_pb2.BadRequest()
@@ -82,7 +84,7 @@ def error_of(failure: Any, address: str) -> Error:
 
 def item_error(error: Error) -> errors_pb2.ItemError:
     return errors_pb2.ItemError(
-        reason=f"ERROR_REASON_{error.reason}",
+        reason=_PREFIX + error.reason,
         message=_text(error),
         field=error.field,
         row=error.row,
@@ -92,6 +94,6 @@ def item_error(error: Error) -> errors_pb2.ItemError:
 
 def from_item_error(item: errors_pb2.ItemError) -> Error:
     known = errors_pb2.ErrorReason.DESCRIPTOR.values_by_number.get(item.reason)
-    kind = _CLASSES.get(known.name.removeprefix("ERROR_REASON_") if known else "", Error)
+    kind = _CLASSES.get(known.name if known else "", Error)
     row = item.row if item.HasField("row") else None
     return kind(item.message, field=item.field or None, row=row, **item.details)

@@ -78,7 +78,7 @@ def write_edits(
     into: selection_pb2.Selection, plan: Plan, messages: list[bytes], typed: bool
 ) -> None:
     """The messages as a change against the request's."""
-    sources = plan.kept
+    sources, new = plan.kept, []
     if plan.edits or plan.summary:
         sources = sources.copy()
         for index in plan.edits:
@@ -86,7 +86,7 @@ def write_edits(
         if plan.summary:
             sources.insert(position_of(plan, plan.summary_place), NEW)
         new = [message for message, source in zip(messages, sources, strict=True) if source == NEW]
-        write_transcript(into.messages, new, typed)
+    write_transcript(into.messages, new, typed)
     into.sources.extend(sources)
 
 
@@ -102,16 +102,12 @@ def write_change(
         sources = [places.get(message, NEW) for message in messages]
         new = [message for message in messages if message not in places]
     into.sources.extend(sources)
-    if new or not messages:
-        write_transcript(into.messages, new, typed)
+    write_transcript(into.messages, new, typed)
 
 
 def applied(selection: selection_pb2.Selection, base: list[Any], new: list[Any]) -> list[Any]:
     """The whole list, given the base and the selection's own messages."""
-    sources = selection.sources[:]
-    if not sources:
-        return new
-    arrivals = iter(new)
+    sources, arrivals = selection.sources[:], iter(new)
     return [next(arrivals) if source == NEW else base[source] for source in sources]
 
 

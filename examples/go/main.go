@@ -198,16 +198,11 @@ func nextSelection(stream pb.SessionService_StreamSessionClient) (*pb.Selection,
 	}
 }
 
-// apply gives the messages to send, from a selection that may be a change against base.
+// apply gives the messages to send, from a selection that is a change against base.
 func apply(selection *pb.Selection, base []chatMessage) ([]chatMessage, error) {
 	var fresh, messages []chatMessage
-	if text := selection.GetMessages().GetJson(); text != "" {
-		if err := json.Unmarshal([]byte(text), &fresh); err != nil {
-			return nil, err
-		}
-	}
-	if len(selection.Sources) == 0 {
-		return fresh, nil
+	if err := json.Unmarshal([]byte(selection.Messages.Json), &fresh); err != nil {
+		return nil, err
 	}
 	for _, source := range selection.Sources {
 		if source >= 0 {

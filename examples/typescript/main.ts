@@ -97,10 +97,9 @@ async function holdSession() {
   await sessions.deleteSession({ session }, options);
 }
 
-/** The messages to send, from a selection that may be a change against `base`. */
+/** The messages to send, from a selection that is a change against `base`. */
 function apply({ messages, sources }: Selection, base: ChatMessage[]): ChatMessage[] {
-  const fresh: ChatMessage[] = JSON.parse(messages?.json || "[]");
-  if (sources.length === 0) return fresh;
+  const fresh: ChatMessage[] = JSON.parse(messages!.json);
   return sources.map((source) => (source >= 0 ? base[source] : fresh.shift()!));
 }
 

@@ -1,15 +1,10 @@
 import asyncio
 import inspect
-import os
 
 import pytest
 
 import ctxsvc
 from tests.server.probes import channel_to
-
-# As root, PostgreSQL's programs start by a real fork, and grpc's handlers for one can abort the
-# child while calls are in progress. grpc reads this when its first channel opens.
-os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
 @pytest.fixture

@@ -88,7 +88,11 @@ def test_a_long_ranking_comes_in_replies_that_a_default_client_accepts(channel):
 def test_a_bad_field_carries_error_info_and_bad_request(channel):
     error = ask(channel, "ScoreCards", {"cards": CARDS | {"dwell": [0, -1, 0]}})
     info, (violation,) = detail(error), detail(error, BadRequest).field_violations
-    assert (code_of(error), info.reason, info.domain) == (*["INVALID_ARGUMENT"] * 2, "ctxsvc")
+    assert (code_of(error), info.reason, info.domain) == (
+        "INVALID_ARGUMENT",
+        "ERROR_REASON_INVALID_ARGUMENT",
+        "ctxsvc",
+    )
     assert dict(info.metadata) == {"field": "dwell", "row": "1"}
     assert (violation.field, violation.description) == ("dwell[1]", error.details())
 
@@ -102,7 +106,7 @@ def test_a_budget_that_is_too_small_says_what_is_needed(channel):
 
 def test_an_error_that_quotes_a_long_name_still_fits_in_the_headers(channel):
     error = ask(channel, "GetSession", {"session": "\U000e0001" * 64})
-    assert (code_of(error), detail(error).reason) == ("NOT_FOUND", "NOT_FOUND")
+    assert (code_of(error), detail(error).reason) == ("NOT_FOUND", "ERROR_REASON_NOT_FOUND")
 
 
 def test_every_service_is_healthy(channel):

@@ -80,7 +80,7 @@ def waiting_request(mark, model="embedder", padding=0):
 def is_refusal(outcome, limit):
     info = detail(outcome)
     found = code_of(outcome), info.reason, int(info.metadata["limit"])
-    return found == ("RESOURCE_EXHAUSTED", "OVERLOADED", limit)
+    return found == ("RESOURCE_EXHAUSTED", "ERROR_REASON_OVERLOADED", limit)
 
 
 @pytest.mark.parametrize("model", USES_OF_A_MODEL)

@@ -41,7 +41,7 @@ def test_sigterm_ends_endless_streams_finishes_others_and_keeps_what_it_acknowle
         eventually(lambda: len(acknowledged) > 20)
 
         os.kill(server.pid, signal.SIGTERM)
-        assert ending.result() == detail(watch.exception()).reason == "UNAVAILABLE"
+        assert ending.result() == detail(watch.exception()).reason == "ERROR_REASON_UNAVAILABLE"
         chunks.put({"collection": "c", "cards": [{"id": "during"}]})
         chunks.put(None)
         assert [reply.revision for reply in upload] == [2]

@@ -62,7 +62,8 @@ def test_who_may_call(channel, tokens, owner, name, rpc):
 
     for token in (None, "ctx_unknown", tokens["owner"][:-1]):
         refusal = ask(channel, rpc, request, token)
-        assert code_of(refusal) == detail(refusal).reason == "UNAUTHENTICATED"
+        assert code_of(refusal) == "UNAUTHENTICATED"
+        assert detail(refusal).reason == "ERROR_REASON_UNAUTHENTICATED"
 
     read = ask(channel, rpc, request, tokens["reader"])
     if rpc == "StreamSession":

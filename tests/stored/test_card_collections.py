@@ -163,8 +163,8 @@ async def test_a_bulk_put_is_streamed_and_its_retry_applies_once(server, name):
         assert await cards.put(many, request_id="r" * 256) == 2
         assert await cards.put(many, request_id="r" * 256) == 2
     with grpc.insecure_channel(server.address) as channel:
-        chunks = MemoryServiceStub(channel).RankCollection(
-            pb.RankCollectionRequest(collection=name)
+        chunks = MemoryServiceStub(channel).StreamCollectionRanking(
+            pb.StreamCollectionRankingRequest(collection=name)
         )
         ranked = [key for chunk in chunks for key in chunk.ids]
     assert ranked == [card.id for card in sorted(many, key=lambda card: card.access_count)]

@@ -1,7 +1,6 @@
 import pytest
 
 from ctxsvc.adapters.stores import open_store
-from tests.postgres_server import postgres, postgres_url  # noqa: F401
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from ctxsvc.errors import invalid
 from ctxsvc.memory.card import Card, CardHit
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.v1 import memory_pb2 as pb
-from ctxsvc.wire.cards import card_fields, exposure_fields, read_card, read_exposure
+from ctxsvc.wire.cards import RANKED_AT_ONCE, card_fields, exposure_fields, read_card, read_exposure
 
 _CHUNK_CARDS = 10_000
 _CHUNK_CHARACTERS = 4 * 2**20
@@ -163,7 +163,11 @@ def rank(
 ) -> Exchange[CardRanking]:
     """Cards from the least exposed up. For the low-exposure set, `below` is `LOW_EXPOSURE`."""
     request = pb.RankCollectionRequest(collection=self.name, **bounds(now, limit, below))
-    chunks = yield Send("RankCollection", request.SerializeToString())
+    # The streamed request and replies have the same fields, and replies join by concatenation.
+    if limit is not None and limit <= RANKED_AT_ONCE:
+        chunks = [(yield Send("RankCollection", request.SerializeToString()))]
+    else:
+        chunks = yield Send("StreamCollectionRanking", request.SerializeToString())
     reply = pb.RankCollectionResponse.FromString(b"".join(chunks))
     return CardRanking(ids=reply.ids[:], scores=np.array(reply.scores[:], np.float64))
 

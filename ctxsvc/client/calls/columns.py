@@ -1,8 +1,9 @@
 """Scores and rankings of cards that are sent as columns, in chunks when they are many."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +16,9 @@ from ctxsvc.memory.exposure import Exposure
 from ctxsvc.memory.ranking import Ranking, cutoffs
 from ctxsvc.v1 import memory_pb2 as pb
 from ctxsvc.wire.cards import exposure_fields
-from ctxsvc.wire.columns import read_replies, write_request
+from ctxsvc.wire.columns import read_replies, read_reply, write_request
 
+T = TypeVar("T")
 Moment = float | datetime | np.datetime64 | None
 
 CHUNK_ROWS = 32_768
@@ -48,12 +50,31 @@ class _Chunks:
                 settings = b""
 
 
-def _sent(unary: str, streamed: str, columns: Columns, settings: bytes) -> Exchange[list[bytes]]:
+class _Scores:
+    """Copies each reply into place as it arrives, while the next is on its way."""
+
+    def __init__(self, rows: int) -> None:
+        self.scores = np.empty(rows)
+        self._filled = 0
+
+    def append(self, reply: bytes) -> None:
+        [chunk] = read_reply(reply, pb.ScoreCardsResponse)
+        self.scores[self._filled : self._filled + len(chunk)] = chunk
+        self._filled += len(chunk)
+
+
+def _sent(
+    unary: str, streamed: str, columns: Columns, settings: bytes, gather: Callable[[], T]
+) -> Exchange[T]:
     """The unary and the streamed request have the same fields."""
+    replies: Any
     if columns.size <= CHUNK_ROWS:
-        return [(yield Send(unary, write_request(columns, settings)))]
-    patience = 1 + columns.size / _ROWS_PER_TIMEOUT
-    return list((yield Send(streamed, _Chunks([columns], settings), patience)))
+        replies = gather()
+        replies.append((yield Send(unary, write_request(columns, settings))))
+    else:
+        patience = 1 + columns.size / _ROWS_PER_TIMEOUT
+        replies = yield Send(streamed, _Chunks([columns], settings), patience, gather=gather)
+    return cast(T, replies)
 
 
 def score_cards(
@@ -68,8 +89,8 @@ def score_cards(
     """As `ctxsvc.score_cards`. With no `now`, the server's clock is used."""
     columns = as_columns(access_count, last_accessed, dwell)
     settings = pb.ScoreCardsRequest(now=bounds(now)["now"], exposure=exposure_fields(exposure))
-    replies = yield from _sent("ScoreCards", "StreamScores", columns, settings.SerializeToString())
-    return read_replies(replies, pb.ScoreCardsResponse)[0]
+    rest, gather = settings.SerializeToString(), partial(_Scores, columns.size)
+    return (yield from _sent("ScoreCards", "StreamScores", columns, rest, gather)).scores
 
 
 def _rank_settings(
@@ -98,7 +119,9 @@ def rank_cards(
     """As `ctxsvc.rank_cards`. With no `now`, the server's clock is used."""
     columns = as_columns(access_count, last_accessed, dwell)
     settings = _rank_settings(now, limit, below, exposure)
-    return _ranking((yield from _sent("RankCards", "StreamRanking", columns, settings)))
+    return _ranking(
+        (yield from _sent("RankCards", "StreamRanking", columns, settings, list[bytes]))
+    )
 
 
 def rank_chunks(

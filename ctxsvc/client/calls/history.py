@@ -64,7 +64,7 @@ def _select_request(
 
 
 def _selection(reply: Any, given: list[Any]) -> Selection:
-    new = wire.read_messages(reply.messages) if reply.HasField("messages") else []
+    new = wire.read_messages(reply.messages)
     return Selection(messages=selection.applied(reply, given, new), **selection.read_fields(reply))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from ctxsvc import checks
+from ctxsvc.errors import check_limit
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import stored
 from ctxsvc.server.handlers.cards import moment_of
@@ -16,11 +17,18 @@ from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_o
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.store import Head
 from ctxsvc.v1 import memory_pb2 as pb
-from ctxsvc.wire.cards import card_fields, exposure_fields, read_cards, read_exposure
+from ctxsvc.wire.cards import (
+    RANKED_AT_ONCE,
+    card_fields,
+    exposure_fields,
+    read_cards,
+    read_exposure,
+)
 from ctxsvc.wire.columns import write_reply
 from ctxsvc.wire.rpcs import given
 
-_REPLY_IDS = 8192
+_DEFAULT_RANKED = 1000
+_INLINE_BOTTOM = 2**20  # rows whose bottom k takes about a millisecond
 _DEFAULT_HITS = 10
 
 
@@ -123,20 +131,37 @@ async def record_access(call: Call, request: pb.RecordAccessRequest) -> Any:
     return pb.RecordAccessResponse(revision=done.revision)
 
 
-@serves("RankCollection")
-async def rank_collection(call: Call, request: pb.RankCollectionRequest) -> AsyncIterator[bytes]:
-    now, limit, below = moment_of(call, request), given(request, "limit"), given(request, "below")
+async def _ranked(call: Call, request: Any, limit: int | None) -> Iterator[bytes]:
+    """Replies for either ranking RPC: they have the same fields."""
+    now, below = moment_of(call, request), given(request, "below")
     async with call.app.residents.open(call.scope, Collection, request.collection) as collection:
-        is_large = len(collection.texts) > card_reads.INLINE_ROWS
+        is_bottom = limit is not None and limit <= RANKED_AT_ONCE
+        is_large = len(collection.texts) > (_INLINE_BOTTOM if is_bottom else card_reads.INLINE_ROWS)
         ranked = await call.app.workers.run(
             is_large, lambda: card_reads.rank(collection, now, limit, below)
         )
         # A table of ids only grows, so it can be read after the lease ends.
         ids, revision = collection.ids, collection.head.revision
-    for start in range(0, max(1, len(ranked)), _REPLY_IDS):
-        rows = slice(start, start + _REPLY_IDS)
-        named = pb.RankCollectionResponse(ids=ids.keys(ranked.indexes[rows]), revision=revision)
-        yield write_reply(ranked.scores[rows]) + named.SerializeToString()
+
+    def reply(part: slice) -> bytes:
+        named = pb.RankCollectionResponse(ids=ids.keys(ranked.indexes[part]), revision=revision)
+        return write_reply(ranked.scores[part]) + named.SerializeToString()
+
+    starts = range(0, max(1, len(ranked)), RANKED_AT_ONCE)
+    return (reply(slice(start, start + RANKED_AT_ONCE)) for start in starts)
+
+
+@serves("RankCollection")
+async def rank_collection(call: Call, request: pb.RankCollectionRequest) -> bytes:
+    limit = request.limit if request.HasField("limit") else _DEFAULT_RANKED
+    check_limit("limit", limit, RANKED_AT_ONCE, "cards", "use StreamCollectionRanking")
+    return next(await _ranked(call, request, limit))
+
+
+@serves("StreamCollectionRanking")
+async def stream_ranking(call: Call, request: Any) -> AsyncIterator[bytes]:
+    for reply in await _ranked(call, request, given(request, "limit")):
+        yield reply
 
 
 @serves("SearchCards")

@@ -10,7 +10,7 @@ from ctxsvc.server.handlers import sessions
 from ctxsvc.server.handlers.registry import serves
 from ctxsvc.state.watch import Event, watch
 from ctxsvc.v1 import session_pb2 as pb
-from ctxsvc.wire import messages, selection
+from ctxsvc.wire import selection
 from ctxsvc.wire.errors import item_error
 from ctxsvc.wire.rpcs import REPLY_BYTES, given
 from ctxsvc.workers import Pacer
@@ -30,10 +30,7 @@ async def _answer(
     plan, format, output, typed = await sessions.selected(call, item.select, result.selected)
     into = result.selected.selection
     selection.write_plan(into, plan, format, decisions=item.select.explain)
-    if item.whole or not base:
-        messages.write_transcript(into.messages, output, typed)
-    else:
-        selection.write_change(into, base, output, typed)
+    selection.write_change(into, [] if item.whole else base, output, typed)
     return output
 
 

@@ -166,14 +166,10 @@ public final class Tour {
     throw new IllegalStateException("the stream ended early");
   }
 
-  /** The messages to send, from a selection that may be a change against {@code base}. */
+  /** The messages to send, from a selection that is a change against {@code base}. */
   private static JsonArray apply(Selection selection, JsonArray base) {
     var text = selection.getMessages().getJson();
-    var fresh = text.isEmpty() ? new JsonArray() : JsonParser.parseString(text).getAsJsonArray();
-    if (selection.getSourcesCount() == 0) {
-      return fresh;
-    }
-    var arrivals = fresh.iterator();
+    var arrivals = JsonParser.parseString(text).getAsJsonArray().iterator();
     var messages = new JsonArray();
     for (int source : selection.getSourcesList()) {
       messages.add(source >= 0 ? base.get(source) : arrivals.next());
