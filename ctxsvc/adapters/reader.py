@@ -68,7 +68,8 @@ class Reader:
             facts = self._models.openai_default
 
         def remember(work: Callable[[], int], inputs: object) -> int:
-            key = name, model, self._fingerprints([inputs], self._seed, "tools")[0][0]
+            depth = self.limits.json_depth + 1  # they come wrapped in a list
+            key = name, model, checked_fingerprints([inputs], self._seed, "tools", depth)[0][0]
             if (tokens := self._cache.get(key)) is None:
                 self._cache.put(key, tokens := work(), 256)
             return int(tokens)
@@ -101,7 +102,10 @@ class Reader:
 
     def entries(self, format: Format, messages: list[Any], first_row: int = 0) -> list[Entry]:
         """Reads messages whose nesting has been checked, with no cache."""
-        return [_entry(format, message, row) for row, message in enumerate(messages, first_row)]
+        return [
+            _entry(format, _next_object(message, row), row)
+            for row, message in enumerate(messages, first_row)
+        ]
 
     def borrow(
         self, messages: list[Any], format: str | None, model: str | None, tools: Any
@@ -130,7 +134,7 @@ class Reader:
             for row in range(known, len(messages)):
                 key = each[row], name, model
                 if (entry := self._cache.get(key)) is None:
-                    entry = _entry(bound, parsed.get(row) or messages[row], row)
+                    entry = _entry(bound, parsed.get(row) or _next_object(messages[row], row), row)
                     self._cache.put(key, entry, entry.nbytes)
                 entries.append(entry)
             loan.conversation.extend(entries)
@@ -216,16 +220,20 @@ def _objects(
     messages: Sequence[Any], first_row: int, parsed: dict[int, Json] | None = None
 ) -> Iterator[Json]:
     for row, message in enumerate(messages, first_row):
-        checkpoint()
-        value = as_object(message, row)
+        value = _next_object(message, row)
         if parsed is not None:
             parsed[row] = value
         yield value
 
 
-def _entry(format: Format, message: Any, row: int) -> Entry:
-    checkpoint()
-    value = as_object(message, row)
+def _next_object(message: Any, row: int) -> Json:
+    """One step of a loop that may be long."""
+    if not row % 16:
+        checkpoint()
+    return as_object(message, row)
+
+
+def _entry(format: Format, value: Json, row: int) -> Entry:
     try:
         return format.read(value)
     except InvalidArgument as error:

@@ -12,7 +12,7 @@ from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import planner
 from ctxsvc.history.budget import UNLIMITED
 from ctxsvc.history.conversation import Conversation, last_before
-from ctxsvc.history.entry import SYSTEM
+from ctxsvc.history.entry import BLOCK_LABEL, SYSTEM
 from ctxsvc.history.format import Json
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.prompts.matcher import Query
@@ -78,7 +78,7 @@ class Assembler:
             return min(left, max(own, left - headroom))
 
         if held is not None:
-            tokens = block_tokens(self.format, held.text)
+            tokens = block_tokens(self._conversation, held.text)
             plan = self.plan(beside(tokens))
             if tokens <= self._left(plan):
                 return plan, held, tokens
@@ -126,7 +126,9 @@ class Assembler:
             return sources.shelf.fill(self.format, sources.tags, self._matched, room)
 
         card_share = self._card_share / (self._prompt_share + self._card_share or 1)
-        return BlockMaker(self.format, fill_prompts, sources.cards or (), card_share, self.place)
+        return BlockMaker(
+            self._conversation, fill_prompts, sources.cards or (), card_share, self.place
+        )
 
     def finish(self, plan: Plan, block: Block, tokens: int) -> TokenAccount:
         """Adds the block to the plan's tokens, and says where they all went."""
@@ -137,7 +139,7 @@ class Assembler:
             plan.tokens = self._fixed + history + tokens
         system = format.request_tokens(ask.system, None) - bare
         tools = self._fixed - bare - system
-        content = max(0, tokens - block_tokens(format, block.text.partition("\n")[0] + "\n"))
+        content = max(0, tokens - block_tokens(self._conversation, BLOCK_LABEL))
         cards = min(content, block.card_tokens)
         return TokenAccount(
             system=system,

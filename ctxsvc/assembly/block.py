@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from ctxsvc.assembly.markup import element
 from ctxsvc.assembly.prompts import Piece
+from ctxsvc.history.conversation import Conversation
 from ctxsvc.history.entry import BLOCK_LABEL
-from ctxsvc.history.format import Format
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +20,16 @@ class Block:
     place: int = 0
 
 
-def block_tokens(format: Format, text: str) -> int:
-    return format.read(format.user_message(text)).tokens if text else 0
+def block_tokens(conversation: Conversation, text: str) -> int:
+    """A turn's calls ask again and again about one block, so the last answer is kept."""
+    if not text:
+        return 0
+    format, key = conversation.format, ("block", text == BLOCK_LABEL)
+    known, tokens = conversation.recall(key) or ("", 0)
+    if known != text:
+        tokens = format.read(format.user_message(text)).tokens
+        conversation.remember(key, 0, (text, tokens))
+    return int(tokens)
 
 
 class BlockMaker:
@@ -29,19 +37,19 @@ class BlockMaker:
 
     def __init__(
         self,
-        format: Format,
+        conversation: Conversation,
         fill_prompts: Callable[[int], list[Piece]],
         cards: Sequence[tuple[str, str]],
         card_share: float,
         place: int,
     ) -> None:
-        self.label_tokens = block_tokens(format, BLOCK_LABEL)
-        self._format = format
+        self.label_tokens = block_tokens(conversation, BLOCK_LABEL)
+        self._conversation = conversation
         self._fill_prompts = fill_prompts
         self._card_share = card_share
         self._place = place
         written = [(key, element("card", "id", key, text)) for key, text in cards]
-        self._cards = [Piece(key, text, format.count(text)) for key, text in written]
+        self._cards = [Piece(key, text, conversation.format.count(text)) for key, text in written]
 
     def _fill_cards(self, room: int) -> list[Piece]:
         taken = []
@@ -60,12 +68,13 @@ class BlockMaker:
             cards = self._fill_cards(free - _total(prompts))
         while prompts or cards:
             text = BLOCK_LABEL + "".join([piece.text for piece in (*prompts, *cards)])
-            # Pieces were counted apart, and it is the whole that must fit.
-            if (tokens := block_tokens(self._format, text)) <= room:
+            tokens = self.label_tokens + _total(prompts) + _total(cards)
+            if not self._conversation.format.adds_up:
+                tokens = block_tokens(self._conversation, text)
+            if tokens <= room:
                 names, ids = [p.name for p in prompts if p.name], [card.name for card in cards]
-                return Block(
-                    text, names, ids, _total(cards) if prompts else tokens, self._place
-                ), tokens
+                card_tokens = _total(cards) if prompts else tokens
+                return Block(text, names, ids, card_tokens, self._place), tokens
             (cards or prompts).pop()
         return Block(place=self._place), 0
 

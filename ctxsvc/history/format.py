@@ -31,6 +31,7 @@ class Format(Protocol):
     rules: Rules
     system_is_message: bool
     exact: bool
+    adds_up: bool  # text costs the sum of its parts, if each ends in punctuation and a line break
     warnings: tuple[str, ...]
 
     def count(self, text: str) -> int: ...

@@ -97,7 +97,7 @@ def _remove_severed_turns(entries: list[Entry], pairing: Pairing, repairs: Repai
             while index < len(entries) and entries[index].role is MODEL:
                 repairs.leave_out(index, SEVERED_TURN)
                 if (answer := pairing.last_answer.pop(index, None)) is not None:
-                    repairs.leave_out(answer, SEVERED_TURN)
+                    repairs.leave_out(answer, NO_CALL)
                 index += 1
                 if index < len(entries) and entries[index].is_reasoning:
                     break

@@ -78,7 +78,7 @@ def assemble_session(
     session: Session, settings: Settings, ask: Ask, sources: Sources, names: str, will_hold: bool
 ) -> Assembled:
     """`names` says which library and collection the sources came from."""
-    started = time.perf_counter()
+    started = time.thread_time()
     conversation = session.conversation(settings)
     assembler = Assembler(conversation, ask, sources)
     request = session.ids[conversation.requests[-1]] if conversation.requests else ""

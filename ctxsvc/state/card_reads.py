@@ -70,19 +70,19 @@ def _relevance(
     collection: Collection, query: str, warnings: list[str], needs_word: bool
 ) -> NDArray[np.float32]:
     size = len(collection.texts)
-    by_words, by_runs = np.empty(size, np.float32), np.empty(size, np.float32)
+    relevance = np.empty(size, np.float32)
     if not size:
-        return by_words
+        return relevance
     index, (words, runs) = collection.index(), query_terms(query)
-    index.words.score(words, by_words)
-    index.runs.score(runs, by_runs)
-    if needs_word:
-        by_runs *= by_words > 0
-    by_words += by_runs
-    by_words *= 0.5
+    index.words.score(words, relevance)
+    if not needs_word:
+        by_runs = np.empty(size, np.float32)
+        index.runs.score(runs, by_runs)
+        relevance += by_runs
+        relevance *= 0.5
     if collection.scope.embedder is not None and query.strip():
         live = np.flatnonzero(collection.column("deleted") == 0)
         texts = [collection.searchable(row) for row in live.tolist()]
         if (meaning := cosines(collection.scope.embedder, texts, query, warnings)) is not None:
-            by_words[live] = (by_words[live] + meaning) / 2
-    return by_words
+            relevance[live] = (relevance[live] + meaning) / 2
+    return relevance

@@ -25,7 +25,7 @@ NOTES_KEY = ""  # no message has this id
 _PINNED, _UNPINNED = b"P", b"-"
 _OTHER_MODELS = 2
 _INLINE_MESSAGES = 256
-_INLINE_SECONDS = 0.002
+_INLINE_SECONDS = 0.003
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,12 +214,12 @@ class Session(Resident):
         return not is_known or self._unplanned_bytes > INLINE_BYTES or ask.options.stable.summarize
 
     def planned(self, settings: Settings, ask: Ask, started: float) -> None:
-        is_quick = time.perf_counter() - started < _INLINE_SECONDS
+        is_quick = time.thread_time() - started < _INLINE_SECONDS
         self._was_quick = (settings, bool(ask.query), ask.explain) if is_quick else None
         self._unplanned_bytes = 0
 
     def select(self, settings: Settings, ask: Ask) -> tuple[Plan, Format, list[bytes]]:
-        started = time.perf_counter()
+        started = time.thread_time()
         conversation = self.conversation(settings)
         held = self.notes.held
         if (

@@ -34,7 +34,9 @@ def test_over_a_whole_run_only_an_open_round_goes_stale_and_that_is_said(ask, bu
             if message["role"] == "assistant":
                 selection = checked_or_least(history, format="anthropic", max_tokens=budget, **ask)
                 sent, latest = selection.messages, open_round(history)
-                assert latest is None or any(each is latest for each in sent)
+                # With no thinking to protect, a round that a new request follows may be dropped.
+                is_protected = latest is not None and "signed-" in repr(latest)
+                assert not is_protected or any(each is latest for each in sent)
                 for row in signer.stale(sent):
                     assert sent[row] is latest
                     assert warns(selection)

@@ -90,14 +90,15 @@ def test_it_only_appends_until_a_request_would_overflow(format, options):
 @pytest.mark.parametrize("options", [None, SUMMARIZE])
 def test_the_unchanged_prefix_is_what_was_sent_before(format, options):
     for seed in range(3):
-        selections = [each for _, each in run(format, seed, max_tokens=2000, options=options)]
-        assert selections[0].unchanged_prefix == 0
-        for sent, selection in pairwise(selections):
+        steps = run(format, seed, max_tokens=2000, options=options)
+        assert steps[0][1].unchanged_prefix == 0
+        for (earlier, sent), (history, selection) in pairwise(steps):
             same = [a == b for a, b in zip(sent.messages, selection.messages, strict=False)]
             shared = [*same, False].index(False)
             assert selection.unchanged_prefix <= shared
-            # A new summary may happen to read as the old one did.
-            assert selection.unchanged_prefix == shared or options
+            # Only a reply proves that it was sent, and a new summary may read as the old one did.
+            if conversations.is_reply(format, history[len(earlier)]) and not options:
+                assert selection.unchanged_prefix == shared
 
 
 def test_a_cut_leaves_six_tenths_of_the_free_room_in_use():

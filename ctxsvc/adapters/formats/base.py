@@ -9,6 +9,7 @@ from ctxsvc import checks
 from ctxsvc.adapters.formats.reading import Reading, json_text, objects
 from ctxsvc.adapters.formats.tool_schemas import openai_tool_tokens
 from ctxsvc.adapters.models import Model
+from ctxsvc.adapters.tokenizers import ENCODINGS, openai_encoding
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.entry import Edit, Entry, Role
 from ctxsvc.history.format import Json, Rules
@@ -32,6 +33,7 @@ class BaseFormat(ABC):
         self.model = model
         self.warnings = warnings
         self.exact = model.tokenizer.exact
+        self.adds_up = model.tokenizer in map(openai_encoding, ENCODINGS)
         self._remember = remember
         self._openings = {
             name: (role, MESSAGE_TOKENS + self.count(name)) for name, role in self.roles.items()

@@ -33,8 +33,13 @@ class OpenAIChat(BaseFormat):
     )
 
     def read(self, message: Json) -> Entry:
-        reading = self.begin(message.get("role"))
-        entry, content = reading.entry, message.get("content")
+        role, content = message.get("role"), message.get("content")
+        # Most messages are plain text, and this reads them in half the time.
+        if len(message) == 2 and content and type(content) is str and role in ("user", "assistant"):
+            kind, overhead = self._openings[role]
+            return Entry(kind, overhead + self.count(content), content)
+        reading = self.begin(role)
+        entry = reading.entry
         if entry.role is TOOL:
             reading.begin_result()
             self.read_output(reading, content)
