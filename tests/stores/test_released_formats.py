@@ -1,0 +1,89 @@
+"""What a released version stored opens whole, on SQLite and after a copy to PostgreSQL."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from ctxsvc import Card, Exposure, Message, Prompt, Summary, ToolCall
+from ctxsvc.adapters.stores.transfer import copy
+from ctxsvc.testing import Server
+
+NOW = 1_800_000_000
+CHAT = {
+    "a": {"role": "user", "content": "My booking is HB4471."},
+    "b": {
+        "role": "assistant",
+        "content": [{"type": "tool_use", "id": "t1", "name": "find", "input": {"n": 1}}],
+    },
+    "c": {
+        "role": "user",
+        "content": [{"type": "tool_result", "tool_use_id": "t1", "content": "Found."}],
+    },
+    "e": {"role": "user", "content": "Which seat? 座席"},
+}
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def released(request, tmp_path_factory):
+    file = tmp_path_factory.mktemp("released") / "store.db"
+    with closing(sqlite3.connect(file)) as database:
+        database.executescript(Path(__file__).with_name("format_1.sql").read_text())
+    url = f"sqlite:///{file}"
+    if request.param == "postgres":
+        source, url = url, request.getfixturevalue("postgres").new_database()
+        asyncio.run(copy(source, url))
+    with Server(now=NOW, store=url) as server, server.client() as client:
+        yield client
+
+
+def test_sessions_keep_their_messages_pins_settings_and_summary(released):
+    chat = released.session("chat")
+    info = chat.info()
+    assert [session.name for session in released.list_sessions()] == ["chat", "typed"]
+    assert [(each.id, each.message) for each in chat.records()] == list(CHAT.items())
+    assert [each.id for each in chat.records() if each.pinned] == ["a"]
+    assert (info.revision, info.format, info.ttl, info.created_at) == (6, "anthropic", 3600, NOW)
+    assert info.summary == Summary("Booking HB4471.", covers=1, made_at=4)
+    assert (info.settings["max_tokens"], info.settings["system"]) == (900, "Be brief.")
+    assert info.settings["options"].stable.refill == 0.5
+    details = {"name": "guest", "timestamp": 1.5, "token_count": 0, "importance": 2, "pinned": True}
+    assert released.session("typed").messages() == [
+        Message("user", "Hello.", id="m1", **details),
+        Message("assistant", id="m2", tool_calls=[ToolCall("t", "find", "{}")]),
+    ]
+
+
+def test_the_log_still_answers_retries_and_watches(released):
+    chat = released.session("chat")
+    assert chat.remove("d", request_id="remove") == 3
+    kinds = [event.kind for event in islice(chat.watch(), 6)]
+    assert kinds == ["created", "appended", "removed", "pinned", "compressed", "updated"]
+    assert released.session("gone").create() == 3
+    released.session("gone").delete()
+
+
+def test_cards_keep_their_use_and_weights(released):
+    cards = released.cards("cards")
+    seen = {"access_count": 1, "last_accessed": NOW, "dwell": 0.1, "created_at": NOW}
+    old = {"access_count": 3, "last_accessed": 100, "dwell": 0.5, "created_at": 50}
+    texts = {"title": "Meals", "summary": "No fish.", "level": "summary"}
+    assert cards.list() == [
+        Card("seat", "Prefers an aisle seat.", pinned=True, **seen),
+        Card("meal", "Eats no fish at all.", **texts, **old),
+    ]
+    assert cards.info().exposure == Exposure(dwell_weight=0, frequency_half_life=60)
+    assert cards.info().grace_period == 5
+
+
+def test_prompts_and_the_held_block_are_as_they_were(released):
+    assert released.library("library").list() == [
+        Prompt("voice", "Be kind.", priority=10),
+        Prompt("seats", "# Seats\nFree.", summary="Seating", chapters=["Seats"]),
+    ]
+    # With no tags, only the held block can bring the second prompt.
+    context = released.assemble(session="chat", library="library", cards="cards", read_only=True)
+    assert (context.prompts, context.cards) == (["voice", "seats"], ["seat"])
