@@ -9,14 +9,15 @@ run: .venv/.installed
 
 setup: .venv/.installed
 
+# Many tests wait on a server, so three at a time pays even on two cores.
 test: .venv/.extra-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/.extra-test .venv/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest ctxsvc._core
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml ctxsvc._core
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint ext ctxsvc/_core/*.pxd
 	$(BIN)/lint-imports
 	$(BIN)/buf lint

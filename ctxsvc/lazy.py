@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class LazySequence(Sequence[T]):
-    """Compares equal to any list or tuple of the same items."""
+    """Compares equal to a list or tuple of the same items, and adds and pickles as a list."""
 
     @abstractmethod
     def _item(self, index: int) -> T: ...
@@ -30,6 +30,12 @@ class LazySequence(Sequence[T]):
         if not isinstance(other, LazySequence | list | tuple):
             return NotImplemented
         return len(self) == len(other) and list(self) == list(other)
+
+    def __add__(self, other: Sequence[T]) -> list[T]:
+        return [*self, *other]
+
+    def __reduce__(self) -> tuple[type[list[T]], tuple[list[T]]]:
+        return list, (list(self),)
 
     def __repr__(self) -> str:
         more = f" and {len(self) - 20:,} more" if len(self) > 20 else ""

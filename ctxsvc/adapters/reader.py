@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from ctxsvc import checks, jsontext
 from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
-from ctxsvc.adapters.formats import FORMATS, format_of_messages, format_of_tools
+from ctxsvc.adapters.formats import FORMATS, format_of_messages, format_of_tools, format_of_typed
 from ctxsvc.adapters.models import ModelTable
 from ctxsvc.cache import ByteCache
 from ctxsvc.cancellation import checkpoint
@@ -22,7 +22,7 @@ from ctxsvc.errors import InvalidArgument, LimitExceeded, check_limit, invalid
 from ctxsvc.history.conversation import Conversation
 from ctxsvc.history.entry import Entry
 from ctxsvc.history.format import Format, Json
-from ctxsvc.history.message import Message, ToolCall
+from ctxsvc.history.message import Message, check_message
 from ctxsvc.limits import Limits
 
 _ZERO = array("Q", [0])
@@ -86,6 +86,8 @@ class Reader:
         """The format of a list of plain text turns that begins with `first`."""
         if name := format_of_tools(tools):
             return name
+        if first is not None and not model and _is_priced(first):
+            return "message"
         facts = self._models.find(model) if model else None
         if facts is None or facts.format not in ("anthropic", "gemini"):
             return "openai_chat"
@@ -113,6 +115,8 @@ class Reader:
         """Give it back when done with it. Until then no other call can see it."""
         check_limit("messages", len(messages), self.limits.messages, "messages", "send fewer")
         self.check_format(format)
+        if messages and isinstance(messages[0], Message):
+            format = format_of_typed(format)
         each, prefixes = self._fingerprints(messages, self._seed, "messages")
         context = hash((format, model))
         loan = None
@@ -176,6 +180,13 @@ def checked_fingerprints(
     return each, prefixes
 
 
+def _is_priced(message: Any) -> bool:
+    if type(message) is bytes and b"token_count" not in message:
+        return False
+    fields = message if type(message) is dict else as_object(message, 0)
+    return type(fields.get("token_count")) is int
+
+
 def _convert(value: Any) -> Any:
     return value.__dict__ if type(value) is Message else _converted(jsontext.convert, value)
 
@@ -191,13 +202,12 @@ def _converted(conversion: Callable[[Any], Any], value: Any) -> Any:
 
 
 def as_object(message: Any, row: int) -> Json:
-    if isinstance(message, Message) and message.tool_calls:
-        _check_calls(message.tool_calls, row)
-    elif type(message) is Message:
-        fields = {**vars(message), "tool_calls": None}
-        if is_plain(fields):
-            return fields
     try:
+        if isinstance(message, Message):
+            check_message(message)
+            fields = {**vars(message), "tool_calls": list(map(vars, message.tool_calls))}
+            if is_plain(fields):
+                return fields
         value = _converted(jsontext.loads if type(message) is bytes else jsontext.plain, message)
     except InvalidArgument as error:
         raise error.at("messages", row) from None
@@ -205,15 +215,6 @@ def as_object(message: Any, row: int) -> Json:
         problem = f"is {checks.kind_of(value)}; give an object with a role and content"
         raise invalid("messages", problem, row=row)
     return value
-
-
-def _check_calls(calls: Any, row: int) -> None:
-    if not isinstance(calls, list | tuple) or not all(
-        type(call) is ToolCall and isinstance(call.id, str) and isinstance(call.name, str)
-        for call in calls
-    ):
-        problem = "give a list of ctxsvc.ToolCall, each with text for its id and name"
-        raise invalid("tool_calls", problem).at("messages", row)
 
 
 def _objects(

@@ -7,6 +7,7 @@ from typing import Any
 from ctxsvc.adapters.files.conversations import ConversationFile, read_conversations
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, quoted
 from ctxsvc.adapters.formats import format_of_messages
+from ctxsvc.adapters.formats.typed import OWN_KEYS
 from ctxsvc.errors import InvalidArgument
 
 _FORMAT_OF_KEY = {"input": "openai_responses", "contents": "gemini"}
@@ -35,9 +36,15 @@ def one_conversation(path: StrPath, which: str | None) -> ConversationFile:
 
 def with_file_defaults(conversation: ConversationFile, **given: Any) -> dict[str, Any]:
     """The arguments that are set: by an option, or else by the file."""
-    is_telling = format_of_messages(conversation.messages) is not None
+    shape = format_of_messages(conversation.messages)
+    format = None if shape else _FORMAT_OF_KEY.get(conversation.list_key or "")
+    # A file cannot hold a Message, so it is known by its own fields.
+    if (shape or format) in (None, "openai_chat") and any(
+        map(OWN_KEYS.intersection, conversation.messages)
+    ):
+        format = "message"
     own = {
-        "format": None if is_telling else _FORMAT_OF_KEY.get(conversation.list_key or ""),
+        "format": format,
         "model": conversation.model,
         "system": conversation.system,
         "tools": conversation.tools,

@@ -96,7 +96,7 @@ class AsyncLibrary(Handle):
 
 
 class AsyncClient(Handle):
-    """`Client` for asyncio, with the same calls. Use it on one event loop."""
+    """`Client` for asyncio, with the same calls. Use it on one event loop at a time."""
 
     _runner: AsyncTransport
 

@@ -1,5 +1,6 @@
 """How a client reaches its server, and how long it keeps trying."""
 
+import asyncio
 import os
 import random
 import threading
@@ -62,10 +63,13 @@ class Connection:
         self._credentials = None if tls is None else _credentials(checks.instance("tls", tls, Tls))
         self._opening = threading.Lock()
         self._channel: Any = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._stubs: dict[str, Any] = {}
 
     def stub(self, name: str) -> Any:
         """The channel opens at the first call, so that an async one belongs to the running loop."""
+        if self._api is grpc.aio and self._loop is not asyncio.get_running_loop():
+            self._loop, self._channel, self._stubs = asyncio.get_running_loop(), None, {}
         if self.is_closed:
             raise Error("the client is closed; make a new one")
         if name not in self._stubs:

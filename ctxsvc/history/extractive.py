@@ -50,9 +50,15 @@ class ExtractiveSummarizer:
         return kept or self.head(" ".join(" ".join(passages[-8:]).split()), max_tokens)
 
     def head(self, text: str, max_tokens: int) -> str:
-        """As much of the start of the text as fits."""
-        size = min(len(text), 16 * max_tokens)
-        return self._longest_fit(size, lambda length: text[:length].rstrip(), max_tokens)
+        """As much of the start of the text as fits. Part of a word would read as another word."""
+
+        def start(length: int) -> str:
+            if length >= len(text):
+                return text
+            words = text[: length + 1].rpartition(" ")[0].rstrip()
+            return words if len(words) > length // 2 else f"{text[:length]}…"
+
+        return self._longest_fit(min(len(text), 16 * max_tokens), start, max_tokens)
 
     def _longest_fit(self, most: int, text_of: Callable[[int], str], max_tokens: int) -> str:
         best, low, high, size = "", 0, most, most

@@ -1,13 +1,15 @@
 """A message in no provider's format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Any
 
 from ctxsvc import checks
-from ctxsvc.errors import InvalidArgument
+from ctxsvc.errors import InvalidArgument, invalid
+
+_OPTIONAL_TEXTS = "id", "name", "tool_call_id"
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,33 @@ class Message:
         if self.timestamp is not None:
             with suppress(InvalidArgument):
                 object.__setattr__(self, "timestamp", checks.moment("timestamp", self.timestamp))
-        if isinstance(self.tool_calls, list):
-            object.__setattr__(self, "tool_calls", tuple(self.tool_calls))
+        if self.tool_calls is None or isinstance(self.tool_calls, list):
+            object.__setattr__(self, "tool_calls", tuple(self.tool_calls or ()))
+        if self.content is None:
+            object.__setattr__(self, "content", "")
+
+
+def check_message(message: Message) -> None:
+    """Holds a message in process to the types that it must have on the wire."""
+    texts = {"role": message.role, "content": message.content}
+    texts |= {key: value for key in _OPTIONAL_TEXTS if (value := getattr(message, key)) is not None}
+    if not isinstance(message.tool_calls, tuple):
+        raise invalid("tool_calls", f"is {checks.kind_of(message.tool_calls)}; give a list")
+    for row, call in enumerate(message.tool_calls):
+        checks.instance(f"tool_calls[{row}]", call, ToolCall)
+        texts |= {f"tool_calls[{row}].{key}": value for key, value in vars(call).items()}
+    for field, value in texts.items():
+        if not isinstance(value, str):
+            raise invalid(field, f"is {checks.kind_of(value)}; give a string")
+    checks.flag("pinned", message.pinned)
+    numbers: dict[str, Callable[[str, Any], object]] = {
+        "timestamp": checks.moment,
+        "token_count": checks.whole,
+        "importance": checks.real,
+    }
+    for field, check in numbers.items():
+        if (number := getattr(message, field)) is not None:
+            check(field, number)
 
 
 def message_from(fields: dict[str, Any]) -> Message:

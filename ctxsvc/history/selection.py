@@ -91,7 +91,7 @@ class Ask:
 def checked_ask(
     *,
     max_tokens: int | None = None,
-    reserve_tokens: int = 0,
+    reserve_tokens: int | None = 0,
     strategy: str = "auto",
     options: OptionsLike = None,
     query: str | None = None,
@@ -102,7 +102,7 @@ def checked_ask(
     pins = {checks.whole("pin", index) for index in checks.listed("pin", pin)}
     return Ask(
         None if max_tokens is None else checks.whole("max_tokens", max_tokens),
-        checks.whole("reserve_tokens", reserve_tokens),
+        0 if reserve_tokens is None else checks.whole("reserve_tokens", reserve_tokens),
         as_strategy(strategy),
         as_options(options),
         None if query is None else checks.text("query", query).strip() or None,

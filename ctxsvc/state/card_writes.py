@@ -177,5 +177,4 @@ def _summary(collection: Collection, text: str, tokens: int, warnings: list[str]
 
 def _title(text: str, count: Callable[[str], int]) -> str:
     line = text.strip().partition("\n")[0].strip()
-    head = ExtractiveSummarizer(count).head(line, _TITLE_TOKENS)
-    return head if head == line else head.rpartition(" ")[0] or head
+    return ExtractiveSummarizer(count).head(line, _TITLE_TOKENS)

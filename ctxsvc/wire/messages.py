@@ -6,10 +6,10 @@ from typing import Any
 import orjson
 
 from ctxsvc import checks, jsontext
-from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.adapters.formats import FORMATS, format_of_typed
 from ctxsvc.adapters.reader import checked_fingerprints
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
-from ctxsvc.history.message import Message, message_from
+from ctxsvc.history.message import Message, check_message, message_from
 from ctxsvc.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.v1 import message_pb2
 from ctxsvc.wire.rpcs import set_fields
@@ -26,6 +26,11 @@ def format_name(number: int) -> str | None:
     if number and number not in _FORMAT_NAMES:
         raise invalid("format", f"{number} is unknown; use a value of the Format enum")
     return _FORMAT_NAMES.get(number)
+
+
+def format_for(number: int, is_typed: bool) -> str | None:
+    """The format to read a request's messages in, or None to tell it from their shape."""
+    return format_of_typed(format_name(number)) if is_typed else format_name(number)
 
 
 def format_number(name: str | None) -> Any:
@@ -90,19 +95,15 @@ def write_messages(into: message_pb2.Transcript, messages: list[Any]) -> None:
                 else fields
             )
         except (TypeError, ValueError):
-            raise _misfit(fields).at("messages", row) from None
+            raise _misfit(message).at("messages", row) from None
 
 
-def _misfit(fields: dict[str, Any]) -> InvalidArgument:
-    for name, value in fields.items():
-        try:
-            alone: dict[str, Any] = {name: map(vars, value) if name == "tool_calls" else value}
-            message_pb2.Message(**alone)
-        except (TypeError, ValueError):
-            return invalid(
-                name, f"is {checks.kind_of(value)} that cannot be sent; see ctxsvc.Message"
-            )
-    return InvalidArgument("cannot be sent; see ctxsvc.Message")
+def _misfit(message: Message) -> InvalidArgument:
+    try:
+        check_message(message)
+    except InvalidArgument as error:
+        return error
+    return InvalidArgument("holds half of a surrogate pair, which cannot be sent; remove it")
 
 
 def read_messages(transcript: message_pb2.Transcript) -> list[Any]:

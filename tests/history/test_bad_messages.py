@@ -69,7 +69,7 @@ def test_any_value_anywhere_is_served_or_refused_by_row(format):
         else:
             recount = ctxsvc.count_tokens(selection.messages, format=selection.format).tokens
             assert recount <= selection.tokens <= asked["max_tokens"]
-    assert 100 < refused < 1200
+    assert 100 < refused < 1400
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -139,7 +139,7 @@ def test_typed_and_provider_messages_do_not_mix():
         *({"options": value} for value in ("x", {"top_k": 1}, {"relevance": {"top_k": -1}})),
         {"options": {"adaptive_threshold_low": 60}},
         {"options": {"stable": {"refill": 1.5}}},
-        {"reserve_tokens": None},
+        {"reserve_tokens": "5"},
         {"query": ["refund"]},
         {"format": "openai"},
         {"format": []},

@@ -8,15 +8,24 @@ from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.gemini import Gemini
 from ctxsvc.adapters.formats.openai_chat import OpenAIChat
 from ctxsvc.adapters.formats.openai_responses import OpenAIResponses
-from ctxsvc.adapters.formats.typed import OWN_KEYS, Typed
+from ctxsvc.adapters.formats.typed import Typed
+from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
 
 _KINDS: list[type[BaseFormat]] = [OpenAIChat, OpenAIResponses, Anthropic, Gemini, Typed]
 FORMATS = {kind.name: kind for kind in _KINDS}
 
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
+_RESPONSES_ITEMS = ("message", "additional_tools")  # those that have a role
 _CHAT_BLOCKS = ("image_url", "document_url", "file")
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "container_upload")
+
+
+def format_of_typed(named: str | None) -> str:
+    """Typed messages follow OpenAI chat's rules, and any other format would miss their fields."""
+    if named not in (None, Typed.name, OpenAIChat.name):
+        raise invalid("format", f"is {named}, but the messages are typed; give that format's dicts")
+    return Typed.name
 
 
 def format_of_messages(messages: Iterable[Json]) -> str | None:
@@ -31,15 +40,14 @@ def _shape(message: Json) -> str | None:
     content = message.get("content")
     if "parts" in message:
         return Gemini.name
-    if not OWN_KEYS.isdisjoint(message):
-        return Typed.name
     if message.get("role") in ("tool", "function") or message.get("tool_calls"):
         return OpenAIChat.name
     if isinstance(content, list):
         for block in content:
             if isinstance(block, dict) and (shape := _block_shape(block)):
                 return shape
-    if "type" in message and ("role" not in message or not isinstance(content, list)):
+    is_item = message.get("type") in _RESPONSES_ITEMS and not isinstance(content, list)
+    if is_item or ("type" in message and "role" not in message):
         return OpenAIResponses.name
     return OpenAIChat.name if message.get("function_call") else None
 

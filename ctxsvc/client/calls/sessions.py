@@ -7,10 +7,11 @@ from typing import Any, TypedDict, Unpack
 from ctxsvc import checks, jsontext
 from ctxsvc.client.exchange import Exchange, Handle, guard, names, pages, unary
 from ctxsvc.client.results import Appended, Compressed, SessionInfo, StoredMessage, from_reply
+from ctxsvc.errors import invalid
 from ctxsvc.history.message import Message, message_from
-from ctxsvc.history.options import OptionsLike
+from ctxsvc.history.options import DEFAULT_OPTIONS, OptionsLike
 from ctxsvc.history.selection import Selection, Summary
-from ctxsvc.history.settings import checked_settings
+from ctxsvc.history.settings import Settings, checked_settings
 from ctxsvc.limits import DEFAULT_LIMITS
 from ctxsvc.selector import as_messages
 from ctxsvc.v1 import message_pb2
@@ -31,6 +32,22 @@ class SettingArguments(TypedDict, total=False):
     model: str | None
     system: Any
     tools: Any
+
+
+_ELSEWHERE = {"pin": "call pin with ids", "format": "give it to create", "summary": "call compress"}
+
+
+def _checked(arguments: SettingArguments) -> Settings:
+    for name in arguments.keys() - Settings._fields:
+        mend = _ELSEWHERE.get(name, f"use {', '.join(Settings._fields)}")
+        raise invalid(name, f"is not a setting of a session's selection; {mend}")
+    settings = checked_settings(**arguments)
+    if settings.options and arguments.get("strategy") is None:
+        # Options alone mean auto, which would silently ignore these.
+        for name in ("sliding_window", "relevance", "summary"):
+            if getattr(settings.options, name) != getattr(DEFAULT_OPTIONS, name):
+                raise invalid("options", f"has {name}, but no strategy is named; give strategy too")
+    return settings
 
 
 def _info(session: pb.Session) -> SessionInfo:
@@ -79,7 +96,7 @@ def create(
         format=wire.format_number(format),
         ttl=None if ttl is None else checks.seconds("ttl", ttl),
     )
-    write_settings(request.settings, checked_settings(**settings))
+    write_settings(request.settings, _checked(settings))
     return int((yield from unary("CreateSession", request)).revision)
 
 
@@ -97,7 +114,7 @@ def update(
         guard=guard(request_id, expected_revision),
         ttl=None if ttl is None else checks.seconds("ttl", ttl, least=0),
     )
-    write_settings(request.settings, checked_settings(**settings))
+    write_settings(request.settings, _checked(settings))
     return int((yield from unary("UpdateSession", request)).revision)
 
 
@@ -228,7 +245,7 @@ def select_request(
         session=session, query=checks.optional_text("query", query), explain=bool(explain)
     )
     if settings:
-        write_settings(request.settings, checked_settings(**settings))
+        write_settings(request.settings, _checked(settings))
     return request
 
 

@@ -64,7 +64,7 @@ async def _from_list(
     given, typed = await run(
         call.is_large, partial(messages.read_transcript, request.messages, call.scope.limits)
     )
-    name = messages.format_name(request.format) or ("message" if typed and given else None)
+    name = messages.format_for(request.format, typed and bool(given))
     loan = await run(call.is_large, partial(reader.borrow, given, name, settings.model, ask.tools))
     conversation = loan.conversation
     query = ask.query or assembling.newest_request(conversation)

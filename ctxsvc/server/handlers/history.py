@@ -38,7 +38,7 @@ def _select(call: Call, request: pb.SelectRequest, into: selection_pb2.Selection
     if request.HasField("vectors"):
         ask.embedder = selection.read_vectors(request.vectors)
     given, typed = messages.read_transcript(request.messages, call.scope.limits)
-    name = messages.format_name(request.format) or ("message" if typed and given else None)
+    name = messages.format_for(request.format, typed and bool(given))
     plan, format = call.tenant.selector.plan(given, ask, name, settings.model)
     selection.write_plan(into, plan, format)
     if request.changes_only:
@@ -96,7 +96,7 @@ async def count_tokens(call: Call, request: pb.CountTokensRequest) -> pb.CountTo
         given, typed = messages.read_transcript(request.messages, limits)
         counted = call.tenant.selector.count(
             given,
-            messages.format_name(request.format) or ("message" if typed and given else None),
+            messages.format_for(request.format, typed and bool(given)),
             request.model or None,
             messages.read_system(request.system, limits),
             messages.read_tools(request.tools_json, limits),
