@@ -34,7 +34,13 @@ def run(report: Report) -> None:
         with report.table("a stored million cards"):
             _put(client.cards("large"), columns, words=0)
             _put(client.cards("small"), columns.rows(0, 1000), words=0)
-            _bottom(report, client.cards("large"), columns)
+            _bottom(report, "The bottom 1,000", client.cards("large"), columns)
+            # With no ties at zero, the bar falls slowly and more cards must be scored.
+            used = np.flatnonzero(columns.access_count)
+            all_used = Columns._make(np.resize(column[used], columns.size) for column in columns)
+            _put(client.cards("used"), all_used, words=0)
+            _bottom(report, "The bottom 1,000, every card used", client.cards("used"), all_used)
+            client.cards("used").delete()
             _access(report, client)
             _memory(report, columns)
         with report.table("Assemble: 1,000 resident messages, 10,000 cards and 184 prompts"):
@@ -53,7 +59,7 @@ def _put(collection: ctxsvc.Collection, columns: Columns, words: int) -> None:
     )
 
 
-def _bottom(report: Report, collection: ctxsvc.Collection, columns: Columns) -> None:
+def _bottom(report: Report, work: str, collection: ctxsvc.Collection, columns: Columns) -> None:
     def with_numpy(score: object, choose: object) -> Integers:
         return choose(score(), BOTTOM)
 
@@ -74,8 +80,8 @@ def _bottom(report: Report, collection: ctxsvc.Collection, columns: Columns) -> 
             {"ours": ours, "sql": lambda: database.execute(_SQL).fetchall(), **tuned}, rounds=9
         )
     best = min(tuned, key=took.__getitem__)
-    report.faster("The bottom 1,000", took["ours"], "SQLite in memory", took["sql"], 50)
-    report.faster("The bottom 1,000", took["ours"], best, took[best], 2)
+    report.faster(work, took["ours"], "SQLite in memory", took["sql"], 50)
+    report.faster(work, took["ours"], best, took[best], 2)
 
 
 def _access(report: Report, client: ctxsvc.Client) -> None:

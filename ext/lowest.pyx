@@ -89,14 +89,23 @@ cdef class Lowest:
         const double[::1] dwell not None,
         int64_t first_index,
         const uint8_t[::1] skip=None,
+        const float[::1] floors=None,
     ):
-        """Offers rows numbered from `first_index`. Returns False if one of them is invalid."""
+        """Offers rows numbered from `first_index`. Returns False if one of them is invalid.
+
+        With `floors`, which no row scores under, only rows that could be kept are read.
+        """
         cdef columns_t columns = columns_of(counts, last_accessed, dwell)
         cdef int64_t keys[BLOCK]
         cdef Py_ssize_t n = counts.shape[0], blocks = (n + BLOCK - 1) // BLOCK
         cdef Py_ssize_t stride, step, block, start, size
         cdef const uint8_t *skipped = NULL
+        cdef const float *lows = NULL
         cdef bint valid = True
+        if floors is not None:
+            if floors.shape[0] != n:
+                raise ValueError("floors must be as long as the columns")
+            lows = &floors[0]
         if skip is not None:
             if skip.shape[0] != n:
                 raise ValueError("skip must be as long as the columns")
@@ -111,11 +120,47 @@ cdef class Lowest:
                     block = blocks - 2 * stride + step
                 start = block * BLOCK
                 size = min(<Py_ssize_t>BLOCK, n - start)
+                if lows and self.offer_hopeful(
+                    scorer, &columns, lows, skipped, start, size, first_index
+                ):
+                    continue
                 if not scorer.loop(&scorer.formula, &columns, start, size, <double *>keys):
                     valid = False
                     break
                 self.offer(keys, size, first_index + start, skipped + start if skipped else NULL)
         return valid
+
+    cdef int offer_hopeful(
+        self,
+        Scorer scorer,
+        const columns_t *columns,
+        const float *floors,
+        const uint8_t *skipped,
+        Py_ssize_t start,
+        Py_ssize_t size,
+        int64_t first_index,
+    ) except -1 nogil:
+        """Scores a block's hopeful rows one by one. Returns 0, having done nothing, if many are."""
+        cdef double bar
+        cdef int64_t key = self.bar.key + (first_index + start < self.bar.index)
+        cdef Py_ssize_t row
+        cdef int hopeful = 0
+        if key >= key_of(1e38):
+            return 0
+        memcpy(&bar, &key, 8)
+        cdef float ceiling = <float>(bar * 1.000001 + 1e-37) if key else 0
+        for row in range(start, start + size):
+            hopeful += floors[row] < ceiling
+        if hopeful > BLOCK // 32:
+            return 0
+        row = start
+        while hopeful:
+            if floors[row] < ceiling:
+                hopeful -= 1
+                scorer.loop(&scorer.formula, columns, row, 1, <double *>&key)
+                self.offer(&key, 1, first_index + row, skipped + row if skipped else NULL)
+            row += 1
+        return 1
 
     cdef int offer(
         self, const int64_t *keys, Py_ssize_t n, int64_t first, const uint8_t *skipped

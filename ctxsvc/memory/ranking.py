@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from ctxsvc._core.lowest import Lowest
 from ctxsvc._core.ranking import Sorter
 from ctxsvc.memory.columns import Columns, Floats, Integers
 from ctxsvc.memory.cores import across_cores
+from ctxsvc.memory.exposure import Exposure
+from ctxsvc.memory.exposure import scorer as scorer_at
 
 UNLIMITED = 2**62
 
@@ -45,8 +47,9 @@ def rank(
     limit: int | None = None,
     below: float | None = None,
     skip: NDArray[np.uint8] | None = None,
+    floors: NDArray[np.float32] | None = None,
 ) -> Ranking:
-    """`skip` is non-zero for rows to leave out."""
+    """`skip` is non-zero for rows to leave out. `floors` come from `floors_of`."""
     limit, below = cutoffs(limit, below)
     if skip is None and (columns.size < 4096 or (limit > columns.size // 8 and below == math.inf)):
         ranking = _sorted(score(columns, scorer))
@@ -59,13 +62,22 @@ def rank(
     def lowest_of(start: int, stop: int) -> Ranking | None:
         lowest = Lowest(limit, below)
         skipped = None if skip is None else skip[start:stop]
-        valid = lowest.add(scorer, *columns.rows(start, stop), start, skipped)
+        valid = lowest.add(scorer, *columns.rows(start, stop), start, skipped, floors)
         return _unordered(lowest) if valid else None
 
-    parts = across_cores(columns.size, lowest_of)
+    # With floors the work is too little to be worth waking another core for.
+    has_floors = floors is not None and columns.size > 0
+    parts = [lowest_of(0, columns.size)] if has_floors else across_cores(columns.size, lowest_of)
     if None in parts:
         raise columns.fault()
     return merge([part for part in parts if part is not None], limit)
+
+
+def floors_of(columns: Columns, exposure: Exposure) -> NDArray[np.float32]:
+    """What each card scores at least, at any time. A ranking can then pass over most of them."""
+    fading = {"frequency_weight": 0.0} if exposure.frequency_half_life else {}
+    lasting = score(columns, scorer_at(replace(exposure, recency_weight=0.0, **fading), 0.0))
+    return (np.minimum(lasting, 1e38) * 0.999999).astype(np.float32)
 
 
 class StreamRanker:

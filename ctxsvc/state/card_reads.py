@@ -35,7 +35,7 @@ def rank(
     if spare is not None:
         skip = spare.view(np.uint8) | collection.column("deleted")
     formula = scorer(exposure_of(collection.meta), now)
-    return ranking.rank(collection.columns(), formula, limit, below, skip)
+    return ranking.rank(collection.columns(), formula, limit, below, skip, collection.floors())
 
 
 def is_slow_to_search(collection: Collection, query: str) -> bool:

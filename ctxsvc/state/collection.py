@@ -14,6 +14,7 @@ from ctxsvc.history.text_index import TextIndex
 from ctxsvc.memory.card import LEVELS, Card, shown_text
 from ctxsvc.memory.columns import Columns
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, Exposure
+from ctxsvc.memory.ranking import floors_of
 from ctxsvc.state.resident import Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item
@@ -39,6 +40,7 @@ _RECORD = np.dtype(list(zip(Stats._fields, ["<i8", *["<f8"] * 3, "<i4", "u1", "?
 _COLUMNS: dict[str, np.dtype[Any]] = {name: _RECORD[name] for name in Stats._fields} | {
     "position": np.dtype(np.int64),
     "deleted": np.dtype(np.uint8),
+    "floor": np.dtype(np.float32),
 }
 
 
@@ -62,6 +64,7 @@ class Collection(Resident):
         self.deleted_rows = 0
         self._columns: dict[str, NDArray[Any]] = {n: np.empty(0, t) for n, t in _COLUMNS.items()}
         self._text_bytes = 0
+        self._floors_for: Exposure | None = None
         self._index: TextIndex | None = None
 
     def column(self, name: str) -> NDArray[Any]:
@@ -69,6 +72,13 @@ class Collection(Resident):
 
     def columns(self) -> Columns:
         return Columns(*map(self.column, Columns._fields))
+
+    def floors(self) -> NDArray[np.float32]:
+        """Worked out at the first ranking under these weights, and then kept up to date."""
+        if self._floors_for != (exposure := exposure_of(self.meta)):
+            self.column("floor")[:] = floors_of(self.columns(), exposure)
+            self._floors_for = exposure
+        return self.column("floor")
 
     def row_of(self, key: str) -> int:
         """-1 if there is no such card."""
@@ -141,6 +151,9 @@ class Collection(Resident):
         for name in Stats._fields:
             self._columns[name][places] = records[name]
         self._columns["position"][places] = [item.position for item in puts]
+        if self._floors_for is not None:
+            usage = Columns._make(np.ascontiguousarray(records[name]) for name in Columns._fields)
+            self._columns["floor"][places] = floors_of(usage, self._floors_for)
         if self.deleted_rows > max(_FEW, len(self.texts) // 8):
             self._repack()
 
@@ -193,5 +206,5 @@ class Collection(Resident):
     @property
     def nbytes(self) -> int:
         size = 2048 + self.ids.nbytes + self._text_bytes + 50 * len(self.texts)
-        size += (_RECORD.itemsize + 9) * len(self._columns["deleted"])
+        size += (_RECORD.itemsize + 13) * len(self._columns["deleted"])
         return size + (0 if self._index is None else self._index.nbytes)
