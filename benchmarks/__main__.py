@@ -38,11 +38,12 @@ def main() -> None:
     for name in arguments.names or BENCHMARKS:
         with report.benchmark(name):
             importlib.import_module(f"benchmarks.{name}").run(report)
+        # Saved each time, so that a failure late in a long run loses little.
+        if arguments.json:
+            rows = [dataclasses.asdict(row) for row in report.rows]
+            saved = {"machine": machine(), "rows": rows, "skipped": report.skipped}
+            arguments.json.write_text(json.dumps(saved, indent=1) + "\n")
     print(report.tally())
-    if arguments.json:
-        rows = [dataclasses.asdict(row) for row in report.rows]
-        saved = {"machine": machine(), "rows": rows, "skipped": report.skipped}
-        arguments.json.write_text(json.dumps(saved, indent=1) + "\n")
 
 
 if __name__ == "__main__":

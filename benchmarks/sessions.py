@@ -113,14 +113,16 @@ def _small_change(report: Report, server: Served, client: ctxsvc.Client) -> None
             return reply.results[0].selected.selection
 
         def after_an_append(work: Callable[[object], object]) -> Fresh:
-            return Fresh(lambda: live.append(chat(1)), work)
+            return Fresh(lambda: live.append(chat(2)), work)
 
         expected = ctxsvc.select(messages, max_tokens=BUDGET)
         assert (select(None).kept, live.select().messages) == (expected.kept, expected.messages)
         rivals = {"floor": lambda _: echo(b""), "stub": select, "client": lambda _: live.select()}
         took = medians({name: after_an_append(work) for name, work in rivals.items()}, rounds=40)
     floor = "an empty ping-pong"
-    report.costlier("Select after an append, generated stub", took["stub"], floor, took["floor"], 2)
+    report.costlier(
+        "Select after a reply and a request, generated stub", took["stub"], floor, took["floor"], 2
+    )
     report.costlier(
         "The same, with the whole list parsed anew", took["client"], floor, took["floor"]
     )

@@ -65,7 +65,9 @@ def plan(conversation: Conversation, ask: Ask) -> Plan:
         _apply_repairs(conversation, made)
     if conversation.thinkers:
         _strip_thinking(conversation, made, ask.stale_before)
-    made.tokens = fixed + sum(map(conversation.costs.__getitem__, made.kept))
+    if made.kept_cost is None:
+        made.kept_cost = sum(map(conversation.costs.__getitem__, made.kept))
+    made.tokens = fixed + made.kept_cost
     made.tokens -= sum([edit.saved for edit in made.edits.values()])
     if made.summary:
         made.tokens += cost_of(conversation, made.summary)
@@ -161,6 +163,7 @@ def _drop_emptied(conversation: Conversation, made: Plan, emptied: set[int]) -> 
             made.marks[index] = Mark.EMPTIED
             made.warnings.append(f"messages[{index}]: {STRANDED_SYSTEM}, so it was left out")
     made.kept = [index for index in made.kept if made.marks[index] != Mark.EMPTIED]
+    made.kept_cost = None
 
 
 def render(
@@ -171,7 +174,7 @@ def render(
     created: Callable[[Json], T],
 ) -> list[T]:
     """The planned messages. Untouched ones are the very objects that were given."""
-    output: list[Any] = list(map(messages.__getitem__, made.kept))
+    output = [messages[index] for index in made.kept]
     for index, edit in made.edits.items():
         output[bisect_left(made.kept, index)] = edited(index, edit)
     if made.summary:

@@ -123,6 +123,7 @@ class Plan:
     stale_before: int = 0
     summary: Summary | None = None
     summary_place: int = 0  # the index of the first message that it replaces
+    kept_cost: int | None = None  # before edits, if the strategy knows it without adding up
     tokens: int = 0
     estimated: bool = False
     unchanged_before: int = 0  # an input index

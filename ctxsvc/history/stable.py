@@ -31,6 +31,7 @@ class Cut:
     used: int = 0  # with the summary's allowance, and without any thinking
     summary_allowance: int = 0
     shortfall: int = 0
+    kept_cost: int = 0
     first_change: int = 0  # the first message dropped or edited since the last reply
 
     def copy(self) -> "Cut":
@@ -45,6 +46,8 @@ def plan_stable(conversation: Conversation, ask: Ask, room: int) -> Plan:
     kept = cut.kept + between(conversation.present, cut.end, size).tolist()
     tail = fill_blanks(conversation.blank_marks[cut.end :], Mark.FITS)
     plan = Plan("stable", kept, cut.marks + tail, dict(cut.edits), stale_before=cut.end)
+    running = conversation.running_costs
+    plan.kept_cost = cut.kept_cost + running[size] - running[cut.end]
     if cut.summary_allowance:
         covers = cut.marks.rfind(0) + 1 if ask.options.stable.summarize else 0
         summary, plan.warnings = summarize.summary_of(
@@ -154,6 +157,7 @@ class Replay:
         used = allowance + sum(map(conversation.costs_without_thinking.__getitem__, kept))
         used -= sum(edit.saved for edit in edits.values())
         cut = Cut(end, kept, edits, budget.marks, used, allowance, budget.shortfall)
+        cut.kept_cost = sum(map(conversation.costs.__getitem__, kept))
         cut.first_change = self._first_change(earlier, sent, cut)
         if earlier.end > _last_reply_turn(conversation, end):
             cut.first_change = min(cut.first_change, earlier.first_change)

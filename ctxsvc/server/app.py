@@ -12,7 +12,7 @@ from ctxsvc.adapters.summarizers import EndpointSummarizer
 from ctxsvc.cache import ByteCache
 from ctxsvc.errors import PermissionDenied
 from ctxsvc.history.models import Embedder, Summarizer
-from ctxsvc.history.settings import Settings
+from ctxsvc.history.settings import UNSET, Settings
 from ctxsvc.limits import Limits
 from ctxsvc.selector import Selector
 from ctxsvc.server.config import Config
@@ -42,6 +42,8 @@ class Tenant:
     def settings(self, message: selection_pb2.SelectionSettings) -> Settings:
         """Callers send the same settings again and again, so each is parsed once."""
         key = self, message.SerializeToString()
+        if not key[1]:
+            return UNSET
         settings: Settings | None = self._cache.get(key)
         if settings is None:
             settings = read_settings(message, self.scope.limits)

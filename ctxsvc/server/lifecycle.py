@@ -1,6 +1,7 @@
 """Starts one server process, and stops it cleanly."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -13,7 +14,6 @@ from typing import Any
 import grpc
 import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
 from ctxsvc.adapters.stores import open_store
 from ctxsvc.addresses import socket_path
@@ -25,6 +25,7 @@ from ctxsvc.server.config import Config
 from ctxsvc.server.dispatch import Dispatcher
 from ctxsvc.server.logs import configure_logs
 from ctxsvc.server.metrics import Metrics
+from ctxsvc.server.reflection import enable_reflection
 from ctxsvc.server.tokens import Tokens
 from ctxsvc.wire.rpcs import SERVICES
 
@@ -88,8 +89,7 @@ async def serving(
             )
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-        names = [*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(names, server)
+        enable_reflection(server, [*SERVICES, health.SERVICE_NAME])
 
         async def report(is_up: bool) -> None:
             statuses = health_pb2.HealthCheckResponse
@@ -99,6 +99,8 @@ async def serving(
 
         address = _listen(server, config, credentials)
         await report(True)
+        # A full collection stops every call, and would spend most of its time on imported code.
+        gc.freeze()
         await server.start()
         chores = asyncio.gather(
             housekeeping.follow_store(app, report), housekeeping.sweep(app, config.retention)

@@ -5,6 +5,8 @@ import pickle
 from datetime import date
 
 import pytest
+from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
+from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 import ctxsvc
 from ctxsvc import Message, Prompt, ToolCall
@@ -80,3 +82,10 @@ def test_what_a_sessions_selection_cannot_use_is_refused(client, name, arguments
 def test_an_async_client_serves_one_loop_after_another(server):
     client = ctxsvc.AsyncClient(server.address)
     assert [asyncio.run(client.should_compress(count)) for count in (3, 40)] == [False, True]
+
+
+@pytest.mark.parametrize(("method", "is_found"), [("Select", True), ("Absent", False)])
+def test_reflection_finds_a_method_by_its_full_name(channel, method, is_found):
+    asked = ServerReflectionRequest(file_containing_symbol=f"ctxsvc.v1.HistoryService.{method}")
+    [reply] = ServerReflectionStub(channel).ServerReflectionInfo(iter([asked]), timeout=30)
+    assert reply.HasField("file_descriptor_response") == is_found
