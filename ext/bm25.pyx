@@ -1,5 +1,6 @@
 """An inverted index that grows by appending, and BM25 over it, alone or across neighbours."""
 
+from cpython.array cimport array, clone
 from libc.math cimport log
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -17,6 +18,7 @@ cdef enum:
     REACH = 4
 
 cdef float K1 = 1.2, B = 0.75, FADE = 0.7
+cdef array NO_SCORES = array("f")
 
 cdef struct Postings:
     uint32_t *items
@@ -94,10 +96,8 @@ cdef class Bm25:
     cdef inline float rarity(self, double holders) noexcept nogil:
         return log(1 + (self.present - holders + 0.5) / (holders + 0.5))
 
-    def score(
-        self, const uint64_t[::1] query not None, float[::1] out not None, Py_ssize_t ignored=-1
-    ):
-        """Writes each document's BM25 for the query's terms, scaled so that the best is 1.
+    def score(self, const uint64_t[::1] query not None, Py_ssize_t ignored=-1):
+        """Each document's BM25 for the query's terms, scaled so that the best is 1.
 
         The document `ignored` is taken to hold none of them.
         """
@@ -107,7 +107,8 @@ cdef class Bm25:
         cdef float count, weight, slope = K1 * B * self.present / max(1.0, self.total_length)
         cdef float base = K1 * (1 - B)
         cdef const float *lengths = self.lengths
-        cdef float *scores = self.zeroed(out)
+        cdef array row = clone(NO_SCORES, self.size, True)
+        cdef float *scores = row.data.as_floats
         with nogil:
             for i in range(query.shape[0]):
                 postings = self.find(query[i])
@@ -121,16 +122,16 @@ cdef class Bm25:
             if 0 <= ignored < self.size:
                 scores[ignored] = 0
             scale_to_one(scores, self.size)
+        return row
 
-    def score_nearby(
-        self, const uint64_t[::1] query not None, float[::1] out not None, Py_ssize_t ignored=-1
-    ):
+    def score_nearby(self, const uint64_t[::1] query not None, Py_ssize_t ignored=-1):
         """As `score`, with each document standing for itself and its neighbours, faded."""
         cdef Py_ssize_t i, j, n = self.size
         cdef Postings *postings
         cdef float weight, count, spread = 0
         cdef float fades[REACH + 1]
-        cdef float *scores = self.zeroed(out)
+        cdef array row = clone(NO_SCORES, n, True)
+        cdef float *scores = row.data.as_floats
         cdef float *padded = <float *>calloc(2 * n + 2 * REACH, sizeof(float))
         if padded == NULL:
             raise MemoryError()
@@ -160,11 +161,7 @@ cdef class Bm25:
                     scores[j] += weight * count / (count + damping[j])
             scale_to_one(scores, n)
         free(padded)
-
-    cdef float *zeroed(self, float[::1] out) except NULL:
-        if not 0 < self.size == out.shape[0]:
-            raise ValueError("out must have a place for each document, and there must be one")
-        return <float *>memset(&out[0], 0, self.size * sizeof(float))
+        return row
 
     def __len__(self):
         return self.size

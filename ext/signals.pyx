@@ -1,65 +1,73 @@
-"""Rows of scores, one column for each item: marking by time or group, and adding them up."""
+"""Rows of scores, each an array of type f: marking by time or group, adding up, and picking."""
 
-from libc.stdint cimport int32_t, int64_t
+from cpython.array cimport array, clone
+from cpython.object cimport Py_SIZE
+from libc.stdint cimport int32_t
 
-import numpy as np
+
+cdef array NO_SCORES = array("f")
 
 
-def mark_within(const double[::1] times not None, list spans not None, float[::1] out not None):
-    """Writes 1 where the time is in one of the [start, end) spans, and 0 elsewhere."""
+cdef const float *scores_of(array row, Py_ssize_t size) except? NULL:
+    if row is None or row.ob_descr.typecode != b"f" or Py_SIZE(row) != size:
+        raise ValueError("rows must be arrays of type f, all of one length")
+    return row.data.as_floats
+
+
+def within(const double[::1] times not None, list spans not None):
+    """1 where the time is in one of the [start, end) spans, and 0 elsewhere."""
+    cdef array row = clone(NO_SCORES, times.shape[0], True)
+    cdef float *out = row.data.as_floats
     cdef double start, end
     cdef Py_ssize_t i
-    if out.shape[0] != times.shape[0]:
-        raise ValueError("out must have a place for each time")
-    out[:] = 0
     for start, end in spans:
         with nogil:
             for i in range(times.shape[0]):
                 out[i] = 1 if (times[i] >= start) & (times[i] < end) else out[i]
+    return row
 
 
-def mark_members(const int32_t[::1] groups not None, chosen not None, float[::1] out not None):
-    """Writes 1 where the group is one of those chosen, and 0 elsewhere."""
+def members(const int32_t[::1] groups not None, list chosen not None):
+    """1 where the group is one of those chosen, and 0 elsewhere."""
+    cdef array row = clone(NO_SCORES, groups.shape[0], True)
+    cdef float *out = row.data.as_floats
     cdef int32_t group
     cdef Py_ssize_t i
-    if out.shape[0] != groups.shape[0]:
-        raise ValueError("out must have a place for each item")
-    out[:] = 0
     for group in chosen:
         with nogil:
             for i in range(groups.shape[0]):
                 out[i] = 1 if groups[i] == group else out[i]
+    return row
 
 
-def add_up(float[:, ::1] rows not None, list weights not None):
-    """Scales each of the first rows by its weight, and writes their sum in the row after them."""
-    cdef Py_ssize_t row, i, last = len(weights), size = rows.shape[1]
+def add_up(dict rows not None, dict weights not None, Py_ssize_t size):
+    """The sum of the rows, each times the weight of its name."""
+    cdef array total = clone(NO_SCORES, size, True)
+    cdef float *out = total.data.as_floats
+    cdef const float *scores
     cdef float weight
-    if last >= rows.shape[0] or not size:
-        raise ValueError("there must be a row for the sum, and a column")
-    cdef float *total = &rows[last, 0]
-    cdef float *values
-    rows[last, :] = 0
-    for row in range(last):
-        weight, values = weights[row], &rows[row, 0]
+    cdef Py_ssize_t i
+    for name, row in rows.items():
+        weight, scores = weights[name], scores_of(row, size)
         with nogil:
             for i in range(size):
-                values[i] *= weight
-                total[i] += values[i]
+                out[i] += weight * scores[i]
+    return total
 
 
-def pick(const float[:, ::1] rows not None, Py_ssize_t count, list items not None):
-    """The items as an array, and a matrix with the first `count` scores of each."""
-    cdef Py_ssize_t place, row, item
-    if not 0 <= count <= rows.shape[0]:
-        raise IndexError(count)
-    indexes, values = np.empty(len(items), np.int64), np.empty((len(items), count), np.float32)
-    cdef int64_t[::1] index_view = indexes
-    cdef float[:, ::1] value_view = values
-    for place in range(index_view.shape[0]):
-        item = index_view[place] = items[place]
-        if not 0 <= item < rows.shape[1]:
-            raise IndexError(item)
-        for row in range(count):
-            value_view[place, row] = rows[row, item]
-    return indexes, values
+def pick(dict rows not None, dict weights not None, list items not None):
+    """The terms of that sum for the first item, then for the second, and so on."""
+    cdef Py_ssize_t width = len(rows), part = 0, place, item, size
+    cdef array picked = clone(NO_SCORES, width * len(items), False)
+    cdef const float *scores
+    cdef float weight
+    for name, row in rows.items():
+        size = len(row)
+        weight, scores = weights[name], scores_of(row, size)
+        for place in range(len(items)):
+            item = items[place]
+            if not 0 <= item < size:
+                raise IndexError(item)
+            picked.data.as_floats[place * width + part] = weight * scores[item]
+        part += 1
+    return picked

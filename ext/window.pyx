@@ -212,6 +212,21 @@ cdef class Window:
             self.order[j] = item
         return [self.order[i] for i in range(self.count)]
 
+    def marked(self):
+        """As `taken`, with the items that had a mark already. It reads every mark."""
+        cdef Py_ssize_t i, count = 0
+        cdef int64_t *found = <int64_t *>malloc((self.size + 1) * sizeof(int64_t))
+        try:
+            if found == NULL:
+                raise MemoryError()
+            self.locate()
+            for i in range(self.size):
+                found[count] = i
+                count += self.marks[i] != 0
+            return [found[i] for i in range(count) if self.costs[found[i]] >= 0]
+        finally:
+            free(found)
+
 
 def runs(const uint8_t[::1] marks not None):
     """The marks as (start, length, mark) for each run of equal ones."""

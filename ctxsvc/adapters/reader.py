@@ -26,6 +26,7 @@ from ctxsvc.history.message import Message, check_message
 from ctxsvc.limits import Limits
 
 _ZERO = array("Q", [0])
+_AT_ONCE = 32  # messages read between visits to the cache
 _NEWEST_PREFIXES = 256  # how far back to look for the list that was sent before
 
 # A table's own hash is its address, which a later table may take over with other counts.
@@ -104,10 +105,8 @@ class Reader:
 
     def entries(self, format: Format, messages: list[Any], first_row: int = 0) -> list[Entry]:
         """Reads messages whose nesting has been checked, with no cache."""
-        return [
-            _entry(format, _next_object(message, row), row)
-            for row, message in enumerate(messages, first_row)
-        ]
+        values = enumerate(_objects(messages, first_row), first_row)
+        return [_entry(format, value, row) for row, value in values]
 
     def borrow(
         self, messages: list[Any], format: str | None, model: str | None, tools: Any
@@ -119,10 +118,7 @@ class Reader:
             format = format_of_typed(format)
         each, prefixes = self._fingerprints(messages, self._seed, "messages")
         context = hash((format, model))
-        loan = None
-        for prefix in prefixes[: -_NEWEST_PREFIXES - 1 : -1]:
-            if prefix ^ context in self._cache and (loan := self._cache.pop(prefix ^ context)):
-                break
+        loan = self._cache.pop_first(map(context.__xor__, prefixes[: -_NEWEST_PREFIXES - 1 : -1]))
         known = len(loan.conversation) if loan else 0
         # Parsed here so that telling the format and reading share the work.
         parsed: dict[int, Json] = {}
@@ -134,15 +130,27 @@ class Reader:
             loan, known = Loan(Conversation(self.format(name, model)), shape), 0
         loan.shape, loan.key = shape, prefixes[-1] ^ context if messages else 0
         if known < len(messages):
-            bound, entries = loan.conversation.format, []
-            for row in range(known, len(messages)):
-                key = each[row], name, model
-                if (entry := self._cache.get(key)) is None:
-                    entry = _entry(bound, parsed.get(row) or _next_object(messages[row], row), row)
-                    self._cache.put(key, entry, entry.nbytes)
-                entries.append(entry)
+            entries: list[Entry] = []
+            bound, salt = loan.conversation.format, hash((name, model, "entry"))
+            for start in range(known, len(messages), _AT_ONCE):
+                keys = [mark ^ salt for mark in each[start : start + _AT_ONCE]]
+                entries += self._cached_entries(bound, messages, parsed, start, keys)
             loan.conversation.extend(entries)
         return loan
+
+    def _cached_entries(
+        self, format: Format, messages: list[Any], parsed: dict[int, Json], start: int, keys: list[int]
+    ) -> list[Any]:
+        """The entries of the messages from `start`, which have those keys."""
+        checkpoint()
+        entries, new = self._cache.get_each(keys), []
+        for row, entry in enumerate(entries, start):
+            if entry is None:
+                entry = _entry(format, parsed.get(row) or as_object(messages[row], row), row)
+                entries[row - start] = entry
+                new.append((keys[row - start], entry, entry.nbytes))
+        self._cache.put_each(new)
+        return entries
 
     def give_back(self, loan: Loan) -> None:
         if loan.key:
@@ -203,12 +211,7 @@ def _converted(conversion: Callable[[Any], Any], value: Any) -> Any:
 
 def as_object(message: Any, row: int) -> Json:
     try:
-        if isinstance(message, Message):
-            check_message(message)
-            fields = {**vars(message), "tool_calls": list(map(vars, message.tool_calls))}
-            if is_plain(fields):
-                return fields
-        value = _converted(jsontext.loads if type(message) is bytes else jsontext.plain, message)
+        value = jsontext.loads(message) if type(message) is bytes else _plain(message)
     except InvalidArgument as error:
         raise error.at("messages", row) from None
     if not isinstance(value, dict):
@@ -217,21 +220,25 @@ def as_object(message: Any, row: int) -> Json:
     return value
 
 
+def _plain(message: Any) -> Any:
+    if isinstance(message, Message):
+        check_message(message)
+        fields = {**vars(message), "tool_calls": list(map(vars, message.tool_calls))}
+        if is_plain(fields):
+            return fields
+    return _converted(jsontext.plain, message)
+
+
 def _objects(
     messages: Sequence[Any], first_row: int, parsed: dict[int, Json] | None = None
 ) -> Iterator[Json]:
     for row, message in enumerate(messages, first_row):
-        value = _next_object(message, row)
+        if not row % _AT_ONCE:
+            checkpoint()
+        value = as_object(message, row)
         if parsed is not None:
             parsed[row] = value
         yield value
-
-
-def _next_object(message: Any, row: int) -> Json:
-    """One step of a loop that may be long."""
-    if not row % 16:
-        checkpoint()
-    return as_object(message, row)
 
 
 def _entry(format: Format, value: Json, row: int) -> Entry:

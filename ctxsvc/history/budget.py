@@ -2,7 +2,6 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
 
 from ctxsvc._core.window import Window
 from ctxsvc.errors import BudgetTooSmall
@@ -38,20 +37,20 @@ class Budget:
         self.shortfall = 0
         window = self.window()
         window.require(last_before(conversation.requests, end), Mark.REQUEST)
-        standing: list[tuple[Iterable[int], Mark]] = [
-            (conversation.systems if ask.options.preserve_system else (), Mark.SYSTEM),
-            (conversation.pins, Mark.PINNED),
-            (ask.pins, Mark.PINNED),
-        ]
-        for indexes, mark in standing:
-            if indexes:
-                window.fill(array("q", indexes), UNLIMITED, mark)
+        if conversation.systems and ask.options.preserve_system:
+            window.fill(conversation.systems, UNLIMITED, Mark.SYSTEM)
+        if conversation.pins:
+            window.fill(conversation.pins, UNLIMITED, Mark.PINNED)
+        if ask.pins:
+            window.fill(array("q", ask.pins), UNLIMITED, Mark.PINNED)
         window.require(last_before(conversation.present, end), Mark.NEWEST)
-        window.require(last_before(conversation.others, end), Mark.NEWEST)
-        held = conversation.open_reply(end)
-        window.require(held, Mark.NEEDED)
-        self.required = window.taken()
-        self.free = room - window.used - conversation.thinking_cost(held)
+        if conversation.systems:
+            window.require(last_before(conversation.others, end), Mark.NEWEST)
+        if conversation.thinkers:
+            window.require(held := conversation.open_reply(end), Mark.NEEDED)
+            room -= conversation.thinking_cost(held)
+        self.required, self.required_cost = window.taken(), window.used
+        self.free = room - window.used
         self.is_tight = self.free < 0
         if self.is_tight:
             self._shorten(share)

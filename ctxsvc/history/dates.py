@@ -3,19 +3,21 @@
 import calendar
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime
 
 DAY = 86_400.0
+_EPOCH = date(1970, 1, 1).toordinal()
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:3]: number for number, name in enumerate(_NAMES.split(), 1)}
 _MONTH = "|".join([*_NAMES.split(), "sept", *_MONTHS])
 _DAY, _YEAR = r"(\d{1,2})(?:st|nd|rd|th)?", r"((?:19|20)\d\d)"
 _DATE = re.compile(
+    r"(?=\d|\b[adfjmnos])(?:"  # how every date begins, which spares most places the rest
     rf"(?<!\d){_YEAR}[-/.](\d\d?)(?:[-/.](\d\d?))?(?!\d)"
     rf"|(?:{_YEAR}年)?(\d\d?)月(?:(\d\d?)[日号])?"
     rf"|\b(?:{_DAY} (?:of )?)?({_MONTH})\b\.?(?: {_DAY}\b)?(?:,? ?{_YEAR}\b)?"
-    rf"|(?<![\d\-#$])(?<![a-z_]){_YEAR}(?![\da-z_\-])",
+    rf"|(?<![\d\-#$])(?<![a-z_]){_YEAR}(?![\da-z_\-]))",
     re.ASCII,
 )
 # Alone, these are more often a verb or a name than a month.
@@ -26,9 +28,9 @@ _AS_WORDS = bytes(48 if 48 <= c <= 57 else c if 97 <= c <= 122 else 32 for c in 
 
 # Days back from the newest message.
 _RELATIVE = [
-    (re.compile(r"\btoday\b|今天|今日"), 0, 0),
-    (re.compile(r"\byesterday\b|昨天|昨日"), 1, 1),
-    (re.compile(r"\blast week\b|上周|先週"), 14, 1),
+    ("today", re.compile(r"\btoday\b|今天|今日"), 0, 0),
+    ("yesterday", re.compile(r"\byesterday\b|昨天|昨日"), 1, 1),
+    ("last week", re.compile(r"\blast week\b|上周|先週"), 14, 1),
 ]
 
 
@@ -42,8 +44,8 @@ def named_periods(query: str, first: float, last: float) -> list[tuple[float, fl
     midnight = last - last % DAY
     periods = [
         (midnight - start * DAY, midnight - (end - 1) * DAY)
-        for pattern, start, end in _RELATIVE
-        if pattern.search(query)
+        for phrase, pattern, start, end in _RELATIVE
+        if (phrase in query or not query.isascii()) and pattern.search(query)
     ]
     for year, month, day in _dates(query):
         years = (
@@ -68,8 +70,8 @@ def _year_of(seconds: float) -> int:
 
 def _period(year: int, month: int, day: int) -> tuple[float, float] | None:
     try:
-        start = datetime(year, month or 1, day or 1, tzinfo=UTC)
+        start = date(year, month or 1, day or 1).toordinal() - _EPOCH
     except ValueError:
         return None
-    days = 1 if day else calendar.monthrange(year, month)[1] if month else 365
-    return start.timestamp(), (start + timedelta(days)).timestamp()
+    days = 1 if day else calendar.monthrange(year, month)[1] if month else 365 + calendar.isleap(year)
+    return start * DAY, (start + days) * DAY

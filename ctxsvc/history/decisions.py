@@ -1,12 +1,10 @@
 """What became of each message, and why."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ctxsvc.lazy import LazySequence
 
@@ -49,11 +47,11 @@ def fill_blanks(marks: bytearray, mark: Mark) -> bytearray:
 
 
 class Scores(NamedTuple):
-    """A row of `values` for each of the ascending `indexes`, and a column for each part."""
+    """`values` has each part of the first of the ascending `indexes`, then of the next."""
 
     parts: tuple[str, ...]
-    indexes: NDArray[np.int64]
-    values: NDArray[np.float32]
+    indexes: Sequence[int]
+    values: Sequence[float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +83,8 @@ class Decisions(LazySequence[Decision]):
         parts = {}
         if self._scores is not None:
             names, indexes, values = self._scores
-            row = int(indexes.searchsorted(index))
+            row = bisect_left(indexes, index)
             if row < len(indexes) and indexes[row] == index:
-                parts = dict(zip(names, values[row].tolist(), strict=True))
+                start = row * len(names)
+                parts = dict(zip(names, values[start : start + len(names)], strict=True))
         return Decision(index, mark.fate, mark.name.lower(), parts)

@@ -102,7 +102,7 @@ def _add_relevant(conversation: Conversation, ask: Ask, found: Candidates) -> No
     shown = np.arange(size) if ask.explain else top
     values = np.empty((len(shown), 2), np.float32)
     values[:, 0], values[:, 1] = recency[shown], similarity[shown]
-    found.scores = Scores(("recency", "similarity"), shown, values)
+    found.scores = Scores(("recency", "similarity"), shown.tolist(), values.ravel().tolist())
 
 
 def _add_summary(conversation: Conversation, ask: Ask, found: Candidates) -> None:

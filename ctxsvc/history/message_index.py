@@ -4,10 +4,7 @@ import math
 from array import array
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ctxsvc._core.signals import mark_members, mark_within
+from ctxsvc._core.signals import members, within
 from ctxsvc.cancellation import checkpoint
 from ctxsvc.history.dates import DAY, named_periods
 from ctxsvc.history.entry import Entry
@@ -53,30 +50,30 @@ class MessageIndex:
     def _speaker(self, name: str) -> int:
         if name not in self._speaker_numbers:
             number = self._speaker_numbers[name] = len(self._speaker_numbers)
-            for word in query_terms(name).words:
+            for word in query_terms(name)[0]:
                 self._speakers_by_word.setdefault(word, []).append(number)
         return self._speaker_numbers[name]
 
-    def signals(self, query: str, asked_in: int) -> tuple[list[str], NDArray[np.float32]]:
-        """The names of those that apply, and a row from 0 to 1 for each, with rows to spare.
+    def signals(self, query: str, asked_in: int) -> dict[str, "array[float]"]:
+        """A row from 0 to 1 for each signal that applies.
 
         The message that the query was `asked_in` would match best, and so shrink every real match.
         """
         words, runs = query_terms(query)
-        names, rows = ["message", "nearby"], np.empty((len(WEIGHTS) + 1, len(self)), np.float32)
-        self._text.runs.score(runs, rows[0], asked_in)
-        self._text.words.score_nearby(words, rows[1], asked_in)
+        rows = {
+            "message": self._text.runs.score(runs, asked_in),
+            "nearby": self._text.words.score_nearby(words, asked_in),
+        }
         if self._first <= self._last and (spans := named_periods(query, self._first, self._last)):
-            told = [(start, end + _TOLD_WITHIN) for start, end in spans]
-            mark_within(self._times, told, rows[len(names)])
-            names.append("date")
-        by_word = self._speakers_by_word
-        if named := [
-            speaker for word in sorted(by_word.keys() & words) for speaker in by_word[word]
-        ]:
-            mark_members(self._speakers, named[:_MOST_SPEAKERS], rows[len(names)])
-            names.append("speaker")
-        return names, rows
+            rows["date"] = within(self._times, [(a, b + _TOLD_WITHIN) for a, b in spans])
+        if by_word := self._speakers_by_word:
+            named: list[int] = []
+            for word in words:
+                if word in by_word:
+                    named += by_word[word]
+            if named:
+                rows["speaker"] = members(self._speakers, named[:_MOST_SPEAKERS])
+        return rows
 
     @property
     def nbytes(self) -> int:

@@ -20,6 +20,8 @@ class Pairing:
 def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairing:
     """Looks at entries from `start`. `leading` says that only system messages come before."""
     pairing = Pairing()
+    if not any([entry.calls or entry.results for entry in entries[start:]]):
+        return pairing
     anywhere = rules.answers is Answers.ANYWHERE_LATER
     waiting: dict[str, list[tuple[int, int]]] = {}
     turn = open_from = start  # calls from `open_from` on may still be answered

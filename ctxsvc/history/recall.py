@@ -1,5 +1,7 @@
 """Fills the budget with what best answers the query."""
 
+from array import array
+
 import numpy as np
 
 from ctxsvc._core.signals import add_up, pick
@@ -19,7 +21,8 @@ def plan_recall(conversation: Conversation, ask: Ask, room: int) -> Plan:
     size = len(conversation)
     budget = Budget(conversation, ask, room, size)
     budget.check(ask)
-    free, summary, warnings = budget.free, None, list[str]()
+    free, summary = budget.free, None
+    warnings: list[str] = []
     if ask.summary:
         most = summarize.reuse_allowance(conversation, ask, free)
         summary, warnings = summarize.summary_of(conversation, ask, 0, most, made_at=size)
@@ -32,7 +35,7 @@ def plan_recall(conversation: Conversation, ask: Ask, room: int) -> Plan:
     request = conversation.entries[newest].text if newest >= 0 else ""
     query = ask.query or request
     asked_in = newest if query in request else -1
-    names, rows = conversation.index().signals(query, asked_in)
+    rows = conversation.index().signals(query, asked_in)
     if ask.embedder is not None:
         texts = [entry.text for entry in conversation.entries]
         if (meaning := cosines(ask.embedder, texts, query, warnings)) is not None:
@@ -40,14 +43,15 @@ def plan_recall(conversation: Conversation, ask: Ask, room: int) -> Plan:
                 meaning[asked_in] = 0
             # Models differ in the range they use, so the median becomes 0 and the best 1.
             meaning = np.maximum(meaning - np.median(meaning), 0)
-            rows[len(names)] = meaning / max(float(meaning.max()), 1e-9)
-            names.append("meaning")
-    add_up(rows, [WEIGHTS[name] for name in names])
-    window.fill_best(rows[len(names)], free, Mark.RELEVANT)
+            meaning /= max(float(meaning.max()), 1e-9)
+            rows["meaning"] = array("f", meaning.tobytes())
+    window.fill_best(add_up(rows, WEIGHTS, size), free, Mark.RELEVANT)
 
-    plan = Plan("recall", sorted(budget.required + window.taken()), budget.marks, budget.edits)
-    shown = list(range(size)) if ask.explain else plan.kept
-    plan.scores, plan.warnings = Scores(tuple(names), *pick(rows, len(names), shown)), warnings
+    plan = Plan("recall", window.marked(), budget.marks, budget.edits, warnings=warnings)
+    if not conversation.thinkers:
+        plan.kept_cost = budget.required_cost + window.used
+    shown = list(range(size)) if ask.explain else plan.kept.copy()
+    plan.scores = Scores(tuple(rows), shown, pick(rows, WEIGHTS, shown))
     plan.stale_before = size
     summarize.place(conversation, plan, summary)
     plan.marks = fill_blanks(plan.marks, Mark.OUTRANKED)

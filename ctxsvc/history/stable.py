@@ -19,6 +19,8 @@ from ctxsvc.history.entry import MODEL, Edit
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.shorten import shorten_bodies
 
+_MANY_CUTS = 4
+
 
 @dataclass(slots=True)
 class Cut:
@@ -90,13 +92,15 @@ class Replay:
     def last_cut(self) -> Cut:
         conversation, size = self.conversation, len(self.conversation)
         cut: Cut = conversation.recall(self.key) or Cut()
-        if self._next_overflow(cut) is not None:
-            # With too much that is required, every turn would be a cut and the last would fail.
-            Budget(conversation, self.ask, self.room, size).check(self.ask)
-            cut = cut.copy()
-            while (turn := self._next_overflow(cut)) is not None:
+        if (turn := self._next_overflow(cut)) is not None:
+            cut, cuts = cut.copy() if cut.end else cut, 0
+            while turn is not None:
                 checkpoint()
-                cut = self._cut(cut, turn)
+                cut, cuts = self._cut(cut, turn), cuts + 1
+                turn = self._next_overflow(cut)
+                if cuts == _MANY_CUTS:
+                    # With too much that is required, every turn is a cut and the last one fails.
+                    Budget(conversation, self.ask, self.room, size).check(self.ask)
             conversation.remember(self.key, cut.end, cut)
         if self._used(cut, size) <= self.room:
             return cut

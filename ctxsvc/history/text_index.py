@@ -3,7 +3,6 @@
 import threading
 import unicodedata
 from array import array
-from typing import NamedTuple
 
 import Stemmer
 
@@ -34,18 +33,14 @@ def _stem(word: str) -> str:
 _analyzer = Analyzer(_stem)
 
 
-class Terms(NamedTuple):
-    words: "array[int]"
-    runs: "array[int]"
-
-
 def _terms(text: str) -> tuple["array[int]", "array[int]"]:
     return _analyzer.terms(text if text.isascii() else unicodedata.normalize("NFKC", text))
 
 
-def query_terms(query: str) -> Terms:
+def query_terms(query: str) -> tuple["array[int]", "array[int]"]:
+    """The distinct words, and the distinct runs."""
     words, runs = _terms(query)
-    return Terms(distinct(words), distinct(runs))
+    return distinct(words), distinct(runs)
 
 
 class TextIndex:

@@ -69,16 +69,12 @@ def search(
 def _relevance(
     collection: Collection, query: str, warnings: list[str], needs_word: bool
 ) -> NDArray[np.float32]:
-    size = len(collection.texts)
-    relevance = np.empty(size, np.float32)
-    if not size:
-        return relevance
+    if not collection.texts:
+        return np.empty(0, np.float32)
     index, (words, runs) = collection.index(), query_terms(query)
-    index.words.score(words, relevance)
+    relevance = np.frombuffer(index.words.score(words), np.float32)
     if not needs_word:
-        by_runs = np.empty(size, np.float32)
-        index.runs.score(runs, by_runs)
-        relevance += by_runs
+        relevance += np.frombuffer(index.runs.score(runs), np.float32)
         relevance *= 0.5
     if collection.scope.embedder is not None and query.strip():
         live = np.flatnonzero(collection.column("deleted") == 0)

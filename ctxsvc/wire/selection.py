@@ -70,8 +70,8 @@ def write_plan(
             add(start=start, count=count, fate=mark // 20 + 1, reason=mark)
         if plan.scores:
             into.scores.parts.extend(plan.scores.parts)
-            into.scores.indexes.extend(plan.scores.indexes.tolist())
-            into.scores.values.extend(plan.scores.values.ravel().tolist())
+            into.scores.indexes.extend(plan.scores.indexes)
+            into.scores.values.extend(plan.scores.values)
 
 
 def write_edits(
@@ -117,8 +117,7 @@ def read_fields(selection: selection_pb2.Selection) -> dict[str, Any]:
     scores = None
     if selection.HasField("scores"):
         table = selection.scores
-        values = np.array(table.values[:], np.float32).reshape(-1, len(table.parts))
-        scores = Scores(tuple(table.parts), np.array(table.indexes[:], np.int64), values)
+        scores = Scores(tuple(table.parts), table.indexes[:], table.values[:])
     return {
         "kept": selection.kept[:],
         "tokens": selection.tokens,

@@ -75,6 +75,8 @@ def test_window(seed):
         plain.take(item, limit)
     assert window.taken() == sorted(plain.taken) == [i for i, mark in enumerate(marks) if mark]
     assert window.used == plain.used
+    marks_of_broken = bytearray(mark or costs[i] < 0 for i, mark in enumerate(marks))
+    assert Window(costs, before, after, marks_of_broken, NEEDED).marked() == window.taken()
 
     lengths = [(len(list(run)), mark) for mark, run in groupby(marks)]
     assert [run[1:] for run in runs(marks)] == lengths
@@ -146,7 +148,6 @@ def test_bm25(seed):
     documents[number] = document()
     index.write(number, documents[number])
 
-    query, out = array("Q", chance.sample(range(40), 4)), np.empty(len(documents), np.float32)
+    query = array("Q", chance.sample(range(40), 4))
     for score, reach in ((index.score, 0), (index.score_nearby, 4)):
-        score(query, out)
-        assert out == pytest.approx(plain_bm25(documents, query, reach), abs=1e-5)
+        assert np.array(score(query)) == pytest.approx(plain_bm25(documents, query, reach), abs=1e-5)

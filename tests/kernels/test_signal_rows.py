@@ -3,7 +3,7 @@ from array import array
 import numpy as np
 import pytest
 
-from ctxsvc._core.signals import add_up, mark_members, mark_within, pick
+from ctxsvc._core.signals import add_up, members, pick, within
 from ctxsvc._core.terms import distinct
 
 
@@ -13,19 +13,26 @@ def test_rows_are_marked_weighted_and_picked_as_numpy_would(seed):
     size = int(chance.integers(1, 70))
     times = np.where(chance.random(size) < 0.2, np.nan, chance.integers(0, 20, size))
     groups = chance.integers(-1, 5, size)
-    rows = chance.random((5, size), np.float32)
-    within = ((times >= 2) & (times < 5)) | ((times >= 11) & (times < 12))
-    expected = np.array([rows[0] * 2, within * 0.5, np.isin(groups, [0, 3])], np.float32)
+    given = chance.random(size, np.float32)
+    in_spans = ((times >= 2) & (times < 5)) | ((times >= 11) & (times < 12))
+    expected = np.array([given * 2, in_spans * 0.5, np.isin(groups, [0, 3])], np.float32)
 
-    mark_within(array("d", times), [(2, 5), (11, 12)], rows[1])
-    mark_members(array("i", groups), [0, 3], rows[2])
-    add_up(rows, [2, 0.5, 1])
+    rows = {
+        "given": array("f", given),
+        "time": within(array("d", times), [(2, 5), (11, 12)]),
+        "group": members(array("i", groups), [0, 3]),
+    }
+    weights = {"unused": 9, "group": 1, "time": 0.5, "given": 2}
     items = sorted(chance.choice(size, size // 2, replace=False).tolist())
-    indexes, values = pick(rows, 3, items)
 
-    assert (rows[3] == expected.sum(axis=0)).all()
-    assert indexes.tolist() == items
-    assert (values == expected[:, items].T).all()
+    assert add_up(rows, weights, size).tolist() == expected.sum(axis=0).tolist()
+    assert pick(rows, weights, items).tolist() == expected[:, items].T.ravel().tolist()
+
+
+@pytest.mark.parametrize("row", [array("f", [1]), array("d", [1, 2]), None])
+def test_a_row_of_another_length_or_type_is_refused(row):
+    with pytest.raises(ValueError, match="type f"):
+        add_up({"a": row}, {"a": 1}, 2)
 
 
 @pytest.mark.parametrize("size", [0, 1, 40, 256, 257])

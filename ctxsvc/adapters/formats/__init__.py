@@ -15,6 +15,7 @@ from ctxsvc.history.format import Json
 _KINDS: list[type[BaseFormat]] = [OpenAIChat, OpenAIResponses, Anthropic, Gemini, Typed]
 FORMATS = {kind.name: kind for kind in _KINDS}
 
+_PLAIN_ROLES = ("user", "assistant")
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _RESPONSES_ITEMS = ("message", "additional_tools")  # those that have a role
 _CHAT_BLOCKS = ("image_url", "document_url", "file")
@@ -38,6 +39,8 @@ def format_of_messages(messages: Iterable[Json]) -> str | None:
 
 def _shape(message: Json) -> str | None:
     content = message.get("content")
+    if len(message) == 2 and type(content) is str and message.get("role") in _PLAIN_ROLES:
+        return None
     if "parts" in message:
         return Gemini.name
     if message.get("role") in ("tool", "function") or message.get("tool_calls"):
