@@ -16,6 +16,7 @@ from ctxsvc._core.exposure cimport Scorer, columns_of, columns_t
 cdef enum:
     BLOCK = 1024
     GROUP = 32  # compilers unroll 16 or fewer before they can vectorize them
+    FEW = BLOCK // 8
 
 cdef struct Item:
     int64_t key  # a score's bits, which order as it does because it is not negative
@@ -38,6 +39,14 @@ cdef inline bint any_under(const int64_t *keys, int64_t ceiling) noexcept nogil:
     for i in range(GROUP):
         signs |= keys[i] - ceiling
     return signs < 0
+
+
+cdef inline bint any_floor_under(const float *floors, float ceiling) noexcept nogil:
+    cdef int under = 0
+    cdef Py_ssize_t i
+    for i in range(GROUP):
+        under |= floors[i] < ceiling
+    return under
 
 
 cdef void quickselect(Item *items, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
@@ -140,26 +149,33 @@ cdef class Lowest:
         Py_ssize_t size,
         int64_t first_index,
     ) except -1 nogil:
-        """Scores a block's hopeful rows one by one. Returns 0, having done nothing, if many are."""
-        cdef double bar
+        """Scores only a block's hopeful rows. Returns 0, having done nothing, if many are."""
+        cdef int64_t keys[FEW]
+        cdef int64_t cells[3][FEW]
+        cdef Py_ssize_t rows[FEW + GROUP]
+        cdef Py_ssize_t count = 0, group = start, row, i
         cdef int64_t key = self.bar.key + (first_index + start < self.bar.index)
-        cdef Py_ssize_t row
-        cdef int hopeful = 0
+        cdef double bar
         if key >= key_of(1e38):
             return 0
         memcpy(&bar, &key, 8)
         cdef float ceiling = <float>(bar * 1.000001 + 1e-37) if key else 0
-        for row in range(start, start + size):
-            hopeful += floors[row] < ceiling
-        if hopeful > BLOCK // 32:
-            return 0
-        row = start
-        while hopeful:
-            if floors[row] < ceiling:
-                hopeful -= 1
-                scorer.loop(&scorer.formula, columns, row, 1, <double *>&key)
-                self.offer(&key, 1, first_index + row, skipped + row if skipped else NULL)
-            row += 1
+        while group < start + size:
+            if group + GROUP > start + size or any_floor_under(floors + group, ceiling):
+                for row in range(group, min(group + GROUP, start + size)):
+                    rows[count] = row
+                    count += floors[row] < ceiling
+                if count > FEW:
+                    return 0
+            group += GROUP
+        for i in range(count):
+            memcpy(&cells[0][i], columns.counts + 8 * rows[i], 8)
+            memcpy(&cells[1][i], columns.last_accessed + 8 * rows[i], 8)
+            memcpy(&cells[2][i], columns.dwell + 8 * rows[i], 8)
+        cdef columns_t hopeful = columns_t(<char *>cells[0], <char *>cells[1], <char *>cells[2])
+        scorer.loop(&scorer.formula, &hopeful, 0, count, <double *>keys)
+        for i in range(count):
+            self.offer(&keys[i], 1, first_index + rows[i], skipped + rows[i] if skipped else NULL)
         return 1
 
     cdef int offer(

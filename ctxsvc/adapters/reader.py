@@ -139,7 +139,12 @@ class Reader:
         return loan
 
     def _cached_entries(
-        self, format: Format, messages: list[Any], parsed: dict[int, Json], start: int, keys: list[int]
+        self,
+        format: Format,
+        messages: list[Any],
+        parsed: dict[int, Json],
+        start: int,
+        keys: list[int],
     ) -> list[Any]:
         """The entries of the messages from `start`, which have those keys."""
         checkpoint()

@@ -150,4 +150,6 @@ def test_bm25(seed):
 
     query = array("Q", chance.sample(range(40), 4))
     for score, reach in ((index.score, 0), (index.score_nearby, 4)):
-        assert np.array(score(query)) == pytest.approx(plain_bm25(documents, query, reach), abs=1e-5)
+        assert np.array(score(query)) == pytest.approx(
+            plain_bm25(documents, query, reach), abs=1e-5
+        )

@@ -76,6 +76,15 @@ def test_a_score_does_not_depend_on_position_or_chunk(instructions, formula):
         assert_array_equal(np.hstack([run(instructions, part, exposure) for part in parts]), whole)
 
 
+def test_a_small_count_scores_the_same_beside_a_huge_one(instructions):
+    """Runs of small counts are looked up in a table, and the others are worked out."""
+    counts = np.repeat(np.arange(5000), 2)
+    cards = Columns(counts, np.full(len(counts), NOW - DAY), np.ones(len(counts)))
+    alone = run(instructions, cards)
+    counts[1::2] = 10**12
+    assert_array_equal(run(instructions, cards)[::2], alone[::2])
+
+
 @pytest.mark.parametrize("offset", range(8))
 def test_unaligned_read_only_views_are_read_in_place(instructions, offset):
     cards = random_cards(3, 101)
@@ -91,8 +100,9 @@ def test_unaligned_read_only_views_are_read_in_place(instructions, offset):
     [(0, -1), (0, -(2**63)), (2, -5e-324), (2, np.inf), (2, -np.inf), (2, np.nan), (2, -np.nan)],
 )
 def test_an_invalid_cell_is_noticed_in_every_lane_and_in_the_tail(instructions, column, value):
-    for row in range(39):
-        cards = random_cards(4, 39)
+    for row in range(167):
+        cards = random_cards(4, 167)
+        cards.access_count[:128] %= 100
         cards[column][row] = value
         assert run(instructions, cards) is None
 
