@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from enum import Enum
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import orjson
@@ -53,7 +54,7 @@ def convert(value: Any) -> Any:
         return value.value
     if isinstance(value, bytes | bytearray | memoryview):
         return base64.b64encode(value).decode()
-    if isinstance(value, date | np.datetime64):
+    if isinstance(value, date | np.datetime64 | UUID):
         return str(value)
     if isinstance(value, np.number | np.bool_):
         return value.item()

@@ -1,7 +1,8 @@
 """Turns text into hashed search terms: words, and runs of four characters.
 
 An identifier gives its parts (`getUserId`, `get_user_id`), and itself as both kinds of term.
-Scripts without spaces give character pairs as both kinds, and single characters as runs.
+Scripts without spaces give character pairs as both kinds, and single characters as runs. So does
+Korean, which joins particles and compounds to its words.
 """
 
 from cpython.array cimport array, clone, resize_smart
@@ -18,6 +19,10 @@ cdef enum:
     REMEMBERED = 200_000
 
 cdef array NO_TERMS = array("Q")
+
+
+cdef inline bint goes_in_pairs(Py_UCS4 character) noexcept:
+    return is_unspaced(character) or 0xAC00 <= <unsigned>character <= 0xD7A3
 
 
 cdef inline int push(array terms, uint64_t term) except -1:
@@ -83,14 +88,14 @@ cdef class Analyzer:
         while at < n:
             start = at
             at += 1
-            if is_unspaced(text[start]) and is_letter_or_digit(text[start]):
+            if goes_in_pairs(text[start]) and is_letter_or_digit(text[start]):
                 push(runs, hash_of(text, start, at))
-                if at < n and is_unspaced(text[at]) and is_letter_or_digit(text[at]):
+                if at < n and goes_in_pairs(text[at]) and is_letter_or_digit(text[at]):
                     push(words, hash_of(text, start, at + 1))
                     push(runs, hash_of(text, start, at + 1))
             elif is_letter_or_digit(text[start]):
                 while at < n and (
-                    text[at] == "_" or is_letter_or_digit(text[at]) and not is_unspaced(text[at])
+                    is_letter_or_digit(text[at]) and not goes_in_pairs(text[at]) or text[at] == "_"
                 ):
                     at += 1
                 part = start

@@ -73,7 +73,6 @@ def _period(year: int, month: int, day: int) -> tuple[float, float] | None:
         start = date(year, month or 1, day or 1).toordinal() - _EPOCH
     except ValueError:
         return None
-    days = (
-        1 if day else calendar.monthrange(year, month)[1] if month else 365 + calendar.isleap(year)
-    )
+    in_year = 365 + calendar.isleap(year)
+    days = 1 if day else calendar.monthrange(year, month)[1] if month else in_year
     return start * DAY, (start + days) * DAY

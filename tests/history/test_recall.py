@@ -1,5 +1,6 @@
 """Recall spends a small budget on the message that answers the query."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -44,6 +45,11 @@ def best(selection):
         ("我的护照号码是E1234。", "护照号码是多少？", CHINESE),
         ("我养了一只猫。", "猫", CHINESE),
         ("パスポートは机の引き出しにあります。", "パスポートはどこですか", JAPANESE),
+        (
+            "제 여권번호는 M1234입니다.",
+            "여권",
+            ["날씨가 좋네요.", "점심을 먹었어요.", "회의가 있어요."],
+        ),
     ],
 )
 def test_the_answer_is_found(needle, query, filler):
@@ -56,6 +62,28 @@ def test_tool_output_is_searched_and_brings_its_call():
     messages = haystack("Look it up.")
     messages[41:43] = calls("x"), result("x", '{"reservation_id": "HAT136", "cabin": "economy"}')
     assert {41, 42} <= {*recalled(messages, "Which cabin is HAT136?", 120).kept}
+
+
+@pytest.mark.parametrize("word", ["东京塔餐厅", "Казань", "𠮷野家", "refund"])
+@pytest.mark.parametrize("place", ["result", "nested result", "arguments"])
+def test_json_escapes_hide_nothing_from_search_or_summaries(word, place):
+    escaped = json.dumps({"note": f"Done.\n{word} ZFA04Y"})
+    call, output = calls("x"), {"result": escaped, "nested result": json.dumps([escaped])}
+    if place == "arguments":
+        call["tool_calls"][0]["function"]["arguments"] = escaped
+    if place == "nested result":
+        output[place] = output[place].replace("\\\\n", " ")
+    messages = haystack("Look it up.")
+    messages[41:43] = call, result("x", output.get(place, "done"))
+    selection = recalled(messages, word, 160)
+    assert best(selection) == (41 if place == "arguments" else 42)
+    assert word in ctxsvc.select(messages, strategy="summary").summary.text
+
+
+def test_a_backslash_in_plain_output_is_no_escape():
+    messages = haystack("Look it up.")
+    messages[41:43] = calls("x"), result("x", r"Wrote C:\temp\notes4471.txt")
+    assert r"C:\temp\notes4471.txt" in ctxsvc.select(messages, strategy="summary").summary.text
 
 
 def test_the_reply_to_a_matching_question_comes_too():

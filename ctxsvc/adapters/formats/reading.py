@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +22,9 @@ _VIDEO_TOKENS_PER_SECOND = 300
 _CALL_TOKENS = 4
 # Sealed reasoning is base64 of the whole text, at three or more bytes a token.
 _SEALED_CHARACTERS_PER_TOKEN = 4
+# JSON inside a JSON string has two backslashes before each u.
+_ESCAPE = re.compile(r'(?:\\\\?u[0-9a-fA-F]{4})+|\\["\\/nrt]')
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def json_text(value: Any) -> str:
@@ -37,6 +41,20 @@ def json_text(value: Any) -> str:
         raise InvalidArgument("holds a number too long for JSON; give it as text") from None
     except RecursionError:
         raise InvalidArgument("nests deeper than JSON can; flatten it") from None
+
+
+def _readable(text: str) -> str:
+    """A tool's JSON with its escapes undone, since they hide words from search and summaries."""
+    is_json = "\\" in text and text.lstrip().startswith(("{", "[", '"'))
+    return _ESCAPE.sub(_unescaped, text) if is_json else text
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    escape = found[0]
+    if len(escape) == 2:
+        return _ESCAPED.get(escape[1], escape[1])
+    units = bytes.fromhex(escape.replace("\\", "").replace("u", ""))
+    return units.decode("utf-16-be", "replace")
 
 
 def objects(field: str, value: Any) -> list[Json]:
@@ -96,7 +114,7 @@ class Reading:
 
     def text(self, text: str) -> None:
         if text:
-            self._texts.append(text)
+            self._texts.append(text if self._result_from is None else _readable(text))
         self._content(text, self.count(text))
 
     def _content(self, text: str | None, tokens: int) -> None:
@@ -171,7 +189,7 @@ class Reading:
     def call(self, call_id: str, name: str, arguments: str, extra_tokens: int = 0) -> None:
         count = self.count
         tokens = _CALL_TOKENS + count(call_id) + count(name) + count(arguments) + extra_tokens
-        self._texts.append(f"{name} {arguments}")
+        self._texts.append(f"{name} {_readable(arguments)}")
         self.entry.tokens += tokens
         self._calls.append(Call(call_id, tokens))
 
