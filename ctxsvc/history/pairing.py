@@ -15,16 +15,18 @@ class Pairing:
     unanswered: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
     orphans: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
     held_by_provider: set[int] = field(default_factory=set)
+    in_the_way: list[int] = field(default_factory=list)  # between a call and its results
 
 
 def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairing:
     """Looks at entries from `start`. `leading` says that only system messages come before."""
     pairing = Pairing()
-    if not any([entry.calls or entry.results for entry in entries[start:]]):
+    if not any(entry.calls or entry.results for entry in entries[start:]):
         return pairing
     anywhere = rules.answers is Answers.ANYWHERE_LATER
     waiting: dict[str, list[tuple[int, int]]] = {}
     turn = open_from = start  # calls from `open_from` on may still be answered
+    trailing: list[int] = []  # more of a turn whose calls must be answered at once
 
     def give_up(before: int) -> None:
         for calls in waiting.values():
@@ -43,20 +45,25 @@ def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairi
             if rules.answers is Answers.NEXT_MESSAGE:
                 if any(waiting.values()):
                     _spoil_round(entries, turn, index, pairing)
+                pairing.in_the_way += trailing if turn in pairing.last_answer else []
                 waiting.clear()
+                trailing.clear()
             if not entry.has_own_content:
                 continue
         leading = leading and entry.role is SYSTEM
         same_turn = entry.role is MODEL and index > start and entries[index - 1].role is MODEL
-        if not (same_turn and rules.merges_model_turns):
+        if same_turn and rules.call_follows_user and waiting and not entry.calls:
+            trailing.append(index)
+        elif not (same_turn and rules.merges_model_turns):
             open_from = index
+            trailing.clear()
             if waiting and not anywhere:
                 give_up(index)
         if entry.calls:
             turn = index
             for position, call in enumerate(entry.calls):
                 waiting.setdefault(call.id, []).append((index, position))
-    give_up(open_from)
+    give_up(len(entries) if trailing else open_from)
     return pairing
 
 

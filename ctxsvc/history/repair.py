@@ -11,6 +11,7 @@ from ctxsvc.history.pairing import Pairing
 NO_CALL = "a tool result has no call before it"
 NO_RESULT = "a tool call has no result"
 STRANDED_CALL = "a function call must directly follow a user turn"
+IN_THE_WAY = "a model turn stands between a function call and its response"
 STRANDED_REASONING = "a reasoning item has nothing after it"
 SEVERED_TURN = "its turn's reasoning led to a call that has no result"
 STRANDED_SYSTEM = "a system message lost a turn that it needs beside it"
@@ -51,6 +52,8 @@ def repair(
     for index in {*pairing.unanswered, *pairing.orphans}:
         calls, results = pairing.unanswered.get(index, set()), pairing.orphans.get(index, set())
         repairs.remove(index, entries[index], calls, results)
+    for index in pairing.in_the_way:
+        repairs.leave_out(index, IN_THE_WAY)
     if rules.call_follows_user:
         _remove_stranded_calls(entries, start, previous, pairing, repairs)
     if rules.merges_model_turns:

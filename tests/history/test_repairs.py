@@ -165,3 +165,17 @@ def test_reasoning_is_never_left_before_an_item_that_did_not_follow_it():
     selection = ctxsvc.select(messages)
     assert selection.kept == [0, 5]
     assert len(selection.warnings) == 4
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_streamed_chunk_after_a_gemini_call_gives_way_to_the_round(strategy):
+    messages = [
+        gemini("user", "Look it up."),
+        gemini("model", function_call("x")),
+        gemini("model", ""),
+        gemini("model", "One moment."),
+        gemini("user", function_response("x")),
+    ]
+    selection = checked(messages, format="gemini", strategy=strategy)
+    assert selection.kept == [0, 1, 4]
+    assert "stands between" in selection.warnings[0]
