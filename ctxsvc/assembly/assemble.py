@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-from ctxsvc.assembly.block import Block, BlockMaker, block_tokens
+from ctxsvc.assembly.block import Block, BlockMaker, ShownCard, block_tokens
 from ctxsvc.assembly.context import Shares, TokenAccount
 from ctxsvc.assembly.prompts import Piece, Shelf
 from ctxsvc.errors import BudgetTooSmall
@@ -24,11 +24,11 @@ _CRUMBS = 32  # tokens left by history that are not worth filling the block agai
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Sources:
-    """`cards` are (id, text), best first. None means that the part was not asked for."""
+    """`cards` are best first. None means that the part was not asked for."""
 
     shelf: Shelf | None
     tags: Query
-    cards: Sequence[tuple[str, str]] | None
+    cards: Sequence[ShownCard] | None
     shares: Shares
 
     @property

@@ -8,6 +8,8 @@ from ctxsvc.assembly.prompts import Piece
 from ctxsvc.history.conversation import Conversation
 from ctxsvc.history.entry import BLOCK_LABEL
 
+ShownCard = tuple[str, str, bool]  # id, text, and whether that is the whole text
+
 
 @dataclass(frozen=True, slots=True)
 class Block:
@@ -39,7 +41,7 @@ class BlockMaker:
         self,
         conversation: Conversation,
         fill_prompts: Callable[[int], list[Piece]],
-        cards: Sequence[tuple[str, str]],
+        cards: Sequence[ShownCard],
         card_share: float,
         place: int,
     ) -> None:
@@ -48,7 +50,10 @@ class BlockMaker:
         self._fill_prompts = fill_prompts
         self._card_share = card_share
         self._place = place
-        written = [(key, element("card", "id", key, text)) for key, text in cards]
+        written = [
+            (key, element("card" if is_whole else "card-summary", "id", key, text))
+            for key, text, is_whole in cards
+        ]
         self._cards = [Piece(key, text, conversation.format.count(text)) for key, text in written]
 
     def _fill_cards(self, room: int) -> list[Piece]:

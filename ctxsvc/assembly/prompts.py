@@ -66,8 +66,7 @@ class Shelf:
             whole[place] = 1
         for index in order[whole == 0][:_MOST_INDEX_ENTRIES].tolist():
             entry = self._piece(format, _ENTRY, index, prompts[index].summary)
-            if entry.tokens > room:
-                break
-            pieces.append(entry)
-            room -= entry.tokens
+            if entry.tokens <= room:
+                pieces.append(entry)
+                room -= entry.tokens
         return pieces

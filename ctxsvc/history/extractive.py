@@ -50,13 +50,13 @@ class ExtractiveSummarizer:
         return kept or self.head(" ".join(" ".join(passages[-8:]).split()), max_tokens)
 
     def head(self, text: str, max_tokens: int) -> str:
-        """As much of the start of the text as fits. Part of a word would read as another word."""
+        """As much of the start of the text as fits, in whole words and with a mark at the cut."""
 
         def start(length: int) -> str:
             if length >= len(text):
                 return text
             words = text[: length + 1].rpartition(" ")[0].rstrip()
-            return words if len(words) > length // 2 else f"{text[:length]}…"
+            return f"{words if len(words) > length // 2 else text[:length]}…"
 
         return self._longest_fit(min(len(text), 16 * max_tokens), start, max_tokens)
 

@@ -16,7 +16,7 @@ LARGEST_ACCESS_COUNT = 2**62
 class Card:
     """`text` is the original, and `level` says how much of the card goes into a context.
 
-    Times are Unix seconds or a `datetime`. In a put, a count, time or dwell of None keeps the
+    Times are Unix seconds or a `datetime`. In a put, a count, time, dwell or pin of None keeps the
     stored card's value. A card that is read back has None only for a `last_accessed` of never.
     """
 
@@ -29,14 +29,15 @@ class Card:
     last_accessed: float | datetime | None = None
     dwell: float | None = None
     created_at: float | datetime | None = None
-    pinned: bool = False
+    pinned: bool | None = None
     level: Level = "full"
 
     def __post_init__(self) -> None:
         checks.name("id", self.id)
         for name in ("text", "title", "summary"):
             checks.text(name, getattr(self, name))
-        checks.flag("pinned", self.pinned)
+        if self.pinned is not None:
+            checks.flag("pinned", self.pinned)
         if self.access_count is not None:
             count = checks.whole("access_count", self.access_count, most=LARGEST_ACCESS_COUNT)
             object.__setattr__(self, "access_count", count)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import orjson
-
 from ctxsvc import checks
 from ctxsvc.cancellation import checkpoint
 from ctxsvc.errors import check_limit, invalid
@@ -16,12 +14,13 @@ from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, Card, shown_text
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
 from ctxsvc.state import card_reads
-from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, card_item
+from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, Texts, card_item
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.store import Item
 
 _IDS_REPORTED = 10_000
 _TITLE_TOKENS = 12
+_FENCES = "```", "~~~"
 _SUMMARY_TOKENS = 16, 96  # the range of a quarter of the text
 
 
@@ -48,11 +47,23 @@ def put(collection: Collection, cards: Sequence[Card], now: float) -> Draft:
         old = fresh if row < 0 else collection.stats(row)
         given: tuple[Any, ...] = card.access_count, card.last_accessed, card.dwell, card.created_at
         usage = [kept if new is None else new for new, kept in zip(given, old, strict=False)]
-        stats = Stats._make((*usage, count(card.shown), LEVELS.index(card.level), card.pinned))
+        texts, level = Texts(card.text, card.title, card.summary), LEVELS.index(card.level)
+        if row >= 0 and (card.title or card.summary):
+            texts, level = _replacing(collection.read(row), texts, level)
+        pinned = old.pinned if card.pinned is None else card.pinned
+        stats = Stats._make((*usage, count(shown_text(level, *texts[:3])), level, pinned))
         position = collection.new_position(place) if row < 0 else collection.position(row)
-        texts = orjson.dumps([card.text, card.title, card.summary])
-        puts.append(card_item(card.id, position, stats, texts))
+        puts.append(card_item(card.id, position, stats, texts.json()))
     return Draft("put", puts, growth=growth)
+
+
+def _replacing(old: Texts, new: Texts, level: int) -> tuple[Texts, int]:
+    """A card that was read, edited and put back must not go on showing its old text's summary."""
+    echoed = [name for name in old.made if getattr(new, name) == getattr(old, name)]
+    if not echoed or new.text == old.text:
+        return new._replace(made=echoed), level
+    title, summary = ("" if name in echoed else getattr(new, name) for name in ("title", "summary"))
+    return Texts(new.text, title, summary), 0
 
 
 def delete(collection: Collection, ids: Sequence[str]) -> Draft:
@@ -68,7 +79,7 @@ def record_access(collection: Collection, ids: Sequence[str], dwell: float, at: 
             access_count=min(old.access_count + 1, LARGEST_ACCESS_COUNT),
             last_accessed=old.last_accessed if old.last_accessed > at else at,
             dwell=min(old.dwell + dwell, sys.float_info.max),
-            tokens=_counter(collection)(orjson.loads(texts)[0]) if old.level else old.tokens,
+            tokens=_counter(collection)(collection.read(row).text) if old.level else old.tokens,
             level=0,
         )
         puts.append(card_item(key, collection.position(row), stats, texts))
@@ -108,6 +119,8 @@ class _Trimming:
         below = LOW_EXPOSURE if trim.is_unbounded else trim.below
         spare = collection.column("pinned") | is_new
         rows = card_reads.rank(collection, self.now, None, below, spare).indexes
+        if not len(rows) and (young := int(is_new.sum(where=collection.column("deleted") == 0))):
+            self.warnings.append(f"cards within the grace period are spared, and {young:,} are")
         for place in range(len(rows)):
             checkpoint()
             if self.has_met_target or len(self.ids) == trim.limit:
@@ -142,7 +155,7 @@ def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:
     puts: list[Item] = []
     for key, row in trimming.cards():
         stats = old = collection.stats(row)
-        text, title, summary = orjson.loads(collection.texts[row])
+        text, title, summary, made = before = collection.read(row)
         for level in range(old.level + 1, len(LEVELS)):
             if level == 1:
                 summary = summary or _summary(collection, text, old.tokens, trimming.warnings)
@@ -157,7 +170,9 @@ def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:
                     break
         if stats is not old:
             trimming.ids.append(key)
-            texts = orjson.dumps([text, title, summary])
+            made = [*made, *["title"] * (title != before.title)]
+            made += ["summary"] * (summary != before.summary)
+            texts = Texts(text, title, summary, made).json()
             puts.append(card_item(key, collection.position(row), stats, texts))
     return trimming.finish(Draft("compacted", puts))
 
@@ -176,5 +191,9 @@ def _summary(collection: Collection, text: str, tokens: int, warnings: list[str]
 
 
 def _title(text: str, count: Callable[[str], int]) -> str:
-    line = text.strip().partition("\n")[0].strip()
-    return ExtractiveSummarizer(count).head(line, _TITLE_TOKENS)
+    """The first line that says something, and after a very short one the lines that follow."""
+    lines = [line.strip() for line in text[:4096].splitlines()]
+    lines = [line for line in lines if any(map(str.isalnum, line)) and line[:3] not in _FENCES]
+    is_title = bool(lines) and (lines[0][0] == "#" or len(lines[0].split()) > 2)
+    title = " ".join(lines[:1] if is_title else lines).lstrip("# ")
+    return ExtractiveSummarizer(count).head(title, _TITLE_TOKENS)

@@ -24,7 +24,7 @@ _FEW = 32  # changes that are cheaper to make in the search index than building 
 
 
 class Stats(NamedTuple):
-    """The fixed part of a stored card. JSON of its text, title and summary follows."""
+    """The fixed part of a stored card. Its `Texts` follow."""
 
     access_count: int
     last_accessed: float
@@ -33,6 +33,18 @@ class Stats(NamedTuple):
     tokens: int  # of the text at its level
     level: int
     pinned: bool
+
+
+class Texts(NamedTuple):
+    """Stored as a JSON array. `made` names the fields that compaction wrote, if there are any."""
+
+    text: str
+    title: str
+    summary: str
+    made: Sequence[str] = ()
+
+    def json(self) -> bytes:
+        return orjson.dumps(self[:] if self.made else self[:3])
 
 
 _PACKED = struct.Struct("<qdddiB?")
@@ -98,11 +110,17 @@ class Collection(Resident):
     def position(self, row: int) -> int:
         return int(self._columns["position"][row])
 
-    def shown(self, row: int) -> str:
-        return shown_text(self._columns["level"].item(row), *orjson.loads(self.texts[row]))
+    def read(self, row: int) -> Texts:
+        return Texts(*orjson.loads(self.texts[row]))
+
+    def shown(self, row: int) -> tuple[str, bool]:
+        """The text at the card's level, and whether that is the whole of it."""
+        text, title, summary, *_ = orjson.loads(self.texts[row])
+        shown = shown_text(self._columns["level"].item(row), text, title, summary)
+        return shown, shown is text
 
     def card(self, key: str, row: int) -> Card:
-        stats, (text, title, summary) = self.stats(row), orjson.loads(self.texts[row])
+        stats, (text, title, summary, _) = self.stats(row), self.read(row)
         return Card(
             key,
             text,
@@ -117,11 +135,13 @@ class Collection(Resident):
         )
 
     def searchable(self, row: int) -> str:
-        """The original text, so that compaction does not hide a card."""
+        """The original text, so that compaction does not hide a card, and any other words."""
         if not self.texts[row]:
             return ""
-        text, title, _ = orjson.loads(self.texts[row])
-        return str(text if title in text else f"{title}\n{text}")
+        text, title, summary, _ = self.read(row)
+        known = set(text.split()) if title or summary else ()
+        words = f"{title} {summary}".replace("…", "").split()
+        return " ".join([*(word for word in words if word not in known), text])
 
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
         if len(removes) > _FEW:

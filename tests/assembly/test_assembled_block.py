@@ -139,6 +139,14 @@ def test_a_compacted_card_goes_in_short_and_then_comes_back_whole(client, name, 
     cards.put([Card("seat", "Prefers an aisle seat.", title="Seating", level="title")])
     blocks = [client.assemble([user("Book a seat.")], cards=name).messages[0] for _ in range(2)]
     assert ["aisle" in block["content"] for block in blocks] == [False, True]
+    assert ["<card-summary" in block["content"] for block in blocks] == [True, False]
+
+
+def test_a_summary_that_does_not_fit_is_passed_over(client, name):
+    long = Prompt("long", "rule " * 900, summary="billing " * 400, priority=9)
+    client.library(name).put([long, Prompt("short", "rule " * 900, summary="billing refunds")])
+    context = client.assemble([user("Hello.")], library=name, tags=["billing"], max_tokens=300)
+    assert re.findall(r'<prompt-summary name="(\w+)"', context.messages[0]["content"]) == ["short"]
 
 
 def test_stored_text_cannot_close_its_element(client, name):

@@ -63,7 +63,7 @@ def test_a_match_adds_and_pickles_as_its_lists_do(door):
 def test_a_tiny_summary_ends_on_a_whole_word(max_tokens):
     summary = ctxsvc.select(CHAT, max_tokens=max_tokens, strategy="summary").summary
     words = {word for message in CHAT for word in message["content"].split()}
-    assert set(summary.text.split() if summary else ()) <= words | {"user:"}
+    assert set(summary.text.removesuffix("…").split() if summary else ()) <= words | {"user:"}
 
 
 @pytest.mark.parametrize(

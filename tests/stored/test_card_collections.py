@@ -1,5 +1,7 @@
 """Access, search, compaction and eviction of stored cards."""
 
+from dataclasses import replace
+
 import grpc
 import pytest
 
@@ -75,6 +77,72 @@ def test_compaction_steps_down_and_a_card_comes_back_whole(essays):
     essays.record_access("a")
     assert essays.get("a").shown == ESSAY
     assert essays.compact(dry_run=True).tokens_before == shown_tokens(essays)
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_an_edit_discards_what_compaction_made_from_the_old_text(cards, steps):
+    cards.put([Card("made", ESSAY, created_at=0), Card("own", ESSAY, summary="Mine", created_at=0)])
+    for _ in range(steps):
+        cards.compact()
+    cards.put(cards.list())
+    assert len(levels(cards)) == 2
+    edited = ESSAY.replace("Lisbon", "Austin").replace("Shard", "Volume")
+    cards.put([replace(card, text=edited) for card in cards.list()])
+    made, own = cards.list()
+    assert (made.title, made.summary, made.shown) == ("", "", edited)
+    assert (own.title, own.summary) == ("", "Mine")
+    cards.compact(target_tokens=0)
+    assert cards.get("made").shown == "Notes on the Austin cluster"
+
+
+@pytest.mark.parametrize(
+    ("opening", "title"),
+    [
+        ("# Diet", "Diet"),
+        ("---\ntopic: what Ann eats\n---", "topic: what Ann eats"),
+        ("```sh\nrsync -a one two\n```", "rsync -a one two"),
+        ('{\n  "name": "Ann",\n  "allergy": "nuts"\n}', '"name": "Ann", "allergy":'),
+    ],
+)
+def test_a_title_says_something(cards, opening, title):
+    cards.put([Card("a", f"{opening}\n{ESSAY}", created_at=0)])
+    cards.compact(target_tokens=0)
+    assert cards.get("a").shown.startswith(title)
+
+
+def test_a_sentence_that_is_cut_says_so(cards):
+    text = "Ann is happy to fly with any airline in any class at any hour of the day except one."
+    cards.put([Card("a", text, created_at=0)])
+    cards.compact()
+    shown = cards.get("a").shown
+    assert shown.endswith("…") and text.startswith(shown[:-1])
+
+
+def test_a_put_keeps_the_pin_unless_it_says_otherwise(cards):
+    pins = []
+    for pinned in (None, True, None, False):
+        cards.put([Card("a", "text", pinned=pinned)])
+        pins.append(cards.get("a").pinned)
+    assert pins == [False, True, True, False]
+
+
+def test_a_cards_own_title_and_summary_are_searched(cards):
+    cards.put([Card("a", "text", title="Diet"), Card("b", "text", summary="Seating")])
+    assert [cards.search(query)[0].card.id for query in ("diet", "seating")] == ["a", "b"]
+
+
+def test_trimming_says_when_the_grace_period_spared_everything(cards):
+    cards.put([Card("a", "text")])
+    assert "grace period" in cards.evict(below=1).warnings[0]
+
+
+def test_a_ranking_says_whether_its_limit_left_cards_out(server, cards):
+    cards.put([Card(str(n), "text", access_count=n) for n in range(3)])
+    with grpc.insecure_channel(server.address) as channel:
+        rank = MemoryServiceStub(channel).RankCollection
+        replies = [rank(pb.RankCollectionRequest(collection=cards.name, limit=n)) for n in range(5)]
+    found = [(len(reply.ids), len(reply.scores), reply.truncated) for reply in replies]
+    assert found == [(0, 0, True), (1, 1, True), (2, 2, True), (3, 3, False), (3, 3, False)]
 
 
 @pytest.mark.parametrize("action", ["compact", "evict"])

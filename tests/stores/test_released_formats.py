@@ -73,10 +73,12 @@ def test_cards_keep_their_use_and_weights(released):
     texts = {"title": "Meals", "summary": "No fish.", "level": "summary"}
     assert cards.list() == [
         Card("seat", "Prefers an aisle seat.", pinned=True, **seen),
-        Card("meal", "Eats no fish at all.", **texts, **old),
+        Card("meal", "Eats no fish at all.", pinned=False, **texts, **old),
     ]
     assert cards.info().exposure == Exposure(dwell_weight=0, frequency_half_life=60)
     assert cards.info().grace_period == 5
+    cards.put([Card("meal", "Eats fish now.", **texts)])  # the summary is one that compaction made
+    assert (cards.get("meal").title, cards.get("meal").summary) == ("Meals", "")
 
 
 def test_prompts_and_the_held_block_are_as_they_were(released):

@@ -131,11 +131,13 @@ async def record_access(call: Call, request: pb.RecordAccessRequest) -> Any:
     return pb.RecordAccessResponse(revision=done.revision)
 
 
-async def _ranked(call: Call, request: Any, limit: int | None) -> Iterator[bytes]:
-    """Replies for either ranking RPC: they have the same fields."""
+async def _ranked(
+    call: Call, request: Any, limit: int | None
+) -> tuple[int, Callable[[int, int], bytes]]:
+    """How many cards there are, and a way to write some. Both RPCs' replies have these fields."""
     now, below = moment_of(call, request), given(request, "below")
     async with call.app.residents.open(call.scope, Collection, request.collection) as collection:
-        is_bottom = limit is not None and limit <= RANKED_AT_ONCE
+        is_bottom = limit is not None and limit <= RANKED_AT_ONCE + 1
         is_large = len(collection.texts) > (_INLINE_BOTTOM if is_bottom else card_reads.INLINE_ROWS)
         ranked = await call.app.workers.run(
             is_large, lambda: card_reads.rank(collection, now, limit, below)
@@ -143,25 +145,27 @@ async def _ranked(call: Call, request: Any, limit: int | None) -> Iterator[bytes
         # A table of ids only grows, so it can be read after the lease ends.
         ids, revision = collection.ids, collection.head.revision
 
-    def reply(part: slice) -> bytes:
+    def reply(start: int, stop: int) -> bytes:
+        part = slice(start, stop)
         named = pb.RankCollectionResponse(ids=ids.keys(ranked.indexes[part]), revision=revision)
         return write_reply(ranked.scores[part]) + named.SerializeToString()
 
-    starts = range(0, max(1, len(ranked)), RANKED_AT_ONCE)
-    return (reply(slice(start, start + RANKED_AT_ONCE)) for start in starts)
+    return len(ranked), reply
 
 
 @serves("RankCollection")
 async def rank_collection(call: Call, request: pb.RankCollectionRequest) -> bytes:
     limit = request.limit if request.HasField("limit") else _DEFAULT_RANKED
     check_limit("limit", limit, RANKED_AT_ONCE, "cards", "use StreamCollectionRanking")
-    return next(await _ranked(call, request, limit))
+    size, reply = await _ranked(call, request, checks.whole("limit", limit) + 1)
+    return reply(0, limit) + pb.RankCollectionResponse(truncated=size > limit).SerializeToString()
 
 
 @serves("StreamCollectionRanking")
 async def stream_ranking(call: Call, request: Any) -> AsyncIterator[bytes]:
-    for reply in await _ranked(call, request, given(request, "limit")):
-        yield reply
+    size, reply = await _ranked(call, request, given(request, "limit"))
+    for start in range(0, max(1, size), RANKED_AT_ONCE):
+        yield reply(start, start + RANKED_AT_ONCE)
 
 
 @serves("SearchCards")

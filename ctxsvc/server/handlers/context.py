@@ -7,6 +7,7 @@ from typing import Any
 
 from ctxsvc import checks
 from ctxsvc.assembly.assemble import Sources
+from ctxsvc.assembly.block import ShownCard
 from ctxsvc.assembly.context import Shares, TokenAccount
 from ctxsvc.errors import NotFound, invalid
 from ctxsvc.server.app import Call
@@ -35,12 +36,11 @@ async def _with_cards(
     limit = request.max_cards if request.HasField("max_cards") else _DEFAULT_CARDS
     checks.whole("max_cards", limit, most=10_000)
 
-    def search() -> list[tuple[str, str]]:
+    def search() -> list[ShownCard]:
         now = call.app.clock()
         rows = card_reads.search(collection, query, now, limit, warnings, strong_only=True).rows
-        return list(
-            zip(collection.ids.keys(rows), map(collection.shown, rows.tolist()), strict=True)
-        )
+        found = zip(collection.ids.keys(rows), rows.tolist(), strict=True)
+        return [(key, *collection.shown(row)) for key, row in found]
 
     async with call.app.residents.open(call.scope, Collection, request.collection) as collection:
         is_slow = card_reads.is_slow_to_search(collection, query)
@@ -48,7 +48,7 @@ async def _with_cards(
 
 
 def _is_slow(call: Call, sources: Sources, format: Any) -> bool:
-    if call.is_large or sum(len(text) for _, text in sources.cards or ()) > 65_536:
+    if call.is_large or sum(len(text) for _, text, _ in sources.cards or ()) > 65_536:
         return True
     if sources.shelf is None:
         return False
