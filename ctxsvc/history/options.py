@@ -122,6 +122,7 @@ def _build(name: str, kind: Any, value: object) -> Any:
 
 
 DEFAULT_OPTIONS = Options()
+SHARED_OPTIONS = "preserve_system", "summary_share", "summary_max_tokens"  # by every strategy
 _GROUPS = {type(value): name for name, value in vars(DEFAULT_OPTIONS).items()}
 
 

@@ -1,11 +1,13 @@
 """What stays the same from one selection to the next, and so can be a session's default."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ctxsvc import checks
 from ctxsvc.history.options import (
     DEFAULT_OPTIONS,
+    SHARED_OPTIONS,
     Options,
     OptionsLike,
     Strategy,
@@ -14,9 +16,11 @@ from ctxsvc.history.options import (
 )
 from ctxsvc.history.selection import Ask
 
+_own_options = attrgetter(*vars(DEFAULT_OPTIONS).keys() - SHARED_OPTIONS)
+
 
 class Settings(NamedTuple):
-    """None is unset. `strategy` and `options` are set or unset together."""
+    """None is unset. Without a `strategy`, `options` holds only those that all strategies share."""
 
     max_tokens: int | None = None
     reserve_tokens: int | None = None
@@ -29,7 +33,11 @@ class Settings(NamedTuple):
     def over(self, defaults: "Settings") -> "Settings":
         if self is UNSET or defaults is UNSET:
             return defaults if self is UNSET else self
-        return Settings._make([b if a is None else a for a, b in zip(self, defaults, strict=True)])
+        both = Settings._make([b if a is None else a for a, b in zip(self, defaults, strict=True)])
+        if self.strategy is None and self.options and defaults.options:
+            shared = {name: getattr(self.options, name) for name in SHARED_OPTIONS}
+            return both._replace(options=replace(defaults.options, **shared))
+        return both
 
     def ask(self, query: str, explain: bool) -> Ask:
         return Ask(
@@ -60,12 +68,14 @@ def checked_settings(
     system: Any = None,
     tools: Any = None,
 ) -> Settings:
-    is_set = strategy is not None or options is not None
+    given = None if options is None else as_options(options)
+    if strategy is None and given and _own_options(given) != _own_options(DEFAULT_OPTIONS):
+        strategy = "auto"
     return Settings(
         None if max_tokens is None else checks.whole("max_tokens", max_tokens),
         None if reserve_tokens is None else checks.whole("reserve_tokens", reserve_tokens),
-        as_strategy("auto" if strategy is None else strategy) if is_set else None,
-        as_options(options) if is_set else None,
+        None if strategy is None else as_strategy(strategy),
+        given,
         checks.optional_text("model", model),
         system,
         tools,

@@ -8,7 +8,7 @@ from ctxsvc.errors import Error, invalid
 from ctxsvc.history import summarize
 from ctxsvc.history.budget import between
 from ctxsvc.history.format import Format
-from ctxsvc.history.options import DEFAULT_OPTIONS, should_compress
+from ctxsvc.history.options import DEFAULT_OPTIONS, adaptive_choice, should_compress
 from ctxsvc.history.selection import Summary
 from ctxsvc.state.resident import NO_GUARD, Done, Draft, Guard
 from ctxsvc.state.residents import Residents
@@ -22,13 +22,23 @@ _NOTHING_NEW = "there are no messages to add to the summary"
 _BACKGROUND_JOBS = 4
 
 
-def is_due(session: Session, more: int = 0) -> bool:
-    """`more` counts messages that are about to be appended."""
-    settings, summary = session.notes.settings, session.notes.summary
-    if settings.strategy in (None, "auto", "stable", "recall"):
+def has_outgrown(session: Session, strategy: str | None, more: int = 0) -> bool:
+    """`should_compress` for the messages after the summary, and `more` that are to be appended."""
+    if strategy is None or strategy in ("auto", "stable", "recall"):
         return False
+    summary, options = session.notes.summary, session.notes.settings.options
     count = len(session.ids) + more - (summary.covers if summary else 0)
-    return should_compress(count, strategy=settings.strategy, options=settings.options)
+    return should_compress(count, strategy=strategy, options=options)
+
+
+def is_due(session: Session, more: int = 0) -> bool:
+    """`adaptive` chooses by the whole length, and must then find its summary ready."""
+    settings = session.notes.settings
+    if settings.strategy == "adaptive":
+        chosen = adaptive_choice(len(session.ids) + more, settings.options or DEFAULT_OPTIONS)
+        if chosen == "summary" and has_outgrown(session, chosen, more):
+            return True
+    return has_outgrown(session, settings.strategy, more)
 
 
 @dataclass(frozen=True, slots=True)

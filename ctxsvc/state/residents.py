@@ -11,7 +11,7 @@ import orjson
 
 from ctxsvc import checks
 from ctxsvc.cache import ByteCache
-from ctxsvc.errors import Error, NotFound, RevisionConflict, StoreUnusable, invalid
+from ctxsvc.errors import Error, NotFound, RevisionConflict, StoreUnusable, Unavailable, invalid
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Head, Key, Snapshot, Stale, Store, Version, Write
@@ -89,7 +89,23 @@ class Residents:
                 await lease.catch_up()
 
     async def delete(self, scope: Scope, kind: type[R], name: str, guard: Guard) -> Done:
-        return await self.write(scope, kind, name, guard, lambda _: Draft(DELETED))
+        try:
+            return await self.write(scope, kind, name, guard, lambda _: Draft(DELETED))
+        except StoreUnusable:
+            # What is too damaged to load can still go. A damaged store fails again here.
+            key, unloaded = key_of(scope, kind, name), kind(scope, name)
+            if (snapshot := await self.store.read(key, None)) is None:
+                raise
+            unloaded.head = snapshot.head
+            self._check(unloaded, guard, creates=False)
+            head = Head(snapshot.head.id, snapshot.head.revision + 1, updated_at=self.clock())
+            write = Write(key, head, DELETED, (), (), guard.request_id, guard.digest, b"{}")
+        try:
+            await self.store.commit(write)
+        except Stale:
+            raise Unavailable("another write came first; retry") from None
+        self._wake(key)
+        return Done(head.revision, {})
 
     async def expire(self, scope: Scope, kind: type[R], name: str) -> None:
         lease = self.open(scope, kind, name, required=False)
@@ -248,7 +264,8 @@ class Lease(Generic[R]):
                 self._slot.thing = self._empty()  # it is half changed, so the next call reloads it
                 if isinstance(error, ValueError | LookupError | struct.error):
                     raise StoreUnusable(
-                        f"{thing.kind} {thing.name!r} is damaged in the store; restore a backup"
+                        f"{thing.kind} {thing.name!r} is damaged in the store; "
+                        "restore a backup, or delete it"
                     ) from error
                 raise
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from ctxsvc.errors import invalid
-from ctxsvc.history.options import DEFAULT_OPTIONS, Options, Strategy, as_options, as_strategy
+from ctxsvc.history.options import SHARED_OPTIONS, Options, Strategy, as_options, as_strategy
 from ctxsvc.history.settings import UNSET, Settings, checked_settings
 from ctxsvc.limits import Limits
 from ctxsvc.v1 import selection_pb2, strategy_pb2
@@ -12,41 +12,45 @@ from ctxsvc.wire import messages
 from ctxsvc.wire.rpcs import set_fields
 
 _MODES: dict[int, Strategy] = {0: "adaptive", 1: "adaptive", 2: "combined"}
-_SHARED = "preserve_system", "summary_share", "summary_max_tokens"
 _HYBRID_PARTS = "sliding_window", "relevance", "summary"
 _THRESHOLDS = "adaptive_threshold_low", "adaptive_threshold_high"
 
 
-def read_strategy(strategy: strategy_pb2.Strategy) -> tuple[Strategy, Options]:
+def read_strategy(strategy: strategy_pb2.Strategy) -> tuple[Strategy | None, Options | None]:
+    """Each is None if the message leaves it unset."""
     fields = set_fields(strategy)
-    name = strategy.WhichOneof("kind") or "auto"
+    name = strategy.WhichOneof("kind")
     if name in ("auto", "hybrid"):
-        fields |= set_fields(fields.pop(name, strategy.auto))
+        fields |= set_fields(fields.pop(name))
     if name == "hybrid":
         if (mode := fields.pop("mode", 0)) not in _MODES:
             raise invalid("mode", f"{mode} is unknown; use the adaptive or the combined mode")
         name = _MODES[mode]
     mapping = {k: set_fields(v) if hasattr(v, "ListFields") else v for k, v in fields.items()}
-    return as_strategy(name), as_options(mapping)
+    has_options = any(value != {} for value in mapping.values())
+    return as_strategy(name) if name else None, as_options(mapping) if has_options else None
 
 
 @lru_cache(maxsize=256)
-def strategy_message(name: Strategy, options: Options) -> strategy_pb2.Strategy:
+def strategy_message(name: Strategy | None, options: Options | None) -> strategy_pb2.Strategy:
     """The result is shared, so copy it before changing it."""
 
     def group(part: str) -> dict[str, Any]:
-        return dict(vars(getattr(options, part)))
+        return dict(vars(getattr(options, part))) if options else {}
 
-    fields: dict[str, Any] = {key: getattr(options, key) for key in _SHARED}
+    def values(keys: tuple[str, ...]) -> dict[str, Any]:
+        return {key: getattr(options, key) for key in keys} if options else {}
+
+    fields = values(SHARED_OPTIONS)
     if name in ("adaptive", "combined"):
         fields["hybrid"] = {
             "mode": f"HYBRID_MODE_{name.upper()}",
             **{part: group(part) for part in _HYBRID_PARTS},
-            **{key: getattr(options, key) for key in _THRESHOLDS},
+            **values(_THRESHOLDS),
         }
     elif name == "auto":
         fields["auto"] = {part: group(part) for part in ("stable", "recall")}
-    else:
+    elif name:
         fields[name] = group(name)
     return strategy_pb2.Strategy(**fields)
 
@@ -56,10 +60,8 @@ def write_settings(into: selection_pb2.SelectionSettings, settings: Settings) ->
         into.max_tokens = settings.max_tokens
     if settings.reserve_tokens is not None:
         into.reserve_tokens = settings.reserve_tokens
-    if settings.strategy is not None:
-        into.strategy.CopyFrom(
-            strategy_message(settings.strategy, settings.options or DEFAULT_OPTIONS)
-        )
+    if settings.strategy or settings.options:
+        into.strategy.CopyFrom(strategy_message(settings.strategy, settings.options))
     if settings.model is not None:
         into.model = settings.model
     if settings.system is not None:

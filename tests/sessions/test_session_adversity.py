@@ -141,6 +141,11 @@ def test_damage_is_reported_and_spares_other_sessions(own_server, path):
             with pytest.raises(ctxsvc.StoreUnusable, match="'broken' is damaged"):
                 call()
         assert client.session("sound").messages() == [user("sound")]
+        with pytest.raises(ctxsvc.RevisionConflict):
+            broken.delete(expected_revision=7)
+        assert broken.delete(request_id="once") == broken.delete(request_id="once") == 2
+        broken.append(turns(1))
+        assert broken.messages() == turns(1)
         path.unlink()
         with pytest.raises(ctxsvc.StoreUnusable, match="removed or replaced"):
             client.session("sound").append(turns(1))

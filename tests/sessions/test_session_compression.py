@@ -102,6 +102,17 @@ def test_the_background_covers_each_message_once_and_selections_reuse_it(chat, m
     assert len(model.sources) == asked
 
 
+def test_an_adaptive_selection_finds_its_summary_ready(chat, model):
+    chat.create(strategy="adaptive")
+    chat.append(said(chat, 31))
+    eventually(lambda: chat.info().summary)
+    chat.append(said(chat, 22, 31))  # 27 after the summary, which should_compress lets pass
+    eventually(lambda: chat.info().summary.covers == 48)
+    asked = len(model.sources)
+    assert chat.select().summary == chat.info().summary
+    assert len(model.sources) == asked
+
+
 @pytest.mark.parametrize("in_background", [True, False])
 def test_a_slow_model_holds_up_no_write_and_never_stores_text_that_has_gone(
     chat, model, in_background

@@ -218,3 +218,18 @@ def test_no_reply_is_too_large_for_a_default_client(client, stub, name):
     responses = list(stub.StreamSession(iter([pb.StreamSessionRequest(items=[select] * 12)])))
     assert len(responses) > 1
     assert [r.HasField("selected") for each in responses for r in each.results] == [True] * 12
+
+
+def test_a_strategy_and_options_given_apart_keep_the_sessions_other_half(client, name):
+    chat, system = client.session(name), {"role": "system", "content": "Be brief."}
+    chat.create(strategy="sliding_window", options={"sliding_window": {"window_size": 30}})
+    chat.append([system, *turns(41)])
+    assert len(chat.select(strategy="sliding_window").kept) == 31
+    assert chat.select(options={"preserve_system": False}).kept == list(range(12, 42))
+    chat.update(options={"summary_max_tokens": 200})
+    settings = chat.info().settings
+    assert settings["strategy"] == "sliding_window"
+    assert settings["options"] == ctxsvc.Options(
+        sliding_window={"window_size": 30}, summary_max_tokens=200
+    )
+    assert len(chat.select(strategy="sliding_window", options={}).kept) == 11

@@ -105,6 +105,21 @@ def test_a_watch_resumes_from_any_revision(client, name):
     assert gone.value.details["revision"] == 150
 
 
+def test_an_event_of_many_ids_comes_in_parts_that_suit_a_default_client(stub, client, name):
+    chat, ids = client.session(name), [f"{n:0250}" for n in range(18_000)]
+    chat.append(turns(len(ids)), ids=ids)
+    watch = stub.WatchSession(pb.WatchSessionRequest(session=name, after_revision=0))
+    seen = []
+    for reply in watch:
+        seen += [key for event in reply.events for key in event.ids]
+        assert reply.revision == (len(seen) == len(ids))
+        if reply.revision:
+            break
+    assert seen == ids
+    [event] = first(1, chat.watch())
+    assert (event.revision, event.ids) == (1, ids)
+
+
 def test_a_stalled_reader_holds_up_no_writer_and_misses_nothing(server, client, name):
     chat, messages = client.session(name), turns(40, padding=" lengthening" * 4000)
     # Without probing, the window stays far smaller than what is written.

@@ -109,8 +109,10 @@ class Watching:
     def __init__(self, session: str, after_revision: int) -> None:
         self._session = session
         self._after = checks.whole("after_revision", after_revision, most=2**62)
+        self._ids: list[str] = []  # of an event that is coming in parts
 
     def request(self) -> bytes:
+        self._ids = []
         request = pb.WatchSessionRequest(session=self._session, after_revision=self._after)
         return request.SerializeToString()
 
@@ -118,10 +120,14 @@ class Watching:
         reply = pb.WatchSessionResponse.FromString(response)
         self._after = reply.revision
         for event in reply.events:
+            self._ids += event.ids
+            if event.continues:
+                continue
+            ids, self._ids = self._ids, []
             known = pb.SessionEventKind.DESCRIPTOR.values_by_number.get(event.kind)
             yield SessionEvent(
                 revision=event.revision,
                 kind=known.name.removeprefix("SESSION_EVENT_KIND_").lower() if known else "unknown",
-                ids=event.ids[:],
+                ids=ids,
                 messages=list(map(sessions.stored_message, event.messages)),
             )

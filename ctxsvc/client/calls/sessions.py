@@ -23,7 +23,7 @@ from ctxsvc.wire.settings import read_settings, write_settings
 
 
 class SettingArguments(TypedDict, total=False):
-    """As in `ctxsvc.select`. Giving `strategy` or `options` sets both."""
+    """As in `ctxsvc.select`. What is left out takes the session's default."""
 
     max_tokens: int | None
     reserve_tokens: int | None
@@ -43,7 +43,7 @@ def _checked(arguments: SettingArguments) -> Settings:
         raise invalid(name, f"is not a setting of a session's selection; {mend}")
     settings = checked_settings(**arguments)
     if settings.options and arguments.get("strategy") is None:
-        # Options alone mean auto, which would silently ignore these.
+        # These would mean auto, which would silently ignore them.
         for name in ("sliding_window", "relevance", "summary"):
             if getattr(settings.options, name) != getattr(DEFAULT_OPTIONS, name):
                 raise invalid("options", f"has {name}, but no strategy is named; give strategy too")

@@ -84,8 +84,7 @@ async def batch_select(call: Call, request: pb.BatchSelectRequest) -> pb.BatchSe
 @serves("ShouldCompress")
 async def is_due(call: Call, request: pb.ShouldCompressRequest) -> pb.ShouldCompressResponse:
     name, options = read_strategy(request.strategy)
-    strategy = name if request.strategy.WhichOneof("kind") else "adaptive"
-    due = should_compress(request.message_count, strategy=strategy, options=options)
+    due = should_compress(request.message_count, strategy=name or "adaptive", options=options)
     return pb.ShouldCompressResponse(should_compress=due)
 
 

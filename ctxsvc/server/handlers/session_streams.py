@@ -1,7 +1,8 @@
 """SessionService's streams."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
+from itertools import chain
 from typing import Any
 
 from ctxsvc.errors import Error, Unavailable, invalid
@@ -14,6 +15,8 @@ from ctxsvc.wire import selection
 from ctxsvc.wire.errors import item_error
 from ctxsvc.wire.rpcs import REPLY_BYTES, given
 from ctxsvc.workers import Pacer
+
+_ID_BYTES = 2**20
 
 
 async def _answer(
@@ -60,15 +63,20 @@ async def stream_session(call: Call, requests: AsyncIterator[Any]) -> AsyncItera
         yield reply
 
 
-def _event(event: Event) -> pb.SessionEvent:
-    kind = f"SESSION_EVENT_KIND_{event.kind.upper()}"
-    written = pb.SessionEvent(revision=event.revision, kind=kind, ids=event.ids)
+def _parts(event: Event) -> Iterator[pb.SessionEvent]:
+    kind, start, size = f"SESSION_EVENT_KIND_{event.kind.upper()}", 0, 0
+    for place, key in enumerate(event.ids):
+        if size > _ID_BYTES:
+            ids, start, size = event.ids[start:place], place, 0
+            yield pb.SessionEvent(revision=event.revision, kind=kind, ids=ids, continues=True)
+        size += len(key.encode()) + 3
+    written = pb.SessionEvent(revision=event.revision, kind=kind, ids=event.ids[start:])
     room = REPLY_BYTES - written.ByteSize()
     for key, pinned, message in event.messages:
         if (room := room - len(message) - len(key.encode()) - 16) < 0:
             break
         written.messages.add(**sessions.stored_fields(key, pinned, message, event.typed))
-    return written
+    yield written
 
 
 @serves("WatchSession", is_endless=True)
@@ -77,11 +85,11 @@ async def watch_session(call: Call, request: pb.WatchSessionRequest) -> AsyncIte
     async with aclosing(watch(call.app.residents, call.scope, request.session, after)) as batches:
         async for revision, events in batches:
             reply, size = pb.WatchSessionResponse(), 0
-            for event in map(_event, events):
+            for event in chain.from_iterable(map(_parts, events)):
                 if (size := size + event.ByteSize()) > REPLY_BYTES and reply.events:
                     yield reply
                     reply, size = pb.WatchSessionResponse(), event.ByteSize()
                 reply.events.append(event)
-                reply.revision = event.revision
+                reply.revision = event.revision - event.continues
             reply.revision = revision
             yield reply

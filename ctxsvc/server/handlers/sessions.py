@@ -199,7 +199,8 @@ async def select(call: Call, request: pb.SelectSessionRequest) -> Any:
 @serves("ShouldCompressSession")
 async def should_compress(call: Call, request: pb.ShouldCompressSessionRequest) -> Any:
     async with call.app.residents.open(call.scope, Session, request.session) as session:
-        return pb.ShouldCompressSessionResponse(should_compress=compression.is_due(session))
+        outgrown = compression.has_outgrown(session, session.notes.settings.strategy)
+    return pb.ShouldCompressSessionResponse(should_compress=outgrown)
 
 
 @serves("CompressSession")
