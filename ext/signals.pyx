@@ -1,6 +1,6 @@
 """Rows of scores, each an array of type f: marking by time or group, adding up, and picking."""
 
-from cpython.array cimport array, clone
+from cpython.array cimport array, clone, resize_smart
 from cpython.object cimport Py_SIZE
 from libc.stdint cimport int32_t
 
@@ -71,3 +71,38 @@ def pick(dict rows not None, dict weights not None, list items not None):
             picked.data.as_floats[place * width + part] = weight * scores[item]
         part += 1
     return picked
+
+
+def near_best(const float[::1] scores not None, Py_ssize_t count, float reach, float least_share):
+    """The items within `reach` of the best `count` that score over a share of the very best."""
+    cdef Py_ssize_t n = scores.shape[0], i, found = 0
+    if count <= 0 or not n:
+        return array("q")
+    cdef array heap_array = clone(NO_SCORES, min(count, n), True)
+    cdef float *heap = heap_array.data.as_floats
+    cdef Py_ssize_t size = len(heap_array)
+    cdef float best = 0
+    with nogil:
+        for i in range(n):
+            if scores[i] > heap[0]:
+                best = max(best, scores[i])
+                replace_lowest(heap, size, scores[i])
+    cdef float near = heap[0] - reach, weak = best * least_share
+    cdef array items = array("q")
+    for i in range(n):
+        if (scores[i] >= near) & (scores[i] > weak):
+            resize_smart(items, found + 1)
+            items.data.as_longlongs[found] = i
+            found += 1
+    return items
+
+
+cdef void replace_lowest(float *heap, Py_ssize_t size, float score) noexcept nogil:
+    cdef Py_ssize_t at = 0, child = 1
+    while child < size:
+        child += child + 1 < size and heap[child + 1] < heap[child]
+        if heap[child] >= score:
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = score

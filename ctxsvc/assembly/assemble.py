@@ -1,7 +1,6 @@
 """Shares one budget among the system text, tools, history, prompts and cards."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +42,7 @@ class Assembler:
         self._conversation = conversation
         self._sources = sources
         self.format = format = conversation.format
-        self.ask = ask = copy(ask)
+        self.ask = ask = ask.copy()
         self.always: list[str] = []
         text = ""
         if sources.shelf is not None:
@@ -100,7 +99,7 @@ class Assembler:
     def plan(self, room: int) -> Plan:
         """History within `room`, or within all there is if what it requires needs more."""
         self._planned_room = room
-        ask = copy(self.ask)
+        ask = self.ask.copy()
         if ask.max_tokens is not None and room < self._room:
             ask.max_tokens -= self._room - room
             try:

@@ -54,7 +54,8 @@ class BlockMaker:
             (key, element("card" if is_whole else "card-summary", "id", key, text))
             for key, text, is_whole in cards
         ]
-        self._cards = [Piece(key, text, conversation.format.count(text)) for key, text in written]
+        count = conversation.format.count
+        self._cards = [Piece(key, text, count(text)) for key, text in written]
 
     def _fill_cards(self, room: int) -> list[Piece]:
         taken = []

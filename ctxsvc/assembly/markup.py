@@ -8,4 +8,5 @@ _OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:prompt|card)\b)", re.IGNORECASE)
 
 def element(tag: str, attribute: str, name: str, text: str) -> str:
     """The text cannot close its own element, and so cannot pose as another."""
-    return f'<{tag} {attribute}="{html.escape(name)}">\n{_OUR_TAGS.sub("&lt;", text)}\n</{tag}>\n'
+    text = _OUR_TAGS.sub("&lt;", text) if "<" in text else text
+    return f'<{tag} {attribute}="{html.escape(name)}">\n{text}\n</{tag}>\n'

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from ctxsvc import checks
@@ -86,6 +87,12 @@ class Ask:
     embedder: Embedder | None = None
     summarizer: Summarizer | None = None
     stale_before: int = 0  # thinking made before this message saw a prefix that has since changed
+
+    def copy(self) -> "Ask":
+        return Ask(*_ask_fields(self))
+
+
+_ask_fields = attrgetter(*Ask.__slots__)
 
 
 def checked_ask(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxsvc._core.signals import near_best
 from ctxsvc.history.semantic import cosines
 from ctxsvc.history.text_index import query_terms
 from ctxsvc.memory import ranking
@@ -53,12 +54,9 @@ def search(
 ) -> Found:
     """Best first. With `strong_only`, sharing a few letters with the query is not enough."""
     relevance = _relevance(collection, query, warnings, strong_only)
-    floor = float(relevance.max(initial=0)) * _WEAK_MATCH if strong_only else 0.0
-    rows = (relevance > floor).nonzero()[0]
+    hopeful = near_best(relevance, limit, EXPOSURE_BONUS, _WEAK_MATCH if strong_only else 0)
+    rows = np.frombuffer(hopeful, np.int64)
     relevance = relevance[rows]
-    if len(rows) > limit > 0:
-        within_reach = relevance >= np.partition(relevance, -limit)[-limit] - EXPOSURE_BONUS
-        rows, relevance = rows[within_reach], relevance[within_reach]
     columns = Columns(*(column[rows] for column in collection.columns()))  # type: ignore[arg-type]
     exposure = ranking.score(columns, scorer(exposure_of(collection.meta), now))
     bonus = EXPOSURE_BONUS - EXPOSURE_BONUS / (1 + exposure)

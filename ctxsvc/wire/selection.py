@@ -1,6 +1,7 @@
 """Selections on the wire, whole or as a change against a list that the other side has."""
 
 from bisect import bisect_left
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from ctxsvc import checks
 from ctxsvc._core.window import runs
 from ctxsvc.adapters.embedders import SuppliedVectors
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.decisions import Decisions, Scores
+from ctxsvc.history.decisions import Decision, Decisions, Scores
 from ctxsvc.history.format import Format
 from ctxsvc.history.planner import position_of
 from ctxsvc.history.selection import Plan, Summary
+from ctxsvc.lazy import LazySequence
 from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire.messages import format_name, format_number, write_transcript
 
@@ -111,13 +113,27 @@ def applied(selection: selection_pb2.Selection, base: list[Any], new: list[Any])
     return [next(arrivals) if source == NEW else base[source] for source in sources]
 
 
+class _SentDecisions(LazySequence[Decision]):
+    """Most callers never look at them, so they are decoded at the first look."""
+
+    def __init__(self, selection: selection_pb2.Selection) -> None:
+        self._selection = selection
+
+    @cached_property
+    def _decoded(self) -> Decisions:
+        marks = b"".join([bytes([run.reason]) * run.count for run in self._selection.decisions])
+        table = self._selection.scores
+        return Decisions(marks, Scores(tuple(table.parts), table.indexes[:], table.values[:]))
+
+    def __len__(self) -> int:
+        return len(self._decoded)
+
+    def _item(self, index: int) -> Decision:
+        return self._decoded[index]
+
+
 def read_fields(selection: selection_pb2.Selection) -> dict[str, Any]:
     """Every field of a `Selection` but its messages."""
-    marks = b"".join([bytes([run.reason]) * run.count for run in selection.decisions])
-    scores = None
-    if selection.HasField("scores"):
-        table = selection.scores
-        scores = Scores(tuple(table.parts), table.indexes[:], table.values[:])
     return {
         "kept": selection.kept[:],
         "tokens": selection.tokens,
@@ -126,6 +142,6 @@ def read_fields(selection: selection_pb2.Selection) -> dict[str, Any]:
         "format": format_name(selection.format),
         "summary": read_summary(selection),
         "unchanged_prefix": selection.unchanged_prefix,
-        "decisions": Decisions(marks, scores),
+        "decisions": _SentDecisions(selection),
         "warnings": selection.warnings[:],
     }

@@ -1,9 +1,10 @@
 from array import array
+from itertools import product
 
 import numpy as np
 import pytest
 
-from ctxsvc._core.signals import add_up, members, pick, within
+from ctxsvc._core.signals import add_up, members, near_best, pick, within
 from ctxsvc._core.terms import distinct
 
 
@@ -27,6 +28,20 @@ def test_rows_are_marked_weighted_and_picked_as_numpy_would(seed):
 
     assert add_up(rows, weights, size).tolist() == expected.sum(axis=0).tolist()
     assert pick(rows, weights, items).tolist() == expected[:, items].T.ravel().tolist()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_items_near_the_best_are_those_that_a_sort_finds(seed):
+    chance = np.random.default_rng(seed)
+    scores = (chance.integers(0, 17, chance.choice((0, 1, 9, 300))) / 16).astype(np.float32)
+    ranked = sorted(scores.tolist(), reverse=True)
+    for count, reach, share in product((0, 1, 5, 1000), (0, 1 / 8), (0, 1 / 4)):
+        expected = [
+            item
+            for item, score in enumerate(scores)
+            if count and score >= ranked[:count][-1] - reach and score > ranked[0] * share
+        ]
+        assert near_best(scores, count, reach, share).tolist() == expected
 
 
 @pytest.mark.parametrize("row", [array("f", [1]), array("d", [1, 2]), None])
