@@ -5,16 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 
 import ctxsvc
-from ctxsvc.adapters.files.cards import read_card_columns, read_card_records
+from ctxsvc.adapters.files.cards import read_card_records
 from ctxsvc.adapters.files.conversations import read_conversations
+from ctxsvc.batch import CardFile
 
 
 def _read_cards(path):
     with suppress(ctxsvc.InvalidArgument):
         read_card_records(path)
-    table = read_card_columns(path)
-    scores = ctxsvc.score_cards(table.access_count, table.last_accessed, table.dwell, now=0)
-    assert len(scores) == len(table.ids)
+    with CardFile(path, now=0) as cards:
+        ids = [card_id for batch in cards.rank() for card_id in batch.ids]
+    assert len(ids) == cards.cards_read
+    assert all(ids)
 
 
 def _read_prompts(path):

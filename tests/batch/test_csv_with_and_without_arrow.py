@@ -5,7 +5,6 @@ import random
 import pytest
 
 from ctxsvc import InvalidArgument
-from ctxsvc.adapters.files.cards import read_card_columns
 from ctxsvc.batch import CardFile, plain_csv, text_source
 from ctxsvc.batch.scored import joined
 
@@ -96,10 +95,11 @@ def test_random_tables_with_odd_cells(tmp_path, monkeypatch, plain_chunks):
         with monkeypatch.context() as patch:
             patch.setattr(text_source, "has_arrow", lambda: False)
             assert fast == outcome(path, **options), seed
-        if isinstance(fast, str):
-            errors += 1
-        else:
-            assert fast == values(read_card_columns(path, **options)), seed
+            if isinstance(fast, str):
+                errors += 1
+            else:
+                patch.setattr(text_source, "CHUNK_ROWS", 100 * ROWS)
+                assert fast == outcome(path, **options), seed
     assert len(plain_chunks) > 300
     assert 50 < errors < 300
 

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 from ctxsvc.adapters.files.card_chunks import read_card_chunks
-from ctxsvc.adapters.files.cards import parse_card_table, read_card_columns, read_card_records
+from ctxsvc.adapters.files.cards import parse_card_table, read_card_records
 from ctxsvc.adapters.files.columns import Ambiguous
 from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
 from ctxsvc.adapters.files.spreadsheet import spreadsheet_text
+from ctxsvc.batch import CardFile
 from ctxsvc.errors import InvalidArgument
+from tests.files.ranked import read_cards
 
 HEADER = "id,access_count,last_accessed,dwell\n"
 CSV = HEADER + "007,1200,2024-01-15,0.5\nb,0,,2\n"
@@ -49,25 +51,25 @@ def rows(table):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_cards(saved, form):
-    table = read_card_columns(saved(FORMS[form]))
+    table = read_cards(saved(FORMS[form]))
     assert rows(table) == ROWS
     assert (table.access_count.dtype, table.dwell.dtype) == (np.int64, np.float64)
 
 
 @pytest.mark.parametrize("text", [HEADER, "[]", '{"cards": []}', '{"count": 0, "items": []}'])
 def test_no_cards(saved, text):
-    assert rows(read_card_columns(saved(text))) == []
+    assert rows(read_cards(saved(text))) == []
     assert read_card_records(saved(text)) == []
 
 
 def test_absent_columns_are_filled_and_named(saved):
-    table = read_card_columns(saved("access_count\n4\n\n5\n"))
-    assert rows(table) == [("1", 4, None, 0), ("2", 5, None, 0)]
-    assert table.absent == ("last_accessed", "dwell")
+    with CardFile(saved("access_count\n4\n\n5\n")) as file:
+        assert rows(next(file.scores())) == [("1", 4, None, 0), ("2", 5, None, 0)]
+    assert file.absent == ("last_accessed", "dwell")
 
 
 def test_a_card_called_total_is_kept(saved):
-    assert read_card_columns(saved(CSV + "Total,1,2024-01-15,0\n")).ids[-1] == "Total"
+    assert read_cards(saved(CSV + "Total,1,2024-01-15,0\n")).ids[-1] == "Total"
 
 
 def test_records_are_typed_and_leave_out_what_is_absent(saved):
@@ -120,7 +122,7 @@ def test_quotes_in_a_file_that_never_quotes(saved):
 )
 def test_faults_are_placed(saved, text, problem):
     with pytest.raises(InvalidArgument, match=problem):
-        read_card_columns(saved(text))
+        read_cards(saved(text))
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,7 @@ def test_chunks_agree_with_the_whole_when_the_last_row_settles_it(saved, size):
     parts = [parse_card_table(chunk, spelling) for chunk in read_card_chunks(path, rows=size)]
     expected = [("1", 1, 31 * 86_400, 1.25), ("2", 2, None, 1), ("3", 3, 12 * 86_400, 0.5)]
     assert [row for part in parts for row in rows(part)] == expected
-    assert rows(read_card_columns(path)) == expected
+    assert rows(read_cards(path)) == expected
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1+1", "@SUM(A1)", " =1", "\t1", "\r1", "＝1"])

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from ctxsvc.adapters.files.cards import read_card_columns
 from ctxsvc.errors import InvalidArgument
+from tests.files.ranked import read_cards
 
 DAY = 1_705_276_800  # 15 January 2024
 MOMENT = DAY + 37_800  # at 10:30 UTC
@@ -13,7 +13,7 @@ MOMENT = DAY + 37_800  # at 10:30 UTC
 def read(saved):
     def column(field, *cells, delimiter=";", **options):
         text = "".join(f'id{delimiter}"{cell}"\n' for cell in (field, *cells))
-        return getattr(read_card_columns(saved(text), **options), field).tolist()
+        return getattr(read_cards(saved(text), **options), field).tolist()
 
     return column
 

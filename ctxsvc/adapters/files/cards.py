@@ -5,9 +5,9 @@ A job too large for memory calls `parse_card_table` on each of `read_card_chunks
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,6 @@ from ctxsvc.adapters.files.numbers import DecimalMark, parse_counts, parse_weigh
 from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
 from ctxsvc.adapters.files.text import StrPath, file_error, quoted
 from ctxsvc.errors import InvalidArgument
-
-T = TypeVar("T")
 
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "x", "1", "1.0", "1,0"), True),
@@ -40,26 +38,16 @@ class CardTable:
     absent: tuple[str, ...] = ()
 
 
-def read_card_columns(
-    path: StrPath, *, date_order: DateOrder | None = None, decimal: DecimalMark | None = None
-) -> CardTable:
-    """What ranking needs of each card. With no id column, ids are row numbers from 1."""
-    parts = _read(path, parse_card_table, Spelling(date_order=date_order, decimal=decimal))
-    return CardTable(
-        [card_id for part in parts for card_id in part.ids],
-        np.concatenate([part.access_count for part in parts]),
-        np.concatenate([part.last_accessed for part in parts]),
-        np.concatenate([part.dwell for part in parts]),
-        parts[0].absent,
-    )
-
-
 def read_card_records(
     path: StrPath, *, date_order: DateOrder | None = None, decimal: DecimalMark | None = None
 ) -> list[dict[str, Any]]:
     """Each card's typed fields. Those it lacks are left out, but a blank time is None."""
-    parts = _read(path, _parse_records, Spelling(date_order=date_order, decimal=decimal))
-    return [record for part in parts for record in part]
+    given, chunks = Spelling(date_order=date_order, decimal=decimal), list(read_card_chunks(path))
+    try:
+        return [record for chunk in chunks for record in _parse_records(chunk, given)]
+    except Ambiguous:
+        settled = settle_spelling(chunks, given)
+    return [record for chunk in chunks for record in _parse_records(chunk, settled)]
 
 
 def parse_card_table(chunk: CardChunk, spelling: Spelling) -> CardTable:
@@ -90,15 +78,6 @@ def absent_fields(
     if cards and (others or absent == EXPOSURE_FIELDS):
         _require([field for field in absent if field != "dwell"], others, file)
     return absent
-
-
-def _read(path: StrPath, parse: Callable[[CardChunk, Spelling], T], given: Spelling) -> list[T]:
-    chunks = list(read_card_chunks(path))
-    try:
-        return [parse(chunk, given) for chunk in chunks]
-    except Ambiguous:
-        settled = settle_spelling(chunks, given)
-    return [parse(chunk, settled) for chunk in chunks]
 
 
 def _require(missing: Sequence[str], others: Sequence[str], file: str) -> None:
