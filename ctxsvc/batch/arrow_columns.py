@@ -47,16 +47,20 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def check_type(name: str, column: pa.Field, file: str) -> None:
-    kind = _stored(column.type)
+def can_hold(name: str, kind: pa.DataType) -> bool:
+    kind = _stored(kind)
     is_time = types.is_timestamp(kind) or types.is_date(kind)
     is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
     if is_number or is_text(kind) or types.is_null(kind):
-        return
-    if not ((name == "last_accessed" and is_time) or (name == "id" and _is_bytes(kind))):
+        return True
+    return bool((name == "last_accessed" and is_time) or (name == "id" and _is_bytes(kind)))
+
+
+def check_type(name: str, column: pa.Field, file: str) -> None:
+    if not can_hold(name, column.type):
         raise file_error(
             file,
-            f"column {quoted(column.name)} holds {quoted(str(kind))}; "
+            f"column {quoted(column.name)} holds {quoted(str(_stored(column.type)))}; "
             f"give {name} as {_WANTED.get(name, 'numbers')}",
         )
 

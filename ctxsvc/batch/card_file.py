@@ -83,6 +83,11 @@ class CardFile:
         """The columns that the job found missing, and took as 0 or never."""
         return self._source.absent
 
+    @property
+    def id_warning(self) -> str | None:
+        """Where the job took ids from, if the file has other columns but none called id."""
+        return self._source.id_warning
+
     def scores(self) -> Iterator[ScoredCards]:
         """Every card in input order, a batch at a time."""
         parts = self._source.parts(every_id=True)

@@ -10,13 +10,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ctxsvc.adapters.files.card_chunks import CardChunk
+from ctxsvc.adapters.files.card_chunks import CHUNK_ROWS, CardChunk
 from ctxsvc.adapters.files.card_fields import EXPOSURE_FIELDS, map_fields, other_names
+from ctxsvc.adapters.files.card_ids import choose_id, id_candidates, id_warning
 from ctxsvc.adapters.files.cards import absent_fields
 from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, open_bytes, quoted
 from ctxsvc.batch.arrow_columns import (
     Place,
+    can_hold,
     card_columns,
     card_ids,
     cells_at,
@@ -94,7 +96,9 @@ class RowGroups:
 class ParquetSource:
     def __init__(self, paths: Sequence[StrPath], spelling: Spelling) -> None:
         self.absent: tuple[str, ...] = ()
+        self.id_warning: str | None = None
         self.expected_cards = 0
+        self._id_name = choose_id(_first_candidate_cells(paths))
         self._parts: list[RowGroups] = []
         in_text: list[tuple[RowGroups, list[str]]] = []
         for path in paths:
@@ -121,9 +125,12 @@ class ParquetSource:
             schema, footer = file.schema_arrow, file.metadata
             sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         fields = map_fields(schema.names, name)
-        absent = absent_fields(fields, other_names(schema.names), name, sum(sizes))
+        others = [other for other in other_names(schema.names) if other != self._id_name]
+        absent = absent_fields(fields, others, name, sum(sizes))
         if not sum(sizes):
             return [], []
+        if "id" not in fields:
+            self._stand_in_for_id(fields, schema.names)
         self.absent = tuple(f for f in EXPOSURE_FIELDS if f in absent or f in self.absent)
         columns = {f: schema.field(fields[f]) for f in ("id", *EXPOSURE_FIELDS) if f in fields}
         for field, column in columns.items():
@@ -137,6 +144,35 @@ class ParquetSource:
         self._parts += parts
         self.expected_cards += row
         return parts, [f for f in EXPOSURE_FIELDS if f in columns and is_text(columns[f].type)]
+
+    def _stand_in_for_id(self, fields: dict[str, int], names: list[str]) -> None:
+        if self._id_name is not None and self._id_name in names:
+            fields["id"] = names.index(self._id_name)
+            self.id_warning = self.id_warning or id_warning(self._id_name, ())
+        else:
+            read = {fields.get(field) for field in EXPOSURE_FIELDS}
+            unread = [name for at, name in enumerate(names) if at not in read]
+            self.id_warning = id_warning(None, unread) or self.id_warning
+
+
+def _first_candidate_cells(paths: Sequence[StrPath]) -> dict[str, list[Any]]:
+    """As many cells as a table's first chunk has, of each column that might serve as the id."""
+    cells: dict[str, list[Any]] = {}
+    rows = 0
+    for path in paths:
+        with _opened(os.path.abspath(path), file_name(path)) as stream:
+            file = _reader(stream)
+            schema = file.schema_arrow
+            names = [n for n in id_candidates(schema.names) if can_hold("id", schema.field(n).type)]
+            if file.metadata.num_rows and not names:
+                break
+            for batch in file.iter_batches(CHUNK_ROWS, columns=names, use_threads=False):
+                for name in names:
+                    column = Place("").cells("id", batch.column(name)[: CHUNK_ROWS - rows])
+                    cells.setdefault(name, []).extend(column.cells)
+                if (rows := rows + len(batch)) >= CHUNK_ROWS:
+                    return cells
+    return cells
 
 
 def _runs(sizes: list[int]) -> Iterator[tuple[int, tuple[int, ...]]]:

@@ -29,6 +29,9 @@ class Source(Protocol):
     absent: tuple[str, ...]
     """The exposure fields it has no column for, known once a part has been read."""
 
+    id_warning: str | None
+    """Where its ids come from, if that is in doubt. Likewise known once a part has been read."""
+
     expected_cards: int
     """Exact for Parquet, and an estimate for text."""
 

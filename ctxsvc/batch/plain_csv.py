@@ -62,10 +62,18 @@ class PlainChunk:
         return CardChunk("", 0, len(cells), columns, (), self.delimiter)
 
 
-def plain_chunks(path: StrPath, layout: Layout, rows: int) -> Iterator[PlainChunk]:
-    """The file's chunks of `rows` lines, up to the first that is not plain."""
+def plain_chunks(
+    path: StrPath, layout: Layout, rows: int, id_name: str | None
+) -> Iterator[PlainChunk]:
+    """The file's chunks of `rows` lines, up to the first that is not plain.
+
+    `id_name` is the column that stands in for a missing id column.
+    """
     name = file_name(path)
     fields = map_fields(layout.header, f"{name}, line {layout.header_line}")
+    others = [other for other in other_names(layout.header) if other != id_name]
+    if id_name is not None:
+        fields["id"] = layout.header.index(id_name)
     if layout.header_line != 1 or "access_count" not in fields or len(layout.header) < 2:
         return
     with open_bytes(path) as stream:
@@ -84,7 +92,7 @@ def plain_chunks(path: StrPath, layout: Layout, rows: int) -> Iterator[PlainChun
             arrays = _arrays(text, layout, fields) if _matches(text, grammar) else None
             if arrays is None:
                 return
-            absent = absent_fields(fields, other_names(layout.header), name, len(lines))
+            absent = absent_fields(fields, others, name, len(lines))
             dwell_text = arrays.get("dwell", pa.array([], pa.string()))
             if "dwell" in arrays:
                 arrays["dwell"] = dwell_text.cast(pa.float64())
@@ -102,8 +110,9 @@ def _grammar(layout: Layout, fields: dict[str, int]) -> str:
         if field in _VALUES:
             cells[index] = f'{_VALUES[field]}|"{_VALUES[field]}"'
         elif field == "id":
-            # pyarrow would drop a byte-order mark from the start of a chunk.
-            first = rf'[^"\x00\x{{feff}}{_SPACES}{delimiter}]'
+            # pyarrow would drop a byte-order mark from the start of a chunk, and would keep the
+            # apostrophe that guards an id from a spreadsheet.
+            first = rf'[^"\x27\x00\x{{feff}}{_SPACES}{delimiter}]'
             cells[index] = f'{first}{bare}|"{first}{quoted}"'
     line = delimiter.join(f"(?:{cell})" for cell in cells)
     return rf"\A(?:{line}\r?\n)+\z"

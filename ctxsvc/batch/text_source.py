@@ -13,6 +13,8 @@ from ctxsvc.adapters.files.card_chunks import (
     table_chunks,
     table_layout,
 )
+from ctxsvc.adapters.files.card_fields import EXPOSURE_FIELDS, field_of
+from ctxsvc.adapters.files.card_ids import choose_id, id_warning
 from ctxsvc.adapters.files.cards import parse_card_table
 from ctxsvc.adapters.files.columns import Ambiguous
 from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
@@ -31,6 +33,8 @@ ARROW_BYTES = 262_144
 class TextSource:
     def __init__(self, path: StrPath, spelling: Spelling) -> None:
         self.absent: tuple[str, ...] = ()
+        self.id_warning: str | None = None
+        self._id_name: str | None = None
         self._path = path
         self._spelling = spelling
         self._settled = False
@@ -40,6 +44,8 @@ class TextSource:
         self.expected_cards = max(top.count(b"\n"), top.count(b"\r")) * self._bytes // len(top)
 
     def parts(self, *, every_id: bool) -> Iterator[LoadedPart]:
+        if self._layout and "id" not in map(field_of, self._layout.header):
+            self._find_ids(next(self._chunks(0)))
         start = 0
         for plain in self._plain_chunks():
             if self._spelling.weight_decimal is None and plain.needs_decimal_mark():
@@ -48,7 +54,10 @@ class TextSource:
                     break
             self.absent, start = plain.absent, start + plain.part.size
             yield plain.part
-        for chunk in self._chunks(start):
+        for found in self._chunks(start):
+            if self._layout is None and "id" not in found.columns:
+                self._find_ids(found)
+            chunk = found.with_id(self._id_name)
             try:
                 table = parse_card_table(chunk, self._spelling)
             except Ambiguous:
@@ -60,12 +69,20 @@ class TextSource:
                 ids = partial(_chosen, table.ids[first : first + CHUNK_ROWS])
                 yield LoadedPart(chunk.start + first, columns.rows(first, first + CHUNK_ROWS), ids)
 
+    def _find_ids(self, first: CardChunk) -> None:
+        cells = {name: column.cells for name, column in (first.candidates or {}).items()}
+        labels = [""] if any(cells.get("", ())) else []
+        fields = [field for field in first.columns if field not in EXPOSURE_FIELDS]
+        self._id_name = choose_id(cells)
+        if first.size:
+            self.id_warning = id_warning(self._id_name, [*labels, *first.others, *fields])
+
     def _plain_chunks(self) -> Iterator["PlainChunk"]:
         wanted = self._bytes >= ARROW_BYTES and self._spelling.decimal != ","
         if self._layout and wanted and has_arrow():
             from ctxsvc.batch.plain_csv import plain_chunks
 
-            yield from plain_chunks(self._path, self._layout, CHUNK_ROWS)
+            yield from plain_chunks(self._path, self._layout, CHUNK_ROWS, self._id_name)
 
     def _chunks(self, start: int) -> Iterator[CardChunk]:
         if self._layout is None:

@@ -135,6 +135,8 @@ def rank(
             else:
                 first = _first(batches, shown + 1)
         warn([f"no {name} column, so it is taken as {_TAKEN_AS[name]}" for name in cards.absent])
+        if cards.id_warning:
+            warn([cards.id_warning])
         if output is not None:
             _report_saved(output, written, cards.cards_read, as_json)
         elif as_json:

@@ -107,6 +107,12 @@ def test_standard_input_with_a_missing_column_and_ids_that_stay_text():
         run("-", input=text)
 
 
+def test_ids_that_are_row_numbers_come_with_a_warning():
+    result = run("-", "--json", input="name,hits,last_used,dwell\n3,5,,0\n1,0,,0\n")
+    assert result.stderr.startswith("warning: no id column, so ids are row numbers from 1; ")
+    assert "'name'" in result.stderr
+
+
 def test_output_is_saved_and_reported(path, tmp_path):
     output = tmp_path / "low.jsonl"
     assert run(path, "--limit", 60, "-o", output).stdout == f"Wrote 60 of 1,200 cards to {output}\n"

@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,21 @@ def test_csv_is_text_in_a_spreadsheet_and_can_be_imported(served, client, name):
     served(f"cards import {name}-copy out.csv")
     assert replace(client.cards(f"{name}-copy").get("a"), created_at=None) == card
     served(f"cards export {name} out.parquet", code=2)
+
+
+def test_csv_gives_back_text_that_was_guarded(served, client, name):
+    texts = ["-5", "@bob", "- buy milk", "+49 170", "'tis", "'-5", "''=1", "'", "+' adds", "'+' b"]
+    client.cards(name).put([ctxsvc.Card(text, text, title=text, summary=text) for text in texts])
+    served(f"cards export {name} out.csv")
+    served(f"cards import {name}-copy out.csv")
+    copies = client.cards(f"{name}-copy").list()
+    assert {(c.id, c.text, c.title, c.summary) for c in copies} == {(text,) * 4 for text in texts}
+    assert {card["id"] for card in served("rank out.csv --json").json["cards"]} == set(texts)
+
+    served("rank out.csv --output ranked.csv")
+    header, *lines = Path("ranked.csv").read_text().splitlines()
+    write("joined.csv", f"{header},hits,last_used\n" + "".join(f"{line},1,\n" for line in lines))
+    assert {card["id"] for card in served("rank joined.csv --json").json["cards"]} == set(texts)
 
 
 def test_an_ambiguous_file_needs_an_option(served, client, name):

@@ -156,6 +156,15 @@ def test_formulas_are_written_as_text(text):
     assert spreadsheet_text(text) == f"'{text}"
 
 
-@pytest.mark.parametrize("text", ["", "card-1", "a=b", "12", "café"])
+@pytest.mark.parametrize("text", ["", "card-1", "a=b", "12", "café", "'tis", "'"])
 def test_other_text_is_written_as_it_is(text):
     assert spreadsheet_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [("'- don't go", "- don't go"), ("''=1", "'=1"), ("'tis", "'tis"), ("'+' adds", "'+' adds")],
+)
+def test_a_table_loses_only_the_apostrophes_that_guard(saved, cell, text):
+    assert read_card_records(saved(f"id;text\n{cell};{cell}\n")) == [{"id": text, "text": text}]
+    assert read_card_records(saved(json.dumps({"id": "a", "text": cell})))[0]["text"] == cell

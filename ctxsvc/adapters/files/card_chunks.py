@@ -2,20 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from ctxsvc.adapters.files.card_fields import (
+    TEXT_FIELDS,
     TIME_FIELDS,
     count_fields,
     field_of,
     map_fields,
     other_names,
 )
+from ctxsvc.adapters.files.card_ids import id_candidates
 from ctxsvc.adapters.files.columns import ABSENT, Column
 from ctxsvc.adapters.files.json_values import is_object_list, json_values
+from ctxsvc.adapters.files.spreadsheet import original_texts
 from ctxsvc.adapters.files.tables import HEADER_LINES, Layout, Row, read_rows, sniff_layout
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, read_lines
 from ctxsvc.checks import kind_of
@@ -32,7 +36,8 @@ _TOTAL = re.compile(r"(?:Grand [Tt]|T)otals?:?|(?:GRAND )?TOTALS?:?")
 class CardChunk:
     """Consecutive cards of one file, which has `start` cards before them.
 
-    `others` names the columns that hold no field. `delimiter` is None for JSON.
+    `others` names the columns that hold no field. `delimiter` is None for JSON. Where there is no
+    id column, `candidates` has those that might serve as one, by name.
     """
 
     file: str
@@ -41,6 +46,14 @@ class CardChunk:
     columns: dict[str, Column]
     others: Sequence[str]
     delimiter: str | None
+    candidates: Mapping[str, Column] | None = None
+
+    def with_id(self, name: str | None) -> "CardChunk":
+        """This chunk, with one of its candidates as the id column."""
+        if name is None or not self.candidates:
+            return self
+        others = [other for other in self.others if other != name]
+        return replace(self, columns={"id": self.candidates[name], **self.columns}, others=others)
 
 
 def read_card_chunks(path: StrPath, *, rows: int = CHUNK_ROWS) -> Iterator[CardChunk]:
@@ -77,17 +90,25 @@ def table_chunks(
     """A table's chunks, passing over `start` cards that are known to take one line each."""
     fields = map_fields(layout.header, f"{name}, line {layout.header_line}")
     others = other_names(layout.header)
+    maybe_ids = {other: layout.header.index(other) for other in id_candidates(layout.header)}
     # The last line passed over stands in for the header.
     resumed = replace(layout, header_line=layout.header_line + start)
     body = _without_total(read_rows(lines, resumed, name), fields)
     while (batch := list(islice(body, rows))) or start == 0:
-        places = [line for line, _ in batch]
-        columns = {
-            field: Column(name, field, [cells[index] for _, cells in batch], places)
-            for field, index in fields.items()
-        }
-        yield CardChunk(name, start, len(batch), columns, others, layout.delimiter)
+        column = partial(_column, name, layout, batch, [line for line, _ in batch])
+        columns = {field: column(field, index) for field, index in fields.items()}
+        candidates = {other: column("id", index) for other, index in maybe_ids.items()}
+        yield CardChunk(name, start, len(batch), columns, others, layout.delimiter, candidates)
         start += rows
+
+
+def _column(
+    file: str, layout: Layout, rows: list[Row], places: list[int], field: str, index: int
+) -> Column:
+    cells = [row[index] for _, row in rows]
+    if field in TEXT_FIELDS:
+        cells = original_texts(cells, layout.header)
+    return Column(file, field, cells, places)
 
 
 def _without_total(rows: Iterator[Row], fields: dict[str, int]) -> Iterator[Row]:
@@ -132,8 +153,12 @@ def _json_chunk(text: str, name: str) -> CardChunk:
         for field, key in keys_by_shape[shape].items():
             cells[field][index] = card[key]
     columns = {field: Column(name, field, cells[field], places, unit) for field in cells}
-    others = [key for key in dict.fromkeys(chain(*keys_by_shape)) if not field_of(key)]
-    return CardChunk(name, 0, len(cards), columns, others, None)
+    keys = list(dict.fromkeys(chain(*keys_by_shape)))
+    candidates = {
+        key: Column(name, "id", [card.get(key) for card in cards], places, unit)
+        for key in id_candidates(keys)
+    }
+    return CardChunk(name, 0, len(cards), columns, other_names(keys), None, candidates)
 
 
 def _is_card(value: Any) -> bool:
@@ -168,7 +193,10 @@ def _cards_in(document: Any, place: str) -> list[Any]:
             return [_with_id(card, key) for key, card in document.items()]
         # pandas writes each column as an object keyed by row.
         labels = dict.fromkeys(chain(*document.values()))
-        return [{key: column.get(label) for key, column in document.items()} for label in labels]
+        return [
+            {"": label} | {key: column.get(label) for key, column in document.items()}
+            for label in labels
+        ]
     raise file_error(place, 'holds no cards; give a list of objects, or one under "cards"')
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from ctxsvc.adapters.files.text import file_error, quoted
 
 EXPOSURE_FIELDS = ("access_count", "last_accessed", "dwell")
+TEXT_FIELDS = ("id", "text", "title", "summary")
 TIME_FIELDS = ("last_accessed", "created_at")
 
 # Best first: where a file has both "access_count" and "count", the second is something else.
