@@ -22,6 +22,46 @@ def test_windows_1252_even_where_two_bytes_pass_for_utf8(saved):
     assert read_text(saved(text.encode("cp1252"))) == text
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Größe: äöüß ÄÖÜ",
+        "«\xa0Été\xa0» à l’œuvre, créée…",
+        "¿Él? ¡Ñandú! 1º, 2ª",
+        "informações—é",
+        "Þýðing, jäääär, hääyö",
+        "Nescafé®™ ±½° 5 µm² €£¥ ••• ———",
+        "àáâãäåæçèé",
+        "Škoda, Žižek",
+        "é",
+    ],
+)
+def test_western_text_is_windows_1252(saved, text):
+    assert read_text(saved(text.encode("cp1252"))) == text
+
+
+@pytest.mark.parametrize("lines_before", [0, BLOCK_BYTES // 4])
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("gbk", "# 退款政策\n退款需要三天。"),
+        ("gbk", "id,text\na,张三\n"),
+        ("big5", "退款政策：退款需要三天。"),
+        ("shift_jis", "# 返金\n返金には三日かかります。"),
+        ("shift_jis", "id,text\na,メモリ\n"),
+        ("euc_kr", "환불 정책"),
+        ("cp1251", "# Возврат\nВозврат денег."),
+        ("koi8_r", "Use the word привет."),
+        ("cp1253", "Επιστροφή χρημάτων"),
+        ("cp1250", "Zwrot pieniędzy może zająć trzy dni, jeśli płatność była kartą."),
+        ("mac_roman", "Zurück zum Menü für Geräte"),
+    ],
+)
+def test_other_encodings_are_refused_with_the_mend(saved, encoding, text, lines_before):
+    with pytest.raises(InvalidArgument, match=r"file\.txt: .*another encoding.*save it as UTF-8"):
+        read_text(saved(b"a,b\n" * lines_before + text.encode(encoding)))
+
+
 def test_a_stray_byte_does_not_garble_utf8(saved):
     assert read_text(saved("naïve 日本 caf".encode() + b"\xe9\x81")) == "naïve 日本 café\x81"
 
@@ -31,7 +71,7 @@ def test_only_line_ends_become_newlines(saved):
     assert list(read_lines(path)) == ["a\n", "b\n", "c\n", "d\u2028e\x0cf"]
 
 
-@pytest.mark.parametrize(("split", "read"), [("\r\n", "\n"), ("é", "é")])
+@pytest.mark.parametrize(("split", "read"), [("\r\n", "\n"), ("é", "é"), ("😁", "😁")])
 def test_a_pair_of_bytes_across_two_blocks(saved, split, read):
     start = "x" * (BLOCK_BYTES - 1)
     path = saved(f"{start}{split}y\nz")

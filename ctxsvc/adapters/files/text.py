@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from ctxsvc.adapters.files.western import is_western
 from ctxsvc.errors import InvalidArgument
 
 StrPath = str | os.PathLike[str]
@@ -119,12 +120,10 @@ def sniff_encoding(prefix: bytes) -> str | None:
             return encoding
     if prefix.startswith(tuple(_SIGNATURES)):
         return None
-    as_utf8 = codecs.getincrementaldecoder("utf-8")("replace").decode(prefix)
-    strays = as_utf8.count("\ufffd") - prefix.count("\ufffd".encode())
+    strays, multibyte = _as_utf8(prefix)
     controls = len(prefix) - len(prefix.translate(None, _CONTROLS))
     if controls > len(prefix) * (0.01 if strays else 0.1):
         return _wide_encoding(prefix)
-    multibyte = len(as_utf8) - _ascii_count(as_utf8) - strays
     return "cp1252" if strays > multibyte else "utf-8"
 
 
@@ -146,6 +145,25 @@ def quoted(value: object) -> str:
     """A value for a message: short, and with nothing in it that a terminal would obey."""
     shown = repr(value)
     return shown if len(shown) <= 60 else f"{shown[:57]}..."
+
+
+def _as_utf8(block: bytes) -> tuple[int, int]:
+    """How many pieces of `block` are not UTF-8, and how many characters beyond ASCII are."""
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(block)
+    strays = text.count("\ufffd") - block.count("\ufffd".encode())
+    return strays, len(text) - _ascii_count(text) - strays
+
+
+def _check_legible(block: bytes, name: str) -> None:
+    """Refuses what the fallback to Windows-1252 would turn into nonsense."""
+    strays, multibyte = (0, 0) if block.isascii() else _as_utf8(block)
+    if strays > multibyte and not is_western(block):
+        raise file_error(
+            name,
+            "is not in UTF-8, and makes no sense as Windows-1252, so it has another encoding, "
+            "such as GBK, Shift-JIS or Windows-1251; save it as UTF-8, "
+            "or convert it with iconv -f ENCODING -t UTF-8",
+        )
 
 
 def _wide_encoding(prefix: bytes) -> str | None:
@@ -189,10 +207,14 @@ def _decode(stream: BinaryIO, name: str) -> Iterator[str]:
     )
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     try:
+        if encoding not in _WIDE:
+            _check_legible(block, name)
         yield decoder.decode(block).lstrip("\ufeff")
         # A short block was the last, and a terminal would wait for more if asked again.
         while len(block) == BLOCK_BYTES:
             block = stream.read(BLOCK_BYTES)
+            if encoding not in _WIDE:
+                _check_legible(characters.getstate()[0] + block, name)
             yield decoder.decode(block)
         yield decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
