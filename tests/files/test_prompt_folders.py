@@ -97,6 +97,8 @@ def test_aliases_are_never_expanded(load):
     [
         "---\n\nJust text.\n",
         "---\n# Title\n---\nText",
+        "<!-- A note -->\n---\nText\n\n---\n",
+        "---\n{{ template }}\n---\nText",
         "---\nSome prose: here.\n\nMore.\n\n---\nText",
         "---\nNote: be kind\n---\nText",
         "---\n# Card\n\nName: Rex\nA dog.\n\n---\n",
@@ -107,10 +109,62 @@ def test_a_rule_is_not_front_matter(load, text):
     assert (prompt.name, prompt.content) == ("a", text)
 
 
-@pytest.mark.parametrize("body", ["# Title\n\nText\n", "# Title\n\nText\n\n---\nMore\n"])
-def test_front_matter_left_open(load, body):
-    prompt = load(f"---\nname: open\n\n{body}")
+@pytest.mark.parametrize("entry", ["", "description: Short\n"])
+@pytest.mark.parametrize(
+    "body", ["# Title\n\nText\n", "# Title\n\nText\n\n---\nMore\n", "## Part\nText\n\n---\nMore\n"]
+)
+def test_front_matter_left_open(load, entry, body):
+    prompt = load(f"---\nname: open\n{entry}\n{body}")
     assert (prompt.name, prompt.content) == ("open", body)
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "<!-- A licence -->\n---\nname: 007\ndescription: Hi 🙂\npriority: 7",
+        "<!--\ntwo\n-->\n\n<!-- lint -->\n\n---\nname: 007\ndescription: Hi 🙂\npriority: 7",
+        '---\n{"name":"007","description":"Hi \\ud83d\\ude42","priority":7,"alwaysApply":null}',
+        '---json\n{\n\t"x": {"name": [1]},\n\t"name": "007", "summary": "Hi 🙂", "priority": 7,\n}',
+        "---\n{name: 007, description: Hi 🙂, priority: high}",
+    ],
+)
+def test_front_matter_after_a_comment_or_in_braces(load, top):
+    assert load(f"{top}\n---\nText") == Prompt("007", "Text", summary="Hi 🙂", priority=7)
+
+
+def test_broken_json_front_matter_names_the_file(load):
+    with pytest.raises(InvalidArgument, match=r"a\.md: has front matter that is not valid JSON"):
+        load('---\n{"name": "a" "priority": 7}\n---\nText')
+
+
+@pytest.mark.parametrize("end", ["", "color: red\n", "color: red\n\n"])
+@pytest.mark.parametrize(
+    "rest", ["## When\nAlways.", '<example>\nuser: "hi"\n</example>\n\n## When\nAlways.']
+)
+def test_a_heading_in_a_wrapped_description(load, rest, end):
+    prompt = load(f"---\nname: rev\ndescription: Reviews.\n\n{rest}\n{end}---\nText")
+    assert prompt == Prompt("rev", "Text", summary=" ".join(["Reviews.", *rest.split()]))
+
+
+def test_rules_and_front_matter_beside_a_skill_are_prompts(saved, tmp_path):
+    saved("---\nname: top\n---\nText", "SKILL.md")
+    saved("Text", "forms.md")
+    saved("退款需要三天".encode("gbk"), "notes/zh.md")
+    assert names(tmp_path) == ["top"]
+
+    saved("---\nalwaysApply: true\n---\nText", "always.mdc")
+    saved("---\ndescription: Style\n---\nText", "rules/style.md")
+    for name in ["pdf/SKILL.md", "pdf/plain.mdc", "pdf/reference.md"]:
+        saved("Text", name)
+    with pytest.warns(UserWarning, match=r"left out forms\.md, notes/zh\.md, as supporting"):
+        assert names(tmp_path) == ["top", "always", "pdf", "pdf/plain", "rules/style"]
+
+
+def test_a_prompt_in_another_encoding_is_refused_even_beside_a_skill(saved, tmp_path):
+    saved("Text", "SKILL.md")
+    saved("---\nname: a\n---\nВозврат денег".encode("cp1251"), "a.md")
+    with pytest.raises(InvalidArgument, match=r"a\.md: is not in UTF-8"):
+        load_prompts(tmp_path)
 
 
 def test_which_files_are_prompts(saved, tmp_path):

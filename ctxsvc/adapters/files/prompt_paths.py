@@ -1,4 +1,4 @@
-"""Which files under a folder are prompts."""
+"""Which files under a folder may be prompts."""
 
 import os
 from collections import deque
@@ -19,7 +19,7 @@ _TOOL_MARKS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
 
 
 def prompt_paths(root: Path) -> list[Path]:
-    """The prompts under `root`, relative to it and sorted. A file with several names comes once."""
+    """The Markdown under `root`, relative to it and sorted. One with several names comes once."""
     real_root = root.resolve()
     # A link to a folder above the root would lead back in, through everything beside it.
     seen = {real_root, *real_root.parents}
@@ -37,9 +37,7 @@ def prompt_paths(root: Path) -> list[Path]:
         for entry in _entries(path, is_root=path is root):
             # Links wait until last, so that a file is known by its own name.
             (waiting.append if entry.is_symlink() else waiting.appendleft)(path / entry.name)
-    skills = {path.parent for path in found if is_skill(path)}
-    prompts = (path for path in found if is_skill(path) or skills.isdisjoint(path.parents))
-    return sorted((path.relative_to(root) for path in prompts), key=lambda path: path.parts)
+    return sorted((path.relative_to(root) for path in found), key=lambda path: path.parts)
 
 
 def is_skill(path: Path) -> bool:

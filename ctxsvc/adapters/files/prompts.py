@@ -4,12 +4,13 @@ import dataclasses
 import os
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from pathlib import Path
 
-from ctxsvc.adapters.files.front_matter import split_front_matter
+from ctxsvc.adapters.files.front_matter import PROMPT_KEYS, split_front_matter
 from ctxsvc.adapters.files.prompt_paths import is_skill, prompt_paths
-from ctxsvc.adapters.files.text import file_error, file_name, quoted, read_text
+from ctxsvc.adapters.files.text import file_error, file_name, open_bytes, quoted, read_text
 from ctxsvc.checks import kind_of
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.prompts.markdown import opening_text, sections
@@ -17,6 +18,7 @@ from ctxsvc.prompts.prompt import ALWAYS, Prompt
 
 _PRIORITY_WORDS = {"": 5, "low": 3, "medium": 5, "normal": 5, "high": 7, "critical": 9}
 _PRIORITY = re.compile(r"\+?0*(10|[1-9])(?:[.,]0*)?")
+_MOST_NAMED = 5
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("", "false", "no", "off", "0")
 
 
@@ -32,7 +34,7 @@ def load_prompts(folder: str | os.PathLike[str]) -> list[Prompt]:
         problem = "is not a folder" if os.path.exists(folder) else "does not exist"
         raise file_error(file_name(folder), f"{problem}; give a folder of Markdown files")
     root = Path(folder)
-    paths = prompt_paths(root)
+    paths = _without_supporting_files(root, prompt_paths(root))
     prompts = [_load(root, path) for path in paths]
     choices = [[p.name, *_path_names(root, path)] for p, path in zip(prompts, paths, strict=True)]
     return [
@@ -41,8 +43,40 @@ def load_prompts(folder: str | os.PathLike[str]) -> list[Prompt]:
     ]
 
 
+def _without_supporting_files(root: Path, paths: list[Path]) -> list[Path]:
+    """A skill's folder holds its references too, which are not prompts unless they say so."""
+    skills = {path.parent for path in paths if is_skill(root / path)}
+    kept = [p for p in paths if skills.isdisjoint(p.parents) or _declares_a_prompt(root / p)]
+    # A root with more prompts than its own skill may be a collection, whose plain files are wanted.
+    inner = skills - {Path()}
+    hidden = sorted(path for path in set(paths) - set(kept) if inner.isdisjoint(path.parents))
+    if hidden and len(kept) > 1:
+        more = f" and {len(hidden) - _MOST_NAMED} more" if len(hidden) > _MOST_NAMED else ""
+        warnings.warn(
+            f"{file_name(root)}: left out {', '.join(map(file_name, hidden[:_MOST_NAMED]))}{more}, "
+            "as supporting its SKILL.md; to load one, give it front matter with a name",
+            stacklevel=3,
+        )
+    return kept
+
+
+def _declares_a_prompt(file: Path) -> bool:
+    if is_skill(file) or file.suffix.lower() == ".mdc":
+        return True
+    try:
+        return not PROMPT_KEYS.isdisjoint(_read(file)[0])
+    except InvalidArgument:
+        # A fault matters only in a file that may have front matter, where loading reports it.
+        with open_bytes(file) as stream:
+            return b"---" in stream.readline(80)
+
+
+def _read(file: Path) -> tuple[dict[str, str], str]:
+    return split_front_matter(read_text(file), file_name(file))
+
+
 def _load(root: Path, path: Path) -> Prompt:
-    entries, body = split_front_matter(read_text(root / path))
+    entries, body = _read(root / path)
     summary = entries.get("description") or entries.get("summary") or opening_text(body)
     return Prompt(
         " ".join(entries.get("name", "").split()) or _path_names(root, path)[0],
