@@ -133,6 +133,9 @@ def _floats(array: pa.Array) -> Floats:
 
 
 def _counts(array: pa.Array, place: Place) -> Integers:
+    if types.is_floating(array.type):
+        real = _floats(array)
+        array = pa.array(np.where(np.isnan(real), 0, real))
     if not is_text(array.type):
         try:
             whole = array.cast(pa.int64())
@@ -149,7 +152,10 @@ def _weights(array: pa.Array, place: Place) -> Floats:
     if not is_text(array.type):
         real = array.cast(pa.float64(), safe=False)
         weights = _floats(real.fill_null(0) if real.null_count else real)
-        if weights.min() >= 0 and weights.max() < math.inf:
+        if math.isnan(least := weights.min()):
+            weights = np.where(np.isnan(weights), 0, weights)
+            least = weights.min()
+        if least >= 0 and weights.max() < math.inf:
             return weights
     return parse_weights(place.cells("dwell", array), place.spelling.weight_decimal)
 

@@ -102,6 +102,11 @@ def test_ids_of_every_kind_become_text(two_cards, ids, text):
     assert ranked(path, limit=1)[0][1] == text[1]
 
 
+def test_nan_is_a_missing_number(two_cards):
+    cards = read(two_cards(access_count=[3, math.nan], dwell=[math.nan, 0.5]))
+    assert (cards.access_count.tolist(), cards.dwell.tolist()) == ([3, 0], [0, 0.5])
+
+
 def test_other_names_for_columns_and_a_missing_one(tmp_path):
     cards = {"Hits": [5, 0], "Last used (UTC)": [None, None], "tags": [["x"], []]}
     with CardFile(save(cards, tmp_path / "c.parquet")) as file:
@@ -179,7 +184,6 @@ def test_pages_before_a_winner_are_not_decoded(tmp_path):
         ("access_count", 1e30, "access_count 1e+30 is not a count"),
         ("dwell", -0.5, "dwell -0.5 is out of range; give a finite number"),
         ("dwell", math.inf, "dwell inf is out of range"),
-        ("dwell", math.nan, "dwell nan is not a number"),
         ("last_accessed", math.inf, "last_accessed inf is too large for a time"),
         ("id", None, "id is empty; fill it in"),
         ("id", " ", "id is empty; fill it in"),

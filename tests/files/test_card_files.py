@@ -95,6 +95,11 @@ def test_json_records_keep_only_their_own_keys(saved):
     ]
 
 
+def test_nan_is_left_out_of_a_record(saved):
+    for text in ("id,text,hits,dwell\na,b,nan,NaN\n", '{"id": "a", "text": "b", "hits": NaN}'):
+        assert read_card_records(saved(text)) == [{"id": "a", "text": "b"}]
+
+
 def test_quotes_in_a_file_that_never_quotes(saved):
     (record,) = read_card_records(saved('id\ttext\na\t"Hi" she said\n'))
     assert record["text"] == '"Hi" she said'
@@ -115,7 +120,7 @@ def test_quotes_in_a_file_that_never_quotes(saved):
         (CSV + "c,\x1b[2J,,0\n", r"'\\x1b\[2J' is not a number"),
         (CSV + ",1,,0\n", "line 4: id is empty"),
         ('[{"dwell": 1}, {"dwell": true}]', "card 2: dwell True"),
-        ('{"dwell": 1}\n\n{"dwell": NaN}', "line 3: dwell nan"),
+        ('{"dwell": 1}\n\n{"dwell": Infinity}', "line 3: dwell inf"),
         ('[{"dwell": 1}, 3]', "card 2: is an int"),
         ('{"id": ["a"], "dwell": [1, 2]}', "unequal length"),
     ],

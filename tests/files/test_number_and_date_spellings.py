@@ -32,11 +32,16 @@ def test_counts(read):
 
 @pytest.mark.parametrize("field", ["access_count", "dwell"])
 @pytest.mark.parametrize(
-    "cell", ["-1", "−1", "nan", "inf", "1e999", "1e" + "9" * 30, "1_0", "1,2,3", "5 s", "#N/A"]
+    "cell", ["-1", "−1", "inf", "1e999", "1e" + "9" * 30, "1_0", "1,2,3", "5 s", "#N/A"]
 )
 def test_bad_numbers(read, field, cell):
     with pytest.raises(InvalidArgument, match=f"line 2: {field} '"):
         read(field, cell)
+
+
+@pytest.mark.parametrize("field", ["access_count", "dwell"])
+def test_missing_numbers(read, field):
+    assert read(field, "nan", "NaN", "NA", "null", "") == [0] * 5
 
 
 @pytest.mark.parametrize("cell", ["1.5", 2**63])

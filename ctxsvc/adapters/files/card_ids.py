@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctxsvc.adapters.files.card_fields import field_of
-from ctxsvc.adapters.files.columns import is_blank
+from ctxsvc.adapters.files.numbers import is_missing
 from ctxsvc.adapters.files.text import quoted
 
 _LIKE_AN_ID = re.compile(r"(?i:(?:.*[\W_])?(?:id|uid|[gu]uid|pk|identifier))|.*[a-z](?:Id|ID)")
@@ -48,7 +48,7 @@ def id_warning(chosen: str | None, unread: Sequence[str]) -> str | None:
 
 
 def _are_ids(cells: Sequence[Any]) -> bool:
-    if any(type(cell) not in (str, int, float) or is_blank(cell) for cell in cells):
+    if any(type(cell) not in (str, int, float) or is_missing(cell) for cell in cells):
         return False
     return 0 < len(cells) == len({str(cell).strip() for cell in cells})
 

@@ -16,7 +16,7 @@ from ctxsvc.adapters.files.card_chunks import CardChunk, read_card_chunks
 from ctxsvc.adapters.files.card_fields import EXPOSURE_FIELDS, TIME_FIELDS, check_misspelling
 from ctxsvc.adapters.files.columns import ABSENT, Ambiguous, Column, is_blank
 from ctxsvc.adapters.files.dates import DateOrder, parse_times
-from ctxsvc.adapters.files.numbers import DecimalMark, parse_counts, parse_weights
+from ctxsvc.adapters.files.numbers import DecimalMark, is_missing, parse_counts, parse_weights
 from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
 from ctxsvc.adapters.files.text import StrPath, file_error, quoted
 from ctxsvc.errors import InvalidArgument
@@ -117,7 +117,7 @@ def _field_values(column: Column, spelling: Spelling) -> list[Any]:
             numbers = parse_weights(column, spelling.weight_decimal).tolist()
         case _:
             return [None if math.isnan(t) else t for t in _times(column, spelling).tolist()]
-    return [None if is_blank(c) else n for c, n in zip(column.cells, numbers, strict=True)]
+    return [None if is_missing(c) else n for c, n in zip(column.cells, numbers, strict=True)]
 
 
 def _times(column: Column, spelling: Spelling) -> NDArray[np.float64]:

@@ -43,6 +43,11 @@ def parse_weights(column: Column, decimal: DecimalMark | None = None) -> NDArray
     return np.array(column.parse(lambda cell: _weight(cell, decimal)), dtype=np.float64)
 
 
+def is_missing(cell: object) -> bool:
+    """Blank, or NaN, which is how pandas and NumPy write a number that is not there."""
+    return is_blank(cell) or (isinstance(cell, str | float) and str(cell).strip().lower() == "nan")
+
+
 def decimal_marks(cells: Iterable[object]) -> set[DecimalMark]:
     """The marks that these cells prove: 0,5 and 1.234,5 prove a comma, and 1,234 nothing."""
     marks: set[DecimalMark] = set()
@@ -83,9 +88,9 @@ def _weight(cell: object, decimal: DecimalMark | None) -> float:
 
 
 def _values(cell: object, decimal: DecimalMark | None) -> list[Decimal]:
-    if is_blank(cell):
+    if is_missing(cell):
         return [Decimal(0)]
-    if type(cell) is int or (type(cell) is float and not math.isnan(cell)):
+    if type(cell) is int or type(cell) is float:
         return [Decimal(cell)]
     found = readings(cell) if isinstance(cell, str) else {}
     if not found:
