@@ -67,8 +67,8 @@ def _write_json_lines(stream: IO[bytes], batches: Iterable[ScoredCards]) -> None
 
 
 def _objects(cards: ScoredCards) -> list[str]:
-    # JSON has no infinity, which an enormous weight can give, but 1e999 is read as one.
-    scores = [score if score < math.inf else "1e999" for score in cards.scores.tolist()]
+    # JSON has no infinity, which an enormous weight can give.
+    scores = [score if score < math.inf else "null" for score in cards.scores.tolist()]
     ids = map(encode_basestring_ascii, cards.ids)
     return [
         f'{{"index": {index}, "id": {card_id}, "score": {score}}}'

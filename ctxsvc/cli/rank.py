@@ -60,7 +60,10 @@ def rank(
     output: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="Write .csv, .parquet, .jsonl or .json."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write .csv, .parquet, .jsonl or .json, or - for --json.",
         ),
     ] = None,
     as_json: JsonFlag = False,
@@ -97,6 +100,8 @@ def rank(
     _at_most_one(scores=scores, low=low, below=below is not None)
     _at_most_one(scores=scores, limit=limit is not None)
     _at_most_one(dask=dask is not None, server=server is not None)
+    if output == "-":
+        output, as_json = None, True
     below = LOW_EXPOSURE if low else below
     spelling = Spelling(date_order=cast(DateOrder, date_order), decimal=cast(DecimalMark, decimal))
     exposure = Exposure(

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import math
 import os
 
 import pyarrow.parquet as pq
@@ -49,7 +48,7 @@ def test_a_score_that_overflows_is_still_json(tmp_path):
     source = save({"dwell": [1e308]}, tmp_path / "in.parquet")
     write(source, tmp_path / "out.json", Exposure(dwell_weight=10))
     saved = json.loads((tmp_path / "out.json").read_text(), parse_constant=pytest.fail)
-    assert saved["cards"][0]["score"] == math.inf
+    assert saved["cards"][0]["score"] is None
 
 
 @pytest.mark.parametrize("suffix", READERS)

@@ -121,6 +121,10 @@ def test_output_is_saved_and_reported(path, tmp_path):
     assert report == {"output": str(output), "written": 1200, "read": 1200}
 
 
+def test_a_dash_for_the_output_prints_json(path):
+    assert cards_of(run(path, "-o", "-")) == expected(CARDS)
+
+
 def test_a_late_fault_prints_no_json(path):
     path.write_text(path.read_text() + "late,-1,,0\n")
     result = CliRunner().invoke(app, [str(path), "--scores", "--json"])
