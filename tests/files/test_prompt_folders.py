@@ -48,6 +48,7 @@ def test_front_matter_and_body(load, encoding):
         (">-\n  two\n  # lines: here", "two # lines: here"),
         ("|\n\ttabbed", "tabbed"),
         ("wrapped\nwith no indent", "wrapped with no indent"),
+        ("\non the next line\nowner: me", "on the next line"),
         ("*shared", "From an anchor"),
         ("", "Opening."),
         ("null", "Opening."),
@@ -130,6 +131,15 @@ def test_front_matter_left_open(load, entry, body):
 )
 def test_front_matter_after_a_comment_or_in_braces(load, top):
     assert load(f"{top}\n---\nText") == Prompt("007", "Text", summary="Hi 🙂", priority=7)
+
+
+def test_toml_front_matter(load):
+    prompt = load('+++\nname = "b"\ndescription = "Bills"\nalwaysApply = true\n+++\n\nText')
+    assert prompt == Prompt("b", "Text", summary="Bills", priority=10)
+
+
+def test_capitalised_keys_that_give_no_field(load):
+    assert load("---\nTags: a\nAuthor: Y\n---\nText").content == "Text"
 
 
 def test_broken_json_front_matter_names_the_file(load):

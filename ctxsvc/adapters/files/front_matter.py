@@ -7,6 +7,7 @@ quoted and block values and JSON, as events, which never expands an alias.
 
 import re
 import textwrap
+import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
@@ -23,6 +24,7 @@ PROMPT_KEYS = frozenset(
 _OPENING = re.compile(
     r"(?>\s*<!--.*?-->)*+\s*?^---+[ \t]*(?:ya?ml|json)?\n", re.MULTILINE | re.DOTALL
 )
+_TOML = re.compile(r"\s*+\+\+\+[ \t]*\n(.*?)^\+\+\+[ \t]*$(?:[ \t]*\n)*", re.MULTILINE | re.DOTALL)
 _CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
 _FIRST_GAP = re.compile(r"^(?:[ \t]*$|(?=#))", re.MULTILINE)
 _ENTRY = re.compile(r"""["']?([^\W\d][\w.-]*(?: \w+)?)["']?[ \t\xa0]*[:：](?!//)(.*)""")
@@ -47,6 +49,11 @@ def split_front_matter(text: str, file: str) -> tuple[dict[str, str], str]:
     Keys are in lower case without separators, so `alwaysApply` and `always_apply` are one.
     `file` is for errors.
     """
+    if toml := _TOML.match(text):
+        with suppress(ValueError, RecursionError):
+            values = tomllib.loads(toml[1]).items()
+            entries = {_plain_key(k): str(v) for k, v in values if isinstance(v, str | int | float)}
+            return entries, text[toml.end() :]
     opening = _OPENING.match(text)
     if not opening:
         return {}, text
@@ -98,7 +105,7 @@ def _is_front_matter(lines: list[str], *, closed: bool) -> bool:
     usual = any(_plain_key(key) in _USUAL_KEYS for key in keys)
     stray = [line for line in meant if line[0] not in " \t-]}" and not _ENTRY.match(line)]
     if not stray:
-        return usual or (closed and all(key[0].islower() for key in keys))
+        return usual or (closed and all(k[0].islower() or k.lower() in _KNOWN_KEYS for k in keys))
     # A value may wrap with no indent, but a heading over loose lines is a body.
     above = lines[: lines.index(stray[-1])]
     heading = next((at for at, line in enumerate(above) if line.startswith("#")), None)
@@ -138,8 +145,9 @@ def _lines_by_key(lines: Iterable[str]) -> dict[str, list[str]]:
             # It is a comment, unless the prose goes on under it.
             headings += [line] if is_prose and line.startswith("##") else []
         elif is_prose and line[:1].strip():
+            is_loose = is_loose or bool(headings) or (len(current) > 1 and not current[-1].strip())
             current += [*headings, line]
-            headings, is_loose = [], is_loose or bool(headings) or not current[-2].strip()
+            headings = []
         else:
             current.append(line)
     return written
