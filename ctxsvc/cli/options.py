@@ -9,12 +9,11 @@ import typer
 from ctxsvc.adapters.files.columns import Column
 from ctxsvc.adapters.files.dates import DateOrder, parse_times
 from ctxsvc.adapters.files.json_values import json_values
+from ctxsvc.adapters.files.spans import SECONDS_IN, SPAN_MEND, span_seconds
 from ctxsvc.adapters.files.text import file_error, file_name, quoted, read_text
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.options import STRATEGIES, Options, as_options
 from ctxsvc.history.selection import Summary
-
-_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
@@ -129,19 +128,17 @@ def _read_json(path: str) -> list[Any]:
 def read_span(name: str, text: str | None) -> float | None:
     if text is None:
         return None
-    unit = text.strip()[-1:].lower()
     try:
-        return float(text.strip()[:-1]) * _SECONDS[unit] if unit in _SECONDS else float(text)
+        return span_seconds(text)
     except ValueError:
-        problem = f"is {quoted(text)}; give seconds, or a span such as 30m, 12h, 7d or 2w"
-        raise invalid(name, problem) from None
+        raise invalid(name, f"is {quoted(text)}; {SPAN_MEND}") from None
 
 
 def span_text(seconds: Any) -> str | None:
     if not seconds:
         return None if seconds is None else "0s"
-    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
-    return f"{seconds / _SECONDS[unit]:g}{unit}"
+    unit = next((unit for unit in "dhm" if seconds % SECONDS_IN[unit] == 0), "s")
+    return f"{seconds / SECONDS_IN[unit]:g}{unit}"
 
 
 def read_moment(name: str, text: str | None, date_order: DateOrder | None = None) -> float | None:

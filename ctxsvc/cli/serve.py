@@ -7,15 +7,16 @@ import typer
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
+from ctxsvc.cli.common import warn
 from ctxsvc.cli.options import ConfigFile
-from ctxsvc.server.config import MIB, Config, load_config
+from ctxsvc.server.config import MIB, Config, load_config, variable_warnings
 
 _PANELS = {
     "Access": ("tls_", "tokens", "insecure"),
     "Models": ("models", "embedder_", "summarizer_"),
     "Limits": ("max_", "cache_", "resident_"),
 }
-_METAVARS: dict[Any, str] = {ByteSize: "SIZE", int: "N", float: "SECONDS"}
+_METAVARS: dict[Any, str] = {ByteSize: "SIZE", int: "N", float: "SPAN"}
 
 
 def serve(config: ConfigFile, **flags: Any) -> None:
@@ -25,6 +26,7 @@ def serve(config: ConfigFile, **flags: Any) -> None:
     """
     from ctxsvc.server import lifecycle, supervisor
 
+    warn(variable_warnings())
     settings = load_config(flags, config)
     run = supervisor.run_workers if settings.workers > 1 else lifecycle.run
     run(settings, lambda address: print(f"ctxsvc is serving on {address}", flush=True))

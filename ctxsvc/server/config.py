@@ -1,13 +1,16 @@
 """The server's settings: from flags, then CTXSVC_* variables, then a TOML file."""
 
+import difflib
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import ByteSize, Field, FilePath, SecretStr, ValidationError
+from pydantic import BeforeValidator, ByteSize, Field, FilePath, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from ctxsvc.adapters.files.spans import span_seconds
 from ctxsvc.adapters.files.text import read_text
 from ctxsvc.adapters.stores import default_store_url
 from ctxsvc.addresses import DEFAULT_ADDRESS, host_and_port, is_local, socket_path
@@ -17,7 +20,18 @@ from ctxsvc.limits import DEFAULT_LIMITS, Limits
 MIB = 2**20
 Count = Annotated[int, Field(ge=1, lt=2**31)]  # lt, since an le here would override a setting's own
 Size = Annotated[ByteSize, Field(ge=1024)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[
+    float,
+    Field(gt=0, allow_inf_nan=False),
+    BeforeValidator(lambda value: span_seconds(value) if isinstance(value, str) else value),
+]
+
+_PREFIX = "CTXSVC_"
+_COMMAND_VARIABLES = ("CONFIG", "SERVER", "TRACEBACK")
+_CLIENT_VARIABLES = tuple(f"CLIENT_{name}" for name in ("TOKEN", "TLS", "CA", "CERT", "KEY"))
+_DEVELOPMENT_VARIABLE = re.compile(r"BENCH(?:MARK)?_.*|TEST_.*|SOAK|SAMPLES|CHECKED_BUILD")
+# Kubernetes sets these for a service named ctxsvc, or ctxsvc-something.
+_INJECTED_VARIABLE = re.compile(r"PORT|(?:.*_)?(?:SERVICE_.*|PORT_\d+_.*)")
 
 
 def _setting(default: Any, description: str, **bounds: Any) -> Any:
@@ -26,7 +40,7 @@ def _setting(default: Any, description: str, **bounds: Any) -> Any:
 
 class Config(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="CTXSVC_", env_ignore_empty=True, extra="forbid", frozen=True
+        env_prefix=_PREFIX, env_ignore_empty=True, extra="forbid", frozen=True
     )
 
     listen: str = _setting(DEFAULT_ADDRESS, "HOST:PORT or unix:PATH. Port 0 picks a free one.")
@@ -58,7 +72,9 @@ class Config(BaseSettings):
     summarizer_input_tokens: Count = _setting(16_000, "Longer input is sent in pieces.")
     cache_bytes: Size = _setting(256 * MIB, "For messages, vectors and summaries seen before.")
     resident_bytes: Size = _setting(1024 * MIB, "For sessions, collections and libraries.")
-    retention: Seconds = _setting(604_800.0, "Seconds for which request ids and changes are kept.")
+    retention: Seconds = _setting(
+        604_800.0, "How long request ids and changes are kept: seconds, or a span such as 12h, 7d."
+    )
     grace: Seconds = _setting(10.0, "Seconds that calls get to finish when the server stops.")
     max_calls: Count = _setting(512, "Calls in progress, past which more are refused.", le=10**6)
     max_streams: Count = _setting(10_000, "Open streams, past which more are refused.", le=10**7)
@@ -95,10 +111,27 @@ def load_config(flags: dict[str, Any], file: str | os.PathLike[str] | None = Non
     except ValidationError as error:
         # Its own text quotes the value, which may be a secret.
         fault = error.errors()[0]
-        problem = fault["msg"].lower()
+        problem = fault["msg"].lower().removeprefix("value error, ")
         raise invalid(str(fault["loc"][0]), f"{problem}; see ctxsvc serve --help") from None
     _check_together(config)
     return config
+
+
+def variable_warnings() -> list[str]:
+    """One for each CTXSVC_* variable that nothing reads. A value may be a secret, so none shows."""
+    known = [*map(str.upper, Config.model_fields), *_COMMAND_VARIABLES, *_CLIENT_VARIABLES]
+    warnings = []
+    for variable, value in sorted(os.environ.items()):
+        name = variable.upper().removeprefix(_PREFIX)
+        if not (value and variable.upper().startswith(_PREFIX)) or name in known:
+            continue
+        is_link = name.endswith("_PORT") and value.startswith(("tcp://", "udp://"))
+        if is_link or _INJECTED_VARIABLE.fullmatch(name) or _DEVELOPMENT_VARIABLE.fullmatch(name):
+            continue
+        close = difflib.get_close_matches(name, known, n=1)
+        mend = f"did you mean {_PREFIX}{close[0]}?" if close else "see ctxsvc serve --help"
+        warnings.append(f"{variable} is not a setting, and is ignored; {mend}")
+    return warnings
 
 
 def read_toml(file: Path) -> dict[str, Any]:

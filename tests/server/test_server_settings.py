@@ -6,7 +6,7 @@ import pytest
 
 import ctxsvc
 from ctxsvc.addresses import is_local
-from ctxsvc.server.config import load_config
+from ctxsvc.server.config import load_config, variable_warnings
 from ctxsvc.server.tokens import Tokens
 from ctxsvc.testing import Server
 
@@ -62,6 +62,8 @@ def test_a_flag_beats_a_variable_which_beats_the_file(file, monkeypatch, encodin
         ("max_streams = 2147483647", "max_streams"),
         ('cache_bytes = "plenty"', "cache_bytes"),
         ("grace = nan", "grace"),
+        ('grace = "hunter2"', "grace"),
+        ('retention = "0d"', "retention"),
         ('log_level = "loud"', "log_level"),
         ('metrics = "127.0.0.1:0"', "metrics"),
         ('tokens = "no/such/file"', "tokens"),
@@ -75,6 +77,38 @@ def test_a_bad_setting_is_named_and_no_secret_is_quoted(file, line, field):
     with pytest.raises(ctxsvc.InvalidArgument, match=f"^{field}: .*; ") as raised:
         load_config({}, file)
     assert "hunter2" not in str(raised.value)
+
+
+def test_lengths_of_time_take_units(file, monkeypatch):
+    file.write_text('grace = "2m"')
+    monkeypatch.setenv("CTXSVC_EMBEDDER_TIMEOUT", "1.5s")
+    config = load_config({"retention": "7d", "summarizer_timeout": "30"}, file)
+    assert (config.retention, config.grace) == (604_800, 120)
+    assert (config.embedder_timeout, config.summarizer_timeout) == (1.5, 30)
+    with pytest.raises(ctxsvc.InvalidArgument, match=r"^retention: is not a length of time.*7d"):
+        load_config({"retention": "7y"})
+
+
+@pytest.mark.parametrize(
+    ("typed", "mend"),
+    [
+        ("TOKEN", "did you mean CTXSVC_TOKENS?"),
+        ("STOR", "did you mean CTXSVC_STORE?"),
+        ("METRICS_PORT", "did you mean CTXSVC_METRICS?"),
+        ("XYZZY", "see ctxsvc serve --help"),
+    ],
+)
+def test_a_mistyped_variable_is_named_without_its_value(monkeypatch, typed, mend):
+    monkeypatch.setenv(f"CTXSVC_{typed}", "hunter2")
+    assert variable_warnings() == [f"CTXSVC_{typed} is not a setting, and is ignored; {mend}"]
+
+
+def test_the_variables_of_kubernetes_and_of_our_other_programs_are_quiet(monkeypatch):
+    names = ["PORT", "PORT_50051_TCP_ADDR", "SERVICE_HOST", "DB_SERVICE_PORT", "DB_PORT", "store"]
+    names += ["CONFIG", "SERVER", "CLIENT_TOKEN", "SOAK", "BENCHMARK_DISK", "BENCH_CARDS"]
+    for name in names:
+        monkeypatch.setenv(f"CTXSVC_{name}", "tcp://127.0.0.1:1")
+    assert variable_warnings() == []
 
 
 def test_a_file_that_is_not_toml_is_named_with_its_line(file):
