@@ -10,8 +10,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from ctxsvc.cli.common import errors, exit_code, plain, warn
-from ctxsvc.errors import Error
+from ctxsvc.cli.common import errors, exit_code, plain, token_problem, warn
+from ctxsvc.errors import Error, Unauthenticated
 
 FAILED, INTERRUPTED = 1, 130
 _HELP = ["-h", "--help"]
@@ -49,6 +49,8 @@ def run(arguments: list[str]) -> int:
     try:
         code = _invoke(arguments)
         sys.stdout.flush()
+    except Unauthenticated:
+        return _fail(token_problem())
     except Error as error:
         return _fail(str(error), exit_code(error))
     except KeyboardInterrupt:

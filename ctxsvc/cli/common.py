@@ -39,6 +39,7 @@ StoreServer = Annotated[
     str, typer.Option("--server", envvar="CTXSVC_SERVER", metavar="HOST:PORT", help="The server.")
 ]
 
+_TOKEN_VARIABLE = "CTXSVC_CLIENT_TOKEN"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -176,15 +177,24 @@ def exit_code(error: Error) -> int:
     return 2 if isinstance(error, InvalidArgument | BudgetTooSmall) else 1
 
 
+def token_problem() -> str:
+    """The server's own words name a header, which is no help to someone at a shell."""
+    if os.environ.get(_TOKEN_VARIABLE):
+        return f"the server does not know the token in {_TOKEN_VARIABLE}; give one of its own"
+    return f"the server needs a token; set {_TOKEN_VARIABLE}"
+
+
 def connect(address: str | None) -> Client:
     """The token and TLS files come from the environment, which keeps them out of `ps`."""
+    # grpc would log each failed handshake above our own line, which gives the cause too.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     files = {
         name: os.environ.get(f"CTXSVC_CLIENT_{name.upper()}") for name in ("ca", "cert", "key")
     }
     uses_tls = any(files.values()) or os.environ.get("CTXSVC_CLIENT_TLS") in ("1", "true")
     return Client(
         address or DEFAULT_ADDRESS,
-        token=os.environ.get("CTXSVC_CLIENT_TOKEN") or None,
+        token=os.environ.get(_TOKEN_VARIABLE) or None,
         tls=Tls(**files) if uses_tls else None,
         timeout=120,
     )

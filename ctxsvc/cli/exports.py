@@ -89,6 +89,6 @@ def faults_of(path: StrPath) -> Iterator[None]:
     try:
         yield
     except InvalidArgument as error:
-        if error.field == "path":
+        if error.field == "path" or str(error).startswith(f"{file_name(path)}, "):
             raise
         raise file_error(file_name(path), str(error)) from None

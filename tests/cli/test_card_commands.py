@@ -58,7 +58,9 @@ def test_csv_gives_back_text_that_was_guarded(served, client, name):
 
 def test_an_ambiguous_file_needs_an_option(served, client, name):
     write("cards.csv", "id;text;last_accessed;dwell\na;Hello;01/02/2024;0,5\n")
-    assert "--date-order" in served(f"cards import {name} cards.csv", code=2).err
+    error = served(f"cards import {name} cards.csv", code=2).err
+    assert error.startswith("error: cards.csv, line 2: ")
+    assert "--date-order" in error
     served(f"cards show {name}", code=1)
     served(f"cards import {name} cards.csv --date-order dmy")
     lines = served(f"cards show {name} a").lines

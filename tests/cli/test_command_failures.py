@@ -10,8 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import trustme
 
 from ctxsvc.cli.app import COMMANDS
+from ctxsvc.testing import Server
 from tests.cli.files import COMMAND, HOSTILE, MESSAGES, write
 
 
@@ -77,6 +79,18 @@ def test_a_server_that_is_away_is_one_line(cli):
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         [line] = cli(f"session list --server {address}", code=1).err.splitlines()
     assert address in line
+
+
+def test_a_wrong_authority_is_one_line(monkeypatch):
+    certificate = trustme.CA().issue_cert("127.0.0.1")
+    certificate.cert_chain_pems[0].write_to_path("cert.pem")
+    certificate.private_key_pem.write_to_path("key.pem")
+    trustme.CA().cert_pem.write_to_path("other.pem")
+    monkeypatch.setenv("CTXSVC_CLIENT_CA", "other.pem")
+    monkeypatch.delenv("GRPC_VERBOSITY", raising=False)
+    with Server(tls_cert=Path("cert.pem").resolve(), tls_key=Path("key.pem").resolve()) as server:
+        [line] = select(f"--server {server.address}").stderr.splitlines()
+    assert "certificate" in line.lower()
 
 
 def test_a_fault_of_our_own_is_one_line_unless_more_is_asked(cli, monkeypatch):

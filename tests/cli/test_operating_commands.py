@@ -32,7 +32,9 @@ def test_serve_takes_a_flag_then_a_variable_then_the_file(cli, monkeypatch):
     monkeypatch.setenv("CTXSVC_MAX_MESSAGES", "2")
     with serving("--max-messages", "3", "--cache-bytes", "8MiB") as address:
         command = f"select {write('chat.json', MESSAGES)} --server {address}"
-        assert "token" in cli(command, code=1).err
+        assert "needs a token; set CTXSVC_CLIENT_TOKEN" in cli(command, code=1).err
+        monkeypatch.setenv("CTXSVC_CLIENT_TOKEN", "ctx_other")
+        assert "does not know the token in CTXSVC_CLIENT_TOKEN" in cli(command, code=1).err
         monkeypatch.setenv("CTXSVC_CLIENT_TOKEN", token)
         assert "limit of 3" in cli(command, code=2).err
     cli("store backup backup.db")
@@ -52,6 +54,11 @@ def test_serve_has_a_flag_for_every_setting(cli):
     flags = set(re.findall(r"--([a-z-]+)", cli("serve --help").out))
     assert {name.replace("_", "-") for name in Config.model_fields} <= flags
     assert cli("serve --workers 0", code=2).err.startswith("error: workers: ")
+
+
+def test_serve_warns_of_a_mistyped_variable(cli, monkeypatch):
+    monkeypatch.setenv("CTXSVC_STOR", "sqlite:///own.db")
+    assert cli("serve --workers 0", code=2).err.startswith("warning: CTXSVC_STOR is not a setting")
 
 
 def test_token_spoils_no_other_file(cli):
