@@ -28,11 +28,15 @@ LIMITS = DEFAULT_LIMITS if os.environ.get("CTXSVC_SOAK") == "1" else SMALLER
 HEADROOM = 3072 * MIB if LIMITS is DEFAULT_LIMITS else 512 * MIB
 
 
+def cap_memory(server):
+    cap = memory_of(server, "VmData") + HEADROOM
+    resource.prlimit(server.pid, resource.RLIMIT_DATA, (cap, cap))
+
+
 @pytest.fixture(scope="module")
 def server():
     with Server(**{f"max_{name}": getattr(LIMITS, name) for name in Limits.__slots__}) as running:
-        cap = memory_of(running, "VmData") + HEADROOM
-        resource.prlimit(running.pid, resource.RLIMIT_DATA, (cap, cap))
+        cap_memory(running)
         yield running
         assert "internal error" not in running.log
 
@@ -127,11 +131,22 @@ def test_cards_in_a_ranking(client):
     assert len(rank(LIMITS.cards * 3 // 2, limit=LIMITS.cards)) == LIMITS.cards
 
 
-def test_cards_in_a_collection_and_in_one_request():
+def test_cards_in_a_collection(client, name):
+    def cards(start, stop):
+        return [Card(id=str(number), text="a") for number in range(start, stop)]
+
+    stored, last = client.cards(name), LIMITS.cards - 1
+    for start in range(0, last, 100_000):
+        stored.put(cards(start, min(start + 100_000, last)))
+    check_edge(lambda n: stored.put(cards(last, n)), LIMITS.cards)
+    stored.put([Card(id=str(last), text="b")])  # a full one still takes a replacement
+    assert stored.info().card_count == LIMITS.cards
+    assert stored.rank(limit=2).ids == ["0", "1"]
+
+
+def test_cards_in_one_request():
     with Server(max_cards=1000) as small, small.client() as client:
-        cards = [Card(id=str(number), text="a") for number in range(1001)]
-        client.cards("c").put(cards[:1])
-        check_edge(lambda n: client.cards("c").put(cards[1:n]), 1000)
+        cap_memory(small)
         check_edge(lambda n: client.rank_cards(*np.zeros((3, n))), 1000)
 
 
