@@ -142,9 +142,10 @@ def test_capitalised_keys_that_give_no_field(load):
     assert load("---\nTags: a\nAuthor: Y\n---\nText").content == "Text"
 
 
-def test_broken_json_front_matter_names_the_file(load):
+@pytest.mark.parametrize("value", ['"a" "priority": 7', "[" * 40 + "]" * 40])
+def test_broken_json_front_matter_names_the_file(load, value):
     with pytest.raises(InvalidArgument, match=r"a\.md: has front matter that is not valid JSON"):
-        load('---\n{"name": "a" "priority": 7}\n---\nText')
+        load(f'---\n{{"name": {value}}}\n---\nText')
 
 
 @pytest.mark.parametrize("end", ["", "color: red\n", "color: red\n\n"])

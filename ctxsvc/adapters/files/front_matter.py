@@ -34,6 +34,8 @@ _USUAL_KEYS = PROMPT_KEYS | {"title"}
 _KNOWN_KEYS = _USUAL_KEYS | {"model", "color", "tools", "allowedtools", "argumenthint"}
 _KNOWN_KEYS |= {"tags", "version", "author", "license", "metadata"}
 _KEY_IN_BRACES = re.compile(r"""[{,]\s*["']?([\w-]+)["']?\s*:""")
+# YAML takes longer for each level that is open.
+_DEEPEST = 32
 _PROSE_KEYS = frozenset({"description", "summary"})
 _BLOCK_START = re.compile(r"[|>][-+\d]{0,2}[ \t]*(?:#.*)?(?:\n|$)")
 _ANCHOR = re.compile(r"&([\w-]+)\s+")
@@ -89,9 +91,13 @@ def _json_entries(source: str, file: str) -> dict[str, str]:
                 items.append("")
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _DEEPEST:
+                raise ValueError
         return dict(zip(map(_plain_key, items[::2]), items[1::2], strict=True))
     except (yaml.YAMLError, ValueError, OverflowError):
-        raise file_error(file, "has front matter that is not valid JSON; correct it") from None
+        raise file_error(
+            file, "has front matter that is not valid JSON, or nests too deep; correct it"
+        ) from None
 
 
 def _is_front_matter(lines: list[str], *, closed: bool) -> bool:
