@@ -6,10 +6,11 @@ import queue
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import grpc
 from langchain_core.messages import BaseMessage, convert_to_messages
 
 import ctxsvc
@@ -32,6 +33,7 @@ from ctxsvc.wire.rpcs import RPCS
 
 BUDGET = 8000
 STREAMS = 1000
+WATCHERS = 8
 
 
 def run(report: Report) -> None:
@@ -49,6 +51,8 @@ def run(report: Report) -> None:
         report.table(f"{STREAMS:,} open streams, each appending and selecting"),
     ):
         asyncio.run(_many_streams(report, server))
+    with report.table(f"{WATCHERS} watchers that have stopped reading"):
+        _stalled_watchers(report)
 
 
 def _resident(report: Report, messages: list[Json]) -> None:
@@ -182,3 +186,41 @@ async def _many_streams(report: Report, server: Served) -> None:
         peer=f"after {seconds / 5:g} s: {first}",
         at_most=1.05,
     )
+
+
+def _stalled_watchers(report: Report) -> None:
+    messages = [{"role": "user", "content": sentence(10_000)} for _ in range(1000)]
+    watched, alone = (_memory_after(messages, watchers) for watchers in (WATCHERS, 0))
+    written = sum(len(message["content"]) for message in messages)
+    report.add(
+        f"The server's memory after {written / 2**20:.0f} MiB of appends",
+        watched / alone,
+        "×",
+        ours=f"{watched / 2**20:.0f} MiB",
+        peer=f"no watchers: {alone / 2**20:.0f} MiB",
+        at_most=1.05,
+    )
+
+
+def _memory_after(messages: list[Json], watchers: int) -> int:
+    # With probing, the window would grow and the reader's own grpc would take in the backlog.
+    options = [("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
+    request, watches = pb.WatchSessionRequest(session="chat").SerializeToString(), []
+    with served() as server, ctxsvc.Client(server.address) as client, ExitStack() as stack:
+        for _ in range(watchers):
+            channel = stack.enter_context(grpc.insecure_channel(server.address, options))
+            watch = channel.unary_stream(
+                RPCS["WatchSession"].path, response_deserializer=pb.WatchSessionResponse.FromString
+            )
+            watches.append(watch(request))
+            next(watches[-1])
+        for message in messages:
+            client.session("chat").append(message)
+        size = server.resident_bytes()
+        # Cutting a reader off would save memory too, so each must still get everything.
+        for replies in watches:
+            seen: list[int] = []
+            while len(seen) < len(messages):
+                seen += [event.revision for event in next(replies).events]
+            assert seen == list(range(1, len(messages) + 1))
+    return size
