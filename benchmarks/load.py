@@ -1,6 +1,7 @@
 """Throughput and tail latency from ghz, and how the time of a call grows with its size."""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -14,8 +15,10 @@ import ctxsvc
 from benchmarks.card_peers import NOW, sample_cards
 from benchmarks.chats import chat, sentence
 from benchmarks.report import Report, Skip, duration
+from benchmarks.samples import Json
 from benchmarks.served import FLOOR_PROTO, Served, served
-from benchmarks.timing import Fresh, medians
+from benchmarks.timing import Fresh, Work, medians, seconds_of
+from ctxsvc.testing import Server
 
 SECONDS = 5
 CONCURRENCY = 32
@@ -29,6 +32,8 @@ def run(report: Report) -> None:
             _beside_bulk(report, server, client)
         with report.table("ten times the size, up to each limit"):
             _growth(report, client)
+    with report.table("ten times the size of a stored thing"):
+        _stored_growth(report)
 
 
 def _ghz(server: Served, method: str, data: object, *options: str) -> dict[str, float]:
@@ -114,9 +119,15 @@ def _growth(report: Report, client: ctxsvc.Client) -> None:
     def prompts(size: int) -> list[ctxsvc.Prompt]:
         return [ctxsvc.Prompt(f"p{row}", "text", summary=sentence(12)) for row in range(size)]
 
-    few = prompts(1000)
+    def request(size: int) -> list[Json]:
+        """Always 100 messages, so that only their length grows. Each is new to the cache."""
+        starts = [sentence(8) for _ in range(100)]
+        return [{"role": "user", "content": (start + prose)[: size // 100]} for start in starts]
+
+    few, prose = prompts(1000), sentence(200_000)
     kinds: dict[str, tuple[int, Callable[[int], Any], Callable[[Any], object]]] = {
         "messages": (200_000, chat, partial(client.select, max_tokens=8000)),
+        "bytes in a request": (67_000_000, request, client.count_tokens),
         "prompts": (100_000, prompts, partial(client.match_prompts, ["ba"], max_names=100)),
         "tags": (
             250,
@@ -130,3 +141,43 @@ def _growth(report: Report, client: ctxsvc.Client) -> None:
             {size: Fresh(partial(make, size), call) for size in (most // 10, most)}, rounds=1
         )
         report.costlier(f"{most:,} {unit}", took[most], f"{most // 10:,}", took[most // 10], 15)
+
+
+def _stored_growth(report: Report) -> None:
+    def cards(size: int) -> list[ctxsvc.Card]:
+        return [ctxsvc.Card(f"c{row}", sentence(8)) for row in range(size)]
+
+    disk = os.environ.get("CTXSVC_BENCHMARK_DISK", "/var/tmp")
+    with (
+        tempfile.TemporaryDirectory(dir=disk) as folder,
+        Server(store=f"sqlite:///{folder}/store.db") as server,
+        server.client(timeout=120) as client,
+    ):
+
+        def measure(work: str, most: int, call: Callable[[str, int], Work]) -> None:
+            """Each call can be made once only, so a small thing comes first to warm the server."""
+            _, small, large = (seconds_of(call(str(n), n)) for n in (100, most // 10, most))
+            report.costlier(work.format(most), large, f"{most // 10:,}", small, 15)
+
+        messages, stored = 200_000, 300_000
+        measure(
+            "Append {:,} messages",
+            messages,
+            lambda name, size: partial(client.session(name).append, chat(size)),
+        )
+        measure(
+            "Put {:,} cards",
+            stored,
+            lambda name, size: partial(client.cards(name).put, cards(size)),
+        )
+        server.restart()
+        measure(
+            "First select after a restart, {:,} messages",
+            messages,
+            lambda name, _: partial(client.session(name).select, max_tokens=8000),
+        )
+        measure(
+            "First rank after a restart, {:,} cards",
+            stored,
+            lambda name, _: partial(client.cards(name).rank, limit=1000),
+        )
