@@ -144,8 +144,11 @@ def explained(
 
 def _used(rows: list[Row], summary: Shown | None, tokens: int) -> dict[str, int]:
     used = {"required": 0, "chosen": 0, "shortened": 0, "summary": summary.tokens if summary else 0}
-    for row in rows:
+    whole = "required"
+    for row in reversed(rows):
         if row.sent is not None:
-            whole = "required" if row.decision.reason in _REQUIRED else "chosen"
+            # A call is as required as the result after it, even once that is shortened.
+            if row.decision.reason != "needed" and row.decision.fate == "kept":
+                whole = "required" if row.decision.reason in _REQUIRED else "chosen"
             used["shortened" if row.decision.fate == "shortened" else whole] += row.sent.tokens
     return {"outside the messages": tokens - sum(used.values()), **used}

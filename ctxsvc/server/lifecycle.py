@@ -122,6 +122,7 @@ def _options(config: Config) -> list[tuple[str, int]]:
         ("grpc.so_reuseport", int(config.workers > 1)),
         ("grpc.keepalive_time_ms", 60_000),
         ("grpc.keepalive_timeout_ms", 20_000),
+        ("grpc.http2.ping_timeout_ms", 20_000),  # later releases of grpc go by this one
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_pings_without_data", 0),
         ("grpc.http2.min_ping_interval_without_data_ms", 5_000),

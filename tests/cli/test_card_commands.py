@@ -37,8 +37,16 @@ def test_csv_is_text_in_a_spreadsheet_and_can_be_imported(served, client, name):
     with open("out.csv", encoding="utf-8-sig", newline="") as file:
         assert list(csv.reader(file))[2][:4] == ["'=1+1", "'@SUM(A1)", "'-2", "'+3"]
     served(f"cards import {name}-copy out.csv")
-    assert replace(client.cards(f"{name}-copy").get("a"), created_at=None) == card
+    assert replace(client.cards(f"{name}-copy").get("a"), created_at=None, pinned=None) == card
     served(f"cards export {name} out.parquet", code=2)
+
+
+def test_a_table_with_no_pins_leaves_them_alone(served, client, name):
+    client.cards(name).put([ctxsvc.Card("a", "old", pinned=True)])
+    write("new.csv", "id,text\na,new\n")
+    served(f"cards import {name} new.csv")
+    card = client.cards(name).get("a")
+    assert (card.text, card.pinned) == ("new", True)
 
 
 def test_csv_gives_back_text_that_was_guarded(served, client, name):

@@ -9,6 +9,7 @@ import ctxsvc
 from ctxsvc.cli.explanation import REASONS
 from ctxsvc.history.decisions import Mark
 from tests.cli.files import HOSTILE, LONG_RESULT, MESSAGES, write
+from tests.history import sketches
 
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
 SUMMARIZING = "--strategy summary --option summary.summary_threshold=4"
@@ -93,6 +94,14 @@ def test_explain_accounts_for_every_token_and_message(cli, words):
         assert printed.lines[place + 1].endswith(REASONS[decision["reason"]])
     assert re.search(r"2,4\d\d → [\d,]+ tokens", printed.out)
     assert ("= message" in printed.out) == ("--query" in words)
+
+
+def test_the_call_behind_the_newest_result_counts_as_required(cli):
+    earlier = [sketches.says("user"), sketches.says("assistant")]
+    write("chat.json", [*earlier, earlier[0], sketches.calls("x"), sketches.result("x")])
+    printed = cli("select chat.json --strategy sliding_window --max-tokens 900 --explain").out
+    chosen = sum(ctxsvc.count_tokens(earlier).per_message)
+    assert re.search(rf"chosen +{chosen} ", printed)
 
 
 def test_every_reason_has_plain_words():
