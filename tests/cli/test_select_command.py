@@ -97,11 +97,11 @@ def test_explain_accounts_for_every_token_and_message(cli, words):
 
 
 def test_the_call_behind_the_newest_result_counts_as_required(cli):
-    earlier = [sketches.says("user"), sketches.says("assistant")]
-    write("chat.json", [*earlier, earlier[0], sketches.calls("x"), sketches.result("x")])
-    printed = cli("select chat.json --strategy sliding_window --max-tokens 900 --explain").out
-    chosen = sum(ctxsvc.count_tokens(earlier).per_message)
-    assert re.search(rf"chosen +{chosen} ", printed)
+    write("chat.json", [sketches.says("user"), sketches.calls("x"), sketches.result("x")])
+    window = "--strategy sliding_window --option sliding_window.window_size=1"
+    printed = cli(f"select chat.json {window} --max-tokens 900 --explain").out
+    assert REASONS["needed"] in printed
+    assert re.findall(r"required|chosen", printed) == ["required"]
 
 
 def test_every_reason_has_plain_words():

@@ -135,17 +135,18 @@ def test_a_stalled_reader_holds_up_no_writer_and_misses_nothing(server, client, 
 
 
 async def test_handles_resume_and_request_ids_hold_after_a_crash_and_a_stop():
-    async def follow(chat):
-        return [event.revision async for event in chat.watch()]
+    async def follow(events):
+        return [event.revision async for event in events]
 
     with Server() as server, server.client() as blocking:
         async with ctxsvc.AsyncClient(server.address) as client:
             chat = client.session("chat")
             await chat.create(request_id="once")
-            watch = blocking.session("chat").watch()
-            assert next(watch).revision == 1
+            # Both must have begun: a watch that first connects after the deletion waits for more.
+            watch, async_watch = blocking.session("chat").watch(), chat.watch()
+            assert next(watch).revision == (await anext(async_watch)).revision == 1
             readers = asyncio.gather(
-                follow(chat), asyncio.to_thread(lambda: [e.revision for e in watch])
+                follow(async_watch), asyncio.to_thread(lambda: [e.revision for e in watch])
             )
             async with chat.stream() as stream:
                 for count, stop in enumerate((server.kill, server.stop)):
@@ -159,4 +160,4 @@ async def test_handles_resume_and_request_ids_hold_after_a_crash_and_a_stop():
             with pytest.raises(ctxsvc.InvalidArgument, match="request_id"):
                 await chat.append(turns(1), request_id="once")
             await chat.delete()
-            assert await asyncio.wait_for(readers, 20) == [[1, 2, 3, 4, 5], [2, 3, 4, 5]]
+            assert await asyncio.wait_for(readers, 20) == [[2, 3, 4, 5]] * 2
