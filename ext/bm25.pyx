@@ -16,6 +16,7 @@ cdef enum:
     COUNT_MASK = 255
     MOST_DOCUMENTS = 1 << 24
     REACH = 4
+    RARE = 24  # a term in fewer than one of this many documents is scored only near them
 
 cdef float K1 = 1.2, B = 0.75, FADE = 0.7
 cdef array NO_SCORES = array("f")
@@ -146,19 +147,23 @@ cdef class Bm25:
                 counts[j] = self.lengths[j]
             for j in range(n):
                 damping[j] = K1 * (1 - B) + weight * blurred(counts + j, fades)
+            memset(counts, 0, n * sizeof(float))
             for i in range(query.shape[0]):
                 postings = self.find(query[i])
                 if postings == NULL:
                     continue
-                memset(counts, 0, n * sizeof(float))
+                weight = self.rarity(postings.size)
+                if postings.size * RARE < n:
+                    add_around(postings, ignored, weight, fades, counts, damping, scores, n)
+                    continue
                 for j in range(postings.size):
                     counts[postings.items[j] >> COUNT_BITS] = postings.items[j] & COUNT_MASK
                 if 0 <= ignored < n:
                     counts[ignored] = 0
-                weight = self.rarity(postings.size)
                 for j in range(n):
                     count = blurred(counts + j, fades)
                     scores[j] += weight * count / (count + damping[j])
+                memset(counts, 0, n * sizeof(float))
             scale_to_one(scores, n)
         free(padded)
         return row
@@ -178,6 +183,31 @@ cdef inline float blurred(const float *at, const float *fades) noexcept nogil:
     for distance in range(1, REACH + 1):
         total += fades[distance] * ((at - distance)[0] + at[distance])
     return total
+
+
+cdef void add_around(
+    const Postings *postings,
+    Py_ssize_t ignored,
+    float weight,
+    const float *fades,
+    float *counts,
+    const float *damping,
+    float *scores,
+    Py_ssize_t n,
+) noexcept nogil:
+    """Adds one term's part to the scores within reach of it. `counts` is zero before and after."""
+    cdef Py_ssize_t i, j, document
+    cdef float count
+    for i in range(postings.size):
+        document = postings.items[i] >> COUNT_BITS
+        count = postings.items[i] & COUNT_MASK if document != ignored else 0
+        for j in range(-REACH, REACH + 1):
+            (counts + document + j)[0] += fades[j if j > 0 else -j] * count
+    for i in range(postings.size):
+        document = postings.items[i] >> COUNT_BITS
+        for j in range(max(0, document - REACH), min(n, document + REACH + 1)):
+            scores[j] += weight * counts[j] / (counts[j] + damping[j])
+        memset(counts + document - REACH, 0, (2 * REACH + 1) * sizeof(float))
 
 
 cdef void scale_to_one(float *scores, Py_ssize_t n) noexcept nogil:

@@ -88,7 +88,8 @@ INLINE void fill_table(double *table, int fused) {
 
 /* Returns 0, with `logs` of no use, if a count is outside the table. */
 INLINE int look_up(const double *table, const char *counts, size_t n, double *restrict logs) {
-    uint64_t all = 0;
+    uint64_t all = cell(counts, 0);
+    if (all >= TABLED_COUNTS) return 0;
     for (size_t i = 0; i < n; i++) all |= cell(counts, i);
     if (all >= TABLED_COUNTS) return 0;
 #pragma GCC unroll 8

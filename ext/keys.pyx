@@ -8,6 +8,11 @@ from buffers cimport reserve
 from hashing cimport mix
 
 
+cdef inline bint is_same(const char *one, const char *other, Py_ssize_t length) noexcept nogil:
+    # Most keys are hashes, and with a constant length the compiler needs no call.
+    return not (memcmp(one, other, 8) if length == 8 else memcmp(one, other, length))
+
+
 cdef class KeyTable:
     def __cinit__(self):
         self.seed = <uint64_t>hash("keys")  # differs by process, so collisions cannot be planned
@@ -38,7 +43,7 @@ cdef class KeyTable:
             if not self.slots[place]:
                 return &self.slots[place]
             span = &self.starts[self.slots[place] - 1]
-            if span[1] - span[0] == length + 1 and not memcmp(self.text + span[0], key, length):
+            if span[1] - span[0] == length + 1 and is_same(self.text + span[0], key, length):
                 return &self.slots[place]
             place += 1
 

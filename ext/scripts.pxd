@@ -1,13 +1,30 @@
 cdef extern from "Python.h" nogil:
     bint is_alphanumeric "Py_UNICODE_ISALNUM" (Py_UCS4)
-    bint is_digit "Py_UNICODE_ISDECIMAL" (Py_UCS4)
+    bint is_any_digit "Py_UNICODE_ISDECIMAL" (Py_UCS4)
     bint is_space "Py_UNICODE_ISSPACE" (Py_UCS4)
-    bint is_upper "Py_UNICODE_ISUPPER" (Py_UCS4)
+    bint is_any_upper "Py_UNICODE_ISUPPER" (Py_UCS4)
     bint is_lower "Py_UNICODE_ISLOWER" (Py_UCS4)
-    Py_UCS4 to_lower "Py_UNICODE_TOLOWER" (Py_UCS4)
+    Py_UCS4 any_to_lower "Py_UNICODE_TOLOWER" (Py_UCS4)
+
+
+# Each of Python's tests is a call and a search of its tables, which ASCII can do without.
+cdef inline bint is_digit(Py_UCS4 character) noexcept nogil:
+    return "0" <= character <= "9" if character < 128 else is_any_digit(character)
+
+
+cdef inline bint is_upper(Py_UCS4 character) noexcept nogil:
+    return "A" <= character <= "Z" if character < 128 else is_any_upper(character)
+
+
+cdef inline Py_UCS4 to_lower(Py_UCS4 character) noexcept nogil:
+    if character < 128:
+        return <unsigned>character + 32 * is_upper(character)
+    return any_to_lower(character)
 
 
 cdef inline bint is_letter_or_digit(Py_UCS4 character) noexcept nogil:
+    if character < 128:
+        return is_digit(character) or "a" <= to_lower(character) <= "z"
     return is_alphanumeric(character) or is_mark(character)
 
 

@@ -237,3 +237,13 @@ def runs(const uint8_t[::1] marks not None):
             found.append((start, i - start, marks[start]))
             start = i
     return found
+
+
+def fill_blanks(bytearray marks not None, uint8_t mark):
+    """A copy with `mark` in place of each zero."""
+    cdef bytearray filled = marks.copy()
+    cdef uint8_t *at = filled
+    cdef Py_ssize_t i
+    for i in range(len(filled)):
+        at[i] = at[i] if at[i] else mark
+    return filled

@@ -177,8 +177,8 @@ class Conversation:
     def index(self) -> MessageIndex:
         if self._index is None:
             self._index = MessageIndex()
-        if len(self._index) < len(self.entries):
-            self._index.extend(self.entries[len(self._index) :])
+        if unread := self.entries[self._index.size :]:
+            self._index.extend(unread)
         return self._index
 
     @property

@@ -39,13 +39,6 @@ class Mark(IntEnum):
         return fates[self // 20]
 
 
-_FILLERS = {mark: bytes([mark, *range(1, 256)]) for mark in Mark}
-
-
-def fill_blanks(marks: bytearray, mark: Mark) -> bytearray:
-    return marks.translate(_FILLERS[mark])
-
-
 class Scores(NamedTuple):
     """`values` has each part of the first of the ascending `indexes`, then of the next."""
 

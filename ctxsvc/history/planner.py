@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, TypeVar
 
+from ctxsvc._core.window import fill_blanks
 from ctxsvc.errors import invalid
 from ctxsvc.history.budget import UNLIMITED, too_small
 from ctxsvc.history.conversation import Conversation
-from ctxsvc.history.decisions import Decisions, Mark, fill_blanks
+from ctxsvc.history.decisions import Decisions, Mark
 from ctxsvc.history.entry import SUMMARY_LABEL, SYSTEM, Edit
 from ctxsvc.history.format import Format, Json
 from ctxsvc.history.hybrid import plan_hybrid
@@ -68,14 +69,14 @@ def plan(conversation: Conversation, ask: Ask) -> Plan:
     if made.kept_cost is None:
         made.kept_cost = sum(map(conversation.costs.__getitem__, made.kept))
     made.tokens = fixed + made.kept_cost
-    made.tokens -= sum([edit.saved for edit in made.edits.values()])
+    for edit in made.edits.values():
+        made.tokens -= edit.saved
     if made.summary:
         made.tokens += cost_of(conversation, made.summary)
-    guessed = (
-        sorted(conversation.estimates.intersection(made.kept)) if conversation.estimates else []
-    )
-    made.estimated = bool(guessed) or not format.exact
-    made.warnings += unsized_warnings(conversation, guessed)
+    made.estimated = not format.exact
+    if conversation.estimates and (guessed := conversation.estimates.intersection(made.kept)):
+        made.estimated = True
+        made.warnings += unsized_warnings(conversation, sorted(guessed))
     made.warnings += format.warnings
     return made
 

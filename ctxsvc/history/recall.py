@@ -5,10 +5,11 @@ from array import array
 import numpy as np
 
 from ctxsvc._core.signals import add_up, pick
+from ctxsvc._core.window import fill_blanks
 from ctxsvc.history import summarize
 from ctxsvc.history.budget import Budget
 from ctxsvc.history.conversation import Conversation
-from ctxsvc.history.decisions import Mark, Scores, fill_blanks
+from ctxsvc.history.decisions import Mark, Scores
 from ctxsvc.history.message_index import WEIGHTS
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.semantic import cosines

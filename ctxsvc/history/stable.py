@@ -10,11 +10,12 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ctxsvc._core.window import fill_blanks
 from ctxsvc.cancellation import checkpoint
 from ctxsvc.history import summarize
 from ctxsvc.history.budget import Budget, between, too_small
 from ctxsvc.history.conversation import Conversation, last_before
-from ctxsvc.history.decisions import Mark, fill_blanks
+from ctxsvc.history.decisions import Mark
 from ctxsvc.history.entry import MODEL, Edit
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.shorten import shorten_bodies

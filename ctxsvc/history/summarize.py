@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ctxsvc._core.window import fill_blanks
 from ctxsvc.history.budget import between
 from ctxsvc.history.conversation import Conversation
-from ctxsvc.history.decisions import Mark, fill_blanks
+from ctxsvc.history.decisions import Mark
 from ctxsvc.history.entry import SUMMARY_LABEL, Entry
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.history.format import Format

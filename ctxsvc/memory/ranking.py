@@ -105,13 +105,17 @@ def merge(parts: Sequence[Ranking], limit: int) -> Ranking:
     """One ranking from several, in any order, that share no index."""
     if not parts:
         return Ranking(np.empty(0, np.int64), np.empty(0))
-    indexes = np.concatenate([part.indexes for part in parts])
-    scores = np.concatenate([part.scores for part in parts])
+    indexes, scores = parts[0].indexes, parts[0].scores
+    if len(parts) > 1:
+        indexes = np.concatenate([part.indexes for part in parts])
+        scores = np.concatenate([part.scores for part in parts])
     if (indexes[1:] < indexes[:-1]).any():
         by_index = indexes.argsort()
         indexes, scores = indexes[by_index], scores[by_index]
     ranking = _sorted(scores)
-    return Ranking(indexes[ranking.indexes[:limit]], ranking.scores[:limit])
+    places = ranking.indexes[:limit]
+    is_every_row = len(indexes) and indexes[-1] == len(indexes) - 1
+    return Ranking(places if is_every_row else indexes[places], ranking.scores[:limit])
 
 
 def cutoffs(limit: int | None, below: float | None) -> tuple[int, float]:

@@ -153,3 +153,20 @@ def test_bm25(seed):
         assert np.array(score(query)) == pytest.approx(
             plain_bm25(documents, query, reach), abs=1e-5
         )
+
+
+@seeds
+def test_a_rare_term_is_scored_around_its_documents_as_a_common_one_is(seed):
+    chance, index = random.Random(seed), Bm25()
+    documents = [array("Q", [0] * chance.randrange(9)) for _ in range(200)]
+    for term in (1, 2):
+        for number in {0, 199, *chance.sample(range(200), 2), *chance.sample(range(50, 58), 3)}:
+            documents[number].extend([term] * chance.randint(1, 3))
+    for number, terms in enumerate(documents):
+        index.write(number, terms)
+    query = array("Q", [1, 0, 2])
+    expected = plain_bm25(documents, query, 4)
+    assert np.array(index.score_nearby(query)) == pytest.approx(expected, abs=1e-5)
+    index.write(200, array("Q", [3]))
+    assert max(index.score_nearby(array("Q", [3]))) == 1
+    assert max(index.score_nearby(array("Q", [3]), 200)) == 0
