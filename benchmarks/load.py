@@ -26,7 +26,7 @@ CONCURRENCY = 32
 
 def run(report: Report) -> None:
     with served() as server, ctxsvc.Client(server.address, timeout=120) as client:
-        with report.table(f"ghz on the same machine, {CONCURRENCY} calls at a time"):
+        with report.table(f"from ghz on the same machine, {CONCURRENCY} calls at a time"):
             _throughput(report, server, client)
         with report.table("a small select from ghz, 500 a second"):
             _beside_bulk(report, server, client)

@@ -64,7 +64,7 @@ def _bottom(report: Report, work: str, collection: ctxsvc.Collection, columns: C
         return choose(score(), BOTTOM)
 
     tuned = {
-        f"NumPy in process, {name}, {choose.__name__}": partial(with_numpy, score, choose)
+        f"in process, {name}, {choose.__name__}": partial(with_numpy, score, choose)
         for name, score in card_peers.tuned_scorers(columns).items()
         for choose in (card_peers.partitioned, card_peers.sieved)
     }
