@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -73,7 +73,7 @@ def dask_workers(address: str) -> Iterator[Workers]:
     dask: Any = distributed
     with ExitStack() as stack:
         try:
-            client = dask.Client(address, timeout=DASK_WAIT_SECONDS, set_as_default=False)
+            client = _connected(dask.Client, address)
         except ValueError:
             problem = f"is {quoted(address)}; give a scheduler's address, such as tcp://host:8786"
             raise invalid("dask", problem) from None
@@ -91,6 +91,19 @@ def dask_workers(address: str) -> Iterator[Workers]:
         failures = (dask.KilledWorker, CancelledError, OSError, ImportError, RuntimeError)
         submit = partial(client.submit, _call, pure=False)
         yield Workers(submit, sum(client.nthreads().values()), failures)
+
+
+def _connected(kind: Any, address: str) -> Any:
+    """A client that fails to start must be closed: left to the collector, it can deadlock."""
+    client = kind.__new__(kind)
+    try:
+        client.__init__(address, timeout=DASK_WAIT_SECONDS, set_as_default=False)
+    except BaseException:
+        with suppress(Exception):
+            client.close()
+        client.status = "closed"
+        raise
+    return client
 
 
 def _call(task: Callable[[], T]) -> T:

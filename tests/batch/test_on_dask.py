@@ -1,9 +1,10 @@
 """A Dask cluster gives the same results and errors as this process."""
 
+import gc
 import socket
 
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 
 from ctxsvc import Exposure, InvalidArgument, Unavailable
 from ctxsvc.batch import workers
@@ -57,5 +58,7 @@ def test_a_cluster_that_cannot_work_is_reported(tmp_path, monkeypatch):
             ranked(path, dask=address)
         with pytest.raises(InvalidArgument, match="give a scheduler's address"):
             ranked(path, dask=f"nonsense://{address}")
+    left = [made for made in gc.get_objects() if type(made) is Client]
+    assert all(client.status == "closed" for client in left)
     with local_cluster(0) as empty, pytest.raises(Unavailable, match="has no workers"):
         ranked(path, dask=empty.scheduler_address)

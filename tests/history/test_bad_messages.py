@@ -3,6 +3,7 @@
 import copy
 import gc
 import random
+import sys
 from decimal import Decimal
 from unittest.mock import Mock
 
@@ -104,7 +105,12 @@ def holding_itself():
         (holding_itself(), "nests deeper"),
         (says("user", [10**5000]), "number too long"),
         (b"{", "not valid JSON"),
-        (b'{"role":"user","content":' + b"[" * 1000 + b"]" * 1000 + b"}", "nests deeper"),
+        pytest.param(
+            b'{"role":"user","content":' + b"[" * 1000 + b"]" * 1000 + b"}",
+            "nests deeper",
+            marks=pytest.mark.skipif(sys.version_info >= (3, 12), reason="json can go that deep"),
+        ),
+        pytest.param(b'{"content":' + b"[" * 10**5 + b"]" * 10**5 + b"}", "recursion", id="abyss"),
         (gemini("user", "Hello."), "belongs to gemini"),
         (says("user", [tool_result("x")]), "belongs to anthropic"),
     ],

@@ -63,7 +63,9 @@ def connect(path: Path, *, waits: bool = True, mode: str = "rw") -> sqlite3.Conn
     """Never creates the file, so one that was deleted is not silently replaced."""
     uri = f"{path.absolute().as_uri()}?mode={mode}"
     timeout = BUSY_SECONDS if waits else 0
-    return sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(
+        uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True
+    )
 
 
 def connect_to_look(path: Path) -> sqlite3.Connection:
