@@ -177,7 +177,7 @@ class Conversation:
     def index(self) -> MessageIndex:
         if self._index is None:
             self._index = MessageIndex()
-        if unread := self.entries[self._index.size :]:
+        if unread := self.entries[len(self._index) :]:
             self._index.extend(unread)
         return self._index
 

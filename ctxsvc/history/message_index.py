@@ -33,15 +33,16 @@ class MessageIndex:
         self._speakers = array("i")
         self._speaker_numbers: dict[str, int] = {}
         self._speakers_by_word: dict[int, list[int]] = {}
-        self.size = 0
+
+    def __len__(self) -> int:
+        return len(self._times)
 
     def extend(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             checkpoint()
-            self._text.write(self.size, entry.text)
+            self._text.write(len(self._times), entry.text)
             self._speakers.append(self._speaker(entry.name) if entry.name else -1)
             self._times.append(entry.timestamp)
-            self.size += 1
             if not math.isnan(entry.timestamp):
                 self._first = min(self._first, entry.timestamp)
                 self._last = max(self._last, entry.timestamp)
@@ -76,4 +77,4 @@ class MessageIndex:
 
     @property
     def nbytes(self) -> int:
-        return self._text.nbytes + 12 * self.size
+        return self._text.nbytes + 12 * len(self)

@@ -45,7 +45,8 @@ def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairi
             if rules.answers is Answers.NEXT_MESSAGE:
                 if any(waiting.values()):
                     _spoil_round(entries, turn, index, pairing)
-                pairing.in_the_way += trailing if turn in pairing.last_answer else []
+                if turn in pairing.last_answer:
+                    pairing.in_the_way += trailing
                 waiting.clear()
                 trailing.clear()
             if not entry.has_own_content:

@@ -94,7 +94,7 @@ class Replay:
         conversation, size = self.conversation, len(self.conversation)
         cut: Cut = conversation.recall(self.key) or Cut()
         if (turn := self._next_overflow(cut)) is not None:
-            cut, cuts = cut.copy() if cut.end else cut, 0
+            cut, cuts = cut.copy(), 0
             while turn is not None:
                 checkpoint()
                 cut, cuts = self._cut(cut, turn), cuts + 1

@@ -170,8 +170,10 @@ def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:
                     break
         if stats is not old:
             trimming.ids.append(key)
-            made = [*made, *["title"] * (title != before.title)]
-            made += ["summary"] * (summary != before.summary)
+            if title != before.title:
+                made = [*made, "title"]
+            if summary != before.summary:
+                made = [*made, "summary"]
             texts = Texts(text, title, summary, made).json()
             puts.append(card_item(key, collection.position(row), stats, texts))
     return trimming.finish(Draft("compacted", puts))

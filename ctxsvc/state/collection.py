@@ -115,7 +115,7 @@ class Collection(Resident):
 
     def shown(self, row: int) -> tuple[str, bool]:
         """The text at the card's level, and whether that is the whole of it."""
-        text, title, summary, *_ = orjson.loads(self.texts[row])
+        text, title, summary, _ = self.read(row)
         shown = shown_text(self._columns["level"].item(row), text, title, summary)
         return shown, shown is text
 

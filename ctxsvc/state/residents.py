@@ -98,7 +98,7 @@ class Residents:
                 raise
             unloaded.head = snapshot.head
             self._check(unloaded, guard, creates=False)
-            head = Head(snapshot.head.id, snapshot.head.revision + 1, updated_at=self.clock())
+            head = snapshot.head.deleted(self.clock())
             write = Write(key, head, DELETED, (), (), guard.request_id, guard.digest, b"{}")
         try:
             await self.store.commit(write)
@@ -144,7 +144,7 @@ class Residents:
         old, now = lease.thing.head, self.clock()
         revision = old.revision + 1
         if draft.event == DELETED:
-            head = Head(old.id, revision, updated_at=now)
+            head = old.deleted(now)
         else:
             ttl = (lease.thing.meta if draft.meta is None else draft.meta).get("ttl")
             head = Head(

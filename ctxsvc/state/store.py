@@ -35,6 +35,10 @@ class Head(NamedTuple):
     def exists(self, now: float) -> bool:
         return self.first_revision > 0 and (self.expires_at is None or now < self.expires_at)
 
+    def deleted(self, now: float) -> "Head":
+        """The head that a deletion leaves."""
+        return Head(self.id, self.revision + 1, updated_at=now)
+
     def continues(self, version: Version) -> bool:
         """Whether a copy at that version can reach this one by taking in changes."""
         return (
