@@ -1,7 +1,6 @@
 """Throughput and tail latency from ghz, and how the time of a call grows with its size."""
 
 import json
-import os
 import shutil
 import subprocess
 import tempfile
@@ -16,7 +15,7 @@ from benchmarks.card_peers import NOW, sample_cards
 from benchmarks.chats import chat, sentence
 from benchmarks.report import Report, Skip, duration
 from benchmarks.samples import Json
-from benchmarks.served import FLOOR_PROTO, Served, served
+from benchmarks.served import DISK, FLOOR_PROTO, Served, served
 from benchmarks.timing import Fresh, Work, medians, seconds_of
 from ctxsvc.testing import Server
 
@@ -147,9 +146,8 @@ def _stored_growth(report: Report) -> None:
     def cards(size: int) -> list[ctxsvc.Card]:
         return [ctxsvc.Card(f"c{row}", sentence(8)) for row in range(size)]
 
-    disk = os.environ.get("CTXSVC_BENCHMARK_DISK", "/var/tmp")
     with (
-        tempfile.TemporaryDirectory(dir=disk) as folder,
+        tempfile.TemporaryDirectory(dir=DISK) as folder,
         Server(store=f"sqlite:///{folder}/store.db") as server,
         server.client(timeout=120) as client,
     ):

@@ -19,6 +19,7 @@ import uvloop
 from ctxsvc.server.config import load_config
 from ctxsvc.server.lifecycle import serving
 
+DISK = Path(os.environ.get("CTXSVC_BENCHMARK_DISK", "/var/tmp"))
 FLOOR_PROTO = """syntax = "proto3";
 message Nothing {}
 service Floor { rpc Unary(Nothing) returns (Nothing); }
@@ -41,8 +42,7 @@ class Served(NamedTuple):
 
 @contextmanager
 def served() -> Iterator[Served]:
-    disk = os.environ.get("CTXSVC_BENCHMARK_DISK", "/var/tmp")
-    with tempfile.TemporaryDirectory(dir=disk) as folder:
+    with tempfile.TemporaryDirectory(dir=DISK) as folder:
         command = [sys.executable, "-m", "benchmarks.served", f"sqlite:///{folder}/store.db"]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:

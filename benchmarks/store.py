@@ -18,6 +18,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.report import Report, Skip
+from benchmarks.served import DISK
 from ctxsvc.adapters.stores import is_postgres, open_store, sqlite_file, sqlite_path, sqlite_writes
 from ctxsvc.state.store import Head, Item, Key, Store, Write
 from tests.postgres_server import PostgresServer, why_missing
@@ -31,17 +32,16 @@ Commit = Callable[[Write], Awaitable[int]]
 
 
 def run(report: Report) -> None:
-    disk = Path(os.environ.get("CTXSVC_BENCHMARK_DISK", "/var/tmp"))
-    kind = subprocess.run(["stat", "-f", "-c", "%T", disk], capture_output=True, text=True).stdout
-    if not disk.is_dir() or kind.strip() in ("tmpfs", "ramfs"):
-        raise Skip(f"{disk} is not a folder on a disk; set CTXSVC_BENCHMARK_DISK to one")
+    kind = subprocess.run(["stat", "-f", "-c", "%T", DISK], capture_output=True, text=True).stdout
+    if not DISK.is_dir() or kind.strip() in ("tmpfs", "ramfs"):
+        raise Skip(f"{DISK} is not a folder on a disk; set CTXSVC_BENCHMARK_DISK to one")
     title = f"appends of {MESSAGE_BYTES} bytes with request ids, to {WRITERS} sessions"
-    with report.table(f"SQLite, {title}"), tempfile.TemporaryDirectory(dir=disk) as folder:
+    with report.table(f"SQLite, {title}"), tempfile.TemporaryDirectory(dir=DISK) as folder:
         uvloop.run(_compare(report, f"sqlite:///{folder}/store.db", at_least=5))
     with report.table(f"PostgreSQL on loopback, {title}"):
         if reason := why_missing():
             raise Skip(reason)
-        with PostgresServer(disk) as server:
+        with PostgresServer(DISK) as server:
             uvloop.run(_compare(report, server.new_database()))
 
 
