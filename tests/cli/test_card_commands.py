@@ -37,7 +37,8 @@ def test_csv_is_text_in_a_spreadsheet_and_can_be_imported(served, client, name):
     with open("out.csv", encoding="utf-8-sig", newline="") as file:
         assert list(csv.reader(file))[2][:4] == ["'=1+1", "'@SUM(A1)", "'-2", "'+3"]
     served(f"cards import {name}-copy out.csv")
-    assert replace(client.cards(f"{name}-copy").get("a"), created_at=None, pinned=None) == card
+    copy = client.cards(f"{name}-copy").get("a")
+    assert replace(copy, created_at=None) == replace(card, pinned=False)
     served(f"cards export {name} out.parquet", code=2)
 
 
