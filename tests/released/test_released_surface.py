@@ -1,0 +1,48 @@
+"""A program written against a release finds every name, parameter and flag that it used."""
+
+from pathlib import Path
+
+import pytest
+
+import ctxsvc
+from tests.released.surface import REQUIRED, surface
+
+RELEASED = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
+
+
+def broken_promises():
+    current = set(surface())
+    lost = {line for line in RELEASED - current if not line.endswith(REQUIRED)}
+    newly_required = {
+        line
+        for line in current - RELEASED
+        if line.endswith(REQUIRED) and line.partition("(")[0] in RELEASED
+    }
+    return sorted(lost | newly_required)
+
+
+def test_nothing_released_is_gone_or_changed():
+    assert broken_promises() == []
+
+
+@pytest.mark.parametrize(
+    ("changed", "line"),
+    [
+        (lambda count, *, strategy="adaptive", options=None: 0, "(message_count)"),
+        (lambda message_count, *, strategy="adaptive": 0, "(options)"),
+        (lambda message_count, *, strategy="auto", options=None: 0, "(strategy) defaults to"),
+        (lambda *, message_count, strategy="adaptive", options=None: 0, "(message_count) is at 0"),
+        (lambda message_count, *, strategy="adaptive", options=None, new: 0, "(new) is required"),
+    ],
+)
+def test_a_break_is_noticed(monkeypatch, changed, line):
+    monkeypatch.setattr(ctxsvc, "should_compress", changed)
+    assert any(each.startswith(f"ctxsvc.should_compress{line}") for each in broken_promises())
+
+
+def test_a_new_optional_parameter_is_no_break(monkeypatch):
+    def grown(message_count, *, strategy="adaptive", options=None, new=None):
+        return 0
+
+    monkeypatch.setattr(ctxsvc, "should_compress", grown)
+    assert broken_promises() == []
