@@ -49,6 +49,8 @@ class Reader:
     `scope` keeps tenants that share the cache apart.
     """
 
+    format_names = tuple(FORMATS)
+
     def __init__(
         self, models: ModelTable, cache: ByteCache[Any, Any], limits: Limits, scope: str = ""
     ) -> None:

@@ -13,6 +13,7 @@ from ctxsvc.errors import Error, InvalidArgument, invalid
 from ctxsvc.history.message import Message, message_from
 from ctxsvc.history.selection import Summary
 from ctxsvc.history.settings import Settings
+from ctxsvc.records import to_record
 
 _BATCH_BYTES = 2**20
 _UNFINISHED_TTL = 3600.0
@@ -32,11 +33,13 @@ class SessionCopy:
 def exported(session: Session) -> tuple[bytes, int]:
     """The file and its number of messages. It is an ordinary request too, which select reads."""
     info, records = at_one_revision(session.info, session.records)
+    options = info.settings.get("options")
     fields = {
         "format": info.format,
         "typed": any(isinstance(record.message, Message) for record in records),
         "ttl": info.ttl,
         **info.settings,
+        **({"options": to_record(options)} if options else {}),
         "summary": info.summary,
         "ids": [record.id for record in records],
         "pinned": [record.id for record in records if record.pinned],

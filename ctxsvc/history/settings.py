@@ -1,6 +1,6 @@
 """What stays the same from one selection to the next, and so can be a session's default."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -50,10 +50,6 @@ class Settings(NamedTuple):
             system=self.system,
             tools=self.tools,
         )
-
-    def as_json(self) -> dict[str, Any]:
-        fields = self._asdict() | {"options": self.options and asdict(self.options)}
-        return {name: value for name, value in fields.items() if value is not None}
 
 
 UNSET = Settings()

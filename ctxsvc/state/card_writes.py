@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from ctxsvc import checks
@@ -13,6 +13,7 @@ from ctxsvc.history import summarize
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, Card, shown_text
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
+from ctxsvc.records import to_record
 from ctxsvc.state import card_reads
 from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, Texts, card_item
 from ctxsvc.state.resident import Done, Draft
@@ -29,7 +30,7 @@ def _counter(collection: Collection) -> Callable[[str], int]:
 
 
 def configure(collection: Collection, exposure: Exposure | None, grace: float | None) -> Draft:
-    given = {"exposure": exposure and asdict(exposure), "grace_period": grace}
+    given = {"exposure": exposure and to_record(exposure), "grace_period": grace}
     changed = {name: value for name, value in given.items() if value is not None}
     return Draft("updated", meta=collection.meta | changed)
 

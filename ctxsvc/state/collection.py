@@ -15,6 +15,7 @@ from ctxsvc.memory.card import LEVELS, Card, shown_text
 from ctxsvc.memory.columns import Columns
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, Exposure
 from ctxsvc.memory.ranking import floors_of
+from ctxsvc.records import check_known, from_record
 from ctxsvc.state.resident import Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item
@@ -61,7 +62,7 @@ def card_item(key: str, position: int, stats: Stats, texts: bytes) -> Item:
 
 
 def exposure_of(meta: dict[str, Any]) -> Exposure:
-    return Exposure(**meta["exposure"]) if "exposure" in meta else DEFAULT_EXPOSURE
+    return from_record(Exposure, meta["exposure"]) if "exposure" in meta else DEFAULT_EXPOSURE
 
 
 class Collection(Resident):
@@ -144,6 +145,7 @@ class Collection(Resident):
         return " ".join([*(word for word in words if word not in known), text])
 
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
+        check_known(self.meta.get("exposure", ()), Exposure.__slots__)
         if len(removes) > _FEW:
             self._index = None
         for key in removes:

@@ -1,7 +1,6 @@
 """A prompt library in memory, and each way to change it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import orjson
 
@@ -10,6 +9,7 @@ from ctxsvc.assembly.prompts import Shelf
 from ctxsvc.errors import check_limit
 from ctxsvc.prompts.matcher import Matcher
 from ctxsvc.prompts.prompt import Prompt
+from ctxsvc.records import from_record, to_record
 from ctxsvc.state.resident import Draft, Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item
@@ -29,7 +29,7 @@ class Library(Resident):
             if old := self.entries.pop(name, None):
                 self._stored_bytes -= len(old[1].content)
         for name, position, body in puts:
-            prompt = Prompt(**orjson.loads(body))
+            prompt = from_record(Prompt, orjson.loads(body))
             self.entries[name] = position, prompt
             self._stored_bytes += len(prompt.content)
         self._shelf = None
@@ -90,4 +90,4 @@ class Library(Resident):
 
 
 def _item(prompt: Prompt, position: int) -> Item:
-    return Item(prompt.name, position, orjson.dumps(asdict(prompt)))
+    return Item(prompt.name, position, orjson.dumps(to_record(prompt)))

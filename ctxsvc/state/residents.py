@@ -12,6 +12,7 @@ import orjson
 from ctxsvc import checks
 from ctxsvc.cache import ByteCache
 from ctxsvc.errors import Error, NotFound, RevisionConflict, StoreUnusable, Unavailable, invalid
+from ctxsvc.records import WrittenByNewer
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Head, Key, Snapshot, Stale, Store, Version, Write
@@ -262,6 +263,8 @@ class Lease(Generic[R]):
                 self._slot.thing = thing
             except BaseException as error:
                 self._slot.thing = self._empty()  # it is half changed, so the next call reloads it
+                if isinstance(error, WrittenByNewer):
+                    raise newer(thing.kind, thing.name, error) from None
                 if isinstance(error, ValueError | LookupError | struct.error):
                     raise StoreUnusable(
                         f"{thing.kind} {thing.name!r} is damaged in the store; "
@@ -279,6 +282,13 @@ class Lease(Generic[R]):
 
 def key_of(scope: Scope, kind: type[Resident], name: str) -> Key:
     return Key(scope.tenant, kind.kind, checks.name(kind.kind, name))
+
+
+def newer(kind: str, name: str, unknown: WrittenByNewer) -> StoreUnusable:
+    return StoreUnusable(
+        f"{kind} {name!r} was written by a newer release, and uses {str(unknown)[:80]!r}, "
+        "which this one does not know; upgrade this server"
+    )
 
 
 def absent(thing: Resident) -> NotFound:

@@ -11,6 +11,8 @@ from ctxsvc.limits import Limits
 
 
 class MessageReader(Protocol):
+    format_names: tuple[str, ...]
+
     def format(self, name: str, model: str | None) -> Format: ...
 
     def shape(self, messages: Sequence[Any]) -> str | None: ...

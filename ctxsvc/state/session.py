@@ -4,7 +4,8 @@ import time
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from typing import Any
 
 from ctxsvc import jsontext
 from ctxsvc.assembly.block import Block
@@ -14,8 +15,10 @@ from ctxsvc.history.conversation import Conversation
 from ctxsvc.history.entry import Edit, Entry
 from ctxsvc.history.format import Format
 from ctxsvc.history.model_use import may_call_model
+from ctxsvc.history.options import STRATEGIES, Options
 from ctxsvc.history.selection import Ask, Plan, Summary
 from ctxsvc.history.settings import UNSET, Settings, checked_settings
+from ctxsvc.records import check_known, from_record, to_record
 from ctxsvc.state.resident import Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item
@@ -23,6 +26,7 @@ from ctxsvc.workers import INLINE_BYTES
 
 NOTES_KEY = ""  # no message has this id
 _PINNED, _UNPINNED = b"P", b"-"
+_FORMAT_1_NOTES = {"summary": None, "refused_tokens": 0, "stale_before": 0, "held": None}
 _OTHER_MODELS = 2
 _INLINE_MESSAGES = 256
 _INLINE_SECONDS = 0.003
@@ -56,26 +60,33 @@ class Notes:
     held: Held | None = None
 
     def item(self) -> Item:
-        fields = {
-            "settings": self.settings.as_json(),
-            "summary": self.summary and asdict(self.summary),
-            "refused_tokens": self.refused_tokens,
-            "stale_before": self.stale_before,
-            "held": self.held and asdict(self.held),
-        }
-        return Item(NOTES_KEY, 0, jsontext.dumps(fields))
+        # Format 1 reads its five keys whether or not they are set.
+        record = _FORMAT_1_NOTES | to_record(self) | {"settings": _settings_record(self.settings)}
+        return Item(NOTES_KEY, 0, jsontext.dumps(record))
 
     @classmethod
     def read(cls, body: bytes) -> "Notes":
-        fields = jsontext.loads(body)
-        summary, held = fields["summary"], fields["held"]
-        return cls(
-            checked_settings(**fields["settings"]) if fields["settings"] else UNSET,
-            summary and Summary(**summary),
-            fields["refused_tokens"],
-            fields["stale_before"],
-            held and Held(**held | {"block": Block(**held["block"])}),
-        )
+        record = jsontext.loads(body)
+        summary, held = record["summary"], record["held"]
+        members = {
+            "settings": _settings_from(record["settings"]),
+            "summary": summary and from_record(Summary, summary),
+            "held": held and from_record(Held, held | {"block": from_record(Block, held["block"])}),
+        }
+        return from_record(cls, record | members)
+
+
+def _settings_record(settings: Settings) -> dict[str, Any]:
+    record = settings._asdict() | {"options": settings.options and to_record(settings.options)}
+    return {name: value for name, value in record.items() if value is not None}
+
+
+def _settings_from(record: dict[str, Any]) -> Settings:
+    check_known(record, Settings._fields)
+    check_known([record.get("strategy")], STRATEGIES)
+    if "options" in record:
+        record = record | {"options": from_record(Options, record["options"])}
+    return checked_settings(**record) if record else UNSET
 
 
 def message_item(key: str, position: int, pinned: bool, message: bytes) -> Item:
@@ -103,6 +114,7 @@ class Session(Resident):
         self._was_quick: object = None
 
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
+        check_known([self.meta.get("format")], self.scope.reader.format_names)
         added, gone = [], self.index_of.keys() & removes if removes else set()
         rewritten: dict[str, bytes] = {}
         for key, position, body in puts:

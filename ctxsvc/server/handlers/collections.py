@@ -7,6 +7,7 @@ import orjson
 
 from ctxsvc import checks
 from ctxsvc.errors import check_limit
+from ctxsvc.records import WrittenByNewer
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import stored
 from ctxsvc.server.handlers.cards import moment_of
@@ -15,6 +16,7 @@ from ctxsvc.state import card_reads, card_writes
 from ctxsvc.state.card_writes import Trim
 from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_of
 from ctxsvc.state.resident import Done, Draft
+from ctxsvc.state.residents import newer
 from ctxsvc.state.store import Head
 from ctxsvc.v1 import memory_pb2 as pb
 from ctxsvc.wire.cards import (
@@ -34,10 +36,14 @@ _DEFAULT_HITS = 10
 
 def _described(name: str, head: Head) -> pb.Collection:
     meta = orjson.loads(head.meta)
+    try:
+        exposure = exposure_of(meta)
+    except WrittenByNewer as unknown:
+        raise newer(Collection.kind, name, unknown) from None
     return pb.Collection(
         **stored.head_fields(name, head),
         card_count=head.size,
-        exposure=exposure_fields(exposure_of(meta)),
+        exposure=exposure_fields(exposure),
         grace_period=meta.get("grace_period", DEFAULT_GRACE_PERIOD),
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from ctxsvc import checks, jsontext
+from ctxsvc.adapters.formats import FORMATS
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Format
 from ctxsvc.history.selection import Plan
@@ -27,9 +28,10 @@ from ctxsvc.wire.settings import write_settings
 
 def _described(name: str, head: Head) -> pb.Session:
     meta = orjson.loads(head.meta)
+    format = meta.get("format")
     return pb.Session(
         **stored.head_fields(name, head),
-        format=messages.format_number(meta.get("format")),
+        format=messages.format_number(format) if format in FORMATS else None,
         message_count=head.size,
         ttl=meta.get("ttl"),
     )
