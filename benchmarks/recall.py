@@ -22,12 +22,12 @@ from benchmarks.timing import medians
 from ctxsvc.adapters.models import builtin_models
 from ctxsvc.adapters.reader import Reader
 from ctxsvc.adapters.tokenizers import openai_encoding
-from ctxsvc.cache import ByteCache
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.message_index import WEIGHTS
 from ctxsvc.history.options import STRATEGIES
 from ctxsvc.history.planner import plan
 from ctxsvc.history.selection import Ask
-from ctxsvc.limits import DEFAULT_LIMITS
 
 BUDGETS = (1000, 2000, 4000)
 JUDGED = 2000

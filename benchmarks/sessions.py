@@ -20,12 +20,12 @@ from benchmarks.samples import Json
 from benchmarks.served import Served, served
 from benchmarks.timing import Fresh, medians, seconds_of
 from benchmarks.trimming import trim
-from ctxsvc import jsontext
 from ctxsvc.adapters.models import builtin_models
 from ctxsvc.adapters.reader import Reader
-from ctxsvc.cache import ByteCache
+from ctxsvc.base import jsontext
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.settings import checked_settings
-from ctxsvc.limits import DEFAULT_LIMITS
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.session import Session, message_item
 from ctxsvc.v1 import session_pb2 as pb

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctxsvc import checks
 from ctxsvc.adapters.models import ModelTable, builtin_models
-from ctxsvc.cache import ByteCache
+from ctxsvc.base import checks
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.models import Embedder, Summarizer
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.planner import selection_fields
 from ctxsvc.history.selection import Selection, Summary, TokenCount, checked_ask
-from ctxsvc.limits import DEFAULT_LIMITS
 from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import as_columns
 from ctxsvc.memory.exposure import Exposure, scorer

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from ctxsvc import checks, jsontext
 from ctxsvc.adapters.embedders import SuppliedVectors
 from ctxsvc.adapters.model_cache import CachedEmbedder, CachedSummarizer
 from ctxsvc.adapters.models import ModelTable
 from ctxsvc.adapters.reader import Reader, as_object
-from ctxsvc.cache import ByteCache
+from ctxsvc.base import checks, jsontext
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
 from ctxsvc.history import planner
 from ctxsvc.history.entry import Edit
@@ -16,7 +17,6 @@ from ctxsvc.history.format import Format, Json
 from ctxsvc.history.message import Message, message_from
 from ctxsvc.history.models import Embedder, Summarizer
 from ctxsvc.history.selection import Ask, Plan, TokenCount
-from ctxsvc.limits import Limits
 
 
 class Selector:

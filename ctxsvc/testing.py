@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.client.blocking_client import Client
 from ctxsvc.errors import Error, invalid
 

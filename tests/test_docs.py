@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.base.addresses import DEFAULT_ADDRESS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

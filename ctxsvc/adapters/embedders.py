@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctxsvc import checks
 from ctxsvc.adapters.endpoint import Endpoint
 from ctxsvc.adapters.tokenizers import fitting_prefix, openai_encoding, read_tokenizer, well_formed
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base import checks
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import invalid
 from ctxsvc.history.models import ModelFailure
 

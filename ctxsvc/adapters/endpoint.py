@@ -20,8 +20,8 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from ctxsvc import checks
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base import checks
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import invalid
 from ctxsvc.history.models import ModelFailure
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ctxsvc.adapters.embedders import SuppliedVectors, Vectors, as_vectors
-from ctxsvc.cache import ByteCache
+from ctxsvc.base.cache import ByteCache
 from ctxsvc.history.models import Embedder, ModelFailure, Summarizer
 
 # What an entry takes beside its value: the key, the tuples and the cache's own node.

@@ -12,7 +12,6 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from ctxsvc import checks
 from ctxsvc.adapters.image_costs import RULES, ImageRule, Size, detail_level
 from ctxsvc.adapters.tokenizers import (
     ENCODINGS,
@@ -21,6 +20,7 @@ from ctxsvc.adapters.tokenizers import (
     TokenizerFile,
     openai_encoding,
 )
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 
 _FORMATS = ("openai_chat", "anthropic", "gemini")

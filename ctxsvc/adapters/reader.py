@@ -12,18 +12,18 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ctxsvc import checks, jsontext
 from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
 from ctxsvc.adapters.formats import FORMATS, format_of_messages, format_of_tools, format_of_typed
 from ctxsvc.adapters.models import ModelTable
-from ctxsvc.cache import ByteCache
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base import checks, jsontext
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, LimitExceeded, check_limit, invalid
 from ctxsvc.history.conversation import Conversation
 from ctxsvc.history.entry import Entry
 from ctxsvc.history.format import Format, Json
 from ctxsvc.history.message import Message, check_message
-from ctxsvc.limits import Limits
 
 _ZERO = array("Q", [0])
 _AT_ONCE = 32  # messages read between visits to the cache

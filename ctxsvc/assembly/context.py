@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.selection import Selection
 

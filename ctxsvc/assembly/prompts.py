@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctxsvc.assembly.markup import element
-from ctxsvc.cache import ByteCache
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history.format import Format
 from ctxsvc.prompts.matcher import Indexes, Matcher, Query
 

@@ -7,11 +7,11 @@ from datetime import datetime
 from functools import partial
 from typing import Self
 
-from ctxsvc import checks
 from ctxsvc.adapters.files.dates import DateOrder
 from ctxsvc.adapters.files.numbers import DecimalMark
 from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.text import StrPath, file_name, rereadable
+from ctxsvc.base import checks
 from ctxsvc.batch.output import write_file
 from ctxsvc.batch.parquet_files import parquet_files
 from ctxsvc.batch.parts import LoadedPart, Part, Source, require_arrow

@@ -22,9 +22,9 @@ from ctxsvc.adapters.files.cards import absent_fields
 from ctxsvc.adapters.files.columns import Column
 from ctxsvc.adapters.files.tables import Layout
 from ctxsvc.adapters.files.text import BLOCK_BYTES, StrPath, file_name, open_bytes, sniff_encoding
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.batch.arrow_columns import Place, card_columns, card_ids
 from ctxsvc.batch.parts import LoadedPart
-from ctxsvc.limits import DEFAULT_LIMITS
 
 _UNIX = r"[1-9]\d{8,9}(?:\.\d{1,9})?|[1-9]\d{12}"
 _ZONE = r"Z|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?"

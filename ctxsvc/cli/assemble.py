@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 from ctxsvc.adapters.files.text import quoted
-from ctxsvc.addresses import DEFAULT_ADDRESS
 from ctxsvc.assembly.context import Context, Shares
+from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.budget import Budget, print_budget
 from ctxsvc.cli.common import (

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from ctxsvc import checks
 from ctxsvc.adapters.files.cards import read_card_records
 from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.spreadsheet import spreadsheet_text
 from ctxsvc.adapters.files.text import rereadable
+from ctxsvc.base import checks
 from ctxsvc.cli.exports import built, each_built, export_text, faults_of, read_export
 from ctxsvc.client.blocking_client import Collection
 from ctxsvc.client.results import CollectionInfo

@@ -10,7 +10,7 @@ from ctxsvc.adapters.files.dates import DateOrder
 from ctxsvc.adapters.files.numbers import DecimalMark
 from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.text import file_error, file_name
-from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import card_view
 from ctxsvc.cli.card_transfer import as_csv, as_export, read_collection, restore
 from ctxsvc.cli.common import (

@@ -16,8 +16,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ctxsvc import jsontext
-from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.base import jsontext
+from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.client.blocking_client import Client
 from ctxsvc.client.connection import Tls
 from ctxsvc.errors import BudgetTooSmall, Error, InvalidArgument

@@ -7,13 +7,13 @@ from typing import Any
 
 from ctxsvc.adapters.models import builtin_models
 from ctxsvc.adapters.reader import Reader
-from ctxsvc.cache import ByteCache
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.cli.budget import Budget
 from ctxsvc.cli.common import counted
 from ctxsvc.history.decisions import Decision
 from ctxsvc.history.entry import SUMMARY_LABEL, Entry
 from ctxsvc.history.selection import Selection, TokenCount
-from ctxsvc.limits import DEFAULT_LIMITS
 
 FATES = "kept", "shortened", "summarized", "dropped"
 REASONS = {

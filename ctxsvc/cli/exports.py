@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from ctxsvc import checks, jsontext
 from ctxsvc.adapters.files.json_values import json_values
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, quoted, read_text
+from ctxsvc.base import checks, jsontext
 from ctxsvc.cli.common import json_form, say, warn
 from ctxsvc.cli.saving import save
 from ctxsvc.errors import InvalidArgument

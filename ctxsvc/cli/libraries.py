@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from ctxsvc import checks
 from ctxsvc.adapters.files.prompts import load_prompts
 from ctxsvc.adapters.files.text import file_error, file_name, rereadable
-from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.base import checks
+from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.common import (
     JsonFlag,

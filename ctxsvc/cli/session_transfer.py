@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctxsvc import checks, jsontext
 from ctxsvc.adapters.files.text import quoted
+from ctxsvc.base import checks, jsontext
+from ctxsvc.base.records import to_record
 from ctxsvc.cli.exports import at_one_revision, built, each_built, export_text
 from ctxsvc.client.blocking_client import Session
 from ctxsvc.errors import Error, InvalidArgument, invalid
 from ctxsvc.history.message import Message, message_from
 from ctxsvc.history.selection import Summary
 from ctxsvc.history.settings import Settings
-from ctxsvc.records import to_record
 
 _BATCH_BYTES = 2**20
 _UNFINISHED_TTL = 3600.0

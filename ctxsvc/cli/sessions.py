@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from ctxsvc import checks
 from ctxsvc.adapters.files.text import rereadable
 from ctxsvc.adapters.formats import format_of_messages
-from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.base import checks
+from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.common import (
     MOST_ROWS,

@@ -6,8 +6,8 @@ from typing import Self
 
 import grpc
 
-from ctxsvc import checks
-from ctxsvc.addresses import DEFAULT_ADDRESS
+from ctxsvc.base import checks
+from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.client.async_transport import AsyncStreamTransport, AsyncTransport
 from ctxsvc.client.calls import collections, columns, history, live, prompts, sessions
 from ctxsvc.client.connection import Connection, Tls

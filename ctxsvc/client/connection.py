@@ -13,8 +13,8 @@ from typing import Any
 
 import grpc
 
-from ctxsvc import checks
-from ctxsvc.addresses import is_local
+from ctxsvc.base import checks
+from ctxsvc.base.addresses import is_local
 from ctxsvc.errors import Error, Overloaded, Unavailable, invalid
 from ctxsvc.wire.errors import error_of
 from ctxsvc.wire.rpcs import RPCS

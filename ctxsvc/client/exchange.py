@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.wire.rpcs import RPCS
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias
 
-from ctxsvc.lazy import LazySequence
+from ctxsvc.base.lazy import LazySequence
 
 Fate: TypeAlias = Literal["kept", "shortened", "summarized", "dropped"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from ctxsvc._core.extract import Extractor
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base.cancellation import checkpoint
 
 _SPEAKER = re.compile(r"[^:\n]{1,48}: ")
 

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Any
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 
 _OPTIONAL_TEXTS = "id", "name", "tool_call_id"

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Sequence
 
 from ctxsvc._core.signals import members, within
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history.dates import DAY, named_periods
 from ctxsvc.history.entry import Entry
 from ctxsvc.history.text_index import TextIndex, query_terms

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 
 Strategy: TypeAlias = Literal[

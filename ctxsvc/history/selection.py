@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.decisions import Decision, Scores
 from ctxsvc.history.entry import Edit

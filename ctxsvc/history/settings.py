@@ -4,7 +4,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.history.options import (
     DEFAULT_OPTIONS,
     SHARED_OPTIONS,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ctxsvc._core.window import fill_blanks
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import summarize
 from ctxsvc.history.budget import Budget, between, too_small
 from ctxsvc.history.conversation import Conversation, last_before

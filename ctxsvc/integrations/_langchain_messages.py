@@ -19,8 +19,8 @@ from langchain_core.messages import (
 )
 from langchain_core.prompt_values import PromptValue
 
-from ctxsvc import checks
 from ctxsvc.adapters.formats.reading import member, string
+from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
 from ctxsvc.history.selection import Selection

@@ -16,7 +16,8 @@ except ImportError as error:
         "ctxsvc.integrations.langchain needs LangChain 1 or later; run: pip install 'langchain>=1'"
     ) from error
 
-from ctxsvc import api, checks
+from ctxsvc import api
+from ctxsvc.base import checks
 from ctxsvc.client.async_client import AsyncClient
 from ctxsvc.client.blocking_client import Client
 from ctxsvc.errors import invalid

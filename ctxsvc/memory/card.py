@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias, get_args
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 
 Level: TypeAlias = Literal["full", "summary", "title"]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 
 Floats = NDArray[np.float64]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from ctxsvc import checks
 from ctxsvc._core.exposure import INSTRUCTION_SETS, Scorer
+from ctxsvc.base import checks
 
 LOW_EXPOSURE = 1.0
 """The usual `below` for finding cards to compress."""

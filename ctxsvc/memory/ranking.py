@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc import checks
 from ctxsvc._core.exposure import Scorer
 from ctxsvc._core.lowest import Lowest
 from ctxsvc._core.ranking import Sorter
+from ctxsvc.base import checks
 from ctxsvc.memory.columns import Columns, Floats, Integers
 from ctxsvc.memory.cores import across_cores
 from ctxsvc.memory.exposure import Exposure

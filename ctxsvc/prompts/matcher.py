@@ -8,10 +8,10 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc import checks
 from ctxsvc._core.tags import TagIndex, fill, rank
+from ctxsvc.base import checks
+from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.errors import check_limit, invalid
-from ctxsvc.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.prompts.excerpts import Chapters
 from ctxsvc.prompts.prompt import ALWAYS, Prompt, checked_texts
 from ctxsvc.prompts.result import Entries, MatchedPrompt, PromptMatch

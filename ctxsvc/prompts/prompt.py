@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 
 ALWAYS = 10

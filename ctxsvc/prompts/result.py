@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ctxsvc.lazy import LazySequence
+from ctxsvc.base.lazy import LazySequence
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -3,9 +3,9 @@
 import unicodedata
 from collections.abc import Iterable
 
-from ctxsvc import checks
+from ctxsvc.base import checks
+from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit
-from ctxsvc.limits import Limits
 
 
 def fold(text: str) -> bytes:

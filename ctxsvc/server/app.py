@@ -9,11 +9,12 @@ from pydantic import SecretStr
 from ctxsvc.adapters.embedders import EndpointEmbedder, OnnxEmbedder
 from ctxsvc.adapters.models import builtin_models, load_models
 from ctxsvc.adapters.summarizers import EndpointSummarizer
-from ctxsvc.cache import ByteCache
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import Limits
+from ctxsvc.base.workers import INLINE_BYTES, Workers
 from ctxsvc.errors import PermissionDenied
 from ctxsvc.history.models import Embedder, Summarizer
 from ctxsvc.history.settings import UNSET, Settings
-from ctxsvc.limits import Limits
 from ctxsvc.selector import Selector
 from ctxsvc.server.config import Config
 from ctxsvc.state.compression import Compressor
@@ -22,7 +23,6 @@ from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Store
 from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire.settings import read_settings
-from ctxsvc.workers import INLINE_BYTES, Workers
 
 _WORKER_THREADS = 32
 

@@ -13,9 +13,9 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from ctxsvc.adapters.files.spans import span_seconds
 from ctxsvc.adapters.files.text import read_text
 from ctxsvc.adapters.stores import default_store_url
-from ctxsvc.addresses import DEFAULT_ADDRESS, host_and_port, is_local, socket_path
+from ctxsvc.base.addresses import DEFAULT_ADDRESS, host_and_port, is_local, socket_path
+from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.errors import invalid
-from ctxsvc.limits import DEFAULT_LIMITS, Limits
 
 MIB = 2**20
 Count = Annotated[int, Field(ge=1, lt=2**31)]  # lt, since an le here would override a setting's own

@@ -16,7 +16,7 @@ import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from ctxsvc.adapters.stores import open_store
-from ctxsvc.addresses import socket_path
+from ctxsvc.base.addresses import socket_path
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.server import housekeeping
 from ctxsvc.server.admission import Admission

@@ -11,7 +11,7 @@ from prometheus_client import (
     start_http_server,
 )
 
-from ctxsvc.addresses import host_and_port
+from ctxsvc.base.addresses import host_and_port
 from ctxsvc.errors import invalid
 
 _BUCKETS = 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 5, 30

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-from ctxsvc.addresses import host_and_port
+from ctxsvc.base.addresses import host_and_port
 from ctxsvc.errors import Error
 from ctxsvc.server import lifecycle
 from ctxsvc.server.config import Config

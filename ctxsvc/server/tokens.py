@@ -8,7 +8,7 @@ import secrets
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, Unauthenticated, invalid
 from ctxsvc.server.config import read_toml
 

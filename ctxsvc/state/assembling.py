@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass, replace
 
-from ctxsvc import jsontext
 from ctxsvc.assembly.assemble import Assembler, Sources, block_place
 from ctxsvc.assembly.block import Block
 from ctxsvc.assembly.context import TokenAccount
+from ctxsvc.base import jsontext
 from ctxsvc.history import planner
 from ctxsvc.history.conversation import Conversation, last_before
 from ctxsvc.history.selection import Ask, Plan

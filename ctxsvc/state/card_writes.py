@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ctxsvc import checks
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base import checks
+from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.records import to_record
 from ctxsvc.errors import check_limit, invalid
 from ctxsvc.history import summarize
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, Card, shown_text
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
-from ctxsvc.records import to_record
 from ctxsvc.state import card_reads
 from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, Texts, card_item
 from ctxsvc.state.resident import Done, Draft

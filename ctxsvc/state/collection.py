@@ -10,12 +10,12 @@ import orjson
 from numpy.typing import NDArray
 
 from ctxsvc._core.keys import KeyTable
+from ctxsvc.base.records import check_known, from_record
 from ctxsvc.history.text_index import TextIndex
 from ctxsvc.memory.card import LEVELS, Card, shown_text
 from ctxsvc.memory.columns import Columns
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, Exposure
 from ctxsvc.memory.ranking import floors_of
-from ctxsvc.records import check_known, from_record
 from ctxsvc.state.resident import Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import orjson
 
-from ctxsvc import checks
 from ctxsvc.assembly.prompts import Shelf
+from ctxsvc.base import checks
+from ctxsvc.base.records import from_record, to_record
 from ctxsvc.errors import check_limit
 from ctxsvc.prompts.matcher import Matcher
 from ctxsvc.prompts.prompt import Prompt
-from ctxsvc.records import from_record, to_record
 from ctxsvc.state.resident import Draft, Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item

@@ -9,14 +9,14 @@ from typing import Any, Generic, TypeVar
 
 import orjson
 
-from ctxsvc import checks
-from ctxsvc.cache import ByteCache
+from ctxsvc.base import checks
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.records import WrittenByNewer
+from ctxsvc.base.workers import INLINE_BYTES, Workers
 from ctxsvc.errors import Error, NotFound, RevisionConflict, StoreUnusable, Unavailable, invalid
-from ctxsvc.records import WrittenByNewer
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Head, Key, Snapshot, Stale, Store, Version, Write
-from ctxsvc.workers import INLINE_BYTES, Workers
 
 R = TypeVar("R", bound=Resident)
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from ctxsvc.base.limits import Limits
 from ctxsvc.history.entry import Entry
 from ctxsvc.history.format import Format
 from ctxsvc.history.models import Embedder, Summarizer
-from ctxsvc.limits import Limits
 
 
 class MessageReader(Protocol):

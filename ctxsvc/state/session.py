@@ -7,8 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctxsvc import jsontext
 from ctxsvc.assembly.block import Block
+from ctxsvc.base import jsontext
+from ctxsvc.base.records import check_known, from_record, to_record
+from ctxsvc.base.workers import INLINE_BYTES
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history import planner
 from ctxsvc.history.conversation import Conversation
@@ -18,11 +20,9 @@ from ctxsvc.history.model_use import may_call_model
 from ctxsvc.history.options import STRATEGIES, Options
 from ctxsvc.history.selection import Ask, Plan, Summary
 from ctxsvc.history.settings import UNSET, Settings, checked_settings
-from ctxsvc.records import check_known, from_record, to_record
 from ctxsvc.state.resident import Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item
-from ctxsvc.workers import INLINE_BYTES
 
 NOTES_KEY = ""  # no message has this id
 _PINNED, _UNPINNED = b"P", b"-"

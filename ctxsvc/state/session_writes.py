@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ctxsvc import checks, jsontext
+from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import AlreadyExists, check_limit, invalid
 from ctxsvc.history.entry import Entry
 from ctxsvc.history.settings import Settings

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from ctxsvc import checks
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base import checks
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.memory.card import LEVELS, Card
 from ctxsvc.memory.exposure import Exposure

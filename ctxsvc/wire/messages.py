@@ -5,12 +5,12 @@ from typing import Any
 
 import orjson
 
-from ctxsvc import checks, jsontext
 from ctxsvc.adapters.formats import FORMATS, format_of_typed
 from ctxsvc.adapters.reader import checked_fingerprints
+from ctxsvc.base import checks, jsontext
+from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
 from ctxsvc.history.message import Message, check_message, message_from
-from ctxsvc.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.v1 import message_pb2
 from ctxsvc.wire.rpcs import set_fields
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit
-from ctxsvc.limits import Limits
 from ctxsvc.prompts.matcher import Query, checked_query
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import Entries, MatchedPrompt, PromptMatch

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ctxsvc import checks
 from ctxsvc._core.window import runs
 from ctxsvc.adapters.embedders import SuppliedVectors
+from ctxsvc.base import checks
+from ctxsvc.base.lazy import LazySequence
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.decisions import Decision, Decisions, Scores
 from ctxsvc.history.format import Format
 from ctxsvc.history.planner import position_of
 from ctxsvc.history.selection import Plan, Summary
-from ctxsvc.lazy import LazySequence
 from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire.messages import format_name, format_number, write_transcript
 

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Any
 
+from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
 from ctxsvc.history.options import SHARED_OPTIONS, Options, Strategy, as_options, as_strategy
 from ctxsvc.history.settings import UNSET, Settings, checked_settings
-from ctxsvc.limits import Limits
 from ctxsvc.v1 import selection_pb2, strategy_pb2
 from ctxsvc.wire import messages
 from ctxsvc.wire.rpcs import set_fields

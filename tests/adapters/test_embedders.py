@@ -7,7 +7,7 @@ import pytest
 
 from ctxsvc.adapters.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
 from ctxsvc.adapters.tokenizers import openai_encoding
-from ctxsvc.cancellation import Abandoned, abandoned
+from ctxsvc.base.cancellation import Abandoned, abandoned
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.models import ModelFailure
 from tests.adapters.word_tokenizer import write_word_tokenizer

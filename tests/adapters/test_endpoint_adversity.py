@@ -11,7 +11,7 @@ from contextvars import copy_context
 import pytest
 
 from ctxsvc.adapters.endpoint import Endpoint
-from ctxsvc.cancellation import Abandoned, abandoned
+from ctxsvc.base.cancellation import Abandoned, abandoned
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.models import ModelFailure
 from tests.mock_endpoint import MockEndpoint, Reply

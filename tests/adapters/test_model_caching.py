@@ -5,7 +5,7 @@ import pytest
 
 from ctxsvc.adapters.embedders import SuppliedVectors
 from ctxsvc.adapters.model_cache import CachedEmbedder, CachedSummarizer
-from ctxsvc.cache import ByteCache
+from ctxsvc.base.cache import ByteCache
 from ctxsvc.history.models import ModelFailure
 
 

@@ -8,9 +8,9 @@ import pytest
 import ctxsvc
 from ctxsvc.adapters.models import builtin_models
 from ctxsvc.adapters.reader import Reader
-from ctxsvc.cache import ByteCache
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.conversation import Conversation
-from ctxsvc.limits import DEFAULT_LIMITS
 from tests import conversations
 from tests.history.guarantee import STRATEGIES, checked, checked_or_least, product_name
 from tests.history.sketches import (

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
-from ctxsvc.jsontext import convert
+from ctxsvc.base.jsontext import convert
 from tests.kernels.json_values import LEAVES, nesting, random_value
 
 

@@ -12,7 +12,7 @@ import grpc
 import pytest
 
 import ctxsvc
-from ctxsvc.addresses import host_and_port
+from ctxsvc.base.addresses import host_and_port
 from ctxsvc.server.config import load_config
 from ctxsvc.server.lifecycle import serving
 from ctxsvc.v1.session_pb2 import WatchSessionRequest

@@ -10,8 +10,8 @@ import pytest
 
 import ctxsvc
 from ctxsvc import Card, Message, Prompt
+from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.client.calls.columns import CHUNK_ROWS
-from ctxsvc.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.memory.columns import as_columns
 from ctxsvc.testing import Server
 from ctxsvc.v1.history_pb2 import CountTokensRequest

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import ctxsvc
-from ctxsvc.addresses import is_local
+from ctxsvc.base.addresses import is_local
 from ctxsvc.server.config import load_config, variable_warnings
 from ctxsvc.server.tokens import Tokens
 from ctxsvc.testing import Server

@@ -22,7 +22,7 @@ from ctxsvc.adapters.files.json_values import is_object_list, json_values
 from ctxsvc.adapters.files.spreadsheet import original_texts
 from ctxsvc.adapters.files.tables import HEADER_LINES, Layout, Row, read_rows, sniff_layout
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, read_lines
-from ctxsvc.checks import kind_of
+from ctxsvc.base.checks import kind_of
 
 CHUNK_ROWS = 32_768
 

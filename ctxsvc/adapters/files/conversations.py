@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxsvc.adapters.files.json_values import is_object_list, json_values
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, read_text
-from ctxsvc.checks import kind_of
+from ctxsvc.base.checks import kind_of
 
 _LIST_KEYS = ("messages", "contents", "input")
 _SYSTEM_KEYS = ("system", "instructions", "systeminstruction", "system_instruction")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxsvc.adapters.files.text import file_error
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.errors import InvalidArgument, LimitExceeded
-from ctxsvc.limits import DEFAULT_LIMITS
 
 # Files joined end to end keep their byte-order marks, and RFC 7464 adds record separators.
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")

@@ -11,7 +11,7 @@ from pathlib import Path
 from ctxsvc.adapters.files.front_matter import PROMPT_KEYS, split_front_matter
 from ctxsvc.adapters.files.prompt_paths import is_skill, prompt_paths
 from ctxsvc.adapters.files.text import file_error, file_name, open_bytes, quoted, read_text
-from ctxsvc.checks import kind_of
+from ctxsvc.base.checks import kind_of
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.prompts.markdown import opening_text, sections
 from ctxsvc.prompts.prompt import ALWAYS, Prompt

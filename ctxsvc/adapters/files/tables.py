@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ctxsvc.adapters.files.text import file_error
-from ctxsvc.limits import DEFAULT_LIMITS
+from ctxsvc.base.limits import DEFAULT_LIMITS
 
 # The header is looked for in this many lines from the top.
 HEADER_LINES = 100

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import count as counter
 from typing import Any
 
-from ctxsvc import checks
 from ctxsvc.adapters.formats.reading import Reading, json_text, objects
 from ctxsvc.adapters.formats.tool_schemas import openai_tool_tokens
 from ctxsvc.adapters.models import Model
 from ctxsvc.adapters.tokenizers import ENCODINGS, openai_encoding
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.entry import Edit, Entry, Role
 from ctxsvc.history.format import Json, Rules

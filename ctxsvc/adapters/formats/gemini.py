@@ -4,9 +4,9 @@ from itertools import count as counter
 from types import MappingProxyType
 from typing import Any
 
-from ctxsvc import jsontext
 from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
 from ctxsvc.history.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Answers, Json, Rules

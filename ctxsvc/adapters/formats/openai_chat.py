@@ -3,9 +3,9 @@
 from contextlib import suppress
 from types import MappingProxyType
 
-from ctxsvc import checks
 from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
 from ctxsvc.history.format import Json

@@ -9,9 +9,9 @@ from typing import Any
 
 import orjson
 
-from ctxsvc import checks
 from ctxsvc.adapters import media
 from ctxsvc.adapters.models import Model
+from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.entry import Body, Call, Entry, Result, Role
 from ctxsvc.history.format import Json

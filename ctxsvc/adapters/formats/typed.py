@@ -1,7 +1,7 @@
 """`ctxsvc.Message`, or a dict of its fields. It costs what an OpenAI chat message does."""
 
-from ctxsvc import checks
 from ctxsvc.adapters.formats.openai_chat import OpenAIChat
+from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.entry import TOOL, Edit, Entry
 from ctxsvc.history.format import Json

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.client.calls.columns import Moment, bounds
 from ctxsvc.client.exchange import Exchange, Handle, Send, guard, names, pages, unary
 from ctxsvc.client.results import CardRanking, CollectionInfo, Trimmed, from_reply

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.client.exchange import Exchange, Handle, Send
 from ctxsvc.errors import invalid
 from ctxsvc.memory.columns import Columns, Floats, as_columns

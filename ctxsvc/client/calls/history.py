@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctxsvc import checks
 from ctxsvc.adapters.embedders import SuppliedVectors
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
+from ctxsvc.base import checks
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.client.calls.prompts import tag_query
 from ctxsvc.client.exchange import Exchange, Handle, request_id_or_new, unary
 from ctxsvc.client.results import from_reply
@@ -13,7 +14,6 @@ from ctxsvc.errors import Error, InvalidArgument, invalid
 from ctxsvc.history.options import OptionsLike, as_options, as_strategy
 from ctxsvc.history.selection import Selection, Summary, TokenCount
 from ctxsvc.history.settings import checked_settings
-from ctxsvc.limits import DEFAULT_LIMITS
 from ctxsvc.selector import as_messages
 from ctxsvc.v1 import context_pb2
 from ctxsvc.v1 import history_pb2 as pb

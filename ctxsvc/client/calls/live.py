@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
-from ctxsvc import checks, jsontext
 from ctxsvc._core.json_split import split_array
+from ctxsvc.base import checks, jsontext
 from ctxsvc.client.calls import sessions
 from ctxsvc.client.calls.sessions import SettingArguments
 from ctxsvc.client.exchange import Exchange, Handle, Runner, Send

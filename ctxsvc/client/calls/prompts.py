@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ctxsvc import checks
+from ctxsvc.base import checks
+from ctxsvc.base.limits import Limits
 from ctxsvc.client.exchange import Exchange, Handle, guard, pages, unary
 from ctxsvc.client.exchange import names as one_or_more
 from ctxsvc.client.results import LibraryInfo, Synced, from_reply
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.limits import Limits
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, checked_prompts
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import PromptMatch

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
-from ctxsvc import checks
 from ctxsvc._core.exposure import Scorer
+from ctxsvc.base import checks
 from ctxsvc.errors import check_limit
 from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import Columns, as_columns

@@ -5,9 +5,9 @@ from typing import Any
 
 import orjson
 
-from ctxsvc import checks
+from ctxsvc.base import checks
+from ctxsvc.base.records import WrittenByNewer
 from ctxsvc.errors import check_limit
-from ctxsvc.records import WrittenByNewer
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import stored
 from ctxsvc.server.handlers.cards import moment_of

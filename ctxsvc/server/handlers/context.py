@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ctxsvc import checks
 from ctxsvc.assembly.assemble import Sources
 from ctxsvc.assembly.block import ShownCard
 from ctxsvc.assembly.context import Shares, TokenAccount
+from ctxsvc.base import checks
 from ctxsvc.errors import NotFound, invalid
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import history, prompts

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
-from ctxsvc import checks
-from ctxsvc.cancellation import checkpoint
+from ctxsvc.base import checks
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import Error, check_limit
 from ctxsvc.history.model_use import may_call_model
 from ctxsvc.history.options import should_compress

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ctxsvc import checks
 from ctxsvc.assembly.prompts import Shelf
+from ctxsvc.base import checks
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import stored

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from itertools import chain
 from typing import Any
 
+from ctxsvc.base.workers import Pacer
 from ctxsvc.errors import Error, Unavailable, invalid
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import sessions
@@ -14,7 +15,6 @@ from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import selection
 from ctxsvc.wire.errors import item_error
 from ctxsvc.wire.rpcs import REPLY_BYTES, given
-from ctxsvc.workers import Pacer
 
 _ID_BYTES = 2**20
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import orjson
 
-from ctxsvc import checks, jsontext
 from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Format
 from ctxsvc.history.selection import Plan

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from ctxsvc import checks
+from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.server.app import Call
 from ctxsvc.state.resident import NO_GUARD, Done, Draft, Guard, Resident

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from ctxsvc.cancellation import abandoned
+from ctxsvc.base.cancellation import abandoned
 
 T = TypeVar("T")
 

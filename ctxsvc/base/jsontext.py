@@ -12,11 +12,11 @@ from uuid import UUID
 import numpy as np
 import orjson
 
-from ctxsvc import checks
 from ctxsvc._core.fingerprint import is_plain
 from ctxsvc._core.json_split import split_array
+from ctxsvc.base import checks
+from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
-from ctxsvc.limits import Limits
 
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _LONG_NUMBER = b"0" * 19  # orjson would round it to a float

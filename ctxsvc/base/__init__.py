@@ -1,0 +1,1 @@
+"""What every layer uses: checks, limits, JSON, the cache and threads."""
