@@ -3,10 +3,10 @@
 The names here, `ctxsvc.testing`, `ctxsvc.integrations` and `ctxsvc.v1` are the public API.
 """
 
-from ctxsvc.adapters.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
 from ctxsvc.adapters.files.prompts import load_prompts
-from ctxsvc.adapters.models import ModelTable, load_models
-from ctxsvc.adapters.summarizers import EndpointSummarizer
+from ctxsvc.adapters.models.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
+from ctxsvc.adapters.models.summarizers import EndpointSummarizer
+from ctxsvc.adapters.models.table import ModelTable, load_models
 from ctxsvc.api import count_tokens, match_prompts, rank_cards, score_cards, select
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
 from ctxsvc.client.async_client import (

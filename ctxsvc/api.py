@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctxsvc.adapters.models import ModelTable, builtin_models
+from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS

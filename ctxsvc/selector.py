@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from ctxsvc.adapters.embedders import SuppliedVectors
-from ctxsvc.adapters.model_cache import CachedEmbedder, CachedSummarizer
-from ctxsvc.adapters.models import ModelTable
-from ctxsvc.adapters.reader import Reader, as_object
+from ctxsvc.adapters.formats.reader import Reader, as_object
+from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
+from ctxsvc.adapters.models.embedders import SuppliedVectors
+from ctxsvc.adapters.models.table import ModelTable
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ctxsvc.adapters.models import builtin_models
-from ctxsvc.adapters.reader import Reader
+from ctxsvc.adapters.formats.reader import Reader
+from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.cli.budget import Budget

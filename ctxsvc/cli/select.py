@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from ctxsvc import api
-from ctxsvc.adapters.embedders import OnnxEmbedder
 from ctxsvc.adapters.files.conversations import ConversationFile
-from ctxsvc.adapters.models import load_models
+from ctxsvc.adapters.models.embedders import OnnxEmbedder
+from ctxsvc.adapters.models.table import load_models
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.common import (
     JsonFlag,

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from ctxsvc.adapters.embedders import EndpointEmbedder, OnnxEmbedder
-from ctxsvc.adapters.models import builtin_models, load_models
-from ctxsvc.adapters.summarizers import EndpointSummarizer
+from ctxsvc.adapters.models.embedders import EndpointEmbedder, OnnxEmbedder
+from ctxsvc.adapters.models.summarizers import EndpointSummarizer
+from ctxsvc.adapters.models.table import builtin_models, load_models
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
 from ctxsvc.base.workers import INLINE_BYTES, Workers

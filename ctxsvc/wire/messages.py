@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from ctxsvc.adapters.formats import FORMATS, format_of_typed
-from ctxsvc.adapters.reader import checked_fingerprints
+from ctxsvc.adapters.formats.reader import checked_fingerprints
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctxsvc._core.window import runs
-from ctxsvc.adapters.embedders import SuppliedVectors
+from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base import checks
 from ctxsvc.base.lazy import LazySequence
 from ctxsvc.errors import InvalidArgument, invalid

@@ -5,8 +5,8 @@ from contextvars import copy_context
 import numpy as np
 import pytest
 
-from ctxsvc.adapters.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
-from ctxsvc.adapters.tokenizers import openai_encoding
+from ctxsvc.adapters.models.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
+from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.base.cancellation import Abandoned, abandoned
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.models import ModelFailure

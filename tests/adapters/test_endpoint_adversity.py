@@ -10,7 +10,7 @@ from contextvars import copy_context
 
 import pytest
 
-from ctxsvc.adapters.endpoint import Endpoint
+from ctxsvc.adapters.models.endpoint import Endpoint
 from ctxsvc.base.cancellation import Abandoned, abandoned
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.models import ModelFailure

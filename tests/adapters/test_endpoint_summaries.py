@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from ctxsvc.adapters.summarizers import EndpointSummarizer
-from ctxsvc.adapters.tokenizers import openai_encoding
+from ctxsvc.adapters.models.summarizers import EndpointSummarizer
+from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.models import ModelFailure
 from tests.mock_endpoint import MockEndpoint, Reply, chat_reply

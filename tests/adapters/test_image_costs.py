@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from ctxsvc.adapters.models import builtin_models
+from ctxsvc.adapters.models.table import builtin_models
 
 MODELS = builtin_models()
 

@@ -3,8 +3,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from ctxsvc.adapters.embedders import SuppliedVectors
-from ctxsvc.adapters.model_cache import CachedEmbedder, CachedSummarizer
+from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
+from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.history.models import ModelFailure
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ctxsvc.adapters.models import builtin_models, load_models
-from ctxsvc.adapters.tokenizers import openai_encoding
+from ctxsvc.adapters.models.table import builtin_models, load_models
+from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.errors import InvalidArgument
 from tests.adapters.word_tokenizer import write_word_tokenizer
 

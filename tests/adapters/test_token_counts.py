@@ -4,7 +4,12 @@ import sys
 import pytest
 from rs_bpe.bpe import openai as reference
 
-from ctxsvc.adapters.tokenizers import Estimate, TokenizerFile, fitting_prefix, openai_encoding
+from ctxsvc.adapters.models.tokenizers import (
+    Estimate,
+    TokenizerFile,
+    fitting_prefix,
+    openai_encoding,
+)
 from ctxsvc.errors import InvalidArgument
 from tests.adapters.word_tokenizer import write_word_tokenizer
 

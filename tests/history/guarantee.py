@@ -7,7 +7,7 @@ import pickle
 from rs_bpe.bpe import openai as second_tokenizer
 
 import ctxsvc
-from ctxsvc.adapters.models import builtin_models
+from ctxsvc.adapters.models.table import builtin_models
 from tests.validity import faults, keeps_request
 
 STRATEGIES = ("stable", "recall", "sliding_window", "relevance", "summary", "adaptive", "combined")

@@ -7,8 +7,8 @@ from typing import Any
 
 from ctxsvc.adapters.formats.reading import Reading, json_text, objects
 from ctxsvc.adapters.formats.tool_schemas import openai_tool_tokens
-from ctxsvc.adapters.models import Model
-from ctxsvc.adapters.tokenizers import ENCODINGS, openai_encoding
+from ctxsvc.adapters.models.table import Model
+from ctxsvc.adapters.models.tokenizers import ENCODINGS, openai_encoding
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.entry import Edit, Entry, Role

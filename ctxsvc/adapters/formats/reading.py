@@ -9,8 +9,8 @@ from typing import Any
 
 import orjson
 
-from ctxsvc.adapters import media
-from ctxsvc.adapters.models import Model
+from ctxsvc.adapters.formats import media
+from ctxsvc.adapters.models.table import Model
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.entry import Body, Call, Entry, Result, Role

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctxsvc.adapters.embedders import SuppliedVectors
+from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
 from ctxsvc.base import checks
 from ctxsvc.base.limits import DEFAULT_LIMITS

@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctxsvc.adapters.endpoint import Endpoint
-from ctxsvc.adapters.tokenizers import fitting_prefix, openai_encoding, read_tokenizer, well_formed
+from ctxsvc.adapters.models.endpoint import Endpoint
+from ctxsvc.adapters.models.tokenizers import (
+    fitting_prefix,
+    openai_encoding,
+    read_tokenizer,
+    well_formed,
+)
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import invalid

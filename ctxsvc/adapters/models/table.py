@@ -12,8 +12,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from ctxsvc.adapters.image_costs import RULES, ImageRule, Size, detail_level
-from ctxsvc.adapters.tokenizers import (
+from ctxsvc.adapters.models.image_costs import RULES, ImageRule, Size, detail_level
+from ctxsvc.adapters.models.tokenizers import (
     ENCODINGS,
     Estimate,
     Tokenizer,

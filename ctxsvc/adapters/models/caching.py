@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ctxsvc.adapters.embedders import SuppliedVectors, Vectors, as_vectors
+from ctxsvc.adapters.models.embedders import SuppliedVectors, Vectors, as_vectors
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.history.models import Embedder, ModelFailure, Summarizer
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctxsvc.adapters.endpoint import Endpoint, Refused
-from ctxsvc.adapters.models import builtin_models
-from ctxsvc.adapters.tokenizers import fitting_prefix, well_formed
+from ctxsvc.adapters.models.endpoint import Endpoint, Refused
+from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.models.tokenizers import fitting_prefix, well_formed
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.models import ModelFailure

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
 from ctxsvc.adapters.formats import FORMATS, format_of_messages, format_of_tools, format_of_typed
-from ctxsvc.adapters.models import ModelTable
+from ctxsvc.adapters.models.table import ModelTable
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint

@@ -1,0 +1,1 @@
+"""Outside models: facts about them, their tokenizers, embedders and summarizers."""
