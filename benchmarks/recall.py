@@ -24,7 +24,7 @@ from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.history.message_index import WEIGHTS
+from ctxsvc.history.conversation.message_index import WEIGHTS
 from ctxsvc.history.options import STRATEGIES
 from ctxsvc.history.planner import plan
 from ctxsvc.history.selection import Ask

@@ -49,7 +49,6 @@ from ctxsvc.errors import (
 )
 from ctxsvc.history.decisions import Decision
 from ctxsvc.history.message import Message, ToolCall
-from ctxsvc.history.models import Embedder, Summarizer
 from ctxsvc.history.options import (
     Options,
     RecallOptions,
@@ -59,6 +58,7 @@ from ctxsvc.history.options import (
     SummaryOptions,
     should_compress,
 )
+from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.selection import Selection, Summary, TokenCount
 from ctxsvc.memory.card import Card, CardHit
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure

@@ -13,8 +13,8 @@ from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.history.models import Embedder, Summarizer
 from ctxsvc.history.options import OptionsLike
+from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.planner import selection_fields
 from ctxsvc.history.selection import Selection, Summary, TokenCount, checked_ask
 from ctxsvc.memory import ranking

@@ -12,10 +12,10 @@ from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
 from ctxsvc.history import planner
-from ctxsvc.history.entry import Edit
+from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.format import Format, Json
 from ctxsvc.history.message import Message, message_from
-from ctxsvc.history.models import Embedder, Summarizer
+from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.selection import Ask, Plan, TokenCount
 
 

@@ -10,8 +10,8 @@ from ctxsvc.assembly.prompts import Piece, Shelf
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import planner
 from ctxsvc.history.budget import UNLIMITED
-from ctxsvc.history.conversation import Conversation, last_before
-from ctxsvc.history.entry import BLOCK_LABEL, SYSTEM
+from ctxsvc.history.conversation.conversation import Conversation, last_before
+from ctxsvc.history.conversation.entry import BLOCK_LABEL, SYSTEM
 from ctxsvc.history.format import Json
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.prompts.matcher import Query

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from ctxsvc.assembly.markup import element
 from ctxsvc.assembly.prompts import Piece
-from ctxsvc.history.conversation import Conversation
-from ctxsvc.history.entry import BLOCK_LABEL
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import BLOCK_LABEL
 
 ShownCard = tuple[str, str, bool]  # id, text, and whether that is the whole text
 

@@ -11,8 +11,8 @@ from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.cli.budget import Budget
 from ctxsvc.cli.common import counted
+from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry
 from ctxsvc.history.decisions import Decision
-from ctxsvc.history.entry import SUMMARY_LABEL, Entry
 from ctxsvc.history.selection import Selection, TokenCount
 
 FATES = "kept", "shortened", "summarized", "dropped"

@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 
 from ctxsvc._core.window import Window
 from ctxsvc.errors import BudgetTooSmall
-from ctxsvc.history.conversation import Conversation, last_before
+from ctxsvc.history.conversation.conversation import Conversation, last_before
+from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Mark
-from ctxsvc.history.entry import Edit
 from ctxsvc.history.selection import Ask
 from ctxsvc.history.shorten import least_tokens, shorten_bodies
 

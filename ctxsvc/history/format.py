@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
 
-from ctxsvc.history.entry import Edit, Entry
+from ctxsvc.history.conversation.entry import Edit, Entry
 
 Json = dict[str, Any]
 

@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 from ctxsvc._core.window import fill_blanks
 from ctxsvc.errors import invalid
 from ctxsvc.history.budget import UNLIMITED, too_small
-from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import SUMMARY_LABEL, SYSTEM, Edit
+from ctxsvc.history.conversation.repair import STRANDED_SYSTEM
 from ctxsvc.history.decisions import Decisions, Mark
-from ctxsvc.history.entry import SUMMARY_LABEL, SYSTEM, Edit
 from ctxsvc.history.format import Format, Json
-from ctxsvc.history.hybrid import plan_hybrid
 from ctxsvc.history.options import Strategy, adaptive_choice
-from ctxsvc.history.recall import plan_recall
-from ctxsvc.history.repair import STRANDED_SYSTEM
 from ctxsvc.history.selection import Ask, Plan
-from ctxsvc.history.stable import plan_stable
+from ctxsvc.history.strategies.hybrid import plan_hybrid
+from ctxsvc.history.strategies.recall import plan_recall
+from ctxsvc.history.strategies.stable import plan_stable
 from ctxsvc.history.summarize import cost_of
 
 T = TypeVar("T")

@@ -7,9 +7,8 @@ from typing import Any
 
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
+from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Decision, Scores
-from ctxsvc.history.entry import Edit
-from ctxsvc.history.models import Embedder, Summarizer
 from ctxsvc.history.options import (
     DEFAULT_OPTIONS,
     Options,
@@ -18,6 +17,7 @@ from ctxsvc.history.options import (
     as_options,
     as_strategy,
 )
+from ctxsvc.history.outside_models import Embedder, Summarizer
 
 
 @dataclass(frozen=True, slots=True)

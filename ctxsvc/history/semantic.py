@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc.history.models import Embedder, ModelFailure, failure_text
+from ctxsvc.history.outside_models import Embedder, ModelFailure, failure_text
 
 
 def cosines(

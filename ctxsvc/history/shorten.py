@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from ctxsvc.history.entry import Body, Edit
+from ctxsvc.history.conversation.entry import Body, Edit
 
 Count = Callable[[str], int]
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from ctxsvc._core.window import fill_blanks
 from ctxsvc.history.budget import between
-from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry
 from ctxsvc.history.decisions import Mark
-from ctxsvc.history.entry import SUMMARY_LABEL, Entry
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.history.format import Format
-from ctxsvc.history.models import Summarizer, failure_text
 from ctxsvc.history.options import Options
+from ctxsvc.history.outside_models import Summarizer, failure_text
 from ctxsvc.history.selection import Ask, Plan, Summary
 
 _FEWEST_TOKENS = 8  # of text; less says nothing

@@ -13,7 +13,7 @@ from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
 from ctxsvc.base.workers import INLINE_BYTES, Workers
 from ctxsvc.errors import PermissionDenied
-from ctxsvc.history.models import Embedder, Summarizer
+from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.settings import UNSET, Settings
 from ctxsvc.selector import Selector
 from ctxsvc.server.config import Config

@@ -8,7 +8,7 @@ from ctxsvc.assembly.block import Block
 from ctxsvc.assembly.context import TokenAccount
 from ctxsvc.base import jsontext
 from ctxsvc.history import planner
-from ctxsvc.history.conversation import Conversation, last_before
+from ctxsvc.history.conversation.conversation import Conversation, last_before
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.settings import Settings
 from ctxsvc.state.resident import Done, Draft

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxsvc._core.signals import near_best
+from ctxsvc.history.conversation.text_index import query_terms
 from ctxsvc.history.semantic import cosines
-from ctxsvc.history.text_index import query_terms
 from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import Columns, Floats, Integers
 from ctxsvc.memory.exposure import scorer

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ctxsvc._core.keys import KeyTable
 from ctxsvc.base.records import check_known, from_record
-from ctxsvc.history.text_index import TextIndex
+from ctxsvc.history.conversation.text_index import TextIndex
 from ctxsvc.memory.card import LEVELS, Card, shown_text
 from ctxsvc.memory.columns import Columns
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, Exposure

@@ -13,8 +13,8 @@ from ctxsvc.base.records import check_known, from_record, to_record
 from ctxsvc.base.workers import INLINE_BYTES
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history import planner
-from ctxsvc.history.conversation import Conversation
-from ctxsvc.history.entry import Edit, Entry
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import Edit, Entry
 from ctxsvc.history.format import Format
 from ctxsvc.history.model_use import may_call_model
 from ctxsvc.history.options import STRATEGIES, Options

@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import AlreadyExists, check_limit, invalid
-from ctxsvc.history.entry import Entry
+from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.settings import Settings
 from ctxsvc.state.resident import Draft
 from ctxsvc.state.session import Notes, Session, message_item

@@ -9,7 +9,7 @@ from ctxsvc.adapters.models.embedders import EndpointEmbedder, OnnxEmbedder, Sup
 from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.base.cancellation import Abandoned, abandoned
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history.models import ModelFailure
+from ctxsvc.history.outside_models import ModelFailure
 from tests.adapters.word_tokenizer import write_word_tokenizer
 from tests.mock_endpoint import MockEndpoint, Reply, embeddings_by
 

@@ -5,7 +5,7 @@ import pytest
 from ctxsvc.adapters.models.summarizers import EndpointSummarizer
 from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history.models import ModelFailure
+from ctxsvc.history.outside_models import ModelFailure
 from tests.mock_endpoint import MockEndpoint, Reply, chat_reply
 
 count = openai_encoding("o200k_base").count

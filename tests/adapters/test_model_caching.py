@@ -6,7 +6,7 @@ import pytest
 from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base.cache import ByteCache
-from ctxsvc.history.models import ModelFailure
+from ctxsvc.history.outside_models import ModelFailure
 
 
 @dataclass

@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 import pytest
 
 import ctxsvc
-from ctxsvc.history.entry import BLOCK_LABEL
+from ctxsvc.history.conversation.entry import BLOCK_LABEL
 from ctxsvc.history.options import STRATEGIES
 from tests import validity
 from tests.conversations import WORDS, broken, generate, is_reply, requests_sent

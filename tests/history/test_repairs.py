@@ -10,7 +10,7 @@ from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.conversation.conversation import Conversation
 from tests import conversations
 from tests.history.guarantee import STRATEGIES, checked, checked_or_least, product_name
 from tests.history.sketches import (

@@ -6,7 +6,7 @@ from types import MappingProxyType
 from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import Reading, member, string
 from ctxsvc.errors import invalid
-from ctxsvc.history.entry import MODEL, SYSTEM, USER, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Json, Rules
 
 _THINKING = ("thinking", "redacted_thinking")

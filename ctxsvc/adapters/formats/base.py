@@ -11,7 +11,7 @@ from ctxsvc.adapters.models.table import Model
 from ctxsvc.adapters.models.tokenizers import ENCODINGS, openai_encoding
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.entry import Edit, Entry, Role
+from ctxsvc.history.conversation.entry import Edit, Entry, Role
 from ctxsvc.history.format import Json, Rules
 
 MESSAGE_TOKENS = 3

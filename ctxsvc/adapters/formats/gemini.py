@@ -8,7 +8,7 @@ from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
-from ctxsvc.history.entry import MODEL, SYSTEM, USER, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Answers, Json, Rules
 
 _CALL = "functionCall", "function_call"

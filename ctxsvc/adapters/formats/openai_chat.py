@@ -7,7 +7,7 @@ from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
 from ctxsvc.history.format import Json
 
 _CALL_KEYS = frozenset({"id", "type", "index", "function", "custom", "name", "arguments"})

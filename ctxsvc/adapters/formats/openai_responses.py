@@ -4,7 +4,7 @@ from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
-from ctxsvc.history.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
 from ctxsvc.history.format import Answers, Json, Rules
 
 _BOOKKEEPING = frozenset({"type", "id", "role", "status", "phase", "call_id"})

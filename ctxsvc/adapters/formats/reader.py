@@ -20,8 +20,8 @@ from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, LimitExceeded, check_limit, invalid
-from ctxsvc.history.conversation import Conversation
-from ctxsvc.history.entry import Entry
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.format import Format, Json
 from ctxsvc.history.message import Message, check_message
 

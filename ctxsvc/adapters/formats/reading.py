@@ -13,7 +13,7 @@ from ctxsvc.adapters.formats import media
 from ctxsvc.adapters.models.table import Model
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.entry import Body, Call, Entry, Result, Role
+from ctxsvc.history.conversation.entry import Body, Call, Entry, Result, Role
 from ctxsvc.history.format import Json
 
 _UNSIZED_PAGES = 3

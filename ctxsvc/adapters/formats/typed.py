@@ -3,7 +3,7 @@
 from ctxsvc.adapters.formats.openai_chat import OpenAIChat
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
-from ctxsvc.history.entry import TOOL, Edit, Entry
+from ctxsvc.history.conversation.entry import TOOL, Edit, Entry
 from ctxsvc.history.format import Json
 
 OWN_KEYS = frozenset({"token_count", "importance", "pinned"})

@@ -12,7 +12,7 @@ import numpy as np
 
 from ctxsvc.adapters.models.embedders import SuppliedVectors, Vectors, as_vectors
 from ctxsvc.base.cache import ByteCache
-from ctxsvc.history.models import Embedder, ModelFailure, Summarizer
+from ctxsvc.history.outside_models import Embedder, ModelFailure, Summarizer
 
 # What an entry takes beside its value: the key, the tuples and the cache's own node.
 _ENTRY_BYTES = 500

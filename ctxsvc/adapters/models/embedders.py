@@ -18,7 +18,7 @@ from ctxsvc.adapters.models.tokenizers import (
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import invalid
-from ctxsvc.history.models import ModelFailure
+from ctxsvc.history.outside_models import ModelFailure
 
 Vectors = NDArray[np.float32]
 

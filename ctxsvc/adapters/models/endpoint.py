@@ -23,7 +23,7 @@ import orjson
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import invalid
-from ctxsvc.history.models import ModelFailure
+from ctxsvc.history.outside_models import ModelFailure
 
 if TYPE_CHECKING:
     import httpx

@@ -9,7 +9,7 @@ from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.adapters.models.tokenizers import fitting_prefix, well_formed
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
-from ctxsvc.history.models import ModelFailure
+from ctxsvc.history.outside_models import ModelFailure
 
 DEFAULT_PROMPT = (
     "The next message is part of a conversation, or notes on its parts in order. Summarize it for "

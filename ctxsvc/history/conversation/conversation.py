@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from ctxsvc._core.similarity import WordSets
+from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, USER, Body, Edit, Entry
+from ctxsvc.history.conversation.linking import Carry, Links, link
+from ctxsvc.history.conversation.message_index import MessageIndex
 from ctxsvc.history.decisions import Mark
-from ctxsvc.history.entry import MODEL, OWN_LABELS, SYSTEM, USER, Body, Edit, Entry
 from ctxsvc.history.format import Answers, Format
-from ctxsvc.history.linking import Carry, Links, link
-from ctxsvc.history.message_index import MessageIndex
 
 _NO_LINK = array("q", [-1])
 

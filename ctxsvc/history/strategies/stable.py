@@ -14,9 +14,9 @@ from ctxsvc._core.window import fill_blanks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import summarize
 from ctxsvc.history.budget import Budget, between, too_small
-from ctxsvc.history.conversation import Conversation, last_before
+from ctxsvc.history.conversation.conversation import Conversation, last_before
+from ctxsvc.history.conversation.entry import MODEL, Edit
 from ctxsvc.history.decisions import Mark
-from ctxsvc.history.entry import MODEL, Edit
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.shorten import shorten_bodies
 

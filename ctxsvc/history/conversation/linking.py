@@ -7,10 +7,10 @@ the user turn that it answers, or the reasoning that led to it.
 from array import array
 from typing import NamedTuple
 
-from ctxsvc.history.entry import MODEL, SYSTEM, USER, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Entry
+from ctxsvc.history.conversation.pairing import pair
+from ctxsvc.history.conversation.repair import Repairs, repair
 from ctxsvc.history.format import Rules
-from ctxsvc.history.pairing import pair
-from ctxsvc.history.repair import Repairs, repair
 
 
 class Carry(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from ctxsvc.history.entry import MODEL, SYSTEM, USER, Edit, Entry, Role
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry, Role
+from ctxsvc.history.conversation.pairing import Pairing
 from ctxsvc.history.format import Rules
-from ctxsvc.history.pairing import Pairing
 
 NO_CALL = "a tool result has no call before it"
 NO_RESULT = "a tool call has no result"

@@ -8,7 +8,7 @@ import numpy as np
 from ctxsvc._core.window import fill_blanks
 from ctxsvc.history import summarize
 from ctxsvc.history.budget import Budget, between
-from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.decisions import Mark, Scores
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.semantic import cosines

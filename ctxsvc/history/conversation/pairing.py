@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ctxsvc.history.entry import MODEL, SYSTEM, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Entry
 from ctxsvc.history.format import Answers, Rules
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from ctxsvc._core.signals import members, within
 from ctxsvc.base.cancellation import checkpoint
-from ctxsvc.history.dates import DAY, named_periods
-from ctxsvc.history.entry import Entry
-from ctxsvc.history.text_index import TextIndex, query_terms
+from ctxsvc.history.conversation.dates import DAY, named_periods
+from ctxsvc.history.conversation.entry import Entry
+from ctxsvc.history.conversation.text_index import TextIndex, query_terms
 
 WEIGHTS = {
     # The message shares runs of characters with the query, which finds words, their other forms,

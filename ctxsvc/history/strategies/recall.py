@@ -8,9 +8,9 @@ from ctxsvc._core.signals import add_up, pick
 from ctxsvc._core.window import fill_blanks
 from ctxsvc.history import summarize
 from ctxsvc.history.budget import Budget
-from ctxsvc.history.conversation import Conversation
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.message_index import WEIGHTS
 from ctxsvc.history.decisions import Mark, Scores
-from ctxsvc.history.message_index import WEIGHTS
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.semantic import cosines
 
