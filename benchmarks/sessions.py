@@ -27,7 +27,7 @@ from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.settings import checked_settings
 from ctxsvc.state.scope import Scope
-from ctxsvc.state.session import Session, message_item
+from ctxsvc.state.sessions.session import Session, message_item
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire.rpcs import RPCS
 

@@ -17,7 +17,7 @@ from benchmarks.samples import sample_path
 from benchmarks.served import Served, served
 from benchmarks.timing import Fresh, medians
 from ctxsvc.memory.columns import Columns, Integers
-from ctxsvc.state.collection import Collection, Stats, card_item
+from ctxsvc.state.cards.collection import Collection, Stats, card_item
 
 BOTTOM = 1000
 _SQL = f"""

@@ -17,9 +17,9 @@ from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.settings import UNSET, Settings
 from ctxsvc.selector import Selector
 from ctxsvc.server.config import Config
-from ctxsvc.state.compression import Compressor
 from ctxsvc.state.residents import Residents
 from ctxsvc.state.scope import Scope
+from ctxsvc.state.sessions.compression import Compressor
 from ctxsvc.state.store import Store
 from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire.settings import read_settings

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from ctxsvc.errors import Error, StoreUnusable
 from ctxsvc.server.app import App
-from ctxsvc.state.session import Session
+from ctxsvc.state.sessions.session import Session
 from ctxsvc.state.store import Key
 
 log = logging.getLogger("ctxsvc")

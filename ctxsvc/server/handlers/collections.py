@@ -12,9 +12,10 @@ from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import stored
 from ctxsvc.server.handlers.cards import moment_of
 from ctxsvc.server.handlers.registry import serves
-from ctxsvc.state import card_reads, card_writes
-from ctxsvc.state.card_writes import Trim
-from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_of
+from ctxsvc.state.cards import reads as card_reads
+from ctxsvc.state.cards import writes as card_writes
+from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_of
+from ctxsvc.state.cards.writes import Trim
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.residents import newer
 from ctxsvc.state.store import Head

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ctxsvc.assembly.assemble import Sources
+from ctxsvc.assembly.assembler import Sources
 from ctxsvc.assembly.block import ShownCard
 from ctxsvc.assembly.context import Shares, TokenAccount
 from ctxsvc.base import checks
@@ -13,11 +13,13 @@ from ctxsvc.errors import NotFound, invalid
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import history, prompts
 from ctxsvc.server.handlers.registry import serves
-from ctxsvc.state import assembling, card_reads, card_writes
-from ctxsvc.state.assembling import Assembled
-from ctxsvc.state.collection import Collection
+from ctxsvc.state.cards import reads as card_reads
+from ctxsvc.state.cards import writes as card_writes
+from ctxsvc.state.cards.collection import Collection
 from ctxsvc.state.resident import NO_GUARD, Draft, Guard
-from ctxsvc.state.session import Session
+from ctxsvc.state.sessions import held_block as assembling
+from ctxsvc.state.sessions.held_block import Assembled
+from ctxsvc.state.sessions.session import Session
 from ctxsvc.v1 import context_pb2 as pb
 from ctxsvc.wire import messages, selection
 from ctxsvc.wire.prompts import read_query

@@ -8,7 +8,7 @@ from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import stored
 from ctxsvc.server.handlers.registry import serves
-from ctxsvc.state.library import Library
+from ctxsvc.state.libraries.library import Library
 from ctxsvc.state.store import Head
 from ctxsvc.v1 import prompt_pb2 as pb
 from ctxsvc.wire.prompts import prompt_fields, read_prompts, read_query, write_match

@@ -10,7 +10,7 @@ from ctxsvc.errors import Error, Unavailable, invalid
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import sessions
 from ctxsvc.server.handlers.registry import serves
-from ctxsvc.state.watch import Event, watch
+from ctxsvc.state.sessions.watch import Event, watch
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import selection
 from ctxsvc.wire.errors import item_error

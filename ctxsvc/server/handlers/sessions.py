@@ -16,9 +16,10 @@ from ctxsvc.history.settings import Settings
 from ctxsvc.server.app import Call
 from ctxsvc.server.handlers import stored
 from ctxsvc.server.handlers.registry import serves
-from ctxsvc.state import compression, session_writes
 from ctxsvc.state.resident import Draft
-from ctxsvc.state.session import Session
+from ctxsvc.state.sessions import compression
+from ctxsvc.state.sessions import writes as session_writes
+from ctxsvc.state.sessions.session import Session
 from ctxsvc.state.store import Head
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import messages, selection

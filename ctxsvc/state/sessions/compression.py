@@ -13,7 +13,7 @@ from ctxsvc.history.selection import Summary
 from ctxsvc.state.resident import NO_GUARD, Done, Draft, Guard
 from ctxsvc.state.residents import Residents
 from ctxsvc.state.scope import Scope
-from ctxsvc.state.session import Session
+from ctxsvc.state.sessions.session import Session
 
 log = logging.getLogger("ctxsvc")
 

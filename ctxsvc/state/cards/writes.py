@@ -14,8 +14,8 @@ from ctxsvc.history import summarize
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, Card, shown_text
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
-from ctxsvc.state import card_reads
-from ctxsvc.state.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, Texts, card_item
+from ctxsvc.state.cards import reads as card_reads
+from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, Texts, card_item
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.store import Item
 

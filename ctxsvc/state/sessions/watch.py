@@ -9,7 +9,7 @@ from ctxsvc.errors import RevisionGone
 from ctxsvc.state.resident import POSITION_BITS
 from ctxsvc.state.residents import DELETED, Residents, key_of
 from ctxsvc.state.scope import Scope
-from ctxsvc.state.session import Session
+from ctxsvc.state.sessions.session import Session
 from ctxsvc.state.store import Change
 
 POLL_SECONDS = 1.0  # in case another process's announcement is lost, or cannot be made

@@ -12,7 +12,7 @@ from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import Columns, Floats, Integers
 from ctxsvc.memory.exposure import scorer
 from ctxsvc.memory.ranking import Ranking
-from ctxsvc.state.collection import Collection, exposure_of
+from ctxsvc.state.cards.collection import Collection, exposure_of
 
 EXPOSURE_BONUS = 0.05  # the most that exposure can add to a relevance of 0 to 1
 INLINE_ROWS = 50_000

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from ctxsvc.assembly.assemble import Assembler, Sources, block_place
+from ctxsvc.assembly.assembler import Assembler, Sources, block_place
 from ctxsvc.assembly.block import Block
 from ctxsvc.assembly.context import TokenAccount
 from ctxsvc.base import jsontext
@@ -12,7 +12,7 @@ from ctxsvc.history.conversation.conversation import Conversation, last_before
 from ctxsvc.history.selection import Ask, Plan
 from ctxsvc.history.settings import Settings
 from ctxsvc.state.resident import Done, Draft
-from ctxsvc.state.session import Held, Session, system_checksum
+from ctxsvc.state.sessions.session import Held, Session, system_checksum
 
 
 @dataclass(slots=True)

@@ -1,0 +1,1 @@
+"""Stored collections of memory cards."""
