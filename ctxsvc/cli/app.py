@@ -93,12 +93,16 @@ def _app(wanted: str | None) -> typer.Typer:
     app.callback()(_root)
     for panel, commands in COMMANDS.items():
         for name, (place, summary) in commands.items():
-            command: Any = pkgutil.resolve_name(f"ctxsvc.cli.{place}") if name == wanted else _root
+            command = _imported(place) if name == wanted else _root
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name, no_args_is_help=True)
             else:
                 app.command(name, short_help=summary, rich_help_panel=panel)(command)
     return app
+
+
+def _imported(place: str) -> Any:
+    return pkgutil.resolve_name(f"ctxsvc.cli.commands.{place}")
 
 
 def _show_switches_bare(command: Any) -> None:

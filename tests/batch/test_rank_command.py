@@ -12,7 +12,7 @@ import typer
 from typer.testing import CliRunner
 
 import ctxsvc
-from ctxsvc.cli.rank import rank
+from ctxsvc.cli.commands.rank import rank
 from ctxsvc.testing import Server
 from tests.batch.card_samples import NOW, expected, sample, save
 

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from ctxsvc.cli.demo_samples import MESSAGES
+from ctxsvc.cli.commands.demo_samples import MESSAGES
 
 COMMAND = [sys.executable, "-m", "ctxsvc"]
 HOSTILE = '</p><script>alert("x")</script>[bold]\x1b[2J\u202e é中'

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import ctxsvc
-from ctxsvc.cli import demo_samples
+from ctxsvc.cli.commands import demo_samples
 from ctxsvc.testing import Server
 from tests.cli.files import HOSTILE, write
 

@@ -94,7 +94,7 @@ def test_a_wrong_authority_is_one_line(monkeypatch):
 
 
 def test_a_fault_of_our_own_is_one_line_unless_more_is_asked(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "ctxsvc.cli.match", None)
+    monkeypatch.setitem(sys.modules, "ctxsvc.cli.commands.match", None)
     [line] = cli("match rules tag", code=1).err.splitlines()
     assert line.startswith("error: internal error")
     monkeypatch.setenv("CTXSVC_TRACEBACK", "1")

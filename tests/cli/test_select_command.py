@@ -6,7 +6,7 @@ import re
 import pytest
 
 import ctxsvc
-from ctxsvc.cli.explanation import REASONS
+from ctxsvc.cli.views.explanation import REASONS
 from ctxsvc.history.decisions import Mark
 from tests.cli.files import HOSTILE, LONG_RESULT, MESSAGES, write
 from tests.history import sketches

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ctxsvc
-from ctxsvc.cli import demo_samples
+from ctxsvc.cli.commands import demo_samples
 from tests.cli.files import HOSTILE, MESSAGES, write
 
 TYPED = [

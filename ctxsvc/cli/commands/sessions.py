@@ -26,10 +26,10 @@ from ctxsvc.cli.common import (
     when,
 )
 from ctxsvc.cli.conversations import one_conversation, with_file_defaults, without_unset
-from ctxsvc.cli.explanation import shown_messages
-from ctxsvc.cli.exports import at_one_revision, faults_of, read_export, save_export
 from ctxsvc.cli.options import argument, option, read_span, span_text
-from ctxsvc.cli.session_transfer import SessionCopy, exported, from_export, restore
+from ctxsvc.cli.transfer.exports import at_one_revision, faults_of, read_export, save_export
+from ctxsvc.cli.transfer.sessions import SessionCopy, exported, from_export, restore
+from ctxsvc.cli.views.explanation import shown_messages
 from ctxsvc.client.results import SessionInfo, StoredMessage
 from ctxsvc.history.settings import checked_settings
 

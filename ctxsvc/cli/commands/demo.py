@@ -13,14 +13,14 @@ from typing import Annotated, Any
 from pydantic import SecretStr
 from rich.rule import Rule
 
-from ctxsvc.cli import demo_samples as samples
-from ctxsvc.cli.assemble import print_context
-from ctxsvc.cli.card_view import print_hits, print_ranking
+from ctxsvc.cli.commands import demo_samples as samples
+from ctxsvc.cli.commands.assemble import print_context
+from ctxsvc.cli.commands.match import print_match
 from ctxsvc.cli.common import connect, console, say
-from ctxsvc.cli.explanation import explained
-from ctxsvc.cli.match import print_match
 from ctxsvc.cli.options import option
-from ctxsvc.cli.selection_view import print_selection
+from ctxsvc.cli.views.cards import print_hits, print_ranking
+from ctxsvc.cli.views.explanation import explained
+from ctxsvc.cli.views.selection import print_selection
 from ctxsvc.client.blocking_client import Client
 from ctxsvc.errors import Error
 from ctxsvc.server.config import Config

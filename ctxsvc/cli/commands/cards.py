@@ -11,8 +11,6 @@ from ctxsvc.adapters.files.numbers import DecimalMark
 from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.text import file_error, file_name
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
-from ctxsvc.cli import card_view
-from ctxsvc.cli.card_transfer import as_csv, as_export, read_collection, restore
 from ctxsvc.cli.common import (
     JsonFlag,
     StoreServer,
@@ -25,8 +23,10 @@ from ctxsvc.cli.common import (
     warn,
 )
 from ctxsvc.cli.conversations import without_unset
-from ctxsvc.cli.exports import at_one_revision, save_export
 from ctxsvc.cli.options import DryRun, ExportFile, argument, option, read_moment, read_span
+from ctxsvc.cli.transfer.cards import as_csv, as_export, read_collection, restore
+from ctxsvc.cli.transfer.exports import at_one_revision, save_export
+from ctxsvc.cli.views import cards as card_view
 from ctxsvc.errors import NotFound, invalid
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, LOW_EXPOSURE
 

@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from ctxsvc.cli.budget import print_budget
 from ctxsvc.cli.common import console, excerpt, plain, print_table, say
-from ctxsvc.cli.explanation import Explanation, Shown
+from ctxsvc.cli.views.budget import print_budget
+from ctxsvc.cli.views.explanation import Explanation, Shown
 
 _FATE_STYLES = {"kept": "green", "shortened": "yellow", "summarized": "cyan", "dropped": "dim"}
 

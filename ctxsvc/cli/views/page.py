@@ -6,10 +6,10 @@ import html
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ctxsvc.cli.budget import FREE, RESERVE, Budget, percent
 from ctxsvc.cli.common import printable_lines
-from ctxsvc.cli.explanation import Explanation, Row, Shown
-from ctxsvc.cli.page_style import STYLE
+from ctxsvc.cli.views.budget import FREE, RESERVE, Budget, percent
+from ctxsvc.cli.views.explanation import Explanation, Row, Shown
+from ctxsvc.cli.views.page_style import STYLE
 
 _OPENING_CHARACTERS = 240
 _MOST_CHARACTERS = 20_000

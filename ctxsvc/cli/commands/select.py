@@ -34,11 +34,11 @@ from ctxsvc.cli.conversations import (
     with_file_defaults,
     without_unset,
 )
-from ctxsvc.cli.explanation import Explanation, explained
 from ctxsvc.cli.options import argument, option
-from ctxsvc.cli.page import page
 from ctxsvc.cli.saving import check_target, save
-from ctxsvc.cli.selection_view import print_explanation, print_selection
+from ctxsvc.cli.views.explanation import Explanation, explained
+from ctxsvc.cli.views.page import page
+from ctxsvc.cli.views.selection import print_explanation, print_selection
 from ctxsvc.errors import BudgetTooSmall, Error, InvalidArgument, invalid
 from ctxsvc.history.selection import Selection, TokenCount
 from ctxsvc.history.settings import checked_settings

@@ -12,7 +12,7 @@ from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.spreadsheet import spreadsheet_text
 from ctxsvc.adapters.files.text import rereadable
 from ctxsvc.base import checks
-from ctxsvc.cli.exports import built, each_built, export_text, faults_of, read_export
+from ctxsvc.cli.transfer.exports import built, each_built, export_text, faults_of, read_export
 from ctxsvc.client.blocking_client import Collection
 from ctxsvc.client.results import CollectionInfo
 from ctxsvc.errors import Error, RevisionConflict

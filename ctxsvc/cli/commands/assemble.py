@@ -8,7 +8,6 @@ from ctxsvc.adapters.files.text import quoted
 from ctxsvc.assembly.context import Context, Shares
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
-from ctxsvc.cli.budget import Budget, print_budget
 from ctxsvc.cli.common import (
     JsonFlag,
     StoreServer,
@@ -22,8 +21,9 @@ from ctxsvc.cli.common import (
     warn,
 )
 from ctxsvc.cli.conversations import naming, one_conversation, with_file_defaults, without_unset
-from ctxsvc.cli.explanation import shown_messages
 from ctxsvc.cli.options import argument, option
+from ctxsvc.cli.views.budget import Budget, print_budget
+from ctxsvc.cli.views.explanation import shown_messages
 from ctxsvc.errors import invalid
 
 

@@ -9,8 +9,8 @@ from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.cli.budget import Budget
 from ctxsvc.cli.common import counted
+from ctxsvc.cli.views.budget import Budget
 from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry
 from ctxsvc.history.decisions import Decision
 from ctxsvc.history.selection import Selection, TokenCount

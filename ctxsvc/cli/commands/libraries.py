@@ -11,6 +11,7 @@ from ctxsvc.adapters.files.text import file_error, file_name, rereadable
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
+from ctxsvc.cli.commands.match import print_match
 from ctxsvc.cli.common import (
     JsonFlag,
     StoreServer,
@@ -26,7 +27,8 @@ from ctxsvc.cli.common import (
     report,
     say,
 )
-from ctxsvc.cli.exports import (
+from ctxsvc.cli.options import argument, option
+from ctxsvc.cli.transfer.exports import (
     at_one_revision,
     each_built,
     export_text,
@@ -34,8 +36,6 @@ from ctxsvc.cli.exports import (
     read_export,
     save_export,
 )
-from ctxsvc.cli.match import print_match
-from ctxsvc.cli.options import argument, option
 from ctxsvc.client.results import Synced
 from ctxsvc.errors import NotFound
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET

@@ -8,7 +8,7 @@ from typing import Any
 from ctxsvc.adapters.files.text import quoted
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.records import to_record
-from ctxsvc.cli.exports import at_one_revision, built, each_built, export_text
+from ctxsvc.cli.transfer.exports import at_one_revision, built, each_built, export_text
 from ctxsvc.client.blocking_client import Session
 from ctxsvc.errors import Error, InvalidArgument, invalid
 from ctxsvc.history.message import Message, message_from

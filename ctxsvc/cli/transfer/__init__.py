@@ -1,0 +1,1 @@
+"""Whole stored things, out of a server and into one."""
