@@ -31,7 +31,7 @@ soak: .venv/.extra-test
 	CTXSVC_SOAK=1 $(BIN)/python -m pytest -m soak $(ARGS)
 
 fuzz: .venv/.installed
-	bash fuzz/run $(ARGS)
+	bash tests/fuzz/run $(ARGS)
 
 docs: .venv/.extra-lint
 	$(BIN)/python scripts/write_reference.py

@@ -22,10 +22,10 @@ from ctxsvc.server import housekeeping
 from ctxsvc.server.admission import Admission
 from ctxsvc.server.app import App
 from ctxsvc.server.config import Config
-from ctxsvc.server.dispatch import Dispatcher
+from ctxsvc.server.grpc.dispatch import Dispatcher
+from ctxsvc.server.grpc.reflection import enable_reflection
 from ctxsvc.server.logs import configure_logs
 from ctxsvc.server.metrics import Metrics
-from ctxsvc.server.reflection import enable_reflection
 from ctxsvc.server.tokens import Tokens
 from ctxsvc.wire.rpcs import SERVICES
 

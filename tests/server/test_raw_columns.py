@@ -7,7 +7,7 @@ import numpy as np
 from ctxsvc.memory.columns import as_columns
 from ctxsvc.v1.memory_pb2 import RankCardsRequest, RankCardsResponse
 from ctxsvc.wire.columns import read_request, write_reply, write_request
-from fuzz.columns import check, seeds
+from tests.fuzz.columns import check, seeds
 from tests.server.random_requests import mutated
 
 SEEDS = list(seeds())

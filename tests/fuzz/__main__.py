@@ -1,4 +1,4 @@
-"""python -m fuzz TARGET CORPUS [libFuzzer's options]. A file in place of CORPUS is replayed."""
+"""python -m tests.fuzz TARGET CORPUS [libFuzzer's options]. A file in place of CORPUS is replayed."""
 
 import importlib
 import sys
@@ -8,7 +8,7 @@ import atheris
 
 name, corpus = sys.argv[1], Path(sys.argv[2])
 with atheris.instrument_imports(include=["ctxsvc"], exclude=["ctxsvc.v1"]):
-    target = importlib.import_module(f"fuzz.{name}")
+    target = importlib.import_module(f"tests.fuzz.{name}")
 if corpus.is_dir():
     for number, seed in enumerate(target.seeds()):
         (corpus / f"seed-{number}").write_bytes(seed)

@@ -11,8 +11,8 @@ from ctxsvc.assembly.context import Shares, TokenAccount
 from ctxsvc.base import checks
 from ctxsvc.errors import NotFound, invalid
 from ctxsvc.server.app import Call
-from ctxsvc.server.handlers import history, prompts
-from ctxsvc.server.handlers.registry import serves
+from ctxsvc.server.grpc.handlers import history, prompts
+from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.state.cards import reads as card_reads
 from ctxsvc.state.cards import writes as card_writes
 from ctxsvc.state.cards.collection import Collection

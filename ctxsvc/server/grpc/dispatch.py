@@ -17,8 +17,8 @@ from google.protobuf.message import DecodeError
 from ctxsvc.errors import Error, Unavailable, invalid
 from ctxsvc.server.admission import Admission
 from ctxsvc.server.app import App, Call
-from ctxsvc.server.handlers import HANDLERS
-from ctxsvc.server.handlers.registry import Handler
+from ctxsvc.server.grpc.handlers import HANDLERS
+from ctxsvc.server.grpc.handlers.registry import Handler
 from ctxsvc.server.metrics import Metrics
 from ctxsvc.server.tokens import OPEN_ACCESS, Tokens
 from ctxsvc.wire.errors import status_of

@@ -9,9 +9,9 @@ from ctxsvc.base import checks
 from ctxsvc.base.records import WrittenByNewer
 from ctxsvc.errors import check_limit
 from ctxsvc.server.app import Call
-from ctxsvc.server.handlers import stored
-from ctxsvc.server.handlers.cards import moment_of
-from ctxsvc.server.handlers.registry import serves
+from ctxsvc.server.grpc.handlers import stored
+from ctxsvc.server.grpc.handlers.cards import moment_of
+from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.state.cards import reads as card_reads
 from ctxsvc.state.cards import writes as card_writes
 from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_of

@@ -11,7 +11,7 @@ from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import Columns, as_columns
 from ctxsvc.memory.exposure import scorer
 from ctxsvc.server.app import Call
-from ctxsvc.server.handlers.registry import serves
+from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.wire.cards import read_exposure
 from ctxsvc.wire.columns import read_request, write_reply
 from ctxsvc.wire.rpcs import given

@@ -6,8 +6,8 @@ from ctxsvc.assembly.prompts import Shelf
 from ctxsvc.base import checks
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher
 from ctxsvc.server.app import Call
-from ctxsvc.server.handlers import stored
-from ctxsvc.server.handlers.registry import serves
+from ctxsvc.server.grpc.handlers import stored
+from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.state.libraries.library import Library
 from ctxsvc.state.store import Head
 from ctxsvc.v1 import prompt_pb2 as pb

@@ -8,8 +8,8 @@ from typing import Any
 from ctxsvc.base.workers import Pacer
 from ctxsvc.errors import Error, Unavailable, invalid
 from ctxsvc.server.app import Call
-from ctxsvc.server.handlers import sessions
-from ctxsvc.server.handlers.registry import serves
+from ctxsvc.server.grpc.handlers import sessions
+from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.state.sessions.watch import Event, watch
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import selection

@@ -14,8 +14,8 @@ from ctxsvc.history.format import Format
 from ctxsvc.history.selection import Plan
 from ctxsvc.history.settings import Settings
 from ctxsvc.server.app import Call
-from ctxsvc.server.handlers import stored
-from ctxsvc.server.handlers.registry import serves
+from ctxsvc.server.grpc.handlers import stored
+from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.state.resident import Draft
 from ctxsvc.state.sessions import compression
 from ctxsvc.state.sessions import writes as session_writes

@@ -1,6 +1,6 @@
 """One function for each RPC. Each decodes, calls the state or a decision, and encodes."""
 
-from ctxsvc.server.handlers import (
+from ctxsvc.server.grpc.handlers import (
     cards,
     collections,
     context,
@@ -9,7 +9,7 @@ from ctxsvc.server.handlers import (
     session_streams,
     sessions,
 )
-from ctxsvc.server.handlers.registry import HANDLERS
+from ctxsvc.server.grpc.handlers.registry import HANDLERS
 
 __all__ = [
     "HANDLERS",

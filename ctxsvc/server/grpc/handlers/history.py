@@ -12,7 +12,7 @@ from ctxsvc.history.selection import Ask
 from ctxsvc.history.settings import Settings
 from ctxsvc.selector import rendered
 from ctxsvc.server.app import Call
-from ctxsvc.server.handlers.registry import serves
+from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.v1 import history_pb2 as pb
 from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire import messages, selection

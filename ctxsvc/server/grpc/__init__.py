@@ -1,0 +1,1 @@
+"""The gRPC door. It only decodes, calls the service and encodes."""

@@ -1,1 +1,0 @@
-"""Fuzz targets. Each has `seeds()`, and a `check(data)` that raises when it finds a fault."""
