@@ -1,4 +1,7 @@
-"""python -m tests.fuzz TARGET CORPUS [libFuzzer's options]. A file in place of CORPUS is replayed."""
+"""python -m tests.fuzz TARGET CORPUS [libFuzzer's options]
+
+A file in place of CORPUS is replayed.
+"""
 
 import importlib
 import sys

@@ -26,7 +26,7 @@ from ctxsvc.cli.conversations import without_unset
 from ctxsvc.cli.options import DryRun, ExportFile, argument, option, read_moment, read_span
 from ctxsvc.cli.transfer.cards import as_csv, as_export, read_collection, restore
 from ctxsvc.cli.transfer.exports import at_one_revision, save_export
-from ctxsvc.cli.views import cards as card_view
+from ctxsvc.cli.views import cards as view
 from ctxsvc.errors import NotFound, invalid
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, LOW_EXPOSURE
 
@@ -57,11 +57,11 @@ def show(
     with connect(server) as client:
         collection = client.cards(name)
         if card is not None:
-            (print_json if as_json else card_view.print_card)(collection.get(card))
+            (print_json if as_json else view.print_card)(collection.get(card))
         elif as_json:
             print_json(json_form(collection.info()) | {"cards": collection.list()})
         else:
-            card_view.print_collection(collection.info(), collection.list())
+            view.print_collection(collection.info(), collection.list())
 
 
 @app.command("import")
@@ -118,7 +118,7 @@ def rank(
         ranking = client.cards(name).rank(
             limit=limit, below=LOW_EXPOSURE if low else below, now=read_moment("--now", now)
         )
-    (print_json if as_json else card_view.print_ranking)(ranking)
+    (print_json if as_json else view.print_ranking)(ranking)
 
 
 @app.command()
@@ -132,7 +132,7 @@ def search(
     """Find the cards that best answer a query. This is not an access."""
     with connect(server) as client:
         hits = client.cards(name).search(" ".join(query), limit=limit)
-    (print_json if as_json else card_view.print_hits)(hits)
+    (print_json if as_json else view.print_hits)(hits)
 
 
 @app.command()
@@ -170,7 +170,7 @@ def _add_trimming(command: str, summary: str) -> None:
         if as_json:
             print_json(trimmed)
         else:
-            card_view.print_trimmed(trimmed, command, dry_run)
+            view.print_trimmed(trimmed, command, dry_run)
 
 
 _add_trimming("compact", "Step the least exposed cards down to a summary, then a title.")
@@ -221,7 +221,7 @@ def configure(
             exposure=replace(exposure, **changes) if changes else None,
             grace_period=read_span("--grace-period", grace_period),
         )
-        (print_json if as_json else card_view.print_settings)(collection.info())
+        (print_json if as_json else view.print_settings)(collection.info())
 
 
 @app.command()

@@ -14,7 +14,7 @@ from ctxsvc.history import summarize
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, Card, shown_text
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
-from ctxsvc.state.cards import reads as card_reads
+from ctxsvc.state.cards import reads
 from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, Texts, card_item
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.store import Item
@@ -119,7 +119,7 @@ class _Trimming:
         is_new = (collection.column("created_at") > self.now - grace) & (grace > 0)
         below = LOW_EXPOSURE if trim.is_unbounded else trim.below
         spare = collection.column("pinned") | is_new
-        rows = card_reads.rank(collection, self.now, None, below, spare).indexes
+        rows = reads.rank(collection, self.now, None, below, spare).indexes
         if not len(rows) and (young := int(is_new.sum(where=collection.column("deleted") == 0))):
             self.warnings.append(f"cards within the grace period are spared, and {young:,} are")
         for place in range(len(rows)):
