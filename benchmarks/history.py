@@ -14,7 +14,7 @@ from benchmarks.report import Report, duration
 from benchmarks.samples import Json, joined, sample_path, tau_bench
 from benchmarks.timing import Fresh, Work, medians, seconds_of
 from benchmarks.trimming import ExactTrimmer, trim
-from ctxsvc.history.options import STRATEGIES
+from ctxsvc.history.strategies import STRATEGIES
 from tests import validity
 from tests.conversations import Transcript, requests_sent, transcripts
 

@@ -25,9 +25,9 @@ from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.conversation.message_index import WEIGHTS
-from ctxsvc.history.options import STRATEGIES
 from ctxsvc.history.planner import plan
-from ctxsvc.history.selection import Ask
+from ctxsvc.history.request import Request
+from ctxsvc.history.strategies import STRATEGIES
 
 BUDGETS = (1000, 2000, 4000)
 JUDGED = 2000
@@ -141,7 +141,7 @@ def _embedder(report: Report, chats: list[_Chat], keywords: float) -> None:
 def _planner(messages: list[ctxsvc.Message]) -> Callable[[str], list[int]]:
     reader = Reader(builtin_models(), ByteCache(2**28), DEFAULT_LIMITS)
     conversation = reader.borrow(messages, None, None, None).conversation
-    return lambda query: plan(conversation, Ask(max_tokens=JUDGED, query=query)).kept
+    return lambda query: plan(conversation, Request(max_tokens=JUDGED, query=query)).kept
 
 
 def _speed(report: Report, chat: _Chat) -> None:

@@ -3,21 +3,15 @@
 The names here, `ctxsvc.testing`, `ctxsvc.integrations` and `ctxsvc.v1` are the public API.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from ctxsvc.adapters.files.prompts import load_prompts
 from ctxsvc.adapters.models.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
 from ctxsvc.adapters.models.summarizers import EndpointSummarizer
 from ctxsvc.adapters.models.table import ModelTable, load_models
 from ctxsvc.api import count_tokens, match_prompts, rank_cards, score_cards, select
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
-from ctxsvc.client.async_client import (
-    AsyncClient,
-    AsyncCollection,
-    AsyncLibrary,
-    AsyncSession,
-    AsyncSessionStream,
-)
-from ctxsvc.client.blocking_client import Client, Collection, Library, Session, SessionStream
-from ctxsvc.client.connection import Tls
 from ctxsvc.client.results import (
     Appended,
     CardRanking,
@@ -56,16 +50,27 @@ from ctxsvc.history.options import (
     SlidingWindowOptions,
     StableOptions,
     SummaryOptions,
-    should_compress,
 )
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.selection import Selection, Summary, TokenCount
+from ctxsvc.history.strategies import should_compress
 from ctxsvc.memory.card import Card, CardHit
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
 from ctxsvc.memory.ranking import Ranking
 from ctxsvc.prompts.matcher import PromptIndex
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import MatchedPrompt, PromptMatch
+
+if TYPE_CHECKING:
+    from ctxsvc.client.async_client import (
+        AsyncClient,
+        AsyncCollection,
+        AsyncLibrary,
+        AsyncSession,
+        AsyncSessionStream,
+    )
+    from ctxsvc.client.blocking_client import Client, Collection, Library, Session, SessionStream
+    from ctxsvc.client.connection import Tls
 
 __all__ = [
     "LOW_EXPOSURE",
@@ -144,3 +149,20 @@ __all__ = [
     "select",
     "should_compress",
 ]
+
+# These bring in grpc, which the plain functions and the service do without.
+_CLIENT_MODULES = "blocking_client", "async_client", "connection"
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:  # or type checkers would take any misspelt name for one of these
+
+    def __getattr__(name):
+        for module in _CLIENT_MODULES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"ctxsvc.client.{module}"), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'ctxsvc' has no attribute {name!r}")

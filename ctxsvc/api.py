@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctxsvc.adapters.formats.values import as_messages, shape_of
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.outside_models import Embedder, Summarizer
-from ctxsvc.history.planner import selection_fields
-from ctxsvc.history.selection import Selection, Summary, TokenCount, checked_ask
+from ctxsvc.history.selection import Selection, Summary, TokenCount
+from ctxsvc.history.settings import Ask, checked_pins, checked_settings
+from ctxsvc.history.strategies import as_strategy
 from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import as_columns
 from ctxsvc.memory.exposure import Exposure, scorer
@@ -24,7 +26,7 @@ from ctxsvc.memory.ranking import Ranking
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, PromptIndex
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import PromptMatch
-from ctxsvc.selector import Selector, as_messages, rendered
+from ctxsvc.service.selector import Selector
 
 _cache: ByteCache[Any, Any] = ByteCache(256 * 2**20)
 
@@ -81,25 +83,19 @@ def select(
         BudgetTooSmall: What is required does not fit.
         InvalidArgument: An argument is wrong.
     """
-    ask = checked_ask(
-        max_tokens=max_tokens,
-        reserve_tokens=reserve_tokens,
-        strategy=strategy,
-        options=options,
-        query=query,
-        pin=pin,
-        summary=summary,
-        explain=explain,
-    )
     selector, given = _checked_selector(models), as_messages(messages)
-    ask.system, ask.tools = (
-        selector.reader.plain("system", system),
-        selector.reader.plain("tools", tools),
+    system, tools = selector.reader.plain("system", system), selector.reader.plain("tools", tools)
+    settings = checked_settings(
+        max_tokens, reserve_tokens, as_strategy(strategy), options, model, system, tools
     )
-    ask.embedder = selector.cached_embedder(embedder)
-    ask.summarizer = selector.cached_summarizer(summarizer)
-    made, bound = selector.plan(given, ask, format, checks.optional_text("model", model))
-    return Selection(messages=rendered(made, bound, given), **selection_fields(made, bound))
+    request = Ask(settings, checks.optional_text("query", query), bool(explain)).request(
+        checked_pins(pin),
+        None if summary is None else checks.instance("summary", summary, Summary),
+        selector.cached_embedder(embedder),
+        selector.cached_summarizer(summarizer),
+    )
+    plan = selector.plan(given, request, format, settings.model)
+    return Selection(messages=plan.render(given, shape_of(given)), **plan.selection_fields())
 
 
 def count_tokens(

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxsvc.assembly.block import Block, BlockMaker, ShownCard, block_tokens
 from ctxsvc.assembly.context import Shares, TokenAccount
 from ctxsvc.assembly.prompts import Piece, Shelf
 from ctxsvc.errors import BudgetTooSmall
-from ctxsvc.history import planner
+from ctxsvc.history import planner, prefix, strategies
 from ctxsvc.history.budget import UNLIMITED
+from ctxsvc.history.choice import Addition
 from ctxsvc.history.conversation.conversation import Conversation, last_before
 from ctxsvc.history.conversation.entry import BLOCK_LABEL, SYSTEM
-from ctxsvc.history.format import Json
-from ctxsvc.history.selection import Ask, Plan
+from ctxsvc.history.plan import Plan
+from ctxsvc.history.request import Request
 from ctxsvc.prompts.matcher import Query
 
 # A block that must last the turn leaves this much of history's share for tool results to come.
@@ -35,29 +36,45 @@ class Sources:
         return self.shelf is not None or self.cards is not None
 
 
-class Assembler:
-    """Works out one context. `system` and `always` are ready once it is built."""
+class Assembled(NamedTuple):
+    plan: Plan  # with the block, and with the system text where that is a message
+    system: Any  # to send beside the messages
+    tools: Any
+    account: TokenAccount
+    prompts: list[str]
+    cards: list[str]
 
-    def __init__(self, conversation: Conversation, ask: Ask, sources: Sources) -> None:
+
+def assemble(conversation: Conversation, request: Request, sources: Sources) -> Assembled:
+    """For a history that holds no block."""
+    assembler = Assembler(conversation, request, sources)
+    return assembler.finish(
+        *(assembler.run_unheld() if sources.can_make_block else assembler.run())
+    )
+
+
+class Assembler:
+    """Works out one context. Its `request` has the priority-10 prompts in its system text."""
+
+    def __init__(self, conversation: Conversation, request: Request, sources: Sources) -> None:
         self._conversation = conversation
         self._sources = sources
         self.format = format = conversation.format
-        self.ask = ask = ask.copy()
-        self.always: list[str] = []
+        self._always: list[str] = []
         text = ""
         if sources.shelf is not None:
             matcher = sources.shelf.matcher
             ranked = matcher.rank(sources.tags)
             always = [matcher.prompts[index] for index in ranked.order[: ranked.always].tolist()]
             self._matched = ranked.order[ranked.always :]
-            self.always = [prompt.name for prompt in always]
+            self._always = [prompt.name for prompt in always]
             text = "\n\n".join([prompt.content for prompt in always if prompt.content.strip()])
-        ask.system = _system_with(conversation, ask, text)
+        self.request = request = request._replace(system=_system_with(conversation, request, text))
         self.place = block_place(conversation, len(conversation))
-        self._fixed = format.request_tokens(ask.system, ask.tools)
+        self._fixed = format.request_tokens(request.system, request.tools)
         self._room = UNLIMITED
-        if ask.max_tokens is not None:
-            self._room = ask.max_tokens - ask.reserve_tokens - self._fixed
+        if request.max_tokens is not None:
+            self._room = request.max_tokens - request.reserve_tokens - self._fixed
         self._prompt_share = sources.shares.prompts if sources.shelf is not None else 0.0
         self._card_share = sources.shares.cards if sources.cards is not None else 0.0
         total = sources.shares.history + self._prompt_share + self._card_share
@@ -65,13 +82,13 @@ class Assembler:
 
     def run(self, held: Block | None = None, will_hold: bool = False) -> tuple[Plan, Block, int]:
         """The history, the block and the block's tokens. A held block is reused while it fits."""
-        is_stable = planner.chosen_strategy(self.ask, len(self._conversation)) == "stable"
+        holds_prefix = strategies.chosen(self.request, len(self._conversation)).holds_prefix
         own = self._room - self._history_room
         headroom = int(self._history_room * (1 if held else _HEADROOM)) if will_hold else 0
 
         def beside(tokens: int) -> int:
             """History's room. It keeps its share, and takes back what it has lent."""
-            return self._history_room + (0 if is_stable else max(0, own - tokens))
+            return self._history_room + (0 if holds_prefix else max(0, own - tokens))
 
         def lent(left: int) -> int:
             return min(left, max(own, left - headroom))
@@ -82,7 +99,7 @@ class Assembler:
             if tokens <= self._left(plan):
                 return plan, held, tokens
         maker = self._maker()
-        if is_stable:
+        if holds_prefix:
             plan = self.plan(self._history_room)
             return plan, *maker.make(lent(self._left(plan)))
         offer = lent(self._room - min(self._history_room, self._conversation.running_costs[-1]))
@@ -96,21 +113,30 @@ class Assembler:
                 plan = again if tokens <= self._left(again) else self.plan(room)
         return plan, block, tokens
 
+    def run_unheld(self) -> tuple[Plan, Block, int]:
+        """With no record of the block that the last request had, it counts as changed."""
+        conversation, size = self._conversation, len(self._conversation)
+        self.request = self.request._replace(stale_before=size)
+        plan, block, tokens = self.run()
+        earlier_place = block_place(conversation, prefix.previous_request(conversation, size))
+        first = 0 if conversation.thinkers else min(earlier_place, block.place)
+        return plan.changed_from(first), block, tokens
+
     def plan(self, room: int) -> Plan:
         """History within `room`, or within all there is if what it requires needs more."""
         self._planned_room = room
-        ask = self.ask.copy()
-        if ask.max_tokens is not None and room < self._room:
-            ask.max_tokens -= self._room - room
+        request = self.request
+        if request.max_tokens is not None and room < self._room:
+            request = request._replace(max_tokens=request.max_tokens - (self._room - room))
             try:
-                return planner.plan(self._conversation, ask)
+                return planner.plan(self._conversation, request)
             except BudgetTooSmall:
                 pass
-        return planner.plan(self._conversation, self.ask)
+        return planner.plan(self._conversation, self.request)
 
     def without_thinking(self, plan: Plan) -> Plan:
         """The same history for a prefix that has changed. It can only be smaller."""
-        self.ask.stale_before = len(self._conversation)
+        self.request = self.request._replace(stale_before=len(self._conversation))
         return self.plan(self._planned_room) if self._conversation.thinkers else plan
 
     def _left(self, plan: Plan) -> int:
@@ -129,14 +155,30 @@ class Assembler:
             self._conversation, fill_prompts, sources.cards or (), card_share, self.place
         )
 
-    def finish(self, plan: Plan, block: Block, tokens: int) -> TokenAccount:
-        """Adds the block to the plan's tokens, and says where they all went."""
-        format, ask = self.format, self.ask
-        bare = format.request_tokens(None, None)
+    def finish(self, plan: Plan, block: Block, tokens: int) -> Assembled:
+        format, system = self.format, self.request.system
         history = max(0, plan.tokens - self._fixed)
-        if tokens:
-            plan.tokens = self._fixed + history + tokens
-        system = format.request_tokens(ask.system, None) - bare
+        added = []
+        if format.system_is_message and system:
+            message = {"role": "system", "content": system}
+            added.append(Addition(_after_leading_system(self._conversation), message, 0))
+        if block.text:
+            # A plan of no messages has not paid for the request that the block will make.
+            unpaid = self._fixed + history - plan.tokens
+            added.append(Addition(block.place, format.user_message(block.text), tokens + unpaid))
+        plan = plan.with_additions(added) if added else plan
+        return Assembled(
+            plan,
+            None if format.system_is_message else system,
+            self.request.tools,
+            self._account(plan.tokens, history, block, tokens),
+            self._always + block.prompts,
+            block.cards,
+        )
+
+    def _account(self, total: int, history: int, block: Block, tokens: int) -> TokenAccount:
+        bare = self.format.request_tokens(None, None)
+        system = self.format.request_tokens(self.request.system, None) - bare
         tools = self._fixed - bare - system
         content = max(0, tokens - block_tokens(self._conversation, BLOCK_LABEL))
         cards = min(content, block.card_tokens)
@@ -146,30 +188,14 @@ class Assembler:
             history=history,
             prompts=content - cards,
             cards=cards,
-            overhead=plan.tokens - system - tools - history - content,
+            overhead=total - system - tools - history - content,
         )
 
-    def additions(self, plan: Plan, block: Block) -> list[tuple[int, Json]]:
-        """Messages to insert among the planned ones, each at its position, last first."""
-        added = []
-        if block.text:
-            added.append(
-                (planner.position_of(plan, block.place), self.format.user_message(block.text))
-            )
-        if self.format.system_is_message and self.ask.system:
-            position = planner.position_of(plan, _after_leading_system(self._conversation))
-            added.append((position, {"role": "system", "content": self.ask.system}))
-        return added
 
-    @property
-    def system(self) -> Any:
-        return None if self.format.system_is_message else self.ask.system
-
-
-def _system_with(conversation: Conversation, ask: Ask, text: str) -> Any:
+def _system_with(conversation: Conversation, request: Request, text: str) -> Any:
     """The system value to send. A context that comes back as input does not gain it twice."""
-    system, format, leading = ask.system, conversation.format, []
-    if format.system_is_message and ask.options.preserve_system and (system or text):
+    system, format, leading = request.system, conversation.format, []
+    if format.system_is_message and request.options.preserve_system and (system or text):
         entries = conversation.entries[: _after_leading_system(conversation)]
         leading = [entry.text for entry in entries]
     if text and not any(_ends_with(each, text) for each in (system, *leading)):
@@ -194,6 +220,6 @@ def block_place(conversation: Conversation, end: int) -> int:
     place = last_before(conversation.requests, end)
     if place < 0:
         return _after_leading_system(conversation)
-    while conversation.before[place] >= 0:
-        place = conversation.before[place]
+    while conversation.needs_before[place] >= 0:
+        place = conversation.needs_before[place]
     return place

@@ -27,10 +27,10 @@ def block_tokens(conversation: Conversation, text: str) -> int:
     if not text:
         return 0
     format, key = conversation.format, ("block", text == BLOCK_LABEL)
-    known, tokens = conversation.recall(key) or ("", 0)
+    known, tokens = conversation.memo.get(key) or ("", 0)
     if known != text:
         tokens = format.read(format.user_message(text)).tokens
-        conversation.remember(key, 0, (text, tokens))
+        conversation.memo.put(key, (text, tokens), rests_on=0)
     return int(tokens)
 
 

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+# What a reply is kept under, with room to spare below a default client's 4 MiB.
+REPLY_BYTES = 3 * 2**20
+RANKED_AT_ONCE = 10_000  # of a collection's cards, in one reply
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Limits:

@@ -6,11 +6,9 @@ from typing import Any
 
 from ctxsvc.adapters.files.conversations import ConversationFile, read_conversations
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, quoted
-from ctxsvc.adapters.formats import format_of_messages
+from ctxsvc.adapters.formats import format_of_list_key, format_of_messages
 from ctxsvc.adapters.formats.typed import OWN_KEYS
 from ctxsvc.errors import InvalidArgument
-
-_FORMAT_OF_KEY = {"input": "openai_responses", "contents": "gemini"}
 
 
 def chosen_conversations(path: StrPath, which: str | None) -> list[ConversationFile]:
@@ -37,7 +35,7 @@ def one_conversation(path: StrPath, which: str | None) -> ConversationFile:
 def with_file_defaults(conversation: ConversationFile, **given: Any) -> dict[str, Any]:
     """The arguments that are set: by an option, or else by the file."""
     shape = format_of_messages(conversation.messages)
-    format = None if shape else _FORMAT_OF_KEY.get(conversation.list_key or "")
+    format = None if shape else format_of_list_key(conversation.list_key)
     # A file cannot hold a Message, so it is known by its own fields.
     if (shape or format) in (None, "openai_chat") and any(
         map(OWN_KEYS.intersection, conversation.messages)

@@ -11,9 +11,11 @@ from ctxsvc.adapters.files.dates import DateOrder, parse_times
 from ctxsvc.adapters.files.json_values import json_values
 from ctxsvc.adapters.files.spans import SECONDS_IN, SPAN_MEND, span_seconds
 from ctxsvc.adapters.files.text import file_error, file_name, quoted, read_text
+from ctxsvc.adapters.formats import FORMATS
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.options import STRATEGIES, Options, as_options
+from ctxsvc.history.options import Options, as_options
 from ctxsvc.history.selection import Summary
+from ctxsvc.history.strategies import STRATEGIES
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
@@ -40,7 +42,7 @@ StrategyOptions = Annotated[
 Model = Annotated[str | None, _history("--model", "NAME", "Decides how tokens are counted.")]
 FormatName = Annotated[
     str | None,
-    _history("--format", "NAME", "openai_chat, openai_responses, anthropic, gemini or message."),
+    _history("--format", "NAME", f"{', '.join(FORMATS)}."),
 ]
 System = Annotated[str | None, _history("--system", "TEXT", "Sent beside the messages.")]
 ToolsFile = Annotated[str | None, _history("--tools", "FILE", "Tool schemas, in JSON.")]

@@ -1,14 +1,14 @@
 """The part of the guarantee that every strategy shares: what is required, and what it leaves."""
 
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 
-from ctxsvc._core.window import Window
+from ctxsvc._core.window import Window, fill_blanks
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history.conversation.conversation import Conversation, last_before
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Mark
-from ctxsvc.history.selection import Ask
+from ctxsvc.history.request import Request
 from ctxsvc.history.shorten import least_tokens, shorten_bodies
 
 UNLIMITED = 2**60
@@ -25,27 +25,29 @@ class Budget:
     def __init__(
         self,
         conversation: Conversation,
-        ask: Ask,
+        request: Request,
         room: int,
         end: int,
         share: float = 1.0,
         marks: bytearray | None = None,
     ) -> None:
         self.conversation = conversation
+        self.end = end
+        self._max_tokens = request.max_tokens or 0
         self.marks = conversation.blank_marks[:end] if marks is None else marks
         self.edits: dict[int, Edit] = {}
         self.shortfall = 0
         window = self.window()
         window.require(last_before(conversation.requests, end), Mark.REQUEST)
-        if conversation.systems and ask.options.preserve_system:
+        if conversation.systems and request.options.preserve_system:
             window.fill(conversation.systems, UNLIMITED, Mark.SYSTEM)
         if conversation.pins:
             window.fill(conversation.pins, UNLIMITED, Mark.PINNED)
-        if ask.pins:
-            window.fill(array("q", ask.pins), UNLIMITED, Mark.PINNED)
+        if request.pins:
+            window.fill(array("q", request.pins), UNLIMITED, Mark.PINNED)
         window.require(last_before(conversation.present, end), Mark.NEWEST)
         if conversation.systems:
-            window.require(last_before(conversation.others, end), Mark.NEWEST)
+            window.require(last_before(conversation.non_system, end), Mark.NEWEST)
         if conversation.thinkers:
             window.require(held := conversation.open_reply(end), Mark.NEEDED)
             room -= conversation.thinking_cost(held)
@@ -60,7 +62,9 @@ class Budget:
         conversation = self.conversation
         if costs is None:
             costs = conversation.costs_without_thinking
-        return Window(costs, conversation.before, conversation.after, self.marks, Mark.NEEDED)
+        return Window(
+            costs, conversation.needs_before, conversation.needs_after, self.marks, Mark.NEEDED
+        )
 
     def _shorten(self, share: float) -> None:
         count = self.conversation.format.count
@@ -82,9 +86,16 @@ class Budget:
                 self.edits[index] = edit
                 self.free += edit.saved
 
-    def check(self, ask: Ask) -> None:
+    def final_marks(self, dropped: Mark) -> bytearray:
+        """With `dropped` for each message that nothing took."""
+        marks = fill_blanks(self.marks, dropped)
+        for index in self.edits:
+            marks[index] = Mark.RESULT_CUT
+        return marks
+
+    def check(self) -> None:
         if self.shortfall:
-            raise too_small(ask.max_tokens or 0, self.shortfall)
+            raise too_small(self._max_tokens, self.shortfall)
 
 
 def too_small(max_tokens: int, shortfall: int) -> BudgetTooSmall:
@@ -95,7 +106,3 @@ def too_small(max_tokens: int, shortfall: int) -> BudgetTooSmall:
         field="max_tokens",
         needed=needed,
     )
-
-
-def between(indexes: "array[int]", start: int, end: int) -> "array[int]":
-    return indexes[bisect_left(indexes, start) : bisect_left(indexes, end)]

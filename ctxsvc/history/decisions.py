@@ -10,6 +10,8 @@ from ctxsvc.base.lazy import LazySequence
 
 Fate: TypeAlias = Literal["kept", "shortened", "summarized", "dropped"]
 
+UNDECIDED = 0  # the mark of a message that has not been taken, so far
+
 
 class Mark(IntEnum):
     """One byte for each message. The numbers are those of the contract's DecisionReason."""

@@ -1,17 +1,12 @@
-"""The options of each strategy, and the rule for when a history is due for compression."""
+"""The options of each strategy."""
 
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, TypeAlias
 
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
-
-Strategy: TypeAlias = Literal[
-    "auto", "stable", "recall", "sliding_window", "relevance", "summary", "adaptive", "combined"
-]
-STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
 
 class _Checked:
@@ -133,31 +128,3 @@ def as_options(options: OptionsLike) -> Options:
         options = {_GROUPS[type(options)]: options}
     built: Options = _build("options", Options, options)
     return built
-
-
-def as_strategy(name: object) -> Strategy:
-    if name not in STRATEGIES:
-        raise invalid("strategy", f"{name!r} is unknown; use one of {', '.join(STRATEGIES)}")
-    return name
-
-
-def adaptive_choice(message_count: int, options: Options) -> Strategy:
-    if message_count < options.adaptive_threshold_low:
-        return "sliding_window"
-    return "relevance" if message_count < options.adaptive_threshold_high else "summary"
-
-
-def should_compress(
-    message_count: int, *, strategy: str = "adaptive", options: OptionsLike = None
-) -> bool:
-    """Whether a history of this length has outgrown the strategy."""
-    count = checks.whole("message_count", message_count)
-    name, given = as_strategy(strategy), as_options(options)
-    due = {
-        "sliding_window": count > 2 * given.sliding_window.window_size,
-        "relevance": count > 3 * given.relevance.top_k,
-        "summary": count > given.summary.summary_threshold,
-    }
-    if name == "combined":
-        return any(due.values())
-    return due.get(adaptive_choice(count, given) if name == "adaptive" else name, False)

@@ -1,23 +1,12 @@
-"""What a selection is asked for, and what it gives."""
+"""What a selection and a count give."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from operator import attrgetter
 from typing import Any
 
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
-from ctxsvc.history.conversation.entry import Edit
-from ctxsvc.history.decisions import Decision, Scores
-from ctxsvc.history.options import (
-    DEFAULT_OPTIONS,
-    Options,
-    OptionsLike,
-    Strategy,
-    as_options,
-    as_strategy,
-)
-from ctxsvc.history.outside_models import Embedder, Summarizer
+from ctxsvc.history.decisions import Decision
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,71 +57,3 @@ class TokenCount:
     estimated: bool
     format: str
     warnings: list[str]
-
-
-@dataclass(slots=True)
-class Ask:
-    """A request for a selection, with its values checked."""
-
-    max_tokens: int | None = None
-    reserve_tokens: int = 0
-    strategy: Strategy = "auto"
-    options: Options = DEFAULT_OPTIONS
-    query: str | None = None
-    pins: tuple[int, ...] = ()
-    summary: Summary | None = None
-    explain: bool = False
-    system: Any = None
-    tools: Any = None
-    embedder: Embedder | None = None
-    summarizer: Summarizer | None = None
-    stale_before: int = 0  # thinking made before this message saw a prefix that has since changed
-
-    def copy(self) -> "Ask":
-        return Ask(*_ask_fields(self))
-
-
-_ask_fields = attrgetter(*Ask.__slots__)
-
-
-def checked_ask(
-    *,
-    max_tokens: int | None = None,
-    reserve_tokens: int | None = 0,
-    strategy: str = "auto",
-    options: OptionsLike = None,
-    query: str | None = None,
-    pin: Iterable[int] = (),
-    summary: Summary | None = None,
-    explain: bool = False,
-) -> Ask:
-    pins = {checks.whole("pin", index) for index in checks.listed("pin", pin)}
-    return Ask(
-        None if max_tokens is None else checks.whole("max_tokens", max_tokens),
-        0 if reserve_tokens is None else checks.whole("reserve_tokens", reserve_tokens),
-        as_strategy(strategy),
-        as_options(options),
-        None if query is None else checks.text("query", query).strip() or None,
-        tuple(sorted(pins)),
-        None if summary is None else checks.instance("summary", summary, Summary),
-        bool(explain),
-    )
-
-
-@dataclass(slots=True)
-class Plan:
-    """A selection in terms of indexes and edits, before any message is touched."""
-
-    strategy: str
-    kept: list[int]
-    marks: bytearray
-    edits: dict[int, Edit] = field(default_factory=dict)
-    stale_before: int = 0
-    summary: Summary | None = None
-    summary_place: int = 0  # the index of the first message that it replaces
-    kept_cost: int | None = None  # before edits, if the strategy knows it without adding up
-    tokens: int = 0
-    estimated: bool = False
-    unchanged_before: int = 0  # an input index
-    scores: Scores | None = None
-    warnings: list[str] = field(default_factory=list)

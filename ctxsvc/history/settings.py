@@ -1,5 +1,6 @@
-"""What stays the same from one selection to the next, and so can be a session's default."""
+"""A selection as a caller asks for it. Its settings can be a session's defaults."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -10,11 +11,12 @@ from ctxsvc.history.options import (
     SHARED_OPTIONS,
     Options,
     OptionsLike,
-    Strategy,
     as_options,
-    as_strategy,
 )
-from ctxsvc.history.selection import Ask
+from ctxsvc.history.outside_models import Embedder, Summarizer
+from ctxsvc.history.request import Request
+from ctxsvc.history.selection import Summary
+from ctxsvc.history.strategies import as_strategy
 
 _own_options = attrgetter(*vars(DEFAULT_OPTIONS).keys() - SHARED_OPTIONS)
 
@@ -24,7 +26,7 @@ class Settings(NamedTuple):
 
     max_tokens: int | None = None
     reserve_tokens: int | None = None
-    strategy: Strategy | None = None
+    strategy: str | None = None
     options: Options | None = None
     model: str | None = None
     system: Any = None
@@ -39,20 +41,48 @@ class Settings(NamedTuple):
             return both._replace(options=replace(defaults.options, **shared))
         return both
 
-    def ask(self, query: str, explain: bool) -> Ask:
-        return Ask(
-            self.max_tokens,
-            self.reserve_tokens or 0,
-            self.strategy or "auto",
-            self.options or DEFAULT_OPTIONS,
-            query.strip() or None,
-            explain=explain,
-            system=self.system,
-            tools=self.tools,
+
+UNSET = Settings()
+
+
+class Ask(NamedTuple):
+    """What a caller asks of one selection, whichever history it is made from."""
+
+    settings: Settings = UNSET
+    query: str | None = None
+    explain: bool = False
+
+    def over(self, defaults: Settings) -> "Ask":
+        return Ask(self.settings.over(defaults), self.query, self.explain)
+
+    def request(
+        self,
+        pins: tuple[int, ...],
+        summary: Summary | None,
+        embedder: Embedder | None,
+        summarizer: Summarizer | None,
+        stale_before: int = 0,
+    ) -> Request:
+        settings = self.settings
+        return Request(
+            settings.max_tokens,
+            settings.reserve_tokens or 0,
+            settings.strategy or "auto",
+            settings.options or DEFAULT_OPTIONS,
+            settings.system,
+            settings.tools,
+            (self.query or "").strip() or None,
+            self.explain,
+            pins,
+            summary,
+            embedder,
+            summarizer,
+            stale_before,
         )
 
 
-UNSET = Settings()
+def checked_pins(pins: Iterable[int]) -> tuple[int, ...]:
+    return tuple(sorted({checks.whole("pin", index) for index in checks.listed("pin", pins)}))
 
 
 def checked_settings(

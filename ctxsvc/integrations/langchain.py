@@ -23,7 +23,8 @@ from ctxsvc.client.blocking_client import Client
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
 from ctxsvc.history.options import OptionsLike
-from ctxsvc.history.selection import Selection, checked_ask
+from ctxsvc.history.selection import Selection
+from ctxsvc.history.settings import checked_settings
 from ctxsvc.integrations._langchain_messages import FORMAT, as_langchain, restored, stand_in
 
 __all__ = ["ContextMiddleware", "trim_messages"]
@@ -92,7 +93,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
             "strategy": strategy,
             "options": options,
         }
-        checked_ask(**self._settings)
+        checked_settings(**self._settings)
         self._model = checks.optional_text("model", model)
         if client is not None and not isinstance(client, AsyncClient):
             checks.instance("client", client, Client)

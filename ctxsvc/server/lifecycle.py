@@ -18,15 +18,17 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from ctxsvc.adapters.stores import open_store
 from ctxsvc.base.addresses import socket_path
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.server import housekeeping
 from ctxsvc.server.admission import Admission
-from ctxsvc.server.app import App
 from ctxsvc.server.config import Config
+from ctxsvc.server.gate import Gate
 from ctxsvc.server.grpc.dispatch import Dispatcher
 from ctxsvc.server.grpc.reflection import enable_reflection
 from ctxsvc.server.logs import configure_logs
 from ctxsvc.server.metrics import Metrics
+from ctxsvc.server.startup import build_service
 from ctxsvc.server.tokens import Tokens
+from ctxsvc.service import housekeeping
+from ctxsvc.service.tenants import Service
 from ctxsvc.wire.rpcs import SERVICES
 
 log = logging.getLogger("ctxsvc")
@@ -74,19 +76,15 @@ async def serving(
     async with AsyncExitStack() as stack:
         store = await open_store(config.store_url)
         stack.push_async_callback(store.close)
-        app, admission = App(config, store, clock), Admission(config)
-        stack.push_async_callback(app.close)
+        service, admission = build_service(config, store, clock), Admission(config)
+        stack.push_async_callback(service.close)
         metrics = Metrics(config.metrics, worker) if config.metrics else None
         if metrics is not None:
             stack.callback(metrics.close)
-            _add_gauges(metrics, app, admission)
-        dispatcher = Dispatcher(app, admission, tokens, metrics)
+            _add_gauges(metrics, service, admission)
+        dispatcher = Dispatcher(Gate(service, admission, tokens, metrics))
         server = grpc.aio.server(handlers=more_handlers, options=_options(config))
-        for service in SERVICES:
-            handlers = dispatcher.method_handlers(service)
-            server.add_generic_rpc_handlers(
-                [grpc.method_handlers_generic_handler(service, handlers)]
-            )
+        server.add_generic_rpc_handlers(list(map(dispatcher.service_handler, SERVICES)))
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
         enable_reflection(server, [*SERVICES, health.SERVICE_NAME])
@@ -103,7 +101,8 @@ async def serving(
         gc.freeze()
         await server.start()
         chores = asyncio.gather(
-            housekeeping.follow_store(app, report), housekeeping.sweep(app, config.retention)
+            housekeeping.follow_store(service, report),
+            housekeeping.sweep(service, config.retention),
         )
         try:
             yield address
@@ -177,9 +176,11 @@ def _listen(
     return config.listen if path is not None else f"{config.listen.rpartition(':')[0]}:{port}"
 
 
-def _add_gauges(metrics: Metrics, app: App, admission: Admission) -> None:
+def _add_gauges(metrics: Metrics, service: Service, admission: Admission) -> None:
     metrics.gauge("calls_in_progress", "Unary calls admitted.", lambda: admission.calls)
     metrics.gauge("streams_open", "Streams admitted.", lambda: admission.streams)
     metrics.gauge("bytes_in_flight", "Bytes of requests in progress.", lambda: admission.bytes)
-    metrics.gauge("cache_bytes", "Size of the message cache.", lambda: app.cache.size)
-    metrics.gauge("resident_bytes", "Size of idle stored things.", lambda: app.residents.idle.size)
+    metrics.gauge("cache_bytes", "Size of the message cache.", lambda: service.cache.size)
+    metrics.gauge(
+        "resident_bytes", "Size of idle stored things.", lambda: service.residents.idle.size
+    )

@@ -61,6 +61,7 @@ class Residents:
         *,
         creates: bool = False,
         is_large: bool = False,
+        then: Callable[[R], None] | None = None,
     ) -> Done:
         """`draft` may run again if another process writes first. It must leave the thing alone."""
         lease = self.open(scope, kind, name, required=False)
@@ -80,7 +81,10 @@ class Residents:
                         return done
                     raise
                 try:
-                    return await self._commit(lease, guard, drafted)
+                    done = await self._commit(lease, guard, drafted)
+                    if then is not None:
+                        then(lease.thing)
+                    return done
                 except Stale:
                     if done := await self._earlier_answer(lease.key, guard):
                         return done

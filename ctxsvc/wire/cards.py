@@ -12,8 +12,6 @@ from ctxsvc.memory.exposure import Exposure
 from ctxsvc.v1 import card_pb2
 from ctxsvc.wire.rpcs import set_fields
 
-RANKED_AT_ONCE = 10_000
-
 
 def exposure_fields(exposure: Exposure | None) -> dict[str, Any] | None:
     return None if exposure is None else asdict(checks.instance("exposure", exposure, Exposure))

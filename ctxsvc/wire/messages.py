@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from ctxsvc.adapters.formats import FORMATS, format_of_typed
-from ctxsvc.adapters.formats.reader import checked_fingerprints
+from ctxsvc.adapters.formats import check_format, format_of_typed
+from ctxsvc.adapters.formats.values import checked_fingerprints
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
@@ -34,8 +34,7 @@ def format_for(number: int, is_typed: bool) -> str | None:
 
 
 def format_number(name: str | None) -> Any:
-    if name is not None and (not isinstance(name, str) or name not in _FORMAT_NUMBERS):
-        raise invalid("format", f"{name!r} is unknown; use one of {', '.join(FORMATS)}")
+    check_format(name)
     return _FORMAT_NUMBERS[name] if name else 0
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ctxsvc.base.limits import Limits
+from ctxsvc.base.limits import REPLY_BYTES, Limits
 from ctxsvc.errors import InvalidArgument, check_limit
 from ctxsvc.prompts.matcher import Query, checked_query
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import Entries, MatchedPrompt, PromptMatch
 from ctxsvc.v1 import prompt_pb2
-from ctxsvc.wire.rpcs import REPLY_BYTES, set_fields
+from ctxsvc.wire.rpcs import set_fields
 
 
 def prompt_fields(prompt: Prompt) -> dict[str, Any]:

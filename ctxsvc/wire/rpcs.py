@@ -8,9 +8,6 @@ from google.protobuf.message_factory import GetMessageClass
 
 from ctxsvc.v1 import context_pb2, history_pb2, memory_pb2, prompt_pb2, session_pb2
 
-# What a reply is kept under, with room to spare below a default client's 4 MiB.
-REPLY_BYTES = 3 * 2**20
-
 
 @dataclass(frozen=True, slots=True)
 class Rpc:

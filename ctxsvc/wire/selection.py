@@ -1,6 +1,5 @@
 """Selections on the wire, whole or as a change against a list that the other side has."""
 
-from bisect import bisect_left
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +11,8 @@ from ctxsvc.base import checks
 from ctxsvc.base.lazy import LazySequence
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.decisions import Decision, Decisions, Scores
-from ctxsvc.history.format import Format
-from ctxsvc.history.planner import position_of
-from ctxsvc.history.selection import Plan, Summary
+from ctxsvc.history.plan import Plan
+from ctxsvc.history.selection import Summary
 from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire.messages import format_name, format_number, write_transcript
 
@@ -51,15 +49,13 @@ def read_vectors(vectors: selection_pb2.Vectors) -> SuppliedVectors:
     return SuppliedVectors(rows.reshape(-1, len(query)), query)
 
 
-def write_plan(
-    into: selection_pb2.Selection, plan: Plan, format: Format, decisions: bool = True
-) -> None:
+def write_plan(into: selection_pb2.Selection, plan: Plan, decisions: bool = True) -> None:
     """Everything but the messages."""
     into.kept.extend(plan.kept)
     into.tokens = plan.tokens
     into.strategy = plan.strategy
-    into.format = format_number(format.name)
-    into.unchanged_prefix = position_of(plan, plan.unchanged_before)
+    into.format = format_number(plan.format.name)
+    into.unchanged_prefix = plan.unchanged_prefix
     if plan.estimated:
         into.estimated = True
     if plan.summary:
@@ -81,12 +77,8 @@ def write_edits(
 ) -> None:
     """The messages as a change against the request's."""
     sources, new = plan.kept, []
-    if plan.edits or plan.summary:
-        sources = sources.copy()
-        for index in plan.edits:
-            sources[bisect_left(plan.kept, index)] = NEW
-        if plan.summary:
-            sources.insert(position_of(plan, plan.summary_place), NEW)
+    if plan.edits or plan.additions:
+        sources = plan.sources(NEW)
         new = [message for message, source in zip(messages, sources, strict=True) if source == NEW]
     write_transcript(into.messages, new, typed)
     into.sources.extend(sources)

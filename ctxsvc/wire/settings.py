@@ -5,18 +5,18 @@ from typing import Any
 
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
-from ctxsvc.history.options import SHARED_OPTIONS, Options, Strategy, as_options, as_strategy
+from ctxsvc.history.options import SHARED_OPTIONS, Options, as_options
 from ctxsvc.history.settings import UNSET, Settings, checked_settings
+from ctxsvc.history.strategies import TABLE, as_strategy
 from ctxsvc.v1 import selection_pb2, strategy_pb2
 from ctxsvc.wire import messages
 from ctxsvc.wire.rpcs import set_fields
 
-_MODES: dict[int, Strategy] = {0: "adaptive", 1: "adaptive", 2: "combined"}
-_HYBRID_PARTS = "sliding_window", "relevance", "summary"
+_MODES: dict[int, str] = {0: "adaptive", 1: "adaptive", 2: "combined"}
 _THRESHOLDS = "adaptive_threshold_low", "adaptive_threshold_high"
 
 
-def read_strategy(strategy: strategy_pb2.Strategy) -> tuple[Strategy | None, Options | None]:
+def read_strategy(strategy: strategy_pb2.Strategy) -> tuple[str | None, Options | None]:
     """Each is None if the message leaves it unset."""
     fields = set_fields(strategy)
     name = strategy.WhichOneof("kind")
@@ -32,7 +32,7 @@ def read_strategy(strategy: strategy_pb2.Strategy) -> tuple[Strategy | None, Opt
 
 
 @lru_cache(maxsize=256)
-def strategy_message(name: Strategy | None, options: Options | None) -> strategy_pb2.Strategy:
+def strategy_message(name: str | None, options: Options | None) -> strategy_pb2.Strategy:
     """The result is shared, so copy it before changing it."""
 
     def group(part: str) -> dict[str, Any]:
@@ -42,16 +42,16 @@ def strategy_message(name: Strategy | None, options: Options | None) -> strategy
         return {key: getattr(options, key) for key in keys} if options else {}
 
     fields = values(SHARED_OPTIONS)
-    if name in ("adaptive", "combined"):
-        fields["hybrid"] = {
-            "mode": f"HYBRID_MODE_{name.upper()}",
-            **{part: group(part) for part in _HYBRID_PARTS},
-            **values(_THRESHOLDS),
-        }
-    elif name == "auto":
-        fields["auto"] = {part: group(part) for part in ("stable", "recall")}
-    elif name:
-        fields[name] = group(name)
+    if name:
+        groups = {part: group(part) for part in TABLE[name].option_groups}
+        if name in _MODES.values():
+            fields["hybrid"] = {
+                "mode": f"HYBRID_MODE_{name.upper()}",
+                **groups,
+                **values(_THRESHOLDS),
+            }
+        else:
+            fields[name] = groups.get(name, groups)
     return strategy_pb2.Strategy(**fields)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import ctxsvc
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
-from ctxsvc.history.options import STRATEGIES
+from ctxsvc.history.strategies import STRATEGIES
 from tests import validity
 from tests.conversations import WORDS, broken, generate, is_reply, requests_sent
 from tests.validity import FORMATS, ThinkingSigner

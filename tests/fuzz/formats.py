@@ -9,7 +9,7 @@ from contextlib import suppress
 import ctxsvc
 from ctxsvc.base import jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.history.options import STRATEGIES
+from ctxsvc.history.strategies import STRATEGIES
 
 _FORMATS = None, "openai_chat", "openai_responses", "anthropic", "gemini", "message"
 _ODD_VALUES = None, True, -1, 2**70, 0.5, "", "tool", "\ud800", [], {}, [None], [[]], [{}], {"": []}

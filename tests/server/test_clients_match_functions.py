@@ -12,7 +12,7 @@ import pytest
 import ctxsvc
 from ctxsvc import Message, Prompt
 from ctxsvc.client.calls.columns import CHUNK_ROWS
-from ctxsvc.history.options import STRATEGIES
+from ctxsvc.history.strategies import STRATEGIES
 from tests.conversations import WRITERS, broken, generate
 from tests.server.probes import user
 

@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 import ctxsvc
-from ctxsvc.history.options import STRATEGIES
+from ctxsvc.history.strategies import STRATEGIES
 from ctxsvc.testing import Server
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.v1.session_pb2_grpc import SessionServiceStub

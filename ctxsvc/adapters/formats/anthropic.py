@@ -4,12 +4,13 @@ from itertools import count as counter
 from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat
-from ctxsvc.adapters.formats.reading import Reading, member, string
+from ctxsvc.adapters.formats.reading import Reading, blocks_of, member, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Json, Rules
 
 _THINKING = ("thinking", "redacted_thinking")
+_OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "container_upload")
 _RESULT_TOKENS = 8
 # The last five are on the SDK's response object, which callers append as it is.
 _KNOWN_KEYS = frozenset({"role", "content", "id", "type", "model", "stop_reason", "usage"})
@@ -19,6 +20,23 @@ class Anthropic(BaseFormat):
     name = "anthropic"
     rules = Rules(merges_model_turns=True, opens_with_user=True, system_needs_neighbours=True)
     roles = MappingProxyType({"user": USER, "assistant": MODEL, "system": SYSTEM})
+
+    @staticmethod
+    def owns_message(message: Json) -> bool:
+        return any(
+            str(block.get("type")).endswith(_OWN_BLOCKS)
+            or "signature" in block
+            or "source" in block
+            for block in blocks_of(message)
+        )
+
+    @staticmethod
+    def owns_tool(tool: Json) -> bool:
+        return "input_schema" in tool
+
+    @staticmethod
+    def can_open_with(message: Json) -> bool:
+        return message.get("role") not in ("system", "developer")
 
     def read(self, message: Json) -> Entry:
         if message.get("tool_calls"):

@@ -28,6 +28,8 @@ class BaseFormat(ABC):
     roles: Mapping[str, Role]
     text_type = "text"
     request_overhead = REQUEST_TOKENS
+    list_key = "messages"  # where a request holds them
+    is_openai = False  # with no model named, it is counted as OpenAI's models count
 
     def __init__(self, model: Model, warnings: tuple[str, ...], remember: Remember) -> None:
         self.model = model
@@ -38,6 +40,24 @@ class BaseFormat(ABC):
         self._openings = {
             name: (role, MESSAGE_TOKENS + self.count(name)) for name, role in self.roles.items()
         }
+
+    @staticmethod
+    def owns_message(message: Json) -> bool:
+        """Whether it has something that only this format has."""
+        return False
+
+    @staticmethod
+    def owns_tool(tool: Json) -> bool:
+        return False
+
+    @staticmethod
+    def owns_system(system: Any) -> bool:
+        return False
+
+    @staticmethod
+    def can_open_with(message: Json) -> bool:
+        """Whether plain text turns that begin so can be sent to this format's own models."""
+        return False
 
     def count(self, text: str) -> int:
         return self.model.tokenizer.count(text)

@@ -36,6 +36,15 @@ class Gemini(BaseFormat):
     roles = MappingProxyType(
         {"user": USER, "model": MODEL, "function": USER, "tool": USER, "system": SYSTEM}
     )
+    list_key = "contents"
+
+    @staticmethod
+    def owns_message(message: Json) -> bool:
+        return "parts" in message
+
+    @staticmethod
+    def owns_system(system: Any) -> bool:
+        return isinstance(system, dict)
 
     def read(self, message: Json) -> Entry:
         if "parts" not in message and "content" in message:

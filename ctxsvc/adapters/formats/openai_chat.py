@@ -4,19 +4,21 @@ from contextlib import suppress
 from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat
-from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
 from ctxsvc.history.format import Json
 
 _CALL_KEYS = frozenset({"id", "type", "index", "function", "custom", "name", "arguments"})
+_OWN_BLOCKS = ("image_url", "document_url", "file")
 _MEDIA = ("image_url", "input_audio", "file", "document_url")
 
 
 class OpenAIChat(BaseFormat):
     name = "openai_chat"
     system_is_message = True
+    is_openai = True
     roles = MappingProxyType(
         {
             "system": SYSTEM,
@@ -31,6 +33,17 @@ class OpenAIChat(BaseFormat):
         {"role", "content", "name", "tool_calls", "tool_call_id", "tool_call_ids", "function_call"}
         | {"id", "timestamp", "cache_control"}
     )
+
+    @staticmethod
+    def owns_message(message: Json) -> bool:
+        is_result = message.get("role") in ("tool", "function") and "parts" not in message
+        if is_result or message.get("tool_calls") or message.get("function_call"):
+            return True
+        return any(block.get("type") in _OWN_BLOCKS for block in blocks_of(message))
+
+    @staticmethod
+    def owns_tool(tool: Json) -> bool:
+        return "function" in tool
 
     def read(self, message: Json) -> Entry:
         role, content = message.get("role"), message.get("content")

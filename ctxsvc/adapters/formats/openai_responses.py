@@ -3,12 +3,13 @@
 from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat
-from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
 from ctxsvc.history.format import Answers, Json, Rules
 
 _BOOKKEEPING = frozenset({"type", "id", "role", "status", "phase", "call_id"})
 _TEXT = ("input_text", "output_text", "text")
+_OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _IMAGES = ("input_image", "computer_screenshot")
 
 
@@ -19,6 +20,20 @@ class OpenAIResponses(BaseFormat):
         {"system": SYSTEM, "developer": SYSTEM, "user": USER, "assistant": MODEL, "tool": TOOL}
     )
     text_type = "input_text"
+    list_key = "input"
+    is_openai = True
+
+    @staticmethod
+    def owns_message(message: Json) -> bool:
+        if "role" not in message:
+            return "type" in message and "parts" not in message
+        if isinstance(message.get("content"), list):
+            return any(block.get("type") in _OWN_BLOCKS for block in blocks_of(message))
+        return message.get("type") in ("message", "additional_tools")
+
+    @staticmethod
+    def owns_tool(tool: Json) -> bool:
+        return tool.get("type") == "function" and "input_schema" not in tool
 
     def read(self, message: Json) -> Entry:
         kind = string(message, "type")

@@ -12,20 +12,25 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
-from ctxsvc.adapters.formats import FORMATS, format_of_messages, format_of_tools, format_of_typed
+from ctxsvc.adapters.formats import (
+    FORMATS,
+    check_format,
+    format_of_messages,
+    format_of_tools,
+    format_of_typed,
+)
+from ctxsvc.adapters.formats.values import as_object, checked_fingerprints, converted
 from ctxsvc.adapters.models.table import ModelTable
-from ctxsvc.base import checks, jsontext
+from ctxsvc.base import jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.limits import Limits
-from ctxsvc.errors import InvalidArgument, LimitExceeded, check_limit, invalid
+from ctxsvc.errors import InvalidArgument, check_limit
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.format import Format, Json
-from ctxsvc.history.message import Message, check_message
+from ctxsvc.history.message import Message
 
-_ZERO = array("Q", [0])
 _AT_ONCE = 32  # messages read between visits to the cache
 _NEWEST_PREFIXES = 256  # how far back to look for the list that was sent before
 
@@ -67,7 +72,7 @@ class Reader:
         warnings: tuple[str, ...] = ()
         if model and facts is None:
             warnings = (f"model {model[:80]!r} is unknown, so tokens are a cautious estimate",)
-        elif not model and name not in ("anthropic", "gemini"):
+        elif not model and FORMATS[name].is_openai:
             facts = self._models.openai_default
 
         def remember(work: Callable[[], int], inputs: object) -> int:
@@ -92,18 +97,10 @@ class Reader:
         if first is not None and not model and _is_priced(first):
             return "message"
         facts = self._models.find(model) if model else None
-        if facts is None or facts.format not in ("anthropic", "gemini"):
+        if facts is None or facts.format is None:
             return "openai_chat"
-        if first is None:
-            return facts.format
-        opens_with_system = as_object(first, 0).get("role") in ("system", "developer")
-        return (
-            "anthropic" if facts.format == "anthropic" and not opens_with_system else "openai_chat"
-        )
-
-    def check_format(self, name: str | None) -> None:
-        if name is not None and (not isinstance(name, str) or name not in FORMATS):
-            raise invalid("format", f"{name!r} is unknown; use one of {', '.join(FORMATS)}")
+        suits = first is None or FORMATS[facts.format].can_open_with(as_object(first, 0))
+        return facts.format if suits else "openai_chat"
 
     def entries(self, format: Format, messages: list[Any], first_row: int = 0) -> list[Entry]:
         """Reads messages whose nesting has been checked, with no cache."""
@@ -115,7 +112,7 @@ class Reader:
     ) -> Loan:
         """Give it back when done with it. Until then no other call can see it."""
         check_limit("messages", len(messages), self.limits.messages, "messages", "send fewer")
-        self.check_format(format)
+        check_format(format)
         if messages and isinstance(messages[0], Message):
             format = format_of_typed(format)
         each, prefixes = self._fingerprints(messages, self._seed, "messages")
@@ -169,7 +166,7 @@ class Reader:
             return value
         self._fingerprints([value], 0, field)
         try:
-            return _converted(jsontext.plain, value)
+            return converted(jsontext.plain, value)
         except InvalidArgument as error:
             raise error.at(field) from None
 
@@ -179,61 +176,11 @@ class Reader:
         return checked_fingerprints(values, seed, field, self.limits.json_depth)
 
 
-def checked_fingerprints(
-    values: list[Any], seed: int, field: str, depth: int
-) -> tuple["array[int]", "array[int]"]:
-    each, prefixes = _ZERO * len(values), _ZERO * len(values)
-    try:
-        fingerprints(values, seed, depth, _convert, each, prefixes)
-    except TooDeep as error:
-        fault: InvalidArgument = LimitExceeded(
-            f"nests deeper than the limit of {depth} levels; flatten it", limit=depth
-        )
-        raise fault.at(field, error.args[0] if field == "messages" else None) from None
-    except InvalidArgument as error:
-        raise error.at(field, each.index(0) if field == "messages" else None) from None
-    return each, prefixes
-
-
 def _is_priced(message: Any) -> bool:
     if type(message) is bytes and b"token_count" not in message:
         return False
     fields = message if type(message) is dict else as_object(message, 0)
     return type(fields.get("token_count")) is int
-
-
-def _convert(value: Any) -> Any:
-    return value.__dict__ if type(value) is Message else _converted(jsontext.convert, value)
-
-
-def _converted(conversion: Callable[[Any], Any], value: Any) -> Any:
-    """A conversion runs callers' own methods, and meets their keys."""
-    try:
-        return conversion(value)
-    except InvalidArgument:
-        raise
-    except (TypeError, ValueError):
-        raise InvalidArgument("holds a key or a value with no JSON form; convert it") from None
-
-
-def as_object(message: Any, row: int) -> Json:
-    try:
-        value = jsontext.loads(message) if type(message) is bytes else _plain(message)
-    except InvalidArgument as error:
-        raise error.at("messages", row) from None
-    if not isinstance(value, dict):
-        problem = f"is {checks.kind_of(value)}; give an object with a role and content"
-        raise invalid("messages", problem, row=row)
-    return value
-
-
-def _plain(message: Any) -> Any:
-    if isinstance(message, Message):
-        check_message(message)
-        fields = {**vars(message), "tool_calls": list(map(vars, message.tool_calls))}
-        if is_plain(fields):
-            return fields
-    return _converted(jsontext.plain, message)
 
 
 def _objects(

@@ -75,6 +75,11 @@ def member(holder: Json, key: str) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def blocks_of(message: Json) -> list[Json]:
+    content = message.get("content")
+    return [block for block in content if isinstance(block, dict)] if type(content) is list else []
+
+
 def string(holder: Json, key: str) -> str:
     value = holder.get(key)
     return "" if value is None else json_text(value)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ctxsvc.base import checks
+from ctxsvc.base.limits import RANKED_AT_ONCE
 from ctxsvc.client.calls.columns import Moment, bounds
 from ctxsvc.client.exchange import Exchange, Handle, Send, guard, names, pages, unary
 from ctxsvc.client.results import CardRanking, CollectionInfo, Trimmed, from_reply
@@ -16,7 +17,7 @@ from ctxsvc.errors import invalid
 from ctxsvc.memory.card import Card, CardHit
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.v1 import memory_pb2 as pb
-from ctxsvc.wire.cards import RANKED_AT_ONCE, card_fields, exposure_fields, read_card, read_exposure
+from ctxsvc.wire.cards import card_fields, exposure_fields, read_card, read_exposure
 
 _CHUNK_CARDS = 10_000
 _CHUNK_CHARACTERS = 4 * 2**20

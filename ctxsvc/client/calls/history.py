@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ctxsvc.adapters.formats.values import as_messages
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
 from ctxsvc.base import checks
@@ -11,10 +12,10 @@ from ctxsvc.client.calls.prompts import tag_query
 from ctxsvc.client.exchange import Exchange, Handle, request_id_or_new, unary
 from ctxsvc.client.results import from_reply
 from ctxsvc.errors import Error, InvalidArgument, invalid
-from ctxsvc.history.options import OptionsLike, as_options, as_strategy
+from ctxsvc.history.options import OptionsLike, as_options
 from ctxsvc.history.selection import Selection, Summary, TokenCount
 from ctxsvc.history.settings import checked_settings
-from ctxsvc.selector import as_messages
+from ctxsvc.history.strategies import as_strategy
 from ctxsvc.v1 import context_pb2
 from ctxsvc.v1 import history_pb2 as pb
 from ctxsvc.wire import messages as wire

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, TypedDict, Unpack
 
+from ctxsvc.adapters.formats.values import as_messages
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.client.exchange import Exchange, Handle, guard, names, pages, unary
@@ -13,7 +14,6 @@ from ctxsvc.history.message import Message, message_from
 from ctxsvc.history.options import DEFAULT_OPTIONS, OptionsLike
 from ctxsvc.history.selection import Selection, Summary
 from ctxsvc.history.settings import Settings, checked_settings
-from ctxsvc.selector import as_messages
 from ctxsvc.v1 import message_pb2
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import messages as wire

@@ -2,12 +2,12 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 from ctxsvc._core.similarity import WordSets
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, USER, Body, Edit, Entry
 from ctxsvc.history.conversation.linking import Carry, Links, link
+from ctxsvc.history.conversation.memo import Memo
 from ctxsvc.history.conversation.message_index import MessageIndex
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.format import Answers, Format
@@ -25,23 +25,23 @@ class Conversation:
         self.costs = array("q")
         self.costs_without_thinking = array("q")
         self.running_costs = array("q", [0])
-        self.before = array("q")
-        self.after = array("q")
-        self.blank_marks = bytearray()
+        # The earlier and the later message without which it is not valid, or -1.
+        self.needs_before = array("q")
+        self.needs_after = array("q")
+        self.blank_marks = bytearray()  # UNDECIDED, or BROKEN for a message that is left out
         # Ascending indexes.
-        self.present = array("q")
+        self.present = array("q")  # all that are not left out
         self.systems = array("q")
-        self.others = array("q")
+        self.non_system = array("q")
         self.requests = array("q")
         self.replies = array("q")
         self.pins = array("q")
-        self.turns = array("q")
+        self.send_points = array("q")  # lengths at which the history was, or may have been, sent
         self.repairs: dict[int, Edit] = {}
         self.faults: dict[int, str] = {}
         self.thinkers: set[int] = set()
         self.estimates: set[int] = set()
-        # What strategies have worked out, by the length of the prefix that it rests on.
-        self.memo: dict[Hashable, tuple[int, Any]] = {}
+        self.memo = Memo()
         self._carry = Carry()
         self._lost_call_ids: set[str] = set()
         self._entry_bytes = 0
@@ -68,9 +68,11 @@ class Conversation:
         start = self._carry.start
         if start < known:
             self._forget_from(start)
-        for column in (self.before, self.after):
+        for column in (self.needs_before, self.needs_after):
             column += _NO_LINK * (len(self.entries) - start)
-        links = link(self.entries, self._carry, self.format.rules, self.before, self.after)
+        links = link(
+            self.entries, self._carry, self.format.rules, self.needs_before, self.needs_after
+        )
         self._record(start, links)
 
     def _answers_lost_call(self, entry: Entry) -> bool:
@@ -84,20 +86,25 @@ class Conversation:
             self.faults.pop(index, None)
             self.thinkers.discard(index)
             self.estimates.discard(index)
-        for column in (self.costs, self.costs_without_thinking, self.before, self.after):
+        for column in (
+            self.costs,
+            self.costs_without_thinking,
+            self.needs_before,
+            self.needs_after,
+        ):
             del column[start:]
         del self.running_costs[start + 1 :], self.blank_marks[start:]
-        roles = self.systems, self.others, self.requests, self.replies
-        for indexes in (*roles, self.present, self.pins, self.turns):
+        roles = self.systems, self.non_system, self.requests, self.replies
+        for indexes in (*roles, self.present, self.pins, self.send_points):
             del indexes[bisect_left(indexes, start) :]
         if (previous := self._carry.previous) >= 0:
-            self.after[previous] = -1
-        self.memo = {key: held for key, held in self.memo.items() if held[0] <= start}
+            self.needs_after[previous] = -1
+        self.memo.forget_from(start)
 
     def _record(self, start: int, links: Links) -> None:
         self._carry, repairs = links.carry, links.repairs
         self._lost_call_ids |= repairs.lost_call_ids
-        self.turns.extend(links.turns)
+        self.send_points.extend(links.send_points)
         self.repairs.update(repairs.edits)
         self.faults.update(sorted(repairs.faults.items()))
         self.blank_marks += bytes(len(self.entries) - start)
@@ -116,7 +123,7 @@ class Conversation:
                     self.thinkers.add(index)
                 total += cost
                 self.present.append(index)
-                (self.systems if entry.role is SYSTEM else self.others).append(index)
+                (self.systems if entry.role is SYSTEM else self.non_system).append(index)
                 if entry.role is MODEL:
                     self.replies.append(index)
                 elif entry.role is USER and _is_request(entry):
@@ -129,18 +136,9 @@ class Conversation:
             self.costs_without_thinking.append(bare)
             self.running_costs.append(total)
 
-    def remember(self, key: Hashable, rests_on: int, value: object) -> None:
-        """Keeps a value until one of the first `rests_on` messages is regrouped."""
-        self.memo.pop(key, None)
-        self.memo[key] = rests_on, value
-        if len(self.memo) > 16:
-            del self.memo[next(iter(self.memo))]
-
-    def recall(self, key: Hashable) -> Any:
-        if (held := self.memo.pop(key, None)) is None:
-            return None
-        self.memo[key] = held  # now the last to be forgotten
-        return held[1]
+    @property
+    def newest_request(self) -> str:
+        return self.entries[self.requests[-1]].text if self.requests else ""
 
     def bodies(self, index: int) -> list[tuple[int, Body]]:
         """The parts of a message that can be shortened, with their positions."""
@@ -158,7 +156,7 @@ class Conversation:
             return -1
         # A reply may be saved as several messages.
         while latest not in self.thinkers:
-            latest = self.before[latest]
+            latest = self.needs_before[latest]
             if latest < 0 or self.entries[latest].role is not MODEL:
                 return -1
         return latest
@@ -192,6 +190,14 @@ class Conversation:
 def last_before(indexes: "array[int]", end: int) -> int:
     place = bisect_left(indexes, end)
     return indexes[place - 1] if place else -1
+
+
+def between(indexes: "array[int]", start: int, end: int) -> "array[int]":
+    return indexes[bisect_left(indexes, start) : bisect_left(indexes, end)]
+
+
+def newest(indexes: "array[int]", count: int) -> "array[int]":
+    return indexes[max(0, len(indexes) - count) :]
 
 
 def _is_request(entry: Entry) -> bool:

@@ -27,20 +27,24 @@ class Links(NamedTuple):
     """What was found from the old carry's start on."""
 
     carry: Carry
-    turns: list[int]  # where a request was sent, just before
+    send_points: list[int]  # where a request was sent, just before
     standing: set[int]  # required in every selection
     repairs: Repairs
 
 
 def link(
-    entries: list[Entry], carry: Carry, rules: Rules, before: "array[int]", after: "array[int]"
+    entries: list[Entry],
+    carry: Carry,
+    rules: Rules,
+    needs_before: "array[int]",
+    needs_after: "array[int]",
 ) -> Links:
-    """Writes `before` and `after` from `carry.start` on, where they must hold -1."""
+    """Writes `needs_before` and `needs_after` from `carry.start` on, where they must hold -1."""
     start, previous, user_turn, reasoning, leading = carry
     pairing = pair(entries, start, rules, leading)
     repairs = repair(entries, start, previous, rules, pairing)
     resume: tuple[int, int, int, int, bool] = carry
-    turns = []
+    send_points = []
     answered_by = turn_end = group_start = -1
     for index in range(start, len(entries)):
         entry = entries[index]
@@ -53,7 +57,7 @@ def link(
             if not follows_system:
                 resume = index, previous, user_turn, reasoning, leading
             if role is MODEL or (role is USER and index and entries[index - 1].results):
-                turns.append(index)
+                send_points.append(index)
         leading = leading and (role is SYSTEM or index in pairing.held_by_provider)
         if role is MODEL and index >= turn_end:
             turn_end, calls, reasons = _model_turn(entries, index, rules)
@@ -65,21 +69,21 @@ def link(
 
         in_group = index <= answered_by or (role is MODEL and previous >= group_start)
         if previous >= 0 and (in_group or entry.joins_previous):
-            before[index], after[previous] = previous, index
+            needs_before[index], needs_after[previous] = previous, index
         elif role is MODEL:
-            before[index] = user_turn if rules.opens_with_user else reasoning
+            needs_before[index] = user_turn if rules.opens_with_user else reasoning
         elif role is USER:
             user_turn, reasoning = index, -1
         elif role is SYSTEM and rules.system_needs_neighbours and not leading:
-            before[index] = previous
-        if follows_system and before[previous] >= 0:
-            after[previous] = index
+            needs_before[index] = previous
+        if follows_system and needs_before[previous] >= 0:
+            needs_after[previous] = index
         if entry.is_reasoning:
             reasoning = index
         if entry.calls:
             answered_by = max(answered_by, pairing.last_answer.get(index, -1))
         previous = index
-    return Links(Carry(*resume), turns, pairing.held_by_provider, repairs)
+    return Links(Carry(*resume), send_points, pairing.held_by_provider, repairs)
 
 
 def _model_turn(entries: list[Entry], start: int, rules: Rules) -> tuple[int, bool, bool]:

@@ -1,16 +1,18 @@
 """Sliding window, relevance and summary, alone or combined. They fit their budget alike."""
 
 from array import array
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ctxsvc._core.window import fill_blanks
-from ctxsvc.history import summarize
-from ctxsvc.history.budget import Budget, between
-from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history import summaries
+from ctxsvc.history.budget import Budget
+from ctxsvc.history.choice import Change, Choice
+from ctxsvc.history.conversation.conversation import Conversation, between, newest
 from ctxsvc.history.decisions import Mark, Scores
-from ctxsvc.history.selection import Ask, Plan
+from ctxsvc.history.options import Options
+from ctxsvc.history.request import Request
 from ctxsvc.history.semantic import cosines
 
 _FEWEST_TO_SUMMARIZE = 5
@@ -25,71 +27,102 @@ class Candidates:
     warnings: list[str] = field(default_factory=list)
 
 
-def plan_hybrid(conversation: Conversation, ask: Ask, room: int, strategy: str) -> Plan:
-    size, options = len(conversation), ask.options
-    budget = Budget(conversation, ask, room, size)
-    budget.check(ask)
+_Part = Callable[[Conversation, Request, Candidates], None]
+
+
+def sliding_window(conversation: Conversation, request: Request, room: int) -> Choice:
+    return _fitted(conversation, request, room, [_add_window])
+
+
+def relevance(conversation: Conversation, request: Request, room: int) -> Choice:
+    return _fitted(conversation, request, room, [_add_relevant])
+
+
+def summary(conversation: Conversation, request: Request, room: int) -> Choice:
+    return _fitted(conversation, request, room, [_add_summary])
+
+
+def combined(conversation: Conversation, request: Request, room: int) -> Choice:
+    parts: list[_Part] = [_add_window, _add_relevant]
+    if len(conversation) > request.options.adaptive_threshold_high:
+        parts.append(_add_summary)
+    return _fitted(conversation, request, room, parts, by_importance=True)
+
+
+def by_length(message_count: int, options: Options) -> str:
+    if message_count < options.adaptive_threshold_low:
+        return "sliding_window"
+    return "relevance" if message_count < options.adaptive_threshold_high else "summary"
+
+
+def _fitted(
+    conversation: Conversation,
+    request: Request,
+    room: int,
+    parts: Sequence[_Part],
+    by_importance: bool = False,
+) -> Choice:
+    size = len(conversation)
+    budget = Budget(conversation, request, room, size)
+    budget.check()
     found = Candidates()
-    combined = strategy == "combined"
-    if combined or strategy == "sliding_window":
-        found.recent = _newest(conversation.others, options.sliding_window.window_size)
-    if combined or strategy == "relevance":
-        _add_relevant(conversation, ask, found)
-    if strategy == "summary" or (combined and size > options.adaptive_threshold_high):
-        _add_summary(conversation, ask, found)
+    for add in parts:
+        add(conversation, request, found)
     order = found.recent
     if found.relevant:
         order = array("q", sorted({*found.recent, *found.relevant}))
-    if combined:
+    if by_importance:
         order = array("q", sorted(order, key=lambda i: conversation.entries[i].importance))
 
-    summary = None
-    if found.summary_covers or ask.summary:
-        most = summarize.reuse_allowance(conversation, ask, budget.free)
-        if found.summary_covers:
-            most = max(most, summarize.allowance(options, budget.free))
-        summary, warnings = summarize.summary_of(
-            conversation, ask, found.summary_covers, most, made_at=size
-        )
-        found.warnings += warnings
-    window = budget.window()
-    free = budget.free - (summarize.cost_of(conversation, summary) if summary else 0)
-    unreached = window.fill(order, free, Mark.RECENT)
-    marks = budget.marks
+    made = _summary(conversation, request, found.summary_covers, budget.free)
+    window, marks = budget.window(), budget.marks
+    unreached = window.fill(order, budget.free - made.tokens, Mark.RECENT)
     for index in set(found.relevant).difference(found.recent):
         if marks[index] == Mark.RECENT:
             marks[index] = Mark.RELEVANT
-    plan = Plan(strategy, sorted(budget.required + window.taken()), marks, budget.edits)
-    plan.scores, plan.warnings = found.scores, found.warnings
-    summarize.place(conversation, plan, summary)
+    kept = sorted(budget.required + window.taken())
+    is_changed = len(kept) < size or conversation.repairs or conversation.running_costs[-1] > room
+    changes = [Change(0, size)] if is_changed else []
+    choice = Choice(
+        kept, marks, budget.edits, changes, scores=found.scores, warnings=found.warnings
+    )
+    choice = summaries.with_summary(conversation, choice, made)
     for index in order[:unreached]:
         marks[index] = marks[index] or Mark.OVER_BUDGET
-    plan.marks = fill_blanks(marks, Mark.NOT_CANDIDATE)
-    if len(plan.kept) < size or conversation.repairs or conversation.running_costs[-1] > room:
-        plan.stale_before = size
-    return plan
+    return choice._replace(marks=budget.final_marks(Mark.NOT_CANDIDATE))
 
 
-def _newest(indexes: "array[int]", count: int) -> "array[int]":
-    return indexes[max(0, len(indexes) - count) :]
+def _summary(
+    conversation: Conversation, request: Request, covers: int, free: int
+) -> summaries.Summarized:
+    if not (covers or request.summary):
+        return summaries.NO_SUMMARY
+    most = summaries.reuse_allowance(conversation, request, free)
+    if covers:
+        most = max(most, summaries.allowance(request.options, free))
+    return summaries.summary_of(conversation, request, covers, most, made_at=len(conversation))
+
+
+def _add_window(conversation: Conversation, request: Request, found: Candidates) -> None:
+    _add_recent(found, newest(conversation.non_system, request.options.sliding_window.window_size))
 
 
 def _add_recent(found: Candidates, indexes: "array[int]") -> None:
     found.recent = array("q", sorted({*found.recent, *indexes})) if found.recent else indexes
 
 
-def _add_relevant(conversation: Conversation, ask: Ask, found: Candidates) -> None:
-    size, options = len(conversation), ask.options.relevance
-    if not ask.query:
-        _add_recent(found, _newest(conversation.present, options.top_k))
+def _add_relevant(conversation: Conversation, request: Request, found: Candidates) -> None:
+    size, options = len(conversation), request.options.relevance
+    if not request.query:
+        _add_recent(found, newest(conversation.present, options.top_k))
         return
     similarity = np.empty(size)
     semantic = None
-    if ask.embedder is not None:
+    if request.embedder is not None:
         texts = [entry.text for entry in conversation.entries]
-        semantic = cosines(ask.embedder, texts, ask.query, found.warnings)
+        semantic = cosines(request.embedder, texts, request.query, found.warnings)
     if semantic is None:
-        conversation.word_sets().jaccard(ask.query, similarity)
+        conversation.word_sets().jaccard(request.query, similarity)
     else:
         similarity[:] = semantic
     similarity *= options.relevance_weight
@@ -100,22 +133,22 @@ def _add_relevant(conversation: Conversation, ask: Ask, found: Candidates) -> No
     top = ranked[max(0, len(ranked) - options.top_k) :]
     top.sort()
     found.relevant.frombytes(top.tobytes())
-    shown = np.arange(size) if ask.explain else top
+    shown = np.arange(size) if request.explain else top
     values = np.empty((len(shown), 2), np.float32)
     values[:, 0], values[:, 1] = recency[shown], similarity[shown]
     found.scores = Scores(("recency", "similarity"), shown.tolist(), values.ravel().tolist())
 
 
-def _add_summary(conversation: Conversation, ask: Ask, found: Candidates) -> None:
+def _add_summary(conversation: Conversation, request: Request, found: Candidates) -> None:
     """Messages that an earlier summary covers are not counted again."""
-    size, options = len(conversation), ask.options.summary
-    start = ask.summary.covers if ask.summary else 0
-    others = between(conversation.others, start, size)
+    size, options = len(conversation), request.options.summary
+    start = request.summary.covers if request.summary else 0
+    others = between(conversation.non_system, start, size)
     older = len(others) - options.keep_recent
     if size - start <= options.summary_threshold:
         _add_recent(found, between(conversation.present, start, size))
-    elif 0 < older < _FEWEST_TO_SUMMARIZE and ask.summary is None:
-        _add_recent(found, _newest(conversation.present, options.summary_threshold // 2))
+    elif 0 < older < _FEWEST_TO_SUMMARIZE and request.summary is None:
+        _add_recent(found, newest(conversation.present, options.summary_threshold // 2))
     else:
-        _add_recent(found, _newest(others, options.keep_recent))
+        _add_recent(found, newest(others, options.keep_recent))
         found.summary_covers = others[older - 1] + 1 if older > 0 else 0

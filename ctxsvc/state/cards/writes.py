@@ -10,7 +10,7 @@ from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.records import to_record
 from ctxsvc.errors import check_limit, invalid
-from ctxsvc.history import summarize
+from ctxsvc.history import summaries
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, Card, shown_text
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
@@ -185,10 +185,10 @@ def _summary(collection: Collection, text: str, tokens: int, warnings: list[str]
     if tokens <= least:
         return ""
     format = collection.scope.reader.format("message", None)
-    size = min(most, max(least, tokens // 4)) + summarize.summary_tokens(format, "")
+    size = min(most, max(least, tokens // 4)) + summaries.summary_tokens(format, "")
     # Once the model has failed, waiting on it again for every card would take far too long.
     summarizer = None if len(warnings) > 2 else collection.scope.summarizer
-    summary, problems = summarize.write(format, [text], size, summarizer)
+    summary, problems = summaries.write(format, [text], size, summarizer)
     warnings += problems
     return summary
 

@@ -1,92 +1,38 @@
 """A session in memory: its messages as they were sent, and the conversation read from them."""
 
 import time
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from ctxsvc.assembly.block import Block
-from ctxsvc.base import jsontext
-from ctxsvc.base.records import check_known, from_record, to_record
+from ctxsvc.base.records import check_known
 from ctxsvc.base.workers import INLINE_BYTES
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history import planner
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit, Entry
 from ctxsvc.history.format import Format
-from ctxsvc.history.model_use import may_call_model
-from ctxsvc.history.options import STRATEGIES, Options
-from ctxsvc.history.selection import Ask, Plan, Summary
-from ctxsvc.history.settings import UNSET, Settings, checked_settings
+from ctxsvc.history.options import DEFAULT_OPTIONS
+from ctxsvc.history.plan import JSON_TEXT, Plan
+from ctxsvc.history.request import Request
+from ctxsvc.history.settings import Ask, Settings
+from ctxsvc.history.strategies import may_call_model
 from ctxsvc.state.resident import Resident
 from ctxsvc.state.scope import Scope
+from ctxsvc.state.sessions.notes import NOTES_KEY, Notes, system_checksum
 from ctxsvc.state.store import Item
 
-NOTES_KEY = ""  # no message has this id
 _PINNED, _UNPINNED = b"P", b"-"
-_FORMAT_1_NOTES = {"summary": None, "refused_tokens": 0, "stale_before": 0, "held": None}
 _OTHER_MODELS = 2
 _INLINE_MESSAGES = 256
 _INLINE_SECONDS = 0.003
 
 
-@dataclass(frozen=True, slots=True)
-class Held:
-    """The block that Assemble made for a request, and what it was made for."""
-
-    request: str | None  # None once that message has been edited or removed
-    sources: str
-    system: int  # the `system_checksum` of what went with it
-    block: Block
-    # The first message that it disturbed, and how many there were, so that a repeat can say so too.
-    changed_at: int = field(default=0, compare=False)
-    made_at: int = field(default=0, compare=False)
-
-
-def system_checksum(ask: Ask) -> int:
-    return zlib.crc32(jsontext.dumps([ask.system, ask.tools]))
-
-
-@dataclass(frozen=True, slots=True)
-class Notes:
-    """What a session keeps beside its messages."""
-
-    settings: Settings = UNSET
-    summary: Summary | None = None
-    refused_tokens: int = 0  # the size of the source whose summary gained nothing
-    stale_before: int = 0  # see Ask
-    held: Held | None = None
-
-    def item(self) -> Item:
-        # Format 1 reads its five keys whether or not they are set.
-        record = _FORMAT_1_NOTES | to_record(self) | {"settings": _settings_record(self.settings)}
-        return Item(NOTES_KEY, 0, jsontext.dumps(record))
-
-    @classmethod
-    def read(cls, body: bytes) -> "Notes":
-        record = jsontext.loads(body)
-        summary, held = record["summary"], record["held"]
-        members = {
-            "settings": _settings_from(record["settings"]),
-            "summary": summary and from_record(Summary, summary),
-            "held": held and from_record(Held, held | {"block": from_record(Block, held["block"])}),
-        }
-        return from_record(cls, record | members)
-
-
-def _settings_record(settings: Settings) -> dict[str, Any]:
-    record = settings._asdict() | {"options": settings.options and to_record(settings.options)}
-    return {name: value for name, value in record.items() if value is not None}
-
-
-def _settings_from(record: dict[str, Any]) -> Settings:
-    check_known(record, Settings._fields)
-    check_known([record.get("strategy")], STRATEGIES)
-    if "options" in record:
-        record = record | {"options": from_record(Options, record["options"])}
-    return checked_settings(**record) if record else UNSET
+class Record(NamedTuple):
+    id: str
+    pinned: bool
+    message: bytes
+    typed: bool
 
 
 def message_item(key: str, position: int, pinned: bool, message: bytes) -> Item:
@@ -206,59 +152,54 @@ class Session(Resident):
                 conversation.extend(self.scope.reader.entries(conversation.format, unread))
         return conversation
 
-    def ask(self, settings: Settings, query: str, explain: bool) -> Ask:
-        """`settings` already has the session's defaults under it."""
+    def request(self, ask: Ask) -> Request:
+        """`ask` already has the session's defaults under it, here and below."""
         if self._pins is None:
             self._pins = tuple(sorted(self.index_of[key] for key in self.pinned))
-        ask = settings.ask(query, explain)
-        ask.pins, ask.summary = self._pins, self.notes.summary
-        ask.embedder, ask.summarizer = self.scope.embedder, self.scope.summarizer
-        ask.stale_before = self.notes.stale_before
-        return ask
+        notes, scope = self.notes, self.scope
+        return ask.request(
+            self._pins, notes.summary, scope.embedder, scope.summarizer, notes.stale_before
+        )
 
-    def is_slow_to_plan(self, settings: Settings, ask: Ask) -> bool:
+    def is_slow_to_plan(self, ask: Ask) -> bool:
         """Goes by how long the same settings took last time, and what has arrived since."""
-        if may_call_model(ask, len(self.ids)) or len(ask.query or "") > INLINE_BYTES:
+        if len(ask.query or "") > INLINE_BYTES:
+            return True
+        has_models = self.scope.embedder or self.scope.summarizer
+        if has_models and may_call_model(self.request(ask), len(self.ids)):
             return True
         if self._message_bytes <= INLINE_BYTES:
             return False
-        is_known = self._was_quick == (settings, bool(ask.query), ask.explain)
-        return not is_known or self._unplanned_bytes > INLINE_BYTES or ask.options.stable.summarize
+        is_known = self._was_quick == (ask.settings, bool(ask.query), ask.explain)
+        summarizes = (ask.settings.options or DEFAULT_OPTIONS).stable.summarize
+        return not is_known or self._unplanned_bytes > INLINE_BYTES or summarizes
 
-    def planned(self, settings: Settings, ask: Ask, started: float) -> None:
+    def planned(self, ask: Ask, started: float) -> None:
         is_quick = time.thread_time() - started < _INLINE_SECONDS
-        self._was_quick = (settings, bool(ask.query), ask.explain) if is_quick else None
+        self._was_quick = (ask.settings, bool(ask.query), ask.explain) if is_quick else None
         self._unplanned_bytes = 0
 
-    def select(self, settings: Settings, ask: Ask) -> tuple[Plan, Format, list[bytes]]:
+    def select(self, ask: Ask) -> tuple[Plan, list[bytes]]:
         started = time.thread_time()
-        conversation = self.conversation(settings)
+        conversation, request = self.conversation(ask.settings), self.request(ask)
+        if conversation.thinkers and self._was_sent_with_more(request):
+            request = request._replace(stale_before=len(self.ids))
+        plan = planner.plan(conversation, request)
+        messages = self.render(plan)
+        self.planned(ask, started)
+        return plan, messages
+
+    def _was_sent_with_more(self, request: Request) -> bool:
+        """Whether Assemble showed earlier replies something that a plain selection leaves out."""
         held = self.notes.held
-        if (
-            held
-            and conversation.thinkers
-            and (held.block.text or held.system != system_checksum(ask))
-        ):
-            ask.stale_before = len(self.ids)  # what Assemble showed earlier replies is not sent
-        plan = planner.plan(conversation, ask)
-        messages = self.render(plan, conversation.format)
-        self.planned(settings, ask, started)
-        return plan, conversation.format, messages
+        return bool(held and (held.block.text or held.system != system_checksum(request)))
 
-    def render(self, plan: Plan, format: Format) -> list[bytes]:
-        earlier, self._edited = self._edited, {}
+    def render(self, plan: Plan) -> list[bytes]:
+        return plan.render(self.messages, JSON_TEXT, self._edited)
 
-        def edited(index: int, edit: Edit) -> bytes:
-            found = earlier.get(index)
-            if found is None or found[0] != edit:
-                found = (
-                    edit,
-                    jsontext.dumps(format.edit(jsontext.loads(self.messages[index]), edit)),
-                )
-            self._edited[index] = found
-            return found[1]
-
-        return planner.render(plan, format, self.messages, edited, jsontext.dumps)
+    def record(self, index: int) -> Record:
+        key = self.ids[index]
+        return Record(key, key in self.pinned, self.messages[index], self.is_typed)
 
     def find(self, field: str, ids: Sequence[str]) -> list[int]:
         for row, key in enumerate(ids):

@@ -9,7 +9,7 @@ from ctxsvc.errors import RevisionGone
 from ctxsvc.state.resident import POSITION_BITS
 from ctxsvc.state.residents import DELETED, Residents, key_of
 from ctxsvc.state.scope import Scope
-from ctxsvc.state.sessions.session import Session
+from ctxsvc.state.sessions.session import Record, Session
 from ctxsvc.state.store import Change
 
 POLL_SECONDS = 1.0  # in case another process's announcement is lost, or cannot be made
@@ -20,13 +20,15 @@ class Event(NamedTuple):
     revision: int
     kind: str
     ids: list[str]
-    messages: list[tuple[str, bool, bytes]]  # id, pinned, message
-    typed: bool
+    messages: list[Record]
+
+
+Batch = tuple[int, list[Event]]
 
 
 async def watch(
     residents: Residents, scope: Scope, name: str, after: int | None
-) -> AsyncGenerator[tuple[int, list[Event]]]:
+) -> AsyncGenerator[Batch]:
     """Gives the revision to resume from, with the events up to it. The first has no events."""
     key = key_of(scope, Session, name)
     with residents.watching(key) as changed:
@@ -73,8 +75,8 @@ def _event(session: Session, change: Change, is_live: bool) -> Event:
         index = session.index_of.get(key)
         # A later message may have taken the id of one that was removed.
         if index is not None and session.positions[index] >> POSITION_BITS <= change.revision:
-            messages.append((key, key in session.pinned, session.messages[index]))
-    return Event(change.revision, change.event, ids, messages, session.is_typed)
+            messages.append(session.record(index))
+    return Event(change.revision, change.event, ids, messages)
 
 
 def _gone(after: int, latest: int) -> RevisionGone:

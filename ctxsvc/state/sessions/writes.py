@@ -10,7 +10,8 @@ from ctxsvc.errors import AlreadyExists, check_limit, invalid
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.settings import Settings
 from ctxsvc.state.resident import Draft
-from ctxsvc.state.sessions.session import Notes, Session, message_item
+from ctxsvc.state.sessions.notes import Notes
+from ctxsvc.state.sessions.session import Session, message_item
 from ctxsvc.state.store import Item
 
 

@@ -1,11 +1,11 @@
-"""One function for each RPC. Each decodes, calls the state or a decision, and encodes."""
+"""One function for each RPC. Each decodes, calls the service, and encodes."""
 
 from ctxsvc.server.grpc.handlers import (
     cards,
-    collections,
     context,
     history,
     prompts,
+    scoring,
     session_streams,
     sessions,
 )
@@ -14,10 +14,10 @@ from ctxsvc.server.grpc.handlers.registry import HANDLERS
 __all__ = [
     "HANDLERS",
     "cards",
-    "collections",
     "context",
     "history",
     "prompts",
+    "scoring",
     "session_streams",
     "sessions",
 ]

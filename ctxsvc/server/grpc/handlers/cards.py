@@ -1,94 +1,161 @@
-"""MemoryService, for cards that are sent as columns."""
+"""MemoryService, for stored collections."""
 
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
-from ctxsvc._core.exposure import Scorer
 from ctxsvc.base import checks
+from ctxsvc.base.limits import RANKED_AT_ONCE
 from ctxsvc.errors import check_limit
-from ctxsvc.memory import ranking
-from ctxsvc.memory.columns import Columns, as_columns
-from ctxsvc.memory.exposure import scorer
-from ctxsvc.server.app import Call
+from ctxsvc.server.grpc.handlers.fields import guard_of, head_fields, page_of
 from ctxsvc.server.grpc.handlers.registry import serves
-from ctxsvc.wire.cards import read_exposure
-from ctxsvc.wire.columns import read_request, write_reply
+from ctxsvc.service import cards
+from ctxsvc.service.call import Call
+from ctxsvc.state.cards.writes import Trim
+from ctxsvc.v1 import memory_pb2 as pb
+from ctxsvc.wire.cards import card_fields, exposure_fields, read_cards, read_exposure
+from ctxsvc.wire.columns import write_reply
 from ctxsvc.wire.rpcs import given
 
-Request = tuple[Any, Columns]
-
-_INLINE_SCORES = 131_072
-_INLINE_SORT = 16_384
-_REPLY_ROWS = 65_536
+_DEFAULT_RANKED = 1000
 
 
-def moment_of(call: Call, request: Any, field: str = "now") -> float:
-    time = given(request, field)
-    return call.app.clock() if time is None else checks.real(field, time)
-
-
-def _scorer(call: Call, request: Any) -> Scorer:
-    return scorer(read_exposure(request), moment_of(call, request))
-
-
-async def _scores(call: Call, sent: Columns, formula: Scorer, first_row: int) -> bytes:
-    columns = as_columns(*sent, first_row)
-    return await call.app.workers.run(
-        columns.size > _INLINE_SCORES,
-        lambda: write_reply(ranking.score(columns, formula, first_row)),
+def _collection(described: cards.Described) -> pb.Collection:
+    return pb.Collection(
+        **head_fields(described.name, described.head),
+        card_count=described.head.size,
+        exposure=exposure_fields(described.exposure),
+        grace_period=described.grace_period,
     )
 
 
-@serves("ScoreCards", decode=read_request)
-async def score_cards(call: Call, request: Request) -> bytes:
-    return await _scores(call, request[1], _scorer(call, request[0]), 0)
+@serves("ConfigureCollection")
+async def configure(call: Call, request: pb.ConfigureCollectionRequest) -> Any:
+    exposure, grace = read_exposure(request), given(request, "grace_period")
+    revision = await cards.configure(call, request.collection, guard_of(request), exposure, grace)
+    return pb.ConfigureCollectionResponse(revision=revision)
 
 
-@serves("StreamScores", decode=read_request)
-async def stream_scores(call: Call, requests: AsyncIterator[Request]) -> AsyncIterator[bytes]:
-    formula, rows = None, 0
-    async for request, columns in requests:
-        formula = formula or _scorer(call, request)
-        yield await _scores(call, columns, formula, rows)
-        rows += columns.size
+@serves("GetCollection")
+async def get_collection(call: Call, request: pb.GetCollectionRequest) -> Any:
+    described = await cards.describe(call, request.collection)
+    return pb.GetCollectionResponse(collection=_collection(described))
 
 
-def _check_ranking(call: Call, cards: int, limit: int | None) -> None:
-    """A ranker holds spare cards between its sweeps, and those are not the caller's concern."""
-    size = cards if limit is None else min(cards, limit)
-    check_limit("cards", size, call.scope.limits.cards, "cards in the ranking", "set a lower limit")
-
-
-@serves("RankCards", decode=read_request)
-async def rank_cards(call: Call, request: Request) -> bytes:
-    settings, columns = request[0], as_columns(*request[1])
-    formula, limit, below = (
-        _scorer(call, settings),
-        given(settings, "limit"),
-        given(settings, "below"),
+@serves("ListCollections")
+async def list_collections(call: Call, request: pb.ListCollectionsRequest) -> Any:
+    page = await cards.list_all(call, page_of(request))
+    return pb.ListCollectionsResponse(
+        collections=map(_collection, page.items), next_page_token=page.next_token
     )
 
-    def work() -> bytes:
-        ranked = ranking.rank(columns, formula, limit, below)
-        _check_ranking(call, len(ranked), limit)
-        return write_reply(ranked.scores, ranked.indexes)
 
-    return await call.app.workers.run(columns.size > _INLINE_SORT, work)
+@serves("DeleteCollection")
+async def delete_collection(call: Call, request: pb.DeleteCollectionRequest) -> Any:
+    revision = await cards.delete(call, request.collection, guard_of(request))
+    return pb.DeleteCollectionResponse(revision=revision)
 
 
-@serves("StreamRanking", decode=read_request)
-async def stream_ranking(call: Call, requests: AsyncIterator[Request]) -> AsyncIterator[bytes]:
-    ranker, run = None, call.app.workers.run
-    async for request, sent in requests:
-        if ranker is None:
-            limit = given(request, "limit")
-            ranker = ranking.StreamRanker(_scorer(call, request), limit, given(request, "below"))
-        columns = as_columns(*sent, ranker.rows)
-        await run(columns.size > _INLINE_SCORES, partial(ranker.add, columns))
-        _check_ranking(call, ranker.held, limit)
-    if ranker is not None:
-        ranked = await run(ranker.held > _INLINE_SORT, ranker.ranking)
-        for start in range(0, len(ranked), _REPLY_ROWS):
-            rows = slice(start, start + _REPLY_ROWS)
-            yield write_reply(ranked.scores[rows], ranked.indexes[rows])
+async def _put(call: Call, request: pb.PutCardsRequest | pb.StreamCardsRequest) -> int:
+    sent = await call.convert(partial(read_cards, request.cards))
+    return await cards.put(call, request.collection, guard_of(request), sent)
+
+
+@serves("PutCards")
+async def put_cards(call: Call, request: pb.PutCardsRequest) -> Any:
+    return pb.PutCardsResponse(revision=await _put(call, request))
+
+
+@serves("StreamCards")
+async def stream_cards(call: Call, requests: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async for request in requests:
+        yield pb.StreamCardsResponse(revision=await _put(call, request))
+
+
+@serves("GetCard")
+async def get_card(call: Call, request: pb.GetCardRequest) -> Any:
+    card, revision = await cards.get(call, request.collection, request.id)
+    return pb.GetCardResponse(revision=revision, card=card_fields(card))
+
+
+@serves("ListCards")
+async def list_cards(call: Call, request: pb.ListCardsRequest) -> Any:
+    items, token, revision = await cards.list_cards(call, request.collection, page_of(request))
+    return await call.encode(
+        len(items),
+        lambda: pb.ListCardsResponse(
+            revision=revision, cards=map(card_fields, items), next_page_token=token
+        ),
+    )
+
+
+@serves("DeleteCards")
+async def delete_cards(call: Call, request: pb.DeleteCardsRequest) -> Any:
+    revision = await cards.remove(call, request.collection, guard_of(request), request.ids)
+    return pb.DeleteCardsResponse(revision=revision)
+
+
+@serves("RecordAccess")
+async def record_access(call: Call, request: pb.RecordAccessRequest) -> Any:
+    name, guard, at = request.collection, guard_of(request), given(request, "at")
+    revision = await cards.record_access(call, name, guard, request.ids, request.dwell, at)
+    return pb.RecordAccessResponse(revision=revision)
+
+
+async def _rank(call: Call, request: Any, limit: int | None) -> cards.Ranked:
+    now, below = given(request, "now"), given(request, "below")
+    return await cards.rank(call, request.collection, now, limit, below)
+
+
+def _ranking_part(ranked: cards.Ranked, start: int, stop: int) -> bytes:
+    """Both RPCs' replies have these fields."""
+    ids, scores = ranked.part(start, stop)
+    named = pb.RankCollectionResponse(ids=ids, revision=ranked.revision)
+    return write_reply(scores) + named.SerializeToString()
+
+
+@serves("RankCollection")
+async def rank_collection(call: Call, request: pb.RankCollectionRequest) -> bytes:
+    limit = request.limit if request.HasField("limit") else _DEFAULT_RANKED
+    check_limit("limit", limit, RANKED_AT_ONCE, "cards", "use StreamCollectionRanking")
+    ranked = await _rank(call, request, checks.whole("limit", limit) + 1)
+    rest = pb.RankCollectionResponse(truncated=len(ranked.ranking) > limit)
+    return _ranking_part(ranked, 0, limit) + rest.SerializeToString()
+
+
+@serves("StreamCollectionRanking")
+async def stream_ranking(call: Call, request: Any) -> AsyncIterator[bytes]:
+    ranked = await _rank(call, request, given(request, "limit"))
+    for start in range(0, max(1, len(ranked.ranking)), RANKED_AT_ONCE):
+        yield _ranking_part(ranked, start, start + RANKED_AT_ONCE)
+
+
+@serves("SearchCards")
+async def search_cards(call: Call, request: pb.SearchCardsRequest) -> Any:
+    found = await cards.search(call, request.collection, request.query, given(request, "limit"))
+
+    def encoded() -> pb.SearchCardsResponse:
+        reply = pb.SearchCardsResponse(revision=found.revision, warnings=found.warnings)
+        for hit in found.hits:
+            card = card_fields(hit.card)
+            reply.hits.add(card=card, relevance=hit.relevance, exposure_bonus=hit.exposure_bonus)
+        return reply
+
+    return await call.encode(len(found.hits), encoded)
+
+
+async def _trimmed(call: Call, request: Any, operation: Any) -> pb.TrimResult:
+    bounds = {name: given(request.trim, name) for name in ("below", "target_tokens", "limit")}
+    trim = Trim(**bounds, dry_run=request.trim.dry_run)
+    done = await operation(call, request.collection, guard_of(request), trim)
+    return pb.TrimResult(revision=done.revision, **done.result)
+
+
+@serves("CompactCards", may_only_read=True)
+async def compact_cards(call: Call, request: pb.CompactCardsRequest) -> Any:
+    return pb.CompactCardsResponse(result=await _trimmed(call, request, cards.compact))
+
+
+@serves("EvictCards", may_only_read=True)
+async def evict_cards(call: Call, request: pb.EvictCardsRequest) -> Any:
+    return pb.EvictCardsResponse(result=await _trimmed(call, request, cards.evict))

@@ -1,133 +1,107 @@
 """PromptService."""
 
+from functools import partial
 from typing import Any
 
-from ctxsvc.assembly.prompts import Shelf
-from ctxsvc.base import checks
-from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher
-from ctxsvc.server.app import Call
-from ctxsvc.server.grpc.handlers import stored
+from ctxsvc.prompts.prompt import Prompt
+from ctxsvc.prompts.result import PromptMatch
+from ctxsvc.server.grpc.handlers.fields import guard_of, head_fields, page_of
 from ctxsvc.server.grpc.handlers.registry import serves
-from ctxsvc.state.libraries.library import Library
+from ctxsvc.service import prompts
+from ctxsvc.service.call import Call
 from ctxsvc.state.store import Head
 from ctxsvc.v1 import prompt_pb2 as pb
 from ctxsvc.wire.prompts import prompt_fields, read_prompts, read_query, write_match
 from ctxsvc.wire.rpcs import given
 
-INLINE_PROMPTS = 1000
+
+def _wanted(call: Call, request: Any) -> prompts.Wanted:
+    query = read_query(request.query, call.tenant.limits)
+    return prompts.Wanted(query, given(request, "byte_budget"), given(request, "max_names"))
 
 
-def _match(call: Call, request: Any, matcher: Matcher, into: pb.PromptMatch) -> None:
-    budget, max_names = given(request, "byte_budget"), given(request, "max_names")
-    match = matcher.match(
-        read_query(request.query, call.scope.limits),
-        DEFAULT_BYTE_BUDGET if budget is None else checks.whole("byte_budget", budget),
-        max_names and checks.whole("max_names", max_names),
-    )
+async def _prompts(call: Call, request: Any) -> list[Prompt]:
+    return await call.convert(partial(read_prompts, request.prompts, call.tenant.limits))
+
+
+async def _encode(call: Call, request: Any, match: PromptMatch, into: pb.PromptMatch) -> None:
     into.SetInParent()
-    write_match(into, match, is_capped=max_names is not None)
+    entries = len(match.full_content) + len(match.index_only) + len(match.remaining)
+    await call.encode(entries, partial(write_match, into, match, request.HasField("max_names")))
 
 
 @serves("MatchPrompts")
 async def match_prompts(call: Call, request: pb.MatchPromptsRequest) -> Any:
+    match = await prompts.match(call, await _prompts(call, request), _wanted(call, request))
     reply = pb.MatchPromptsResponse()
-
-    def work() -> None:
-        _match(
-            call, request, Matcher(read_prompts(request.prompts, call.scope.limits)), reply.match
-        )
-
-    await call.app.workers.run(call.is_large or request.query.chapters, work)
+    await _encode(call, request, match, reply.match)
     return reply
-
-
-async def shelf_of(call: Call, name: str) -> tuple[Shelf, int]:
-    async with call.app.residents.open(call.scope, Library, name) as library:
-        shelf = await call.app.workers.run(not library.is_indexed, library.shelf, stoppable=False)
-        return shelf, library.head.revision
 
 
 @serves("MatchLibrary")
 async def match_library(call: Call, request: pb.MatchLibraryRequest) -> Any:
-    shelf, revision = await shelf_of(call, request.library)
+    wanted = await call.convert(partial(_wanted, call, request))
+    match, revision = await prompts.match_library(call, request.library, wanted)
     reply = pb.MatchLibraryResponse(revision=revision)
-    is_slow = len(shelf.matcher.prompts) > INLINE_PROMPTS or request.query.chapters or call.is_large
-    await call.app.workers.run(is_slow, lambda: _match(call, request, shelf.matcher, reply.match))
+    await _encode(call, request, match, reply.match)
     return reply
 
 
 @serves("PutPrompts")
 async def put_prompts(call: Call, request: pb.PutPromptsRequest) -> Any:
-    done = await stored.write(
-        call,
-        Library,
-        request,
-        lambda library: library.put(read_prompts(request.prompts, call.scope.limits)),
-        creates=True,
-    )
-    return pb.PutPromptsResponse(revision=done.revision)
+    sent = await _prompts(call, request)
+    revision = await prompts.put(call, request.library, guard_of(request), sent)
+    return pb.PutPromptsResponse(revision=revision)
 
 
 @serves("SyncLibrary")
 async def sync_library(call: Call, request: pb.SyncLibraryRequest) -> Any:
-    done = await stored.write(
-        call,
-        Library,
-        request,
-        lambda library: library.sync(read_prompts(request.prompts, call.scope.limits)),
-        creates=True,
-        is_large=True,
-    )
+    sent = await _prompts(call, request)
+    done = await prompts.sync(call, request.library, guard_of(request), sent)
     return pb.SyncLibraryResponse(revision=done.revision, **done.result)
 
 
 @serves("GetPrompt")
 async def get_prompt(call: Call, request: pb.GetPromptRequest) -> Any:
-    async with call.app.residents.open(call.scope, Library, request.library) as library:
-        if request.name not in library.entries:
-            raise library.missing("name", "prompt", request.name)
-        prompt = prompt_fields(library.entries[request.name][1])
-        return pb.GetPromptResponse(revision=library.head.revision, prompt=prompt)
+    prompt, revision = await prompts.get(call, request.library, request.name)
+    return pb.GetPromptResponse(revision=revision, prompt=prompt_fields(prompt))
 
 
 @serves("ListPrompts")
 async def list_prompts(call: Call, request: pb.ListPromptsRequest) -> Any:
-    first = stored.first_position(request.page)
-
-    def work() -> str:
-        later = ((at, prompt_fields(prompt)) for at, prompt in library.in_order() if at >= first)
-        return stored.fill_page(reply.prompts, request.page, later)
-
-    async with call.app.residents.open(call.scope, Library, request.library) as library:
-        reply = pb.ListPromptsResponse(revision=library.head.revision)
-        reply.next_page_token = await call.app.workers.run(True, work)
-    return reply
+    items, token, revision = await prompts.list_prompts(call, request.library, page_of(request))
+    return await call.encode(
+        len(items),
+        lambda: pb.ListPromptsResponse(
+            revision=revision, prompts=map(prompt_fields, items), next_page_token=token
+        ),
+    )
 
 
 @serves("DeletePrompts")
 async def delete_prompts(call: Call, request: pb.DeletePromptsRequest) -> Any:
-    done = await stored.write(call, Library, request, lambda library: library.delete(request.names))
-    return pb.DeletePromptsResponse(revision=done.revision)
+    revision = await prompts.remove(call, request.library, guard_of(request), request.names)
+    return pb.DeletePromptsResponse(revision=revision)
 
 
-def _described(name: str, head: Head) -> pb.Library:
-    return pb.Library(**stored.head_fields(name, head), prompt_count=head.size)
+def _library(name: str, head: Head) -> pb.Library:
+    return pb.Library(**head_fields(name, head), prompt_count=head.size)
 
 
 @serves("GetLibrary")
 async def get_library(call: Call, request: pb.GetLibraryRequest) -> Any:
-    async with call.app.residents.open(call.scope, Library, request.library) as library:
-        return pb.GetLibraryResponse(library=_described(library.name, library.head))
+    head = await prompts.describe(call, request.library)
+    return pb.GetLibraryResponse(library=_library(request.library, head))
 
 
 @serves("ListLibraries")
 async def list_libraries(call: Call, request: pb.ListLibrariesRequest) -> Any:
-    heads, token = await stored.page_of_heads(call, Library, request.page)
-    return pb.ListLibrariesResponse(
-        libraries=[_described(*h) for h in heads], next_page_token=token
-    )
+    page = await prompts.list_all(call, page_of(request))
+    libraries = [_library(*each) for each in page.items]
+    return pb.ListLibrariesResponse(libraries=libraries, next_page_token=page.next_token)
 
 
 @serves("DeleteLibrary")
 async def delete_library(call: Call, request: pb.DeleteLibraryRequest) -> Any:
-    return pb.DeleteLibraryResponse(revision=await stored.delete(call, Library, request))
+    revision = await prompts.delete(call, request.library, guard_of(request))
+    return pb.DeleteLibraryResponse(revision=revision)

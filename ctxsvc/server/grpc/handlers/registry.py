@@ -13,12 +13,12 @@ def _parse(data: bytes, kind: Any) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Handler:
-    """An RPC needs write access unless the contract marks it as having no side effects, or its
-    handler `checks_access` itself."""
+    """A token that only reads is refused at once, unless the contract marks the RPC as having no
+    side effects or it `may_only_read`. The service refuses the write itself in any case."""
 
     serve: Callable[..., Any]
     decode: Callable[[bytes, Any], Any] = _parse
-    checks_access: bool = False
+    may_only_read: bool = False
     is_endless: bool = False  # a stream that is ended, rather than awaited, when the server stops
 
 

@@ -5,16 +5,19 @@ from contextlib import aclosing
 from itertools import chain
 from typing import Any
 
+from ctxsvc.base.limits import REPLY_BYTES
 from ctxsvc.base.workers import Pacer
 from ctxsvc.errors import Error, Unavailable, invalid
-from ctxsvc.server.app import Call
-from ctxsvc.server.grpc.handlers import sessions
+from ctxsvc.server.grpc.handlers.fields import ask_of
 from ctxsvc.server.grpc.handlers.registry import serves
-from ctxsvc.state.sessions.watch import Event, watch
+from ctxsvc.server.grpc.handlers.sessions import append, record_fields
+from ctxsvc.service import sessions
+from ctxsvc.service.call import Call
+from ctxsvc.state.sessions.watch import Event
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import selection
 from ctxsvc.wire.errors import item_error
-from ctxsvc.wire.rpcs import REPLY_BYTES, given
+from ctxsvc.wire.rpcs import given
 
 _ID_BYTES = 2**20
 
@@ -25,19 +28,20 @@ async def _answer(
     """Returns the context against which the next change is made."""
     action = item.WhichOneof("action")
     if action == "append":
-        call.require_write()
-        result.appended.CopyFrom(await sessions.append(call, item.append))
+        result.appended.CopyFrom(await append(call, item.append))
         return base
     if action is None:
         raise invalid("items", "has an item with no action; set append or select")
-    plan, format, output, typed = await sessions.selected(call, item.select, result.selected)
+    ask = ask_of(call, item.select)
+    plan, output, typed, revision = await sessions.select(call, item.select.session, ask)
+    result.selected.revision = revision
     into = result.selected.selection
-    selection.write_plan(into, plan, format, decisions=item.select.explain)
+    selection.write_plan(into, plan, decisions=ask.explain)
     selection.write_change(into, [] if item.whole else base, output, typed)
     return output
 
 
-@serves("StreamSession", checks_access=True, is_endless=True)
+@serves("StreamSession", may_only_read=True, is_endless=True)
 async def stream_session(call: Call, requests: AsyncIterator[Any]) -> AsyncIterator[Any]:
     base: list[bytes] = []
     async for request in requests:
@@ -72,17 +76,17 @@ def _parts(event: Event) -> Iterator[pb.SessionEvent]:
         size += len(key.encode()) + 3
     written = pb.SessionEvent(revision=event.revision, kind=kind, ids=event.ids[start:])
     room = REPLY_BYTES - written.ByteSize()
-    for key, pinned, message in event.messages:
-        if (room := room - len(message) - len(key.encode()) - 16) < 0:
+    for record in event.messages:
+        if (room := room - len(record.message) - len(record.id.encode()) - 16) < 0:
             break
-        written.messages.add(**sessions.stored_fields(key, pinned, message, event.typed))
+        written.messages.add(**record_fields(record))
     yield written
 
 
 @serves("WatchSession", is_endless=True)
 async def watch_session(call: Call, request: pb.WatchSessionRequest) -> AsyncIterator[Any]:
     after = given(request, "after_revision")
-    async with aclosing(watch(call.app.residents, call.scope, request.session, after)) as batches:
+    async with aclosing(sessions.watch(call, request.session, after)) as batches:
         async for revision, events in batches:
             reply, size = pb.WatchSessionResponse(), 0
             for event in chain.from_iterable(map(_parts, events)):

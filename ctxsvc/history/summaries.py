@@ -1,21 +1,33 @@
 """Makes a summary of the start of a conversation, reusing and rolling an earlier one."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxsvc._core.window import fill_blanks
-from ctxsvc.history.budget import between
-from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
+from ctxsvc.history.conversation.conversation import Conversation, between
 from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry
-from ctxsvc.history.decisions import Mark
+from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.history.format import Format
 from ctxsvc.history.options import Options
 from ctxsvc.history.outside_models import Summarizer, failure_text
-from ctxsvc.history.selection import Ask, Plan, Summary
+from ctxsvc.history.request import Request
+from ctxsvc.history.selection import Summary
 
 _FEWEST_TOKENS = 8  # of text; less says nothing
 _SMALL_SOURCE = 48  # tokens that a summary may take however short its source is
+
+
+class Summarized(NamedTuple):
+    """A summary if one could be made, and its cost as a message."""
+
+    summary: Summary | None = None
+    tokens: int = 0
+    warnings: Sequence[str] = ()
+
+
+NO_SUMMARY = Summarized()
 
 
 def summary_tokens(format: Format, text: str) -> int:
@@ -27,20 +39,20 @@ def allowance(options: Options, free: int) -> int:
     return min(options.summary_max_tokens, int(free * options.summary_share))
 
 
-def reuse_allowance(conversation: Conversation, ask: Ask, free: int) -> int:
+def reuse_allowance(conversation: Conversation, request: Request, free: int) -> int:
     """A summary that is given may go past the usual share, rather than be cut again."""
-    if ask.summary is None:
+    if request.summary is None:
         return 0
-    most = int(free * max(0.5, ask.options.summary_share))
-    return min(most, cost_of(conversation, ask.summary))
+    most = int(free * max(0.5, request.options.summary_share))
+    return min(most, cost_of(conversation, request.summary))
 
 
 def cost_of(conversation: Conversation, summary: Summary) -> int:
     key = "summary cost", summary.text
-    cost: int | None = conversation.recall(key)
+    cost: int | None = conversation.memo.get(key)
     if cost is None:
         cost = summary_tokens(conversation.format, summary.text)
-        conversation.remember(key, 0, cost)
+        conversation.memo.put(key, cost, rests_on=0)
     return cost
 
 
@@ -87,34 +99,46 @@ def write(
 
 
 def summary_of(
-    conversation: Conversation, ask: Ask, covers: int, most: int, made_at: int
-) -> tuple[Summary | None, list[str]]:
+    conversation: Conversation, request: Request, covers: int, most: int, made_at: int
+) -> Summarized:
     """A summary of at least the first `covers` messages that costs at most `most`."""
-    earlier, summarizer = ask.summary, ask.summarizer
+    earlier, summarizer = request.summary, request.summarizer
     start = earlier.covers if earlier else 0
     if earlier and start >= covers:
-        if cost_of(conversation, earlier) <= most:
-            return earlier, []
+        if (tokens := cost_of(conversation, earlier)) <= most:
+            return Summarized(earlier, tokens)
         covers, made_at, summarizer = start, earlier.made_at, None
     key: Any = "summary", covers, most, made_at, earlier, summarizer
-    if (held := conversation.recall(key)) is None:
-        entries = [conversation.entries[i] for i in between(conversation.others, start, covers)]
+    made: Summarized | None = conversation.memo.get(key)
+    if made is None:
+        entries = [conversation.entries[i] for i in between(conversation.non_system, start, covers)]
         if earlier is None:
             most = min(most, max(_SMALL_SOURCE, sum(entry.tokens for entry in entries) // 2))
         text, warnings = write(conversation.format, passages(earlier, entries), most, summarizer)
         summary = Summary(text, covers=covers, made_at=made_at) if text else None
-        held = summary, warnings
-        conversation.remember(key, covers, held)
-    return held[0], list(held[1])
+        made = Summarized(summary, cost_of(conversation, summary) if summary else 0, warnings)
+        conversation.memo.put(key, made, rests_on=covers)
+    return made
 
 
-def place(conversation: Conversation, plan: Plan, summary: Summary | None) -> None:
-    """Puts the summary at the first message it replaces. Call it before blanks are marked."""
-    if summary is None:
-        return
-    covered = plan.marks[: summary.covers]
+def with_summary(conversation: Conversation, choice: Choice, made: Summarized) -> Choice:
+    """Puts the summary at the first message it replaces, and marks those that it stands for.
+
+    What the choice drops must still be undecided. If the summary covers none of it, it is unused.
+    """
+    if made.warnings:
+        choice = choice._replace(warnings=[*choice.warnings, *made.warnings])
+    if (summary := made.summary) is None:
+        return choice
+    covered = choice.marks[: summary.covers]
     for index in between(conversation.systems, 0, summary.covers):
         covered[index] = covered[index] or Mark.NOT_CANDIDATE
-    if (first := covered.find(0)) >= 0:
-        plan.summary, plan.summary_place = summary, first
-        plan.marks[: summary.covers] = fill_blanks(covered, Mark.IN_SUMMARY)
+    if (place := covered.find(UNDECIDED)) < 0:
+        return choice
+    choice.marks[: summary.covers] = fill_blanks(covered, Mark.IN_SUMMARY)
+    message = conversation.format.user_message(SUMMARY_LABEL + summary.text)
+    return choice._replace(
+        additions=sorted([*choice.additions, Addition(place, message, made.tokens)], key=BY_PLACE),
+        summary=summary,
+        changes=[*choice.changes, Change(place, summary.made_at)],
+    )

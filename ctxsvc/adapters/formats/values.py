@@ -1,0 +1,89 @@
+"""Messages as callers hold them: dicts, `Message`s, SDK objects or the bytes of JSON."""
+
+from array import array
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
+from ctxsvc.base import checks, jsontext
+from ctxsvc.errors import InvalidArgument, LimitExceeded, invalid
+from ctxsvc.history.format import Json
+from ctxsvc.history.message import Message, check_message, message_from
+from ctxsvc.history.plan import JSON_TEXT, Shape
+
+_ZERO = array("Q", [0])
+
+
+def as_messages(messages: Any) -> list[Any]:
+    """A caller's messages as a list that is all typed or all provider values."""
+    given = checks.listed("messages", messages)
+    if given and isinstance(given[0], Message) and len(set(map(type, given))) > 1:
+        for row, message in enumerate(given):
+            if not isinstance(message, Message):
+                problem = (
+                    f"is {checks.kind_of(message)}; make every message a ctxsvc.Message, or none"
+                )
+                raise invalid("messages", problem, row=row)
+    return given
+
+
+def shape_of(messages: list[Any]) -> Shape:
+    """For messages that have been read. A new one takes the type of those in the list."""
+    if messages and isinstance(messages[0], bytes):
+        return JSON_TEXT
+    return _TYPED if messages and isinstance(messages[0], Message) else _DICTS
+
+
+def checked_fingerprints(
+    values: list[Any], seed: int, field: str, depth: int
+) -> tuple["array[int]", "array[int]"]:
+    each, prefixes = _ZERO * len(values), _ZERO * len(values)
+    try:
+        fingerprints(values, seed, depth, _convert, each, prefixes)
+    except TooDeep as error:
+        fault: InvalidArgument = LimitExceeded(
+            f"nests deeper than the limit of {depth} levels; flatten it", limit=depth
+        )
+        raise fault.at(field, error.args[0] if field == "messages" else None) from None
+    except InvalidArgument as error:
+        raise error.at(field, each.index(0) if field == "messages" else None) from None
+    return each, prefixes
+
+
+def _convert(value: Any) -> Any:
+    return value.__dict__ if type(value) is Message else converted(jsontext.convert, value)
+
+
+def converted(conversion: Callable[[Any], Any], value: Any) -> Any:
+    """A conversion runs callers' own methods, and meets their keys."""
+    try:
+        return conversion(value)
+    except InvalidArgument:
+        raise
+    except (TypeError, ValueError):
+        raise InvalidArgument("holds a key or a value with no JSON form; convert it") from None
+
+
+def as_object(message: Any, row: int) -> Json:
+    try:
+        value = jsontext.loads(message) if type(message) is bytes else _plain(message)
+    except InvalidArgument as error:
+        raise error.at("messages", row) from None
+    if not isinstance(value, dict):
+        problem = f"is {checks.kind_of(value)}; give an object with a role and content"
+        raise invalid("messages", problem, row=row)
+    return value
+
+
+def _plain(message: Any) -> Any:
+    if isinstance(message, Message):
+        check_message(message)
+        fields = {**vars(message), "tool_calls": list(map(vars, message.tool_calls))}
+        if is_plain(fields):
+            return fields
+    return converted(jsontext.plain, message)
+
+
+_TYPED = Shape(partial(as_object, row=0), message_from)
+_DICTS = Shape(partial(as_object, row=0), dict)

@@ -1,0 +1,108 @@
+"""What follows when the start of a request changes.
+
+Two things rest on a request beginning as the one before it did. The provider's prompt cache hits
+only as far as they are the same. And Claude's thinking is signed over all that came before it, so
+thinking that was made before a change is *stale*, and must be taken out.
+
+One piece of stale thinking has to stay: that of a reply whose tool round is still open.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+from ctxsvc.history.choice import Change, Choice
+from ctxsvc.history.conversation.conversation import Conversation, last_before
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit
+from ctxsvc.history.conversation.repair import STRANDED_SYSTEM
+from ctxsvc.history.decisions import Mark
+
+# Marks that leave later thinking valid. The provider allows removing thinking from the start.
+_INTACT = bytes(mark for mark in Mark if mark.fate == "kept" or mark is Mark.THINKING_REMOVED)
+_STALE_THINKING = (
+    "messages[{}] is in an open tool round, so its thinking cannot be removed, but the prefix it "
+    "was signed over has changed; set thinking.block_binding.prefix_mismatch_behavior to drop_block"
+)
+
+
+def previous_request(conversation: Conversation, end: int) -> int:
+    """How many messages there were when the model last replied, before `end`.
+
+    Only a reply proves that a request was sent. After tool results, one only may have been.
+    """
+    point = last_before(conversation.send_points, end)
+    while point > 0 and conversation.entries[point].role is not MODEL:
+        point = last_before(conversation.send_points, point)
+    return max(0, point)
+
+
+def stale_before(changes: Iterable[Change]) -> int:
+    return max([change.made_at for change in changes], default=0)
+
+
+def unchanged_before(conversation: Conversation, changes: Sequence[Change]) -> int:
+    """The first message that the previous request did not have as it is now."""
+    previous = previous_request(conversation, len(conversation))
+    if not changes:
+        return previous
+    return min(previous, first_unseen(conversation, changes, stale_before(changes)))
+
+
+def first_unseen(conversation: Conversation, changes: Iterable[Change], stale: int) -> int:
+    """Where the changes begin that no reply has seen yet. Thinking is stale before `stale`."""
+    size = len(conversation)
+    previous = previous_request(conversation, size)
+    first = min([change.first for change in changes if change.made_at > previous], default=size)
+    was_open = conversation.open_reply(previous)
+    has_closed_since = was_open >= 0 and was_open != conversation.open_reply(size)
+    # Its stale thinking stayed while its round was open, and so goes a request later than the rest.
+    return min(first, was_open) if has_closed_since and was_open < stale else first
+
+
+def has_thinking_from(conversation: Conversation, first: int) -> bool:
+    thinkers = conversation.thinkers
+    return bool(thinkers) and not thinkers.isdisjoint(range(first, len(conversation)))
+
+
+def first_stripped(conversation: Conversation, stale: int) -> int:
+    """The first place that changes if all thinking goes, and not only that before `stale`."""
+    size, thinkers = len(conversation), conversation.thinkers
+    first = next((index for index in range(stale, size) if index in thinkers), size)
+    # A reply that is emptied takes the system messages before it along.
+    return last_before(conversation.non_system, first) + 1
+
+
+def without_stale_thinking(conversation: Conversation, choice: Choice, outside: int) -> Choice:
+    """`outside` is the request's own `stale_before`."""
+    stale_end = max(stale_before(choice.changes), outside)
+    stale = conversation.thinkers.intersection(choice.kept[: bisect_left(choice.kept, stale_end)])
+    held = conversation.open_reply(len(conversation))
+    marks, edits, warnings = choice.marks, dict(choice.edits), list(choice.warnings)
+    emptied = set()
+    for index in stale - {held}:
+        entry = conversation.entries[index]
+        if entry.is_only_thinking:
+            emptied.add(index)
+        else:
+            edits[index] = Edit(entry.thinking, without_thinking=True)
+            marks[index] = Mark.THINKING_REMOVED
+    if held in stale and (held < outside or marks[:held].translate(None, _INTACT)):
+        warnings.append(_STALE_THINKING.format(held))
+    choice = choice._replace(edits=edits, warnings=warnings)
+    return _without_emptied(conversation, choice, emptied) if emptied else choice
+
+
+def _without_emptied(conversation: Conversation, choice: Choice, emptied: set[int]) -> Choice:
+    """A system message cannot stand without the reply after it, so it goes with that reply."""
+    marks, warnings, stranded = choice.marks, list(choice.warnings), set()
+    for index in reversed(choice.kept):
+        following = conversation.needs_after[index]
+        if index in emptied:
+            marks[index] = Mark.EMPTIED
+            if following in stranded or (following < 0 and index != choice.kept[-1]):
+                stranded.add(index)
+        elif following in stranded and conversation.entries[index].role is SYSTEM:
+            stranded.add(index)
+            marks[index] = Mark.EMPTIED
+            warnings.append(f"messages[{index}]: {STRANDED_SYSTEM}, so it was left out")
+    kept = [index for index in choice.kept if marks[index] != Mark.EMPTIED]
+    return choice._replace(kept=kept, kept_cost=None, warnings=warnings)

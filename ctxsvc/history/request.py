@@ -1,0 +1,27 @@
+"""Everything that a selection depends on, apart from the messages."""
+
+from typing import Any, NamedTuple
+
+from ctxsvc.history.options import DEFAULT_OPTIONS, Options
+from ctxsvc.history.outside_models import Embedder, Summarizer
+from ctxsvc.history.selection import Summary
+
+
+class Request(NamedTuple):
+    """Its values have been checked. `Ask.request` makes one from what a caller gave."""
+
+    max_tokens: int | None = None
+    reserve_tokens: int = 0
+    strategy: str = "auto"
+    options: Options = DEFAULT_OPTIONS
+    system: Any = None
+    tools: Any = None
+    query: str | None = None
+    explain: bool = False
+    pins: tuple[int, ...] = ()  # ascending
+    summary: Summary | None = None
+    embedder: Embedder | None = None
+    summarizer: Summarizer | None = None
+    # Thinking before this message was signed over a prefix that has since changed, in a way that
+    # the messages do not show: a session was edited, or Assemble's block is another.
+    stale_before: int = 0

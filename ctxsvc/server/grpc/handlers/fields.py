@@ -1,0 +1,64 @@
+"""Fields that the requests and replies of several RPCs have in common."""
+
+import zlib
+from typing import Any
+
+from ctxsvc.base import checks
+from ctxsvc.history.settings import UNSET, Ask, Settings, checked_pins
+from ctxsvc.service.call import Call
+from ctxsvc.service.history import History
+from ctxsvc.service.pages import PageAsked
+from ctxsvc.state.resident import NO_GUARD, Guard
+from ctxsvc.state.store import Head
+from ctxsvc.wire import messages, selection
+from ctxsvc.wire.rpcs import given
+from ctxsvc.wire.settings import read_settings
+
+
+def guard_of(request: Any) -> Guard:
+    """Takes the guard out of the request, which leaves what identifies the write."""
+    if not request.HasField("guard"):
+        return NO_GUARD
+    request_id, expected = request.guard.request_id, given(request.guard, "expected_revision")
+    request.ClearField("guard")
+    if not request_id:
+        return Guard(None, expected)
+    digest = zlib.crc32(request.SerializeToString(), zlib.crc32(type(request).__name__.encode()))
+    return Guard(checks.name("request_id", request_id), expected, digest)
+
+
+def page_of(request: Any) -> PageAsked:
+    return PageAsked(request.page.size, request.page.token)
+
+
+def head_fields(name: str, head: Head) -> dict[str, Any]:
+    times = {"created_at": head.created_at, "updated_at": head.updated_at}
+    return {"name": name, "revision": head.revision, **times}
+
+
+def settings_of(call: Call, request: Any) -> Settings:
+    """Callers send the same settings again and again, so each is parsed once."""
+    tenant = call.tenant
+    key = tenant, request.settings.SerializeToString()
+    if not key[1]:
+        return UNSET
+    settings: Settings | None = tenant.cache.get(key)
+    if settings is None:
+        settings = read_settings(request.settings, tenant.limits)
+        tenant.cache.put(key, settings, 2048 + 8 * len(key[1]))
+    return settings
+
+
+def ask_of(call: Call, request: Any) -> Ask:
+    return Ask(settings_of(call, request), request.query, request.explain)
+
+
+def transcript_of(call: Call, request: Any) -> tuple[list[bytes], bool, str | None]:
+    """The messages, whether they are typed, and their format if it is known."""
+    sent, typed = messages.read_transcript(request.messages, call.tenant.limits)
+    return sent, typed, messages.format_for(request.format, typed and bool(sent))
+
+
+def history_of(call: Call, request: Any) -> History:
+    pins = checked_pins(request.pin) if request.pin else ()
+    return History(*transcript_of(call, request), pins, selection.read_summary(request))

@@ -1,0 +1,63 @@
+"""Builds the service that a server's settings describe."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import SecretStr
+
+from ctxsvc.adapters.models.embedders import EndpointEmbedder, OnnxEmbedder
+from ctxsvc.adapters.models.summarizers import EndpointSummarizer
+from ctxsvc.adapters.models.table import builtin_models, load_models
+from ctxsvc.history.outside_models import Embedder, Summarizer
+from ctxsvc.server.config import Config
+from ctxsvc.service.tenants import Service
+from ctxsvc.state.store import Store
+
+_WORKER_THREADS = 32
+
+
+def build_service(config: Config, store: Store, clock: Callable[[], float]) -> Service:
+    models = load_models(config.models) if config.models else builtin_models()
+    models.cautious.tokenizer.count("Loads the vocabularies before the first call.")
+    # Any call may wait on an endpoint, and those that do must not take every thread.
+    waiting = config.max_calls if config.embedder_url or config.summarizer_url else 0
+    return Service(
+        store,
+        clock=clock,
+        limits=config.limits,
+        models=models,
+        embedder=_embedder(config),
+        summarizer=_summarizer(config),
+        threads=_WORKER_THREADS + waiting,
+        cache_bytes=config.cache_bytes,
+        resident_bytes=config.resident_bytes,
+    )
+
+
+def _revealed(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None
+
+
+def _embedder(config: Config) -> Embedder | None:
+    url, model = _revealed(config.embedder_url), config.embedder_model
+    if url and model:
+        key = _revealed(config.embedder_key)
+        return EndpointEmbedder(url, model, api_key=key, timeout=config.embedder_timeout)
+    return OnnxEmbedder(model) if model else None
+
+
+def _summarizer(config: Config) -> Summarizer | None:
+    url, model = _revealed(config.summarizer_url), config.summarizer_model
+    if not (url and model):
+        return None
+    custom: dict[str, Any] = (
+        {"prompt": config.summarizer_prompt} if config.summarizer_prompt else {}
+    )
+    return EndpointSummarizer(
+        url,
+        model,
+        api_key=_revealed(config.summarizer_key),
+        timeout=config.summarizer_timeout,
+        max_input_tokens=config.summarizer_input_tokens,
+        **custom,
+    )

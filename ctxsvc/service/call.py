@@ -1,0 +1,76 @@
+"""One caller's use of the service."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ctxsvc.base import checks
+from ctxsvc.base.workers import INLINE_BYTES
+from ctxsvc.errors import PermissionDenied
+from ctxsvc.service.tenants import Tenant
+from ctxsvc.state.resident import Done, Draft, Guard, Resident
+from ctxsvc.state.residents import Lease
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Resident)
+
+_INLINE_ITEMS = 500
+
+
+@dataclass(slots=True)
+class Call:
+    """`size` is that of the request in hand, in bytes."""
+
+    tenant: Tenant
+    can_write: bool
+    size: int = 0
+
+    @property
+    def is_large(self) -> bool:
+        return self.size > INLINE_BYTES
+
+    def require_write(self) -> None:
+        if not self.can_write:
+            raise PermissionDenied("this token may only read; use one with write access")
+
+    def moment(self, field: str, given: float | None) -> float:
+        """A time that the caller may leave to the service's clock."""
+        return self.tenant.clock() if given is None else checks.real(field, given)
+
+    def run(self, is_slow: bool, work: Callable[[], T]) -> Awaitable[T]:
+        """Slow work goes to a thread. The rest costs less than the hop, and runs on the loop."""
+        return self.tenant.workers.run(is_slow, work)
+
+    def convert(self, work: Callable[[], T]) -> Awaitable[T]:
+        """For decoding, and other work that grows with the request."""
+        return self.tenant.workers.run(self.size > INLINE_BYTES, work)
+
+    def encode(self, items: int, work: Callable[[], T]) -> Awaitable[T]:
+        """For writing a reply of that many items."""
+        return self.tenant.workers.run(items > _INLINE_ITEMS, work)
+
+    def open(self, kind: type[R], name: str) -> Lease[R]:
+        """Sole use of a stored thing, within an `async with`."""
+        return self.tenant.residents.open(self.tenant.scope, kind, name)
+
+    async def write(
+        self,
+        kind: type[R],
+        name: str,
+        guard: Guard,
+        draft: Callable[[R], Draft | Done],
+        *,
+        creates: bool = False,
+        is_slow: bool = False,
+        then: Callable[[R], None] | None = None,
+    ) -> Done:
+        """`then` sees the thing once the write is committed, before any other call does."""
+        self.require_write()
+        tenant, is_slow = self.tenant, is_slow or self.is_large
+        return await tenant.residents.write(
+            tenant.scope, kind, name, guard, draft, creates=creates, is_large=is_slow, then=then
+        )
+
+    async def delete(self, kind: type[R], name: str, guard: Guard) -> int:
+        self.require_write()
+        return (await self.tenant.residents.delete(self.tenant.scope, kind, name, guard)).revision

@@ -1,0 +1,185 @@
+"""Operations on collections of cards. A write gives the collection's new revision."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import orjson
+
+from ctxsvc._core.keys import KeyTable
+from ctxsvc.base import checks
+from ctxsvc.base.limits import RANKED_AT_ONCE
+from ctxsvc.base.records import WrittenByNewer
+from ctxsvc.memory.card import Card, CardHit
+from ctxsvc.memory.columns import Floats
+from ctxsvc.memory.exposure import Exposure
+from ctxsvc.memory.ranking import Ranking
+from ctxsvc.service import pages
+from ctxsvc.service.call import Call
+from ctxsvc.service.pages import Page, PageAsked
+from ctxsvc.state.cards import reads, writes
+from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_of
+from ctxsvc.state.cards.writes import Trim
+from ctxsvc.state.resident import Done, Draft, Guard
+from ctxsvc.state.residents import newer
+from ctxsvc.state.store import Head
+
+MOST_HITS = 10_000
+_DEFAULT_HITS = 10
+_INLINE_CARDS = 64
+_INLINE_BOTTOM = 2**20  # rows whose bottom k takes about a millisecond
+
+
+class Described(NamedTuple):
+    name: str
+    head: Head
+    exposure: Exposure
+    grace_period: float
+
+
+class Ranked(NamedTuple):
+    """A table of ids only grows, so it can be read after the collection is let go."""
+
+    ranking: Ranking
+    ids: KeyTable
+    revision: int
+
+    def part(self, start: int, stop: int) -> tuple[list[str], Floats]:
+        return self.ids.keys(self.ranking.indexes[start:stop]), self.ranking.scores[start:stop]
+
+
+class Searched(NamedTuple):
+    hits: list[CardHit]
+    warnings: list[str]
+    revision: int
+
+
+def _described(name: str, head: Head) -> Described:
+    meta = orjson.loads(head.meta)
+    try:
+        exposure = exposure_of(meta)
+    except WrittenByNewer as unknown:
+        raise newer(Collection.kind, name, unknown) from None
+    return Described(name, head, exposure, meta.get("grace_period", DEFAULT_GRACE_PERIOD))
+
+
+async def describe(call: Call, name: str) -> Described:
+    async with call.open(Collection, name) as collection:
+        return _described(name, collection.head)
+
+
+async def list_all(call: Call, asked: PageAsked) -> Page[Described]:
+    page = await pages.heads(call, Collection, asked)
+    return Page([_described(*each) for each in page.items], page.next_token)
+
+
+async def configure(
+    call: Call, name: str, guard: Guard, exposure: Exposure | None, grace_period: float | None
+) -> int:
+    grace = grace_period and checks.seconds("grace_period", grace_period, least=0)
+    draft = partial(writes.configure, exposure=exposure, grace=grace)
+    return (await call.write(Collection, name, guard, draft, creates=True)).revision
+
+
+async def delete(call: Call, name: str, guard: Guard) -> int:
+    return await call.delete(Collection, name, guard)
+
+
+async def put(call: Call, name: str, guard: Guard, cards: Sequence[Card]) -> int:
+    def draft(collection: Collection) -> Draft:
+        return writes.put(collection, cards, call.tenant.clock())
+
+    is_slow = len(cards) > _INLINE_CARDS
+    return (
+        await call.write(Collection, name, guard, draft, creates=True, is_slow=is_slow)
+    ).revision
+
+
+async def get(call: Call, name: str, key: str) -> tuple[Card, int]:
+    """Also gives the revision."""
+    async with call.open(Collection, name) as collection:
+        return collection.card(key, collection.rows_of("id", [key])[key]), collection.head.revision
+
+
+async def list_cards(call: Call, name: str, asked: PageAsked) -> Page[Card]:
+    def rest() -> Iterator[tuple[int, int, Card]]:
+        first = int(collection.column("position").searchsorted(asked.first_position))
+        live = first + (collection.column("deleted")[first:] == 0).nonzero()[0]
+        rows = live[: asked.most_items + 1]
+        for key, row in zip(collection.ids.keys(rows), rows.tolist(), strict=True):
+            size = len(key.encode()) + len(collection.texts[row])
+            yield collection.position(row), size, collection.card(key, row)
+
+    async with call.open(Collection, name) as collection:
+        return await call.run(True, lambda: pages.page_of(asked, collection, rest()))
+
+
+async def remove(call: Call, name: str, guard: Guard, ids: Sequence[str]) -> int:
+    return (await call.write(Collection, name, guard, partial(writes.delete, ids=ids))).revision
+
+
+async def record_access(
+    call: Call, name: str, guard: Guard, ids: Sequence[str], dwell: float, at: float | None
+) -> int:
+    dwell, at = checks.real("dwell", dwell, least=0), call.moment("at", at)
+    draft = partial(writes.record_access, ids=ids, dwell=dwell, at=at)
+    return (await call.write(Collection, name, guard, draft)).revision
+
+
+async def rank(
+    call: Call, name: str, now: float | None, limit: int | None, below: float | None
+) -> Ranked:
+    now = call.moment("now", now)
+    async with call.open(Collection, name) as collection:
+        is_bottom = limit is not None and limit <= RANKED_AT_ONCE + 1
+        is_slow = len(collection.texts) > (_INLINE_BOTTOM if is_bottom else reads.INLINE_ROWS)
+        ranking = await call.run(is_slow, partial(reads.rank, collection, now, limit, below))
+        return Ranked(ranking, collection.ids, collection.head.revision)
+
+
+async def search(call: Call, name: str, query: str, limit: int | None) -> Searched:
+    most = _DEFAULT_HITS if limit is None else checks.whole("limit", limit, most=MOST_HITS)
+
+    def work() -> Searched:
+        warnings: list[str] = []
+        found = reads.search(collection, query, call.tenant.clock(), most, warnings)
+        hits = [
+            CardHit(collection.card(key, row), float(relevance), float(bonus))
+            for key, row, relevance, bonus in zip(
+                collection.ids.keys(found.rows), *found, strict=True
+            )
+        ]
+        return Searched(hits, warnings, collection.head.revision)
+
+    async with call.open(Collection, name) as collection:
+        return await call.run(
+            most > _INLINE_CARDS or reads.is_slow_to_search(collection, query), work
+        )
+
+
+async def compact(call: Call, name: str, guard: Guard, trim: Trim) -> Done:
+    return await _trim(call, name, guard, trim, writes.compact)
+
+
+async def evict(call: Call, name: str, guard: Guard, trim: Trim) -> Done:
+    return await _trim(call, name, guard, trim, writes.evict)
+
+
+async def _trim(
+    call: Call,
+    name: str,
+    guard: Guard,
+    trim: Trim,
+    act: Callable[[Collection, Trim, float], Draft | Done],
+) -> Done:
+    checks.whole("target_tokens", trim.target_tokens or 0, most=2**62)
+    checks.whole("limit", trim.limit or 0, most=2**62)
+
+    def draft(collection: Collection) -> Draft | Done:
+        return act(collection, trim, call.tenant.clock())
+
+    if not trim.dry_run:
+        return await call.write(Collection, name, guard, draft, is_slow=True)
+    async with call.open(Collection, name) as collection:
+        drafted = await call.run(True, partial(draft, collection))
+        return Done(collection.head.revision, drafted.result)

@@ -1,0 +1,85 @@
+"""Selection over messages that come with the call."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from ctxsvc.adapters.models.embedders import SuppliedVectors
+from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.errors import Error, check_limit
+from ctxsvc.history.plan import JSON_TEXT, Plan
+from ctxsvc.history.request import Request
+from ctxsvc.history.selection import Summary, TokenCount
+from ctxsvc.history.settings import Ask
+from ctxsvc.history.strategies import may_call_model
+from ctxsvc.service.call import Call
+
+_LARGEST_BATCH = 10_000
+
+
+class History(NamedTuple):
+    """Messages, and what a session would keep beside them."""
+
+    messages: list[bytes]
+    typed: bool  # whether they came as `Message`s, and so go back as those
+    format: str | None = None
+    pins: tuple[int, ...] = ()
+    summary: Summary | None = None
+    vectors: SuppliedVectors | None = None
+
+
+class Selected(NamedTuple):
+    plan: Plan
+    messages: list[bytes]
+    typed: bool
+    revision: int = 0  # of the session, if there is one
+
+
+def request_of(call: Call, history: History, ask: Ask) -> Request:
+    scope = call.tenant.scope
+    embedder = scope.embedder if history.vectors is None else history.vectors
+    return ask.request(history.pins, history.summary, embedder, scope.summarizer)
+
+
+def _select(call: Call, history: History, request: Request, model: str | None) -> Selected:
+    plan = call.tenant.selector.plan(history.messages, request, history.format, model)
+    return Selected(plan, plan.render(history.messages, JSON_TEXT), history.typed)
+
+
+async def select(call: Call, history: History, ask: Ask) -> Selected:
+    request = request_of(call, history, ask)
+    is_slow = call.is_large or may_call_model(request, len(history.messages))
+    return await call.run(is_slow, partial(_select, call, history, request, ask.settings.model))
+
+
+def check_batch(size: int) -> None:
+    """A door can ask this before it decodes the batch."""
+    check_limit("requests", size, _LARGEST_BATCH, "requests", "split the batch")
+
+
+async def select_each(
+    call: Call, batch: Sequence[tuple[History, Ask] | Error]
+) -> list[Selected | Error]:
+    """A bad item fails alone. One that could not be decoded comes as its error."""
+    check_batch(len(batch))
+
+    def outcome(item: tuple[History, Ask] | Error) -> Selected | Error:
+        checkpoint()
+        if isinstance(item, Error):
+            return item
+        history, ask = item
+        try:
+            return _select(call, history, request_of(call, history, ask), ask.settings.model)
+        except Error as error:
+            return error
+
+    return await call.run(True, lambda: list(map(outcome, batch)))
+
+
+async def count_tokens(
+    call: Call, history: History, model: str | None, system: Any, tools: Any
+) -> TokenCount:
+    count = call.tenant.selector.count
+    return await call.convert(
+        partial(count, history.messages, history.format, model, system, tools)
+    )

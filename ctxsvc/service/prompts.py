@@ -1,0 +1,105 @@
+"""Matching prompts, and operations on libraries. A write gives the library's new revision."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from ctxsvc.assembly.prompts import Shelf
+from ctxsvc.base import checks
+from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher, Query
+from ctxsvc.prompts.prompt import Prompt
+from ctxsvc.prompts.result import PromptMatch
+from ctxsvc.service import pages
+from ctxsvc.service.call import Call
+from ctxsvc.service.pages import Page, PageAsked
+from ctxsvc.state.libraries.library import Library
+from ctxsvc.state.resident import Done, Guard
+from ctxsvc.state.store import Head
+
+_INLINE_PROMPTS = 1000
+
+
+class Wanted(NamedTuple):
+    query: Query
+    byte_budget: int | None = None
+    max_names: int | None = None
+
+
+def _match(matcher: Matcher, wanted: Wanted) -> PromptMatch:
+    query, budget, max_names = wanted
+    budget = DEFAULT_BYTE_BUDGET if budget is None else checks.whole("byte_budget", budget)
+    return matcher.match(query, budget, max_names and checks.whole("max_names", max_names))
+
+
+async def match(call: Call, prompts: list[Prompt], wanted: Wanted) -> PromptMatch:
+    is_slow = call.is_large or wanted.query.chapters
+    return await call.run(is_slow, lambda: _match(Matcher(prompts), wanted))
+
+
+async def shelf_of(call: Call, name: str) -> tuple[Shelf, int]:
+    """Also gives the revision."""
+    async with call.open(Library, name) as library:
+        shelf = await call.tenant.workers.run(
+            not library.is_indexed, library.shelf, stoppable=False
+        )
+        return shelf, library.head.revision
+
+
+def is_slow_to_match(shelf: Shelf, query: Query) -> bool:
+    return len(shelf.matcher.prompts) > _INLINE_PROMPTS or query.chapters
+
+
+async def match_library(call: Call, name: str, wanted: Wanted) -> tuple[PromptMatch, int]:
+    """Also gives the revision."""
+    shelf, revision = await shelf_of(call, name)
+    is_slow = call.is_large or is_slow_to_match(shelf, wanted.query)
+    return await call.run(is_slow, partial(_match, shelf.matcher, wanted)), revision
+
+
+async def describe(call: Call, name: str) -> Head:
+    async with call.open(Library, name) as library:
+        return library.head
+
+
+async def list_all(call: Call, asked: PageAsked) -> Page[tuple[str, Head]]:
+    return await pages.heads(call, Library, asked)
+
+
+async def delete(call: Call, name: str, guard: Guard) -> int:
+    return await call.delete(Library, name, guard)
+
+
+async def put(call: Call, name: str, guard: Guard, prompts: Sequence[Prompt]) -> int:
+    draft = partial(Library.put, prompts=prompts)
+    return (await call.write(Library, name, guard, draft, creates=True)).revision
+
+
+async def sync(call: Call, name: str, guard: Guard, prompts: Sequence[Prompt]) -> Done:
+    """The result says how many were added, changed and removed."""
+    draft = partial(Library.sync, prompts=prompts)
+    return await call.write(Library, name, guard, draft, creates=True, is_slow=True)
+
+
+async def remove(call: Call, name: str, guard: Guard, names: Sequence[str]) -> int:
+    return (await call.write(Library, name, guard, partial(Library.delete, names=names))).revision
+
+
+async def get(call: Call, name: str, prompt: str) -> tuple[Prompt, int]:
+    """Also gives the revision."""
+    async with call.open(Library, name) as library:
+        if prompt not in library.entries:
+            raise library.missing("name", "prompt", prompt)
+        return library.entries[prompt][1], library.head.revision
+
+
+async def list_prompts(call: Call, name: str, asked: PageAsked) -> Page[Prompt]:
+    first = asked.first_position
+
+    def rest() -> Iterator[tuple[int, int, Prompt]]:
+        for position, prompt in library.in_order():
+            if position >= first:
+                texts = prompt.name, prompt.content, prompt.summary, *prompt.chapters
+                yield position, sum(len(text.encode()) + 6 for text in texts), prompt
+
+    async with call.open(Library, name) as library:
+        return await call.run(True, lambda: pages.page_of(asked, library, rest()))

@@ -1,0 +1,75 @@
+"""Scores and rankings of cards that come with the call, as columns."""
+
+from functools import partial
+
+from ctxsvc.errors import check_limit
+from ctxsvc.memory import ranking
+from ctxsvc.memory.columns import Columns, Floats, as_columns
+from ctxsvc.memory.exposure import Exposure, scorer
+from ctxsvc.memory.ranking import Ranking
+from ctxsvc.service.call import Call
+
+_INLINE_SCORES = 131_072  # rows
+_INLINE_SORT = 16_384
+
+
+class Scoring:
+    """Scores cards a chunk at a time. A faulty row is counted from the first chunk's start."""
+
+    def __init__(self, call: Call, exposure: Exposure | None, now: float | None) -> None:
+        self._call = call
+        self._formula = scorer(exposure, call.moment("now", now))
+        self._rows = 0
+
+    async def score(self, chunk: Columns) -> Floats:
+        first_row, self._rows = self._rows, self._rows + chunk.size
+        columns = as_columns(*chunk, first_row)
+        work = partial(ranking.score, columns, self._formula, first_row)
+        return await self._call.run(columns.size > _INLINE_SCORES, work)
+
+
+async def rank(
+    call: Call,
+    cards: Columns,
+    exposure: Exposure | None,
+    now: float | None,
+    limit: int | None,
+    below: float | None,
+) -> Ranking:
+    columns, formula = as_columns(*cards), scorer(exposure, call.moment("now", now))
+    work = partial(ranking.rank, columns, formula, limit, below)
+    ranked = await call.run(columns.size > _INLINE_SORT, work)
+    _check_size(call, len(ranked), limit)
+    return ranked
+
+
+class ChunkedRanking:
+    """Ranks cards that come a chunk at a time. With a limit, it holds only that many."""
+
+    def __init__(
+        self,
+        call: Call,
+        exposure: Exposure | None,
+        now: float | None,
+        limit: int | None,
+        below: float | None,
+    ) -> None:
+        self._call = call
+        self._limit = limit
+        self._ranker = ranking.StreamRanker(scorer(exposure, call.moment("now", now)), limit, below)
+
+    async def add(self, chunk: Columns) -> None:
+        columns = as_columns(*chunk, self._ranker.rows)
+        await self._call.run(columns.size > _INLINE_SCORES, partial(self._ranker.add, columns))
+        _check_size(self._call, self._ranker.held, self._limit)
+
+    async def finish(self) -> Ranking:
+        return await self._call.run(self._ranker.held > _INLINE_SORT, self._ranker.ranking)
+
+
+def _check_size(call: Call, cards: int, limit: int | None) -> None:
+    """A ranker holds spare cards between its sweeps, and those are not the caller's concern."""
+    size = cards if limit is None else min(cards, limit)
+    check_limit(
+        "cards", size, call.tenant.limits.cards, "cards in the ranking", "set a lower limit"
+    )

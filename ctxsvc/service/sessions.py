@@ -1,0 +1,157 @@
+"""Operations on sessions. A write gives the session's new revision."""
+
+from bisect import bisect_left
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import orjson
+
+from ctxsvc.adapters.formats import FORMATS, format_of_system
+from ctxsvc.base import checks, jsontext
+from ctxsvc.history.settings import Ask, Settings
+from ctxsvc.service import compression, pages
+from ctxsvc.service.call import Call
+from ctxsvc.service.history import Selected
+from ctxsvc.service.pages import Page, PageAsked
+from ctxsvc.state.resident import Done, Draft, Guard
+from ctxsvc.state.sessions import watch as watching
+from ctxsvc.state.sessions import writes
+from ctxsvc.state.sessions.notes import Notes
+from ctxsvc.state.sessions.session import Record, Session
+from ctxsvc.state.store import Head
+
+# Each is shown a session whose messages have just changed, and may start a job.
+_AFTER_NEW_MESSAGES = (compression.start_if_due,)
+_INLINE_LIST = 256  # messages
+
+
+class Described(NamedTuple):
+    name: str
+    head: Head
+    format: str | None
+    ttl: float | None
+    notes: Notes | None  # left out of lists
+
+
+def _described(name: str, head: Head, notes: Notes | None = None) -> Described:
+    meta = orjson.loads(head.meta)
+    # A newer release may have written a format of its own, and the list must go on past it.
+    format = meta["format"] if meta.get("format") in FORMATS else None
+    return Described(name, head, format, meta.get("ttl"), notes)
+
+
+async def describe(call: Call, name: str) -> Described:
+    async with call.open(Session, name) as session:
+        return _described(name, session.head, session.notes)
+
+
+async def list_all(call: Call, asked: PageAsked) -> Page[Described]:
+    page = await pages.heads(call, Session, asked)
+    return Page([_described(*each) for each in page.items], page.next_token)
+
+
+def _check_defaults(call: Call, settings: Settings, format: str | None) -> None:
+    """Counts the system text and tools now, so that bad ones are not stored."""
+    bound = call.tenant.scope.reader.format(
+        format or format_of_system(settings.system), settings.model
+    )
+    bound.request_tokens(settings.system, settings.tools)
+
+
+async def create(
+    call: Call, name: str, guard: Guard, format: str | None, settings: Settings, ttl: float | None
+) -> int:
+    ttl = None if ttl is None else checks.seconds("ttl", ttl)
+
+    def draft(session: Session) -> Draft:
+        _check_defaults(call, settings, format)
+        return writes.create(session, format, settings, ttl)
+
+    return (await call.write(Session, name, guard, draft, creates=True)).revision
+
+
+async def update(call: Call, name: str, guard: Guard, settings: Settings, ttl: float | None) -> int:
+    ttl = None if ttl is None else checks.seconds("ttl", ttl, least=0)
+
+    def draft(session: Session) -> Draft:
+        _check_defaults(call, settings, session.meta.get("format"))
+        return writes.update(session, settings, ttl)
+
+    return (await call.write(Session, name, guard, draft, is_slow=True)).revision
+
+
+async def delete(call: Call, name: str, guard: Guard) -> int:
+    return await call.delete(Session, name, guard)
+
+
+async def _change_messages(
+    call: Call,
+    name: str,
+    guard: Guard,
+    draft: Callable[[Session], Draft],
+    *,
+    creates: bool = False,
+    is_slow: bool = False,
+) -> Done:
+    def start_jobs(session: Session) -> None:
+        for start in _AFTER_NEW_MESSAGES:
+            start(call, session)
+
+    return await call.write(
+        Session, name, guard, draft, creates=creates, is_slow=is_slow, then=start_jobs
+    )
+
+
+async def append(
+    call: Call, name: str, guard: Guard, messages: list[bytes], typed: bool, ids: Sequence[str]
+) -> tuple[int, list[str]]:
+    """Also gives the messages' ids. An empty one is filled in."""
+    draft = partial(writes.append, messages=messages, typed=typed, ids=ids)
+    done = await _change_messages(call, name, guard, draft, creates=True)
+    return done.revision, done.result["ids"]
+
+
+async def edit(call: Call, name: str, guard: Guard, key: str, message: bytes, typed: bool) -> int:
+    def draft(session: Session) -> Draft:
+        jsontext.parse("json", message, call.tenant.limits)
+        return writes.edit(session, key, message, typed)
+
+    return (await _change_messages(call, name, guard, draft)).revision
+
+
+async def remove(call: Call, name: str, guard: Guard, ids: Sequence[str]) -> int:
+    return (await _change_messages(call, name, guard, partial(writes.remove, ids=ids))).revision
+
+
+async def rewind(call: Call, name: str, guard: Guard, last_id: str) -> int:
+    """An empty `last_id` removes every message."""
+    draft = partial(writes.rewind, last_id=last_id)
+    return (await _change_messages(call, name, guard, draft, is_slow=True)).revision
+
+
+async def pin(call: Call, name: str, guard: Guard, ids: Sequence[str], pinned: bool) -> int:
+    draft = partial(writes.pin, ids=ids, pinned=pinned)
+    return (await call.write(Session, name, guard, draft)).revision
+
+
+async def list_messages(call: Call, name: str, asked: PageAsked) -> Page[Record]:
+    def rest() -> Iterator[tuple[int, int, Record]]:
+        for index in range(bisect_left(session.positions, asked.first_position), len(session.ids)):
+            record = session.record(index)
+            yield session.positions[index], len(record.id.encode()) + len(record.message), record
+
+    async with call.open(Session, name) as session:
+        is_slow = len(session.ids) > _INLINE_LIST
+        return await call.run(is_slow, lambda: pages.page_of(asked, session, rest()))
+
+
+async def select(call: Call, name: str, ask: Ask) -> Selected:
+    async with call.open(Session, name) as session:
+        ask = ask.over(session.notes.settings)
+        plan, messages = await call.run(session.is_slow_to_plan(ask), partial(session.select, ask))
+        return Selected(plan, messages, session.is_typed, session.head.revision)
+
+
+def watch(call: Call, name: str, after: int | None) -> AsyncGenerator[watching.Batch]:
+    return watching.watch(call.tenant.residents, call.tenant.scope, name, after)

@@ -1,0 +1,73 @@
+"""What a session keeps beside its messages, and how that is stored."""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctxsvc.assembly.block import Block
+from ctxsvc.base import jsontext
+from ctxsvc.base.records import check_known, from_record, to_record
+from ctxsvc.history.options import Options
+from ctxsvc.history.request import Request
+from ctxsvc.history.selection import Summary
+from ctxsvc.history.settings import UNSET, Settings, checked_settings
+from ctxsvc.history.strategies import STRATEGIES
+from ctxsvc.state.store import Item
+
+NOTES_KEY = ""  # no message has this id
+_FORMAT_1_NOTES = {"summary": None, "refused_tokens": 0, "stale_before": 0, "held": None}
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """The block that Assemble made for a request, and what it was made for."""
+
+    request: str | None  # None once that message has been edited or removed
+    sources: str
+    system: int  # the `system_checksum` of what went with it
+    block: Block
+    # The first message that it disturbed, and how many there were, so that a repeat can say so too.
+    changed_at: int = field(default=0, compare=False)
+    made_at: int = field(default=0, compare=False)
+
+
+def system_checksum(request: Request) -> int:
+    return zlib.crc32(jsontext.dumps([request.system, request.tools]))
+
+
+@dataclass(frozen=True, slots=True)
+class Notes:
+    settings: Settings = UNSET
+    summary: Summary | None = None
+    refused_tokens: int = 0  # the size of the source whose summary gained nothing
+    stale_before: int = 0  # see Request
+    held: Held | None = None
+
+    def item(self) -> Item:
+        # Format 1 reads its five keys whether or not they are set.
+        record = _FORMAT_1_NOTES | to_record(self) | {"settings": _settings_record(self.settings)}
+        return Item(NOTES_KEY, 0, jsontext.dumps(record))
+
+    @classmethod
+    def read(cls, body: bytes) -> "Notes":
+        record = jsontext.loads(body)
+        summary, held = record["summary"], record["held"]
+        members = {
+            "settings": _settings_from(record["settings"]),
+            "summary": summary and from_record(Summary, summary),
+            "held": held and from_record(Held, held | {"block": from_record(Block, held["block"])}),
+        }
+        return from_record(cls, record | members)
+
+
+def _settings_record(settings: Settings) -> dict[str, Any]:
+    record = settings._asdict() | {"options": settings.options and to_record(settings.options)}
+    return {name: value for name, value in record.items() if value is not None}
+
+
+def _settings_from(record: dict[str, Any]) -> Settings:
+    check_known(record, Settings._fields)
+    check_known([record.get("strategy")], STRATEGIES)
+    if "options" in record:
+        record = record | {"options": from_record(Options, record["options"])}
+    return checked_settings(**record) if record else UNSET
