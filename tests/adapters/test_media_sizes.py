@@ -38,6 +38,7 @@ IMAGES = {
     "camera jpeg": b"\xff\xd8" + EXIF_WITH_THUMBNAIL * 4 + frame(0xC2, 1023, 767),
     "lossy webp": webp(b"VP8 ", b"\0\0\0\x9d\x01\x2a" + struct.pack("<HH", 1023, 767)),
     "lossless webp": webp(b"VP8L", b"\x2f" + struct.pack("<I", 1022 | 766 << 14 | 1 << 28)),
+    "scaled webp": webp(b"VP8 ", b"\0\0\0\x9d\x01\x2a" + struct.pack("<HH", 0x43FF, 0x82FF)),
     "extended webp": webp(b"VP8X", bytes(4) + struct.pack("<HxHx", 1022, 766)),
 }
 ENCODINGS = {
@@ -57,7 +58,26 @@ def test_an_images_size_is_read_from_its_header(kind, encoding):
         assert image_size(ENCODINGS[encoding](IMAGES[kind] + rest)) == (1023, 767)
 
 
+def test_a_gif_may_be_very_wide():
+    assert image_size(b64(b"GIF89a" + struct.pack("<HH", 65535, 40000))) == (65535, 40000)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'<svg width="10" height="10"/>',
+        b'<?xml version="1.0"?><!DOCTYPE s [<!ENTITY a "b">]><svg width="10" height="10">&a;</svg>',
+        b"P6 " + b"1" * 10**6,
+        b"\xff\xd8" + b"\xff" * 10**6 + frame(0xC0, 1023, 767),
+    ],
+    ids=["svg", "xml", "netpbm", "endless padding"],
+)
+def test_drawings_and_endless_headers_have_no_size(content):
+    assert image_size(b64(content)) is None
+
+
 def peak_bytes(function, data):
+    function(data[:100])  # Loads the library.
     tracemalloc.start()
     try:
         return function(data), tracemalloc.get_traced_memory()[1]

@@ -2,18 +2,28 @@
 
 import binascii
 import codecs
+import io
+import math
 import re
-import struct
 import zlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, BinaryIO, cast
 from urllib.parse import unquote_to_bytes
+
+if TYPE_CHECKING:
+    from tinytag import TinyTag
 
 _DATA_URL = re.compile(r"\s{0,64}data:([^,]{0,1024}),", re.IGNORECASE)
 _CHARSET = re.compile(r'charset="?([\w-]+)')
 _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
 
-_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_MOST_SEGMENTS = 4096
+# Headers take far fewer. It stops a library that searches damaged data a byte at a time.
+_MOST_READS = 8192
+
+# imagesize also reads drawings, which have no pixel size, and formats that no provider takes.
+_IMAGE = re.compile(
+    rb"(?P<png>\x89PNG.{20})|(?P<gif>GIF8.{6})|RIFF.{4}WEBP.{9}|\xff\xd8", re.DOTALL
+)
 
 _PDF_PAGE = re.compile(rb"/Type\s*+/Page(?![A-Za-z0-9])")
 # Bookmarks have a /Count too, but no /Kids.
@@ -22,101 +32,96 @@ _PDF_STREAM = re.compile(rb"stream[ \t]*+(?:\r\n|\r|\n)")
 _MOST_INFLATED = 32 * 2**20
 _MOST_OBJECT_STREAMS = 20_000
 
-# 16 kbit/s, the low end of compressed speech.
-_LEAST_AUDIO_BYTES_A_SECOND = 2000
+# 16 kbit/s is the low end of compressed speech, and poor video takes four times that.
+_POOR_AUDIO_BYTES_A_SECOND = 2000
+_POOR_VIDEO_BYTES_A_SECOND = 8000
+# From packed silence to raw video. A length that implies anything else is a damaged header's.
+_POSSIBLE_BYTES_A_SECOND = 16, 2**27
+_HEADER_BYTES = 2**16
+_AAC_FRAME = re.compile(rb"\xff[\xf0\xf1\xf8\xf9]")
+_OGG_PAGE = b"OggS\0"
+_LONGEST_OGG_PAGE = 2**16
 
 
-class _Payload:
-    """The bytes that a string encodes, decoded only as far as they are read."""
+class _Payload(io.RawIOBase):
+    """The bytes that a string encodes, as a file that decodes only what is read.
+
+    Reading raises `ValueError` if they are not encoded as they claim, or are read too many times.
+    """
 
     def __init__(self, data: str) -> None:
         url = _DATA_URL.match(data)
         self.media_type = url[1].lower() if url else ""
-        self._data = data
-        self._start = url.end() if url else 0
-        self._is_url = url is not None
         self._is_base64 = url is None or self.media_type.rstrip().endswith("base64")
-        self._decoded = b""
-        self._characters = 0
+        self._text, self._start = data, url.end() if url else 0
+        # Escapes and line breaks have to go before a byte's place can be worked out.
+        if not self._is_base64 or data.endswith("===") or any(c in data for c in "% \t\r\n"):
+            plain = data[self._start :].encode(errors="surrogatepass")
+            plain = unquote_to_bytes(plain) if url else plain
+            if self._is_base64:
+                plain = plain.translate(None, b" \t\r\n").rstrip(b"=")
+            self._text, self._start = plain.decode("latin-1"), 0
+        self.size = len(self._text) - self._start
+        if self._is_base64:
+            self.size = (self.size - self._text.endswith("=") - self._text.endswith("==")) * 3 // 4
+        self._origin = self._position = 0
+        self._reads_left, self._bytes_left = _MOST_READS, 8 * self.size + 1024
 
-    def size(self) -> int:
-        """The number of bytes, or slightly more."""
-        characters = len(self._data) - self._start - sum(map(self._data.count, "\r\n"))
-        return characters * 3 // 4 if self._is_base64 else characters
+    def skip(self, count: int) -> None:
+        """Makes the file begin that much later."""
+        count = min(count, self.size)
+        self._origin += count
+        self.size -= count
 
-    def read(self, offset: int, size: int) -> bytes:
-        """Short at the end of the data. Raises `ValueError` if that is not encoded as it claims."""
-        while len(self._decoded) < offset + size and self._characters < len(self._data):
-            # Doubling keeps the total work linear.
-            self._characters = 2 * max(self._characters, offset + size, 64)
-            self._decoded = self._decode(self._start + self._characters)
-        return self._decoded[offset : offset + size]
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = (0, self._position, self.size)[whence] + offset
+        if position < 0:
+            raise OSError("the position is before the start")
+        self._position = position
+        return position
 
-    def whole(self) -> bytes:
-        return self._decode(len(self._data))
+    def read(self, size: int = -1) -> bytes:
+        content = self.at(self._position, self.size if size < 0 else size)
+        self._position += len(content)
+        return content
 
-    def _decode(self, end: int) -> bytes:
-        encoded = self._data[self._start : end].encode()
-        cut = end < len(self._data)
-        if self._is_url and b"%" in encoded:
-            if cut and b"%" in encoded[-2:]:
-                encoded = encoded[: encoded.rindex(b"%")]
-            encoded = unquote_to_bytes(encoded)
+    def at(self, offset: int, size: int) -> bytes:
+        size = max(0, min(size, self.size - offset))
+        self._reads_left -= 1
+        self._bytes_left -= size + 1
+        if self._reads_left < 0 or self._bytes_left < 0:
+            raise ValueError("the data was read too many times")
+        if not size:
+            return b""
+        offset += self._origin
         if not self._is_base64:
-            return encoded
-        encoded = encoded.translate(_STANDARD_ALPHABET, b" \t\r\n").rstrip(b"=")
-        if cut or len(encoded) % 4 == 1:
-            encoded = encoded[: len(encoded) // 4 * 4]
-        return binascii.a2b_base64(encoded + b"=" * (-len(encoded) % 4), strict_mode=True)
+            return self._text[offset : offset + size].encode("latin-1")
+        groups, lead = divmod(offset, 3)
+        first = self._start + 4 * groups
+        encoded = self._text[first : first + (4 * (lead + size) + 2) // 3].encode()
+        padded = encoded.translate(_STANDARD_ALPHABET) + b"=" * (-len(encoded) % 4)
+        return binascii.a2b_base64(padded, strict_mode=True)[lead:]
 
 
 def image_size(data: str) -> tuple[int, int] | None:
     """The width and height of a PNG, JPEG, GIF or WebP image. None for anything else."""
+    import imagesize
+
+    image = _Payload(data)
     try:
-        width, height = _dimensions(_Payload(data))
-    except (ValueError, struct.error):
+        head = image.at(0, 30)
+    except ValueError:
         return None
-    return (width, height) if width and height else None
-
-
-def _dimensions(image: _Payload) -> tuple[int, ...]:
-    head = image.read(0, 30)
-    if head.startswith(b"\x89PNG\r\n\x1a\n") and head[12:16] == b"IHDR":
-        return struct.unpack_from(">II", head, 16)
-    if head.startswith((b"GIF87a", b"GIF89a")):
-        return struct.unpack_from("<HH", head, 6)
-    if head.startswith(b"RIFF") and head[8:12] == b"WEBP":
-        return _webp_dimensions(head)
-    if head.startswith(b"\xff\xd8"):
-        return _jpeg_dimensions(image)
-    return 0, 0
-
-
-def _webp_dimensions(head: bytes) -> tuple[int, ...]:
-    match head[12:16]:
-        case b"VP8 ":
-            return tuple(side & 0x3FFF for side in struct.unpack_from("<HH", head, 26))
-        case b"VP8L":
-            [bits] = struct.unpack_from("<I", head, 21)
-            return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
-        case b"VP8X":
-            sides = struct.unpack_from("3s3s", head, 24)
-            return tuple(int.from_bytes(side, "little") + 1 for side in sides)
-    return 0, 0
-
-
-def _jpeg_dimensions(image: _Payload) -> tuple[int, ...]:
-    # Segment by segment, because the EXIF segment may hold a thumbnail with a frame of its own.
-    offset = 2
-    for _ in range(_MOST_SEGMENTS):
-        lead, marker, length, height, width = struct.unpack(">BBHxHH", image.read(offset, 9))
-        if lead != 0xFF or marker in (0x00, 0xFF):
-            offset += 1  # Padding between segments.
-        elif marker in _JPEG_FRAMES:
-            return width, height
-        else:
-            offset += 2 + length
-    return 0, 0
+    if not (kind := _IMAGE.match(head)):
+        return None
+    # imagesize asks for two bytes of a PNG that come after its size.
+    file = io.BytesIO(head + bytes(2)) if kind["png"] else image
+    width, height = imagesize.get(file, exif_rotation=False)
+    if kind["gif"]:  # which it reads as signed
+        width, height = width & 0xFFFF, height & 0xFFFF
+    elif head.startswith(b"WEBPVP8 ", 8) and width > 0:  # whose top bits are a hint to scale
+        width, height = width & 0x3FFF, height & 0x3FFF
+    return (width, height) if width > 0 and height > 0 else None
 
 
 def pdf_pages(data: str) -> int | None:
@@ -127,9 +132,9 @@ def pdf_pages(data: str) -> int | None:
     pages = declared = 0
     try:
         payload = _Payload(data)
-        if b"%PDF-" not in payload.read(0, 1024):
+        if b"%PDF-" not in payload.at(0, 1024):
             return None
-        for part in _pdf_parts(payload.whole()):
+        for part in _pdf_parts(payload.read()):
             pages += sum(1 for _ in _PDF_PAGE.finditer(part))
             for count in _PDF_TREE_COUNT.finditer(part):
                 declared = max(declared, int(count[1]))
@@ -163,7 +168,7 @@ def decoded_text(data: str) -> str | None:
     """The text of a `text/*` document. None if the data is not base64 or a `data:` URL."""
     payload = _Payload(data)
     try:
-        content = payload.whole()
+        content = payload.read()
     except ValueError:
         return None
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -184,23 +189,68 @@ def _character_set(name: str) -> str:
 
 
 def audio_seconds(data: str) -> float:
-    """The length of a WAV file, and for other audio a high estimate from its size."""
-    audio = _Payload(data)
+    """The length of a recording, or a high estimate from its size if that cannot be told."""
+    return _seconds(_Payload(data), _POOR_AUDIO_BYTES_A_SECOND)
+
+
+def video_seconds(data: str) -> float:
+    """The length of a video, or a high estimate from its size if that cannot be told."""
+    return _seconds(_Payload(data), _POOR_VIDEO_BYTES_A_SECOND)
+
+
+def _seconds(recording: _Payload, poor_bytes_a_second: int) -> float:
+    from tinytag import TinyTagException
+
+    size = recording.size
     try:
-        rate = _wav_byte_rate(audio)
-    except (ValueError, struct.error):
-        rate = 0
-    # By size even for WAV: a recorder that streams cannot fill in the header's length.
-    return audio.size() / (rate or _LEAST_AUDIO_BYTES_A_SECOND)
+        seconds = _told_seconds(recording)
+    except (TinyTagException, ValueError):
+        seconds = 0
+    least, most = _POSSIBLE_BYTES_A_SECOND
+    return seconds if least * seconds <= size <= most * seconds else size / poor_bytes_a_second
 
 
-def _wav_byte_rate(audio: _Payload) -> int:
-    if audio.read(0, 4) != b"RIFF" or audio.read(8, 4) != b"WAVE":
-        return 0
-    offset = 12
-    for _ in range(_MOST_SEGMENTS):
-        name, length, rate = struct.unpack("<4sI8xI", audio.read(offset, 20))
-        if name == b"fmt ":
-            return int(rate)
-        offset += 8 + length + length % 2
-    return 0
+def _told_seconds(recording: _Payload) -> float:
+    """Zero where tinytag cannot tell, or is known to tell too little."""
+    _skip_id3_tags(recording)
+    head = recording.at(0, 64)
+    if _AAC_FRAME.match(head):
+        return 0  # It would be taken for MP3.
+    if head.startswith(b"ftyp", 4) and b"mvex" in recording.at(0, _HEADER_BYTES):
+        return 0  # The header of a fragmented MP4 covers the first fragment at most.
+    if head.startswith((b"RIFF", b"FORM")):
+        # By size, since a recorder that streams cannot fill in the length of a WAV or AIFF.
+        tag = _tag(io.BytesIO(recording.at(0, _HEADER_BYTES)))
+        sampled = (tag.samplerate or 0) * (tag.channels or 0) * (tag.bitdepth or 0)
+        rates = [rate for rate in (sampled, 1000 * (tag.bitrate or 0)) if rate > 0]
+        return 8 * recording.size / min(rates) if rates else 0
+    tag = _tag(_ogg_ends(recording) if head.startswith(_OGG_PAGE) else recording)
+    seconds = tag.duration or 0
+    if tag.mime_type == "audio/mpeg" and tag.bitrate:
+        # MP3 files are often cut or joined with the first header left as it was.
+        by_size = 8 * recording.size / (1000 * tag.bitrate)
+        seconds = seconds if math.isclose(seconds, by_size, rel_tol=0.02, abs_tol=0.5) else by_size
+        return math.floor(seconds * 10) / 10  # Encoders add up to a tenth of a second of silence.
+    return seconds
+
+
+def _tag(file: io.IOBase) -> "TinyTag":
+    from tinytag import TinyTag
+
+    return TinyTag.get(file_obj=cast(BinaryIO, file), tags=False)
+
+
+def _skip_id3_tags(recording: _Payload) -> None:
+    """They can hold a cover picture that is larger than the sound."""
+    while (header := recording.at(0, 10)).startswith(b"ID3"):
+        recording.skip(10 + sum(byte << 7 * place for place, byte in enumerate(header[:5:-1])))
+    start = recording.at(0, 4096)
+    if (sound := start.lstrip(b"\0")).startswith(b"\xff"):
+        recording.skip(len(start) - len(sound))
+
+
+def _ogg_ends(recording: _Payload) -> io.BytesIO:
+    """The first page and the last two, which tell the length. tinytag would read every page."""
+    first = recording.at(0, 512).split(_OGG_PAGE)[1]
+    tail = recording.at(max(1, recording.size - 2 * _LONGEST_OGG_PAGE), recording.size)
+    return io.BytesIO(_OGG_PAGE.join([b"", first, *tail.split(_OGG_PAGE)[1:][-2:]]))

@@ -160,8 +160,7 @@ class Reading:
         elif inline and mime_type.startswith("audio/"):
             self._media(math.ceil(media.audio_seconds(data) * _AUDIO_TOKENS_PER_SECOND))
         elif inline and mime_type.startswith("video/"):
-            # Even poor video takes four times the bytes of poor audio.
-            self._media(math.ceil(media.audio_seconds(data) / 4 * _VIDEO_TOKENS_PER_SECOND))
+            self._media(math.ceil(media.video_seconds(data) * _VIDEO_TOKENS_PER_SECOND))
         elif inline and (pages := media.pdf_pages(data)):
             self._media(pages * self._model.page_tokens)
         elif inline and (text := media.decoded_text(data)) is not None:
