@@ -1,7 +1,7 @@
 """Connections to PostgreSQL: made on demand, bounded in number and time, with failures worded.
 
-asyncpg's own pool spends a round trip and a task on each release, which would double the cost of
-the revision check.
+asyncpg's own pool spends a task on each release, even with nothing to reset. That makes the
+revision check, which every call pays for, about a third slower.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from typing import TypeVar
 import asyncpg
 
 from ctxsvc.adapters.stores.groups import stopping
+from ctxsvc.adapters.stores.postgres_url import Url
 from ctxsvc.errors import Error, StoreFull, StoreUnusable, Unavailable, invalid
 
 T = TypeVar("T")
@@ -42,10 +43,13 @@ _PROBLEMS = {
     "08": "dropped the connection; retry",
 }
 _DAMAGE = "XX001", "XX002", "42P01", "42703", "3F000"  # bad pages, or parts of the schema gone
+_BAD_SETTING = "42704", "22023", "55P02", "42601"  # its name, its value, its timing, its syntax
 
 
 async def connect(url: str) -> asyncpg.Connection:
+    parsed = Url(url)
     settings = {
+        **parsed.settings,
         "search_path": "ctxsvc",
         "default_transaction_isolation": "read committed",
         "lock_timeout": f"{PATIENCE_SECONDS * 500:.0f}",
@@ -56,17 +60,9 @@ async def connect(url: str) -> asyncpg.Connection:
         "enable_seqscan": "off",
         "jit": "off",
     }
-    async with asyncio.timeout(PATIENCE_SECONDS):
-        try:
-            connection = await asyncpg.connect(url, target_session_attrs="primary")
-        except ssl.SSLError:
-            raise
-        except (ValueError, IndexError, OverflowError):  # their text can quote the password
-            problem = (
-                "is not a PostgreSQL URL that can be used; give postgresql://USER:PASSWORD@HOST/NAME"
-                ", with any of / ? # @ , in the password percent-encoded"
-            )
-            raise invalid("store", problem) from None
+    seconds = parsed.connect_seconds or PATIENCE_SECONDS
+    async with asyncio.timeout(seconds):
+        connection = await _log_in(parsed, seconds)
         try:
             if (encoding := connection.get_settings().server_encoding) != "UTF8":
                 raise StoreUnusable(
@@ -82,6 +78,27 @@ async def connect(url: str) -> asyncpg.Connection:
             connection.terminate()
             raise
     return connection
+
+
+async def _log_in(url: Url, seconds: float) -> asyncpg.Connection:
+    try:
+        return await asyncpg.connect(
+            url.for_asyncpg, timeout=seconds, target_session_attrs="primary"
+        )
+    except ssl.SSLError:
+        raise
+    except (ValueError, IndexError, OverflowError):  # their text can quote the password
+        problem = (
+            "is not a PostgreSQL URL that can be used; give postgresql://USER:PASSWORD@HOST/NAME"
+            ", with any of / ? # @ , in the password percent-encoded"
+        )
+        raise invalid("store", problem) from None
+    except FileNotFoundError as error:
+        raise url.missing_file() or error from None
+    except asyncpg.PostgresError as error:
+        if _state(error) in _BAD_SETTING and (refusal := url.refused_setting()):
+            raise refusal from None
+        raise
 
 
 async def disconnect(connection: asyncpg.Connection) -> None:
