@@ -38,6 +38,7 @@ class CardFile:
         now: The time at which every card is scored. The default is the time of this call.
         date_order: For dates such as 01/02/2024 that the rest of the file does not settle.
         decimal: For numbers such as 1,250 that the rest of the file does not settle.
+        encoding: Of a text file, such as "cp1251". The default is to detect it.
         dask: The address of a Dask scheduler whose workers are to do the job.
         client: A `ctxsvc.Client` whose server is to do the scoring.
         progress: Is called with the number of cards done and the number expected.
@@ -54,6 +55,7 @@ class CardFile:
         exposure: Exposure | None = None,
         date_order: DateOrder | None = None,
         decimal: DecimalMark | None = None,
+        encoding: str | None = None,
         dask: str | None = None,
         client: Server | None = None,
         progress: Callable[[int, int], object] | None = None,
@@ -67,7 +69,7 @@ class CardFile:
         self._kernels = Kernels(moment, exposure, client)
         spelling = Spelling(date_order=date_order, decimal=decimal)
         with ExitStack() as stack:
-            self._source = _source(stack.enter_context(rereadable(path)), spelling)
+            self._source = _source(stack.enter_context(rereadable(path)), spelling, encoding)
             workers = local_workers() if dask is None else dask_workers(checks.name("dask", dask))
             self._workers = stack.enter_context(workers)
             self._resources = stack.pop_all()
@@ -169,10 +171,10 @@ class CardFile:
             yield cards
 
 
-def _source(path: StrPath, spelling: Spelling) -> Source:
+def _source(path: StrPath, spelling: Spelling, encoding: str | None) -> Source:
     if files := parquet_files(path):
         require_arrow(file_name(path))
         from ctxsvc.batch.parquet_source import ParquetSource
 
         return ParquetSource(files, spelling)
-    return TextSource(path, spelling)
+    return TextSource(path, spelling, encoding)

@@ -21,7 +21,7 @@ from ctxsvc.adapters.files.card_fields import map_fields, other_names
 from ctxsvc.adapters.files.cards import absent_fields
 from ctxsvc.adapters.files.columns import Column
 from ctxsvc.adapters.files.tables import Layout
-from ctxsvc.adapters.files.text import BLOCK_BYTES, StrPath, file_name, open_bytes, sniff_encoding
+from ctxsvc.adapters.files.text import BLOCK_BYTES, StrPath, file_name, open_bytes
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.batch.arrow_columns import Place, card_columns, card_ids
 from ctxsvc.batch.parts import LoadedPart
@@ -63,7 +63,7 @@ class PlainChunk:
 
 
 def plain_chunks(
-    path: StrPath, layout: Layout, rows: int, id_name: str | None
+    path: StrPath, encoding: str, layout: Layout, rows: int, id_name: str | None
 ) -> Iterator[PlainChunk]:
     """The file's chunks of `rows` lines, up to the first that is not plain.
 
@@ -77,10 +77,8 @@ def plain_chunks(
     if layout.header_line != 1 or "access_count" not in fields or len(layout.header) < 2:
         return
     with open_bytes(path) as stream:
-        encoding = sniff_encoding(stream.read(BLOCK_BYTES))
-        stream.seek(0)
         header = stream.readline(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-        if encoding != "utf-8" or not _matches(header, _grammar(layout, {})):
+        if not _matches(header, _grammar(layout, {}), encoding):
             return
         grammar = _grammar(layout, fields)
         for start in count(0, rows):
@@ -89,7 +87,7 @@ def plain_chunks(
             if not lines or b"total" in lines[-1].lower():
                 return
             text = b"".join(lines) + (b"" if lines[-1].endswith(b"\n") else b"\n")
-            arrays = _arrays(text, layout, fields) if _matches(text, grammar) else None
+            arrays = _arrays(text, layout, fields) if _matches(text, grammar, encoding) else None
             if arrays is None:
                 return
             absent = absent_fields(fields, others, name, len(lines))
@@ -118,7 +116,10 @@ def _grammar(layout: Layout, fields: dict[str, int]) -> str:
     return rf"\A(?:{line}\r?\n)+\z"
 
 
-def _matches(text: bytes, grammar: str) -> bool:
+def _matches(text: bytes, grammar: str, encoding: str) -> bool:
+    # pyarrow takes the bytes as UTF-8.
+    if not (encoding == "utf-8" or (encoding == "cp1252" and text.isascii())):
+        return False
     # The general reader has a limit on a cell's size.
     if len(text) > DEFAULT_LIMITS.request_bytes:
         return False

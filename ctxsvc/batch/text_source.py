@@ -19,7 +19,14 @@ from ctxsvc.adapters.files.cards import parse_card_table
 from ctxsvc.adapters.files.columns import Ambiguous
 from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
 from ctxsvc.adapters.files.tables import HEADER_LINES
-from ctxsvc.adapters.files.text import BLOCK_BYTES, StrPath, file_name, open_bytes, read_lines
+from ctxsvc.adapters.files.text import (
+    BLOCK_BYTES,
+    StrPath,
+    encoding_of,
+    file_name,
+    open_bytes,
+    read_lines,
+)
 from ctxsvc.batch.parts import LoadedPart, has_arrow
 from ctxsvc.memory.columns import Columns, Integers
 
@@ -31,14 +38,17 @@ ARROW_BYTES = 262_144
 
 
 class TextSource:
-    def __init__(self, path: StrPath, spelling: Spelling) -> None:
+    def __init__(self, path: StrPath, spelling: Spelling, encoding: str | None) -> None:
         self.absent: tuple[str, ...] = ()
         self.id_warning: str | None = None
         self._id_name: str | None = None
         self._path = path
+        self._encoding = encoding_of(path, encoding)
         self._spelling = spelling
         self._settled = False
-        self._layout = table_layout(path, list(islice(read_lines(path), HEADER_LINES)))
+        self._layout = table_layout(
+            path, list(islice(read_lines(path, self._encoding), HEADER_LINES))
+        )
         with open_bytes(path) as stream:
             top, self._bytes = stream.read(BLOCK_BYTES), stream.seek(0, os.SEEK_END)
         self.expected_cards = max(top.count(b"\n"), top.count(b"\r")) * self._bytes // len(top)
@@ -82,12 +92,14 @@ class TextSource:
         if self._layout and wanted and has_arrow():
             from ctxsvc.batch.plain_csv import plain_chunks
 
-            yield from plain_chunks(self._path, self._layout, CHUNK_ROWS, self._id_name)
+            yield from plain_chunks(
+                self._path, self._encoding, self._layout, CHUNK_ROWS, self._id_name
+            )
 
     def _chunks(self, start: int) -> Iterator[CardChunk]:
         if self._layout is None:
-            return read_card_chunks(self._path)
-        lines, name = read_lines(self._path), file_name(self._path)
+            return read_card_chunks(self._path, encoding=self._encoding)
+        lines, name = read_lines(self._path, self._encoding), file_name(self._path)
         return table_chunks(lines, self._layout, name, rows=CHUNK_ROWS, start=start)
 
     def _settle(self) -> None:

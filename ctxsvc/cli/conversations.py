@@ -11,9 +11,11 @@ from ctxsvc.adapters.formats.typed import OWN_KEYS
 from ctxsvc.errors import InvalidArgument
 
 
-def chosen_conversations(path: StrPath, which: str | None) -> list[ConversationFile]:
+def chosen_conversations(
+    path: StrPath, which: str | None, encoding: str | None
+) -> list[ConversationFile]:
     """All of them, or the one with that id, or failing that the one with that number."""
-    found = read_conversations(path)
+    found = read_conversations(path, encoding=encoding)
     if which is None:
         return found
     named = [conversation for conversation in found if conversation.id == which]
@@ -24,8 +26,8 @@ def chosen_conversations(path: StrPath, which: str | None) -> list[ConversationF
     return chosen
 
 
-def one_conversation(path: StrPath, which: str | None) -> ConversationFile:
-    found = chosen_conversations(path, which)
+def one_conversation(path: StrPath, which: str | None, encoding: str | None) -> ConversationFile:
+    found = chosen_conversations(path, which, encoding)
     if len(found) > 1:
         problem = f"holds {len(found):,} conversations; choose one with --conversation"
         raise file_error(file_name(path), problem)

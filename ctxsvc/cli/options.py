@@ -10,7 +10,7 @@ from ctxsvc.adapters.files.columns import Column
 from ctxsvc.adapters.files.dates import DateOrder, parse_times
 from ctxsvc.adapters.files.json_values import json_values
 from ctxsvc.adapters.files.spans import SECONDS_IN, SPAN_MEND, span_seconds
-from ctxsvc.adapters.files.text import file_error, file_name, quoted, read_text
+from ctxsvc.adapters.files.text import checked_encoding, file_error, file_name, quoted, read_text
 from ctxsvc.adapters.formats import FORMATS
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.options import Options, as_options
@@ -71,6 +71,15 @@ ConfigFile = Annotated[
         "--config", envvar="CTXSVC_CONFIG", metavar="FILE", help="The server's settings, in TOML."
     ),
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding",
+        metavar="NAME",
+        callback=checked_encoding,
+        help="Of the files that are read, such as cp1251. Unset: Unicode or Windows-1252.",
+    ),
+]
 ExportFile = Annotated[str, argument("FILE", "Standard output if left out.")]
 DryRun = Annotated[bool, option("--dry-run", None, "Say what would happen, and change nothing.")]
 
@@ -99,20 +108,20 @@ def _number_or_text(text: str) -> float | str:
         return text
 
 
-def read_tools(path: str | None) -> Any:
+def read_tools(path: str | None, encoding: str | None) -> Any:
     """A list, a request that holds one, or one tool a line."""
     if path is None:
         return None
-    values = _read_json(path)
+    values = _read_json(path, encoding)
     if len(values) == 1 and isinstance(values[0], dict):
         return values[0].get("tools", values)
     return values[0] if len(values) == 1 else values
 
 
-def read_summary(path: str | None) -> Summary | None:
+def read_summary(path: str | None, encoding: str | None) -> Summary | None:
     if path is None:
         return None
-    value = _read_json(path)[0]
+    value = _read_json(path, encoding)[0]
     fields = value.get("summary", value) if isinstance(value, dict) else value
     try:
         return None if fields is None else Summary(**fields)
@@ -120,8 +129,8 @@ def read_summary(path: str | None) -> Summary | None:
         raise file_error(file_name(path), "holds no summary; give a --json result") from None
 
 
-def _read_json(path: str) -> list[Any]:
-    values = [value for _, value in json_values(read_text(path), file_name(path))]
+def _read_json(path: str, encoding: str | None) -> list[Any]:
+    values = [value for _, value in json_values(read_text(path, encoding), file_name(path))]
     if not values:
         raise file_error(file_name(path), "is empty; give a JSON file")
     return values

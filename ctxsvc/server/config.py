@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +10,8 @@ from pydantic import BeforeValidator, ByteSize, Field, FilePath, SecretStr, Vali
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from ctxsvc.adapters.files.spans import span_seconds
-from ctxsvc.adapters.files.text import read_text
+from ctxsvc.adapters.files.text import checked_encoding
+from ctxsvc.adapters.files.toml_values import read_toml
 from ctxsvc.adapters.stores import default_store_url
 from ctxsvc.base.addresses import DEFAULT_ADDRESS, host_and_port, is_local, socket_path
 from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
@@ -57,6 +57,7 @@ class Config(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = _setting(
         "info", "debug, info, warning or error. Debug logs every call."
     )
+    encoding: str | None = _setting(None, "Of the TOML files. Unset: Unicode or Windows-1252.")
     models: FilePath | None = _setting(None, "A TOML file of facts about more models.")
     embedder_model: str | None = _setting(
         None, "An ONNX model's name or folder, or with embedder_url the endpoint's model."
@@ -100,9 +101,9 @@ class Config(BaseSettings):
 
 def load_config(flags: dict[str, Any], file: str | os.PathLike[str] | None = None) -> Config:
     """Raises InvalidArgument for anything that would stop the server from serving safely."""
-    written = read_toml(Path(file)) if file else {}
-    layers = {key.replace("-", "_"): value for key, value in written.items()}
-    layers |= EnvSettingsSource(Config)() | {k: v for k, v in flags.items() if v is not None}
+    given = EnvSettingsSource(Config)() | {k: v for k, v in flags.items() if v is not None}
+    written = read_toml(Path(file), given.get("encoding")) if file else {}
+    layers = {key.replace("-", "_"): value for key, value in written.items()} | given
     # Left to pydantic, a key such as _env_file would be taken for one of its own options.
     if unknown := sorted(layers.keys() - Config.model_fields):
         raise invalid(unknown[0], "is not a setting; see ctxsvc serve --help")
@@ -113,6 +114,7 @@ def load_config(flags: dict[str, Any], file: str | os.PathLike[str] | None = Non
         fault = error.errors()[0]
         problem = fault["msg"].lower().removeprefix("value error, ")
         raise invalid(str(fault["loc"][0]), f"{problem}; see ctxsvc serve --help") from None
+    checked_encoding(config.encoding)
     _check_together(config)
     return config
 
@@ -132,13 +134,6 @@ def variable_warnings() -> list[str]:
         mend = f"did you mean {_PREFIX}{close[0]}?" if close else "see ctxsvc serve --help"
         warnings.append(f"{variable} is not a setting, and is ignored; {mend}")
     return warnings
-
-
-def read_toml(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(file))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise invalid(str(file), f"is not TOML ({error}); correct it") from None
 
 
 def _check_together(config: Config) -> None:

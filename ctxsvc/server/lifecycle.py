@@ -71,7 +71,7 @@ async def serving(
     more_handlers: Sequence[Any] = (),
 ) -> AsyncIterator[str]:
     """Gives the address that it listens on. On leaving, calls finish and then the store closes."""
-    tokens = Tokens(config.tokens) if config.tokens else None
+    tokens = Tokens(config.tokens, config.encoding) if config.tokens else None
     credentials = _credentials(config)
     async with AsyncExitStack() as stack:
         store = await open_store(config.store_url)

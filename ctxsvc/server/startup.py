@@ -17,7 +17,9 @@ _WORKER_THREADS = 32
 
 
 def build_service(config: Config, store: Store, clock: Callable[[], float]) -> Service:
-    models = load_models(config.models) if config.models else builtin_models()
+    models = (
+        load_models(config.models, encoding=config.encoding) if config.models else builtin_models()
+    )
     models.cautious.tokenizer.count("Loads the vocabularies before the first call.")
     # Any call may wait on an endpoint, and those that do must not take every thread.
     waiting = config.max_calls if config.embedder_url or config.summarizer_url else 0

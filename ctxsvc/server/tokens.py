@@ -8,9 +8,10 @@ import secrets
 from pathlib import Path
 from typing import NamedTuple
 
+from ctxsvc.adapters.files.text import encoding_of
+from ctxsvc.adapters.files.toml_values import read_toml
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, Unauthenticated, invalid
-from ctxsvc.server.config import read_toml
 
 
 class Grant(NamedTuple):
@@ -33,9 +34,9 @@ def _grant(tenant: object, access: object) -> Grant:
 
 
 class Tokens:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, encoding: str | None = None) -> None:
         self._grants: dict[str, Grant] = {}
-        rows = read_toml(file).get("token")
+        rows = read_toml(file, encoding).get("token")
         if not rows or not isinstance(rows, list):
             raise invalid("tokens", f"{file} has no [[token]]; add one with ctxsvc token")
         for number, row in enumerate(rows, 1):
@@ -54,12 +55,15 @@ class Tokens:
         raise Unauthenticated("the token is missing or unknown; send authorization: Bearer TOKEN")
 
 
-def add_token(file: Path, tenant: str, access: str) -> str:
+def add_token(file: Path, tenant: str, access: str, encoding: str | None = None) -> str:
     """Makes a token and adds its hash to the file. The token itself is kept nowhere."""
     _grant(tenant, access)
     token = f"ctx_{secrets.token_urlsafe(32)}"
     quoted = json.dumps(tenant, ensure_ascii=False).replace("\x7f", "\\u007f")
     row = f'\n[[token]]\ntenant = {quoted}\naccess = "{access}"\nsha256 = "{_digest(token)}"\n'
+    saved_as = encoding_of(file, encoding) if os.path.isfile(file) else "utf-8"
+    if saved_as != "utf-8" and row.encode(saved_as, "replace") != row.encode():
+        raise invalid("tokens", f"{file} is in {saved_as}, and rows are UTF-8; save it as UTF-8")
     try:
         with open(os.open(file, os.O_CREAT | os.O_APPEND | os.O_WRONLY, 0o600), "wb") as tokens:
             tokens.write(row.encode())

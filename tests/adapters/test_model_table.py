@@ -129,5 +129,5 @@ def test_a_file_of_the_wrong_shape_is_named(tmp_path, text):
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(InvalidArgument, match=r"absent\.toml: cannot be read"):
+    with pytest.raises(InvalidArgument, match=r"absent\.toml: does not exist"):
         load_models(tmp_path / "absent.toml")

@@ -86,6 +86,7 @@ def plain_chunks(monkeypatch):
     return seen
 
 
+@pytest.mark.filterwarnings("ignore::UnicodeWarning")
 def test_random_tables_with_odd_cells(tmp_path, monkeypatch, plain_chunks):
     path, errors = tmp_path / "cards.csv", 0
     for seed in range(400):

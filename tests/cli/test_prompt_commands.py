@@ -85,3 +85,8 @@ def test_list_show_remove_and_delete(served, name):
     served(f"library delete {name}")
     assert name not in [each["name"] for each in served("library list --json").json]
     assert name in served(f"library show {name}", code=1).err
+
+
+def test_a_file_that_is_no_export_is_called_that(served, tmp_path):
+    (tmp_path / "team.json").write_text('// a comment\n{"ctxsvc_export": "library"}')
+    assert "team.json: is not an export" in served("library import a team.json", code=2).err

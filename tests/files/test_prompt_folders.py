@@ -23,6 +23,7 @@ def names(folder):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.filterwarnings("ignore::UnicodeWarning")
 def test_front_matter_and_body(load, encoding):
     body = "# Bills\n\nText.\n\n---\n\n## Refunds\n"
     text = f"---\nname: café\nsummary: Money\npriority: 7\n---\n\n{body}"
@@ -171,11 +172,12 @@ def test_rules_and_front_matter_beside_a_skill_are_prompts(saved, tmp_path):
         assert names(tmp_path) == ["top", "always", "pdf", "pdf/plain", "rules/style"]
 
 
-def test_a_prompt_in_another_encoding_is_refused_even_beside_a_skill(saved, tmp_path):
+def test_a_prompt_in_another_encoding_is_not_lost_even_beside_a_skill(saved, tmp_path):
     saved("Text", "SKILL.md")
     saved("---\nname: a\n---\nВозврат денег".encode("cp1251"), "a.md")
-    with pytest.raises(InvalidArgument, match=r"a\.md: is not in UTF-8"):
-        load_prompts(tmp_path)
+    with pytest.warns(UnicodeWarning, match=r"a\.md: is not Unicode"):
+        assert len(load_prompts(tmp_path)) == 2
+    assert load_prompts(tmp_path, encoding="cp1251")[1].content == "Возврат денег"
 
 
 def test_which_files_are_prompts(saved, tmp_path):

@@ -3,23 +3,34 @@ import io
 import os
 import random
 import threading
+import tracemalloc
+import zipfile
 
 import pytest
 
 from ctxsvc.adapters.files.text import BLOCK_BYTES, read_lines, read_text
 from ctxsvc.errors import InvalidArgument
 
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def read_with_warning(path):
+    with pytest.warns(UnicodeWarning, match=r"file\.txt: .*Windows-1252.*--encoding"):
+        return read_text(path)
+
 
 @pytest.mark.parametrize("bom", ["", "\ufeff"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-@pytest.mark.parametrize("text", ["id,café 🙂\nb\n", "Привет мир\n", "一つの文章です。\n", "[]"])
+@pytest.mark.parametrize(
+    "text", ["id,café 🙂\nb\n", "Привет мир\n", "一つの文章です。\n", "[1, 2]"]
+)
 def test_unicode_encodings(saved, text, encoding, bom):
     assert read_text(saved((bom + text).encode(encoding))) == text
 
 
 def test_windows_1252_even_where_two_bytes_pass_for_utf8(saved):
     text = "„groß“ für 5 €"
-    assert read_text(saved(text.encode("cp1252"))) == text
+    assert read_with_warning(saved(text.encode("cp1252"))) == text
 
 
 @pytest.mark.parametrize(
@@ -37,7 +48,7 @@ def test_windows_1252_even_where_two_bytes_pass_for_utf8(saved):
     ],
 )
 def test_western_text_is_windows_1252(saved, text):
-    assert read_text(saved(text.encode("cp1252"))) == text
+    assert read_with_warning(saved(text.encode("cp1252"))) == text
 
 
 @pytest.mark.parametrize("lines_before", [0, BLOCK_BYTES // 4])
@@ -57,13 +68,78 @@ def test_western_text_is_windows_1252(saved, text):
         ("mac_roman", "Zurück zum Menü für Geräte"),
     ],
 )
-def test_other_encodings_are_refused_with_the_mend(saved, encoding, text, lines_before):
-    with pytest.raises(InvalidArgument, match=r"file\.txt: .*another encoding.*save it as UTF-8"):
-        read_text(saved(b"a,b\n" * lines_before + text.encode(encoding)))
+def test_other_encodings_are_read_by_name_and_never_silently(saved, encoding, text, lines_before):
+    text = "a,b\n" * lines_before + text
+    path = saved(text.encode(encoding))
+    assert read_text(path, encoding) == text
+    with pytest.raises(UnicodeWarning, match="--encoding"):
+        read_text(path)
 
 
-def test_a_stray_byte_does_not_garble_utf8(saved):
-    assert read_text(saved("naïve 日本 caf".encode() + b"\xe9\x81")) == "naïve 日本 café\x81"
+@pytest.mark.parametrize("before", [BLOCK_BYTES - 1, BLOCK_BYTES, 5 * BLOCK_BYTES + 3])
+def test_the_first_accent_decides_however_late_it_comes(saved, before):
+    text = "x" * before + "é\n"
+    assert read_text(saved(text)) == text
+    assert read_with_warning(saved(text.encode("cp1252"))) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "BM25 – a ranking",
+        "BMW’s voice",
+        "MZ is café",
+        "ID3,café",
+        "OTTO",
+        '<meta charset="windows-1252"> é',
+        "\x1b[31mred\x1b[0m",
+        "id\n1\n\x1a",
+        "",
+    ],
+)
+def test_utf8_that_looks_like_something_else(saved, text):
+    assert read_text(saved(text)) == text
+
+
+@pytest.mark.parametrize("lines", [200, 300_000])
+@pytest.mark.parametrize(
+    ("encoding", "damage"), [("utf-8", b"\xe9"), ("utf-16-le", b"\0\xd8"), ("utf-16-be", b"\xd8\0")]
+)
+def test_damage_is_an_error_at_its_place(saved, encoding, damage, lines):
+    content = ("né\r\n" * lines + "café").encode(encoding) + damage + "x\n".encode(encoding)
+    with pytest.raises(
+        InvalidArgument, match=rf"txt, line {lines + 1}, column 5: is not valid {encoding} .*--enc"
+    ):
+        read_text(saved(content))
+
+
+def test_damage_beside_the_first_accent_is_not_silent(saved):
+    read_with_warning(saved("naïve caf".encode() + b"\xe9 au lait"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "problem"),
+    [
+        ("utf-8", r"txt, line 2, column 4: is not valid utf-8"),
+        ("utf-16", "is not valid utf-16"),
+        *((name, "encoding: .* is not known") for name in ("utf-9", "hex", "", "a\0", 8)),
+    ],
+)
+def test_a_wrong_name(saved, encoding, problem):
+    with pytest.raises(InvalidArgument, match=problem):
+        read_text(saved(b"a\ncaf\xe9!\n"), encoding)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_lines_are_read_in_bounded_memory(saved, encoding, recwarn):
+    read_text(saved("é".encode(encoding)))  # loads the detector
+    path = saved((("x" * 999 + "\n") * 20_000 + "é").encode(encoding))
+    tracemalloc.start()
+    try:
+        assert sum(map(len, read_lines(path))) == 20_000_001
+        assert tracemalloc.get_traced_memory()[1] < 10 * BLOCK_BYTES
+    finally:
+        tracemalloc.stop()
 
 
 def test_only_line_ends_become_newlines(saved):
@@ -92,19 +168,25 @@ def test_a_named_pipe(tmp_path):
     writer.join()
 
 
+def workbook():
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/workbook.xml", "<workbook/>")
+    return content.getvalue()
+
+
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
         (random.Random(1).randbytes(4096), "is binary"),
         (bytes(64), "is binary"),
-        (gzip.compress(b"id\n"), "unpack it"),
-        (b"PK\x03\x04rest", "save it as CSV"),
-        ("text".encode("utf-16")[:-1], "damaged UTF-16"),
+        (gzip.compress(str(list(range(500))).encode(), mtime=0), "unpack it"),
+        (workbook(), "save it as CSV"),
+        ("text".encode("utf-16")[:-1], "line 1, column 4: is not valid utf-16"),
     ],
     ids=["noise", "zeros", "gzip", "workbook", "cut short"],
 )
 def test_what_is_not_text(saved, content, problem):
-    with pytest.raises(InvalidArgument, match=rf"file\.txt: .*{problem}"):
+    with pytest.raises(InvalidArgument, match=rf"file\.txt.*{problem}"):
         read_text(saved(content))
 
 

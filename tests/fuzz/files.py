@@ -1,6 +1,7 @@
 """The file readers. The first byte chooses a reader and a file name, and the rest is the file."""
 
 import tempfile
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,8 +42,8 @@ _SAMPLES = [
 
 def seeds():
     for number, (_, _, text) in enumerate(_SAMPLES):
-        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-            yield bytes([number]) + text.encode(encoding)
+        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"):
+            yield bytes([number]) + text.encode(encoding, "replace")
 
 
 def check(data):
@@ -50,4 +51,5 @@ def check(data):
     with tempfile.TemporaryDirectory() as folder, suppress(ctxsvc.InvalidArgument):
         path = Path(folder, name)
         path.write_bytes(data[1:])
-        read(path)
+        with warnings.catch_warnings(action="ignore", category=UnicodeWarning):
+            read(path)

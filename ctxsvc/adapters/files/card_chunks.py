@@ -56,9 +56,11 @@ class CardChunk:
         return replace(self, columns={"id": self.candidates[name], **self.columns}, others=others)
 
 
-def read_card_chunks(path: StrPath, *, rows: int = CHUNK_ROWS) -> Iterator[CardChunk]:
+def read_card_chunks(
+    path: StrPath, *, rows: int = CHUNK_ROWS, encoding: str | None = None
+) -> Iterator[CardChunk]:
     """At least one chunk. A table needs memory for `rows` rows; JSON comes as a single chunk."""
-    name, lines = file_name(path), read_lines(path)
+    name, lines = file_name(path), read_lines(path, encoding)
     top = list(islice(lines, HEADER_LINES))
     if layout := table_layout(path, top):
         yield from table_chunks(chain(top, lines), layout, name, rows=rows)

@@ -39,10 +39,15 @@ class CardTable:
 
 
 def read_card_records(
-    path: StrPath, *, date_order: DateOrder | None = None, decimal: DecimalMark | None = None
+    path: StrPath,
+    *,
+    date_order: DateOrder | None = None,
+    decimal: DecimalMark | None = None,
+    encoding: str | None = None,
 ) -> list[dict[str, Any]]:
     """Each card's typed fields. Those it lacks are left out, but a blank time is None."""
-    given, chunks = Spelling(date_order=date_order, decimal=decimal), list(read_card_chunks(path))
+    given = Spelling(date_order=date_order, decimal=decimal)
+    chunks = list(read_card_chunks(path, encoding=encoding))
     try:
         return [record for chunk in chunks for record in _parse_records(chunk, given)]
     except Ambiguous:

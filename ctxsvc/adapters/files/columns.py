@@ -20,7 +20,11 @@ class _Absent(str):
 ABSENT = _Absent()
 
 
-class Ambiguous(InvalidArgument):
+class CellError(InvalidArgument):
+    """A fault in one cell. Its text names the file and the place."""
+
+
+class Ambiguous(CellError):
     """A cell has two readings. The rest of the file, or an option, may settle which is meant."""
 
 
@@ -44,12 +48,11 @@ class Column:
             for cell in self.cells:
                 values.append(read(cell))
         except InvalidArgument as error:
-            raise self.error(len(values), str(error), type(error)) from None
+            kind = Ambiguous if isinstance(error, Ambiguous) else CellError
+            raise self.error(len(values), str(error), kind) from None
         return values
 
-    def error(
-        self, index: int, problem: str, kind: type[InvalidArgument] = InvalidArgument
-    ) -> InvalidArgument:
+    def error(self, index: int, problem: str, kind: type[CellError] = CellError) -> CellError:
         cell, place = self.cells[index], self.places[index]
         value = "" if cell is None or cell == "" else f" {quoted(cell)}"
         return kind(

@@ -35,10 +35,10 @@ class ConversationFile:
     list_key: str | None = None
 
 
-def read_conversations(path: StrPath) -> list[ConversationFile]:
+def read_conversations(path: StrPath, *, encoding: str | None = None) -> list[ConversationFile]:
     """Every conversation in `path` ("-" is standard input), in order. There is at least one."""
     name = file_name(path)
-    values = list(json_values(read_text(path), name))
+    values = list(json_values(read_text(path, encoding), name))
     if not values:
         raise file_error(name, f"is empty; {_FORMS}")
     if len(values) > 1:

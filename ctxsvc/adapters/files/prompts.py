@@ -10,7 +10,14 @@ from pathlib import Path
 
 from ctxsvc.adapters.files.front_matter import PROMPT_KEYS, split_front_matter
 from ctxsvc.adapters.files.prompt_paths import is_skill, prompt_paths
-from ctxsvc.adapters.files.text import file_error, file_name, open_bytes, quoted, read_text
+from ctxsvc.adapters.files.text import (
+    checked_encoding,
+    file_error,
+    file_name,
+    open_bytes,
+    quoted,
+    read_text,
+)
 from ctxsvc.base.checks import kind_of
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.prompts.markdown import opening_text, sections
@@ -22,20 +29,21 @@ _MOST_NAMED = 5
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("", "false", "no", "off", "0")
 
 
-def load_prompts(folder: str | os.PathLike[str]) -> list[Prompt]:
+def load_prompts(folder: str | os.PathLike[str], *, encoding: str | None = None) -> list[Prompt]:
     """The Markdown files under `folder` as prompts with unique names, in order of path.
 
     Front matter gives the name, summary and priority. Without it the name is the file's path
     under `folder`, less its extension, and the summary is the opening text. Chapters are headings.
+    `encoding` is that of every file. Without it, each file's own is detected.
     """
     if not isinstance(folder, str | os.PathLike):
         raise invalid("folder", f"is {kind_of(folder)}; give a path")
     if not os.path.isdir(folder):
         problem = "is not a folder" if os.path.exists(folder) else "does not exist"
         raise file_error(file_name(folder), f"{problem}; give a folder of Markdown files")
-    root = Path(folder)
-    paths = _without_supporting_files(root, prompt_paths(root))
-    prompts = [_load(root, path) for path in paths]
+    root, encoding = Path(folder), checked_encoding(encoding)
+    paths = _without_supporting_files(root, prompt_paths(root), encoding)
+    prompts = [_load(root, path, encoding) for path in paths]
     choices = [[p.name, *_path_names(root, path)] for p, path in zip(prompts, paths, strict=True)]
     return [
         prompt if name == prompt.name else dataclasses.replace(prompt, name=name)
@@ -43,10 +51,12 @@ def load_prompts(folder: str | os.PathLike[str]) -> list[Prompt]:
     ]
 
 
-def _without_supporting_files(root: Path, paths: list[Path]) -> list[Path]:
+def _without_supporting_files(root: Path, paths: list[Path], encoding: str | None) -> list[Path]:
     """A skill's folder holds its references too, which are not prompts unless they say so."""
     skills = {path.parent for path in paths if is_skill(root / path)}
-    kept = [p for p in paths if skills.isdisjoint(p.parents) or _declares_a_prompt(root / p)]
+    kept = [
+        p for p in paths if skills.isdisjoint(p.parents) or _declares_a_prompt(root / p, encoding)
+    ]
     # A root with more prompts than its own skill may be a collection, whose plain files are wanted.
     inner = skills - {Path()}
     hidden = sorted(path for path in set(paths) - set(kept) if inner.isdisjoint(path.parents))
@@ -60,23 +70,23 @@ def _without_supporting_files(root: Path, paths: list[Path]) -> list[Path]:
     return kept
 
 
-def _declares_a_prompt(file: Path) -> bool:
+def _declares_a_prompt(file: Path, encoding: str | None) -> bool:
     if is_skill(file) or file.suffix.lower() == ".mdc":
         return True
     try:
-        return not PROMPT_KEYS.isdisjoint(_read(file)[0])
+        return not PROMPT_KEYS.isdisjoint(_read(file, encoding)[0])
     except InvalidArgument:
         # A fault matters only in a file that may have front matter, where loading reports it.
         with open_bytes(file) as stream:
             return b"---" in stream.readline(80)
 
 
-def _read(file: Path) -> tuple[dict[str, str], str]:
-    return split_front_matter(read_text(file), file_name(file))
+def _read(file: Path, encoding: str | None) -> tuple[dict[str, str], str]:
+    return split_front_matter(read_text(file, encoding), file_name(file))
 
 
-def _load(root: Path, path: Path) -> Prompt:
-    entries, body = _read(root / path)
+def _load(root: Path, path: Path, encoding: str | None) -> Prompt:
+    entries, body = _read(root / path, encoding)
     summary = entries.get("description") or entries.get("summary") or opening_text(body)
     return Prompt(
         " ".join(entries.get("name", "").split()) or _path_names(root, path)[0],

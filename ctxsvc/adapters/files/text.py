@@ -1,4 +1,4 @@
-"""Text from a file, a pipe or standard input, in whichever encoding it was saved."""
+"""Text from a file, a pipe or standard input. This is the one place where bytes are decoded."""
 
 import codecs
 import io
@@ -7,38 +7,31 @@ import re
 import shutil
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
-from ctxsvc.adapters.files.western import is_western
-from ctxsvc.errors import InvalidArgument
+from ctxsvc.errors import InvalidArgument, invalid
 
 StrPath = str | os.PathLike[str]
 
-# The encoding is judged on the first block alone, so a stream reads the same as a whole file.
 BLOCK_BYTES = 2**20
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
+# Left to choose among all that it knows, chardet misreads most Windows-1252 tables.
+_CANDIDATES = (
+    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
-_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-_SIGNATURES = {
-    b"PK\x03\x04": "a workbook or zip archive; save it as CSV or unpack it",
-    b"\xd0\xcf\x11\xe0": "an Office document; save it as CSV or text",
-    b"\x1f\x8b": "compressed with gzip; unpack it first",
-    b"PAR1\x15": "Parquet, not text; give a text file",
-    b"%PDF-": "a PDF, not text; give a text file",
-}
-# Escape and the record separator are left out: logs and JSON sequences hold them.
-_CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B)])
-_CONTROL = re.compile(f"[{_CONTROLS.decode()}]")
-_AS_WINDOWS = "ctxsvc.windows-1252"
+# Short, so that damage further on in UTF-8 is an error there, and no evidence for Windows-1252.
+_SAMPLE_BYTES = 256
+_BEYOND_ASCII = re.compile(rb"[^\x01-\x7f]")
+_OPENING_WORD = re.compile(rb"\A\w\w[\t-~]")
+_NAME_IT = "name its encoding with --encoding (encoding= in Python)"
+# No valid text holds half of a surrogate pair.
+_DAMAGE, _MARK_DAMAGE = "\udfff", "ctxsvc.mark-damage"
+codecs.register_error(_MARK_DAMAGE, lambda error: (_DAMAGE, cast(UnicodeDecodeError, error).end))
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,33 +45,47 @@ class _Copy:
         return self.path
 
 
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    stray = error.object[error.start : error.end]
-    return "".join(bytes([b]).decode("cp1252", "ignore") or chr(b) for b in stray), error.end
-
-
-codecs.register_error(_AS_WINDOWS, _as_windows)
-
-
-def read_text(path: StrPath) -> str:
+def read_text(path: StrPath, encoding: str | None = None) -> str:
     """The whole text of `path`, or of standard input for "-", with every line end as "\\n"."""
-    return "".join(_read_blocks(path))
+    return "".join(read_lines(path, encoding))
 
 
-def read_lines(path: StrPath) -> Iterator[str]:
-    """The lines of `read_text(path)` with their ends, read a block at a time."""
-    unfinished: list[str] = []
-    for block in _read_blocks(path):
-        *lines, rest = block.split("\n")
-        if lines:
-            lines[0] = "".join([*unfinished, lines[0]])
-            unfinished.clear()
-            yield from [line + "\n" for line in lines]
-        unfinished.append(rest)
-    if last := "".join(unfinished):
-        yield last
+def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[str]:
+    """The lines of `read_text(path)` with their ends. Only a pipe is held in memory whole."""
+    name, encoding = file_name(path), checked_encoding(encoding)
+    with open_bytes(path) as opened:
+        stream = opened if path != "-" and opened.seekable() else io.BytesIO(opened.read())
+        encoding = encoding or _detected(stream, name)
+        try:
+            with _text(stream, encoding) as lines:
+                if first := lines.readline().lstrip("\ufeff"):
+                    yield first
+                # `yield from lines` would close the stream if the caller stopped early.
+                yield from iter(lines.readline, "")
+        except UnicodeError as error:
+            raise file_error(
+                name + _place_of_damage(stream, encoding),
+                f"is not valid {encoding} ({getattr(error, 'reason', error)}); "
+                f"correct the file, or {_NAME_IT}",
+            ) from None
+
+
+def encoding_of(path: StrPath, given: str | None = None) -> str:
+    """The codec that `read_lines` takes, for a caller that reads a file more than once."""
+    with open_bytes(path) as stream:
+        return checked_encoding(given) or _detected(stream, file_name(path))
+
+
+def checked_encoding(encoding: str | None) -> str | None:
+    """Python's own name for a text encoding."""
+    if encoding is None:
+        return None
+    try:
+        "".encode(encoding)  # refuses the codecs that are not for text, such as hex
+        return codecs.lookup(encoding).name.removesuffix("-sig")
+    except (LookupError, TypeError, ValueError):
+        problem = f"is {quoted(encoding)}, which is not known"
+        raise invalid("encoding", f"{problem}; give one such as utf-8, cp1251 or gbk") from None
 
 
 @contextmanager
@@ -113,20 +120,6 @@ def rereadable(path: StrPath) -> Iterator[StrPath]:
         yield _Copy(copy, file_name(path))
 
 
-def sniff_encoding(prefix: bytes) -> str | None:
-    """The codec for a file that starts with these bytes, or None if it is not text."""
-    for bom, encoding in _BOMS:
-        if prefix.startswith(bom):
-            return encoding
-    if prefix.startswith(tuple(_SIGNATURES)):
-        return None
-    strays, multibyte = _as_utf8(prefix)
-    controls = len(prefix) - len(prefix.translate(None, _CONTROLS))
-    if controls > len(prefix) * (0.01 if strays else 0.1):
-        return _wide_encoding(prefix)
-    return "cp1252" if strays > multibyte else "utf-8"
-
-
 def file_name(path: StrPath) -> str:
     """What to call `path` in a message."""
     if isinstance(path, _Copy):
@@ -147,42 +140,6 @@ def quoted(value: object) -> str:
     return shown if len(shown) <= 60 else f"{shown[:57]}..."
 
 
-def _as_utf8(block: bytes) -> tuple[int, int]:
-    """How many pieces of `block` are not UTF-8, and how many characters beyond ASCII are."""
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(block)
-    strays = text.count("\ufffd") - block.count("\ufffd".encode())
-    return strays, len(text) - _ascii_count(text) - strays
-
-
-def _check_legible(block: bytes, name: str) -> None:
-    """Refuses what the fallback to Windows-1252 would turn into nonsense."""
-    strays, multibyte = (0, 0) if block.isascii() else _as_utf8(block)
-    if strays > multibyte and not is_western(block):
-        raise file_error(
-            name,
-            "is not in UTF-8, and makes no sense as Windows-1252, so it has another encoding, "
-            "such as GBK, Shift-JIS or Windows-1251; save it as UTF-8, "
-            "or convert it with iconv -f ENCODING -t UTF-8",
-        )
-
-
-def _wide_encoding(prefix: bytes) -> str | None:
-    """UTF-16 or UTF-32 with no mark. Only the right byte order shows spaces and line ends."""
-    plain: dict[str, int] = {}
-    for encoding in _WIDE:
-        try:
-            text = codecs.getincrementaldecoder(encoding)().decode(prefix)
-        except UnicodeDecodeError:
-            continue
-        if not _CONTROL.search(text) and (count := _ascii_count(text)):
-            plain[encoding] = count + text.count(" ") + text.count("\n")
-    return max(plain, key=plain.__getitem__, default=None)
-
-
-def _ascii_count(text: str) -> int:
-    return len(text.encode("ascii", "ignore"))
-
-
 def _open(path: StrPath) -> AbstractContextManager[BinaryIO]:
     if path != "-":
         return open(path, "rb")
@@ -191,33 +148,55 @@ def _open(path: StrPath) -> AbstractContextManager[BinaryIO]:
     return nullcontext(sys.stdin.buffer)
 
 
-def _read_blocks(path: StrPath) -> Iterator[str]:
-    with open_bytes(path) as stream:
-        yield from _decode(stream, file_name(path))
+def _detected(stream: BinaryIO, name: str) -> str:
+    if not (sample := _sample(stream)):
+        return "utf-8"
+    import chardet
 
-
-def _decode(stream: BinaryIO, name: str) -> Iterator[str]:
-    block = stream.read(BLOCK_BYTES)
-    encoding = sniff_encoding(block)
-    if encoding is None:
-        known = (kind for start, kind in _SIGNATURES.items() if block.startswith(start))
-        raise file_error(name, f"is {next(known, 'binary, not text; give a text file')}")
-    characters = codecs.getincrementaldecoder(encoding)(
-        "strict" if encoding in _WIDE else _AS_WINDOWS
-    )
-    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
-    try:
-        if encoding not in _WIDE:
-            _check_legible(block, name)
-        yield decoder.decode(block).lstrip("\ufeff")
-        # A short block was the last, and a terminal would wait for more if asked again.
-        while len(block) == BLOCK_BYTES:
-            block = stream.read(BLOCK_BYTES)
-            if encoding not in _WIDE:
-                _check_legible(characters.getstate()[0] + block, name)
-            yield decoder.decode(block)
-        yield decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
+    found = chardet.detect(
+        sample, max_bytes=len(sample), include_encodings=_CANDIDATES, compat_names=False
+    )["encoding"]
+    if found is None:
         raise file_error(
-            name, f"is damaged {encoding.upper()} ({error.reason}); save it again as UTF-8"
-        ) from None
+            name,
+            "is binary, not text; if it is a workbook, save it as CSV; if an archive, unpack it; "
+            f"if text, {_NAME_IT}",
+        )
+    if found == "cp1252":
+        warnings.warn(
+            f"{name}: is not Unicode, so it is read as Windows-1252 (cp1252); "
+            f"if that is wrong, {_NAME_IT}",
+            UnicodeWarning,
+            stacklevel=1,  # from one place, so Python shows it once for a file that is read twice
+        )
+    return "utf-8" if found in ("ascii", "utf-8-sig") else found
+
+
+def _sample(stream: BinaryIO) -> bytes:
+    """The bytes around the first that is not plain ASCII, however far in, or none."""
+    while block := stream.read(BLOCK_BYTES):
+        if (not block.isascii() or b"\0" in block) and (first := _BEYOND_ASCII.search(block)):
+            sample = (block + stream.read(_SAMPLE_BYTES))[: first.start() + _SAMPLE_BYTES]
+            # chardet would take a text that opens with "BM25" for a bitmap, or "ID3" for a song.
+            return _OPENING_WORD.sub(b"   ", sample)
+    return b""
+
+
+@contextmanager
+def _text(stream: BinaryIO, encoding: str, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
+    """`stream` from its start, left open afterwards."""
+    stream.seek(0)
+    text = io.TextIOWrapper(stream, encoding, errors)
+    try:
+        yield text
+    finally:
+        text.detach()
+
+
+def _place_of_damage(stream: BinaryIO, encoding: str) -> str:
+    """A codec's error gives a place in its buffer, so the file is read again with a mark there."""
+    with suppress(UnicodeError), _text(stream, encoding, _MARK_DAMAGE) as lines:
+        for number, line in enumerate(lines, 1):
+            if column := line.lstrip("\ufeff").find(_DAMAGE) + 1:
+                return f", line {number}, column {column}"
+    return ""

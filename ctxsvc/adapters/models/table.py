@@ -12,6 +12,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from ctxsvc.adapters.files.toml_values import read_toml
 from ctxsvc.adapters.models.image_costs import RULES, ImageRule, Size, detail_level
 from ctxsvc.adapters.models.tokenizers import (
     ENCODINGS,
@@ -74,18 +75,10 @@ def builtin_models() -> ModelTable:
     return _extended(empty, document["model"], Path("models.toml"))
 
 
-def load_models(path: str | os.PathLike[str]) -> ModelTable:
+def load_models(path: str | os.PathLike[str], *, encoding: str | None = None) -> ModelTable:
     """The built-in table, with the rows of a TOML file taking precedence."""
     file = Path(path)
-    try:
-        content = file.read_bytes()
-        # Windows tools write a byte order mark, and some of them UTF-16.
-        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        document = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
-    except OSError as error:
-        raise invalid(str(file), f"cannot be read ({error.strerror}); check the path") from None
-    except (ValueError, RecursionError) as error:
-        raise invalid(str(file), f"is not TOML in UTF-8 ({error}); correct it") from None
+    document = read_toml(file, encoding)
     rows = document.pop("model", [])
     if document or not isinstance(rows, list):
         key = next(iter(document), "model")

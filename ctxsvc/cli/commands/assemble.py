@@ -56,6 +56,7 @@ def assemble(
     pin: shared.Pins = None,
     summary: shared.SummaryFile = None,
     which: shared.Which = None,
+    encoding: shared.Encoding = None,
     as_json: JsonFlag = False,
     server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:
@@ -81,13 +82,13 @@ def assemble(
         "model": model,
         "format": format,
         "system": system,
-        "tools": shared.read_tools(tools),
+        "tools": shared.read_tools(tools, encoding),
         "pin": pin,
-        "summary": shared.read_summary(summary),
+        "summary": shared.read_summary(summary, encoding),
     }
     with connect(server) as client:
         if file is not None:
-            conversation = one_conversation(file, which)
+            conversation = one_conversation(file, which, encoding)
             arguments = with_file_defaults(conversation, **arguments)
             with naming(conversation.source):
                 context = client.assemble(conversation.messages, **arguments)

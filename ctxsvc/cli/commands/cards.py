@@ -23,7 +23,15 @@ from ctxsvc.cli.common import (
     warn,
 )
 from ctxsvc.cli.conversations import without_unset
-from ctxsvc.cli.options import DryRun, ExportFile, argument, option, read_moment, read_span
+from ctxsvc.cli.options import (
+    DryRun,
+    Encoding,
+    ExportFile,
+    argument,
+    option,
+    read_moment,
+    read_span,
+)
 from ctxsvc.cli.transfer.cards import as_csv, as_export, read_collection, restore
 from ctxsvc.cli.transfer.exports import at_one_revision, save_export
 from ctxsvc.cli.views import cards as view
@@ -74,12 +82,13 @@ def import_cards(
     decimal: Annotated[
         str | None, option("--decimal", ".|,", "The decimal mark in a number such as 1,250.")
     ] = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
     server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:
     """Add or replace cards from a file."""
     spelling = Spelling(date_order=cast(DateOrder, date_order), decimal=cast(DecimalMark, decimal))
-    copy = read_collection(file, spelling)
+    copy = read_collection(file, spelling, encoding)
     with connect(server) as client:
         revision = restore(client.cards(name), copy)
     result = {"name": name, "revision": revision, "imported": len(copy.cards)}

@@ -1,5 +1,6 @@
 """`ctxsvc library`: libraries of prompts on a server."""
 
+import os
 from contextlib import suppress
 from typing import Annotated
 
@@ -93,12 +94,13 @@ def sync(
     force: Annotated[
         bool, option("--force", None, "Even if that removes most of the library, or all of it.")
     ] = False,
+    encoding: shared.Encoding = None,
     dry_run: shared.DryRun = False,
     as_json: JsonFlag = False,
     server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:
     """Make a library hold exactly these prompts, in one step."""
-    prompts = _read_prompts(source, may_be_empty=force or dry_run)
+    prompts = _read_prompts(source, encoding, may_be_empty=force or dry_run)
     with connect(server) as client:
         library, revision, held = client.library(name), 0, list[Prompt]()
         with suppress(NotFound):
@@ -127,23 +129,29 @@ def _difference(held: list[Prompt], prompts: list[Prompt], revision: int) -> Syn
 
 @app.command("import")
 def import_prompts(
-    name: Name, source: Source, as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS
+    name: Name,
+    source: Source,
+    encoding: shared.Encoding = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:
     """Add or replace prompts, and leave the library's others."""
-    prompts = _read_prompts(source, may_be_empty=False)
+    prompts = _read_prompts(source, encoding, may_be_empty=False)
     with connect(server) as client:
         revision = client.library(name).put(prompts)
     result = {"name": name, "revision": revision, "imported": len(prompts)}
     report(as_json, result, f"Imported {counted(len(prompts), 'prompt')} into {name}")
 
 
-def _read_prompts(source: str, *, may_be_empty: bool) -> list[Prompt]:
+def _read_prompts(source: str, encoding: str | None, *, may_be_empty: bool) -> list[Prompt]:
     with rereadable(source) as path:
-        if (fields := read_export(path, "library")) is not None:
+        if (fields := read_export(path, "library", encoding)) is not None:
             with faults_of(path):
                 prompts = each_built("prompts", Prompt, fields.get("prompts"))
                 checks.distinct_names("prompts", (prompt.name for prompt in prompts))
-        elif not (prompts := load_prompts(path)) and not may_be_empty:
+        elif not os.path.isdir(path):
+            raise file_error(file_name(path), "is not an export; give one, or a folder of Markdown")
+        elif not (prompts := load_prompts(path, encoding=encoding)) and not may_be_empty:
             raise file_error(file_name(path), "holds no Markdown files; check the path")
     return prompts
 

@@ -34,11 +34,12 @@ def match(
     chapters: shared.Chapters = False,
     exclude: shared.Exclude = None,
     max_names: shared.MaxNames = None,
+    encoding: shared.Encoding = None,
     as_json: JsonFlag = False,
     server: ServerOption = None,
 ) -> None:
     """Match tags against a folder of prompts."""
-    prompts = load_prompts(folder)
+    prompts = load_prompts(folder, encoding=encoding)
     if not prompts:
         warn([f"{file_name(folder)} holds no Markdown files"])
     with nullcontext() if server is None else connect(server) as client:

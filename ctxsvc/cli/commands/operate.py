@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from ctxsvc.adapters.files.text import file_error, file_name
+from ctxsvc.adapters.files.toml_values import read_toml
 from ctxsvc.adapters.stores import default_store_url, transfer
 from ctxsvc.cli.common import JsonFlag, counted, report, say
-from ctxsvc.cli.options import ConfigFile, argument, option
+from ctxsvc.cli.options import ConfigFile, Encoding, argument, option
 from ctxsvc.cli.saving import save
 from ctxsvc.errors import invalid
-from ctxsvc.server.config import read_toml
 from ctxsvc.server.tokens import Tokens, add_token
 
 store = typer.Typer(help="Back up or copy a store, while it goes on serving.")
@@ -24,6 +24,7 @@ def token(
     tenant: Annotated[str, option("--tenant", "NAME", "Whose data the token reaches.")],
     access: Annotated[str, option("--access", "read|write", "What it may do.")],
     tokens: Annotated[str, option("--tokens", "FILE", "Gains the token's hash. Made if need be.")],
+    encoding: Encoding = None,
 ) -> None:
     """Make a bearer token, and print it. It is kept nowhere, so this is the only copy.
 
@@ -31,9 +32,9 @@ def token(
     """
     file = Path(tokens)
     # A slip such as naming the settings file would otherwise spoil it.
-    if os.path.isfile(file) and read_toml(file):
-        Tokens(file)
-    print(add_token(file, tenant, access))
+    if os.path.isfile(file) and read_toml(file, encoding):
+        Tokens(file, encoding)
+    print(add_token(file, tenant, access, encoding))
 
 
 @store.command()
@@ -46,9 +47,12 @@ def backup(
         ),
     ] = None,
     config: ConfigFile = None,
+    encoding: Encoding = None,
 ) -> None:
     """Copy a store to a file, as it is at one moment."""
-    source = url or (config and read_toml(Path(config)).get("store")) or default_store_url()
+    source = (
+        url or (config and read_toml(Path(config), encoding).get("store")) or default_store_url()
+    )
     if not isinstance(source, str):
         raise invalid("store", "is not text; give its URL")
     asyncio.run(transfer.backup(source, Path(file)))

@@ -31,7 +31,7 @@ from ctxsvc.cli.common import (
     warn,
     when,
 )
-from ctxsvc.cli.options import read_moment, read_span
+from ctxsvc.cli.options import Encoding, read_moment, read_span
 from ctxsvc.errors import invalid
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, LOW_EXPOSURE, Exposure
 
@@ -91,6 +91,7 @@ def rank(
     decimal: Annotated[
         str | None, _option("Input", ".|,", "The decimal mark in a number such as 1,250.")
     ] = None,
+    encoding: Encoding = None,
     dask: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
@@ -126,6 +127,7 @@ def rank(
                 exposure=exposure,
                 date_order=spelling.date_order,
                 decimal=spelling.decimal,
+                encoding=encoding,
                 dask=dask,
                 client=client,
                 progress=progress,

@@ -74,6 +74,7 @@ def select(
     pin: shared.Pins = None,
     summary: shared.SummaryFile = None,
     which: shared.Which = None,
+    encoding: shared.Encoding = None,
     explain: Annotated[
         bool, option("--explain", None, "Show the budget, and each message's fate.")
     ] = False,
@@ -99,19 +100,19 @@ def select(
         "options": shared.strategy_options(options),
         "model": model,
         "system": system,
-        "tools": shared.read_tools(tools),
+        "tools": shared.read_tools(tools, encoding),
     }
     checked_settings(**without_unset(given))  # once, and not for each conversation
     given |= {"query": query, "format": format, "pin": pin, "explain": explain or bool(html)}
-    given["summary"] = shared.read_summary(summary)
+    given["summary"] = shared.read_summary(summary, encoding)
     if html is None:
-        conversations = chosen_conversations(file, which)
+        conversations = chosen_conversations(file, which, encoding)
     else:
         check_target(html, inputs=[file, tools, summary, models])
-        conversations = [one_conversation(file, which)]
+        conversations = [one_conversation(file, which, encoding)]
     with ExitStack() as stack:
         if server is None:
-            table = None if models is None else load_models(models)
+            table = None if models is None else load_models(models, encoding=encoding)
             meaning = None if embedder is None else OnnxEmbedder(embedder)
             in_process = partial(api.select, models=table, embedder=meaning)
             job = _Job(in_process, partial(api.count_tokens, models=table), given)

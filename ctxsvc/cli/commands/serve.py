@@ -8,7 +8,7 @@ from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
 from ctxsvc.cli.common import warn
-from ctxsvc.cli.options import ConfigFile
+from ctxsvc.cli.options import ConfigFile, Encoding
 from ctxsvc.server.config import MIB, Config, load_config, variable_warnings
 
 _PANELS = {
@@ -34,6 +34,8 @@ def serve(config: ConfigFile, **flags: Any) -> None:
 
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     """Values stay text, so that a flag is checked just as a variable or a line of TOML is."""
+    if name == "encoding":
+        return _parameter(name, Encoding)
     flag, is_switch = name.replace("_", "-"), field.annotation is bool
     option = typer.Option(
         f"--{flag}/--no-{flag}" if is_switch else f"--{flag}",

@@ -103,6 +103,7 @@ def import_session(
     system: shared.System = None,
     tools: shared.ToolsFile = None,
     which: shared.Which = None,
+    encoding: shared.Encoding = None,
     as_json: JsonFlag = False,
     server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:
@@ -115,7 +116,7 @@ def import_session(
             "options": shared.strategy_options(options),
             "model": model,
             "system": system,
-            "tools": shared.read_tools(tools),
+            "tools": shared.read_tools(tools, encoding),
         }
     )
     checked_settings(**settings)
@@ -123,10 +124,10 @@ def import_session(
     with connect(server) as client:
         session = client.session(name)
         with rereadable(file) as path, faults_of(path):
-            if (fields := read_export(path, "session")) is not None:
+            if (fields := read_export(path, "session", encoding)) is not None:
                 copy = from_export(fields)
             else:
-                conversation = one_conversation(path, which)
+                conversation = one_conversation(path, which, encoding)
                 own = with_file_defaults(conversation)
                 found = own.pop("format", None) or format_of_messages(conversation.messages)
                 copy = SessionCopy(messages=conversation.messages, settings=own, format=found)

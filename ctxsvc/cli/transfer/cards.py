@@ -58,12 +58,12 @@ def _iso(seconds: Any) -> Any:
         return seconds
 
 
-def read_collection(file: str, spelling: Spelling) -> CollectionCopy:
+def read_collection(file: str, spelling: Spelling, encoding: str | None) -> CollectionCopy:
     """Every card is checked here, before any is sent."""
     with rereadable(file) as path, faults_of(path):
-        fields = read_export(path, "collection") or {
+        fields = read_export(path, "collection", encoding) or {
             "cards": read_card_records(
-                path, date_order=spelling.date_order, decimal=spelling.decimal
+                path, date_order=spelling.date_order, decimal=spelling.decimal, encoding=encoding
             )
         }
         cards = each_built("cards", Card, fields.get("cards"))

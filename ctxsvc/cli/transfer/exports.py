@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from ctxsvc.adapters.files.columns import CellError
 from ctxsvc.adapters.files.json_values import json_values
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, quoted, read_text
 from ctxsvc.base import checks, jsontext
@@ -49,9 +50,9 @@ def save_export(path: str, content: bytes, what: str) -> None:
         say(f"Wrote {what} to {file_name(path)}")
 
 
-def read_export(path: StrPath, kind: str) -> dict[str, Any] | None:
+def read_export(path: StrPath, kind: str, encoding: str | None) -> dict[str, Any] | None:
     """The export's fields, or None if this is some other file. A pipe must be `rereadable`."""
-    text, name = "" if os.path.isdir(path) else read_text(path), file_name(path)
+    text, name = "" if os.path.isdir(path) else read_text(path, encoding), file_name(path)
     if not (text.lstrip().startswith("{") and f'"{_KIND_KEY}"' in text):
         return None
     documents = [value for _, value in json_values(text, name)]
@@ -89,6 +90,6 @@ def faults_of(path: StrPath) -> Iterator[None]:
     try:
         yield
     except InvalidArgument as error:
-        if error.field == "path" or str(error).startswith(f"{file_name(path)}, "):
+        if error.field == "path" or isinstance(error, CellError):
             raise
         raise file_error(file_name(path), str(error)) from None
