@@ -66,6 +66,7 @@ def test_an_unknown_name(served, command):
 
 
 def test_settings_in_a_named_encoding():
+    Path("база.toml").touch()
     Path("server.toml").write_text('models = "база.toml"', "cp1251")
     assert load_config({"encoding": "cp1251"}, "server.toml").models == Path("база.toml")
 

@@ -44,6 +44,7 @@ def test_windows_1252_even_where_two_bytes_pass_for_utf8(saved):
         "Nescafé®™ ±½° 5 µm² €£¥ ••• ———",
         "àáâãäåæçèé",
         "Škoda, Žižek",
+        "\x1b[32mcafé\x1b[0m\x1a",
         "é",
     ],
 )

@@ -27,7 +27,8 @@ _CANDIDATES = (
 # Short, so that damage further on in UTF-8 is an error there, and no evidence for Windows-1252.
 _SAMPLE_BYTES = 256
 _BEYOND_ASCII = re.compile(rb"[^\x01-\x7f]")
-_OPENING_WORD = re.compile(rb"\A\w\w[\t-~]")
+# chardet takes a text that opens with "BM25" for a bitmap, and colour codes or a Ctrl-Z for binary.
+_MISLEADING = re.compile(rb"\A\w\w[\t-~]|[\x1a\x1b\x1e]")
 _NAME_IT = "name its encoding with --encoding (encoding= in Python)"
 # No valid text holds half of a surrogate pair.
 _DAMAGE, _MARK_DAMAGE = "\udfff", "ctxsvc.mark-damage"
@@ -177,8 +178,7 @@ def _sample(stream: BinaryIO) -> bytes:
     while block := stream.read(BLOCK_BYTES):
         if (not block.isascii() or b"\0" in block) and (first := _BEYOND_ASCII.search(block)):
             sample = (block + stream.read(_SAMPLE_BYTES))[: first.start() + _SAMPLE_BYTES]
-            # chardet would take a text that opens with "BM25" for a bitmap, or "ID3" for a song.
-            return _OPENING_WORD.sub(b"   ", sample)
+            return _MISLEADING.sub(lambda found: b" " * len(found[0]), sample)
     return b""
 
 
