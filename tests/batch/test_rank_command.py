@@ -153,7 +153,7 @@ def test_bad_options_are_named(path, arguments, said):
 
 
 def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_json(path):
-    program = "import typer, ctxsvc.cli.rank as r; typer.run(r.rank)"
+    program = "import typer, ctxsvc.cli.commands.rank as r; typer.run(r.rank)"
     screen, terminal = pty.openpty()
     command = [sys.executable, "-c", program, path, "--json", "--limit", "3", "--now", str(NOW)]
     environment = {**os.environ, "TERM": "xterm"}
