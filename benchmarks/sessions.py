@@ -25,7 +25,7 @@ from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.base import jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.history.settings import checked_settings
+from ctxsvc.history.settings import Ask, checked_settings
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.sessions.session import Session, message_item
 from ctxsvc.v1 import session_pb2 as pb
@@ -64,7 +64,7 @@ def _resident(report: Report, messages: list[Json]) -> None:
     counts = dict(zip(map(id, objects), ctxsvc.count_tokens(messages).per_message, strict=True))
 
     def select(query: str) -> list[bytes]:
-        return session.select(settings, session.ask(settings, query, False))[2]
+        return session.select(Ask(settings, query))[1]
 
     def count_one(message: BaseMessage) -> int:
         return counts[id(message)]

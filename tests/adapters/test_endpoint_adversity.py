@@ -174,7 +174,7 @@ def test_bad_settings_are_named_but_not_quoted(field, value):
 
 def test_importing_the_adapters_loads_no_heavy_package():
     code = (
-        "import sys, ctxsvc.adapters.model_cache, ctxsvc.adapters.summarizers;"
+        "import sys, ctxsvc.adapters.models.caching, ctxsvc.adapters.models.summarizers;"
         "print({'httpx', 'onnxruntime', 'tokenizers', 'huggingface_hub'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
