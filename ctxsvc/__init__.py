@@ -10,7 +10,15 @@ from ctxsvc.adapters.files.prompts import load_prompts
 from ctxsvc.adapters.models.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
 from ctxsvc.adapters.models.summarizers import EndpointSummarizer
 from ctxsvc.adapters.models.table import ModelTable, load_models
-from ctxsvc.api import count_tokens, match_prompts, rank_cards, score_cards, select
+from ctxsvc.api import (
+    count_tokens,
+    fetch,
+    fetch_tool,
+    match_prompts,
+    rank_cards,
+    score_cards,
+    select,
+)
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
 from ctxsvc.client.results import (
     Appended,
@@ -44,6 +52,7 @@ from ctxsvc.errors import (
 from ctxsvc.history.decisions import Decision
 from ctxsvc.history.message import Message, ToolCall
 from ctxsvc.history.options import (
+    AgentOptions,
     Options,
     RecallOptions,
     RelevanceOptions,
@@ -74,6 +83,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LOW_EXPOSURE",
+    "AgentOptions",
     "AlreadyExists",
     "Appended",
     "AsyncClient",
@@ -141,6 +151,8 @@ __all__ = [
     "Unauthenticated",
     "Unavailable",
     "count_tokens",
+    "fetch",
+    "fetch_tool",
     "load_models",
     "load_prompts",
     "match_prompts",

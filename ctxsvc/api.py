@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctxsvc.adapters.formats import FORMATS, check_format
 from ctxsvc.adapters.formats.values import as_messages, shape_of
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
+from ctxsvc.history import handles
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.selection import Selection, Summary, TokenCount
@@ -65,7 +67,8 @@ def select(
         messages: Provider dicts, SDK objects or `Message`s, oldest first.
         max_tokens: For the whole request. None means no limit.
         query: Steers what is relevant. It is neither charged nor returned.
-        strategy: auto, stable, recall, sliding_window, relevance, summary, adaptive or combined.
+        strategy: auto, stable, recall, agent, or one of the hybrid's: sliding_window, relevance,
+            summary, adaptive and combined.
         options: `Options`, one strategy's options, or a mapping of the same keys.
         format: openai_chat, openai_responses, anthropic, gemini or message. Detected if None.
         model: Decides how tokens are counted.
@@ -96,6 +99,33 @@ def select(
     )
     plan = selector.plan(given, request, format, settings.model)
     return Selection(messages=plan.render(given, shape_of(given)), **plan.selection_fields())
+
+
+def fetch(
+    messages: Iterable[Any], handle: str, page: int | None = None, *, format: str | None = None
+) -> str:
+    """The original text behind a handle, such as "cut:3fa9c1d2e4", that the agent strategy left.
+
+    Args:
+        messages: The whole history, as `select` was given it. It may have grown since.
+        handle: From a marker or the note.
+        page: From 1. A page has 6,000 characters, and says how many there are. None gives it all.
+        format: As for `select`.
+
+    Raises:
+        NotFound: No text in the messages has that handle, as when it was edited or removed.
+    """
+    return _selector(None).fetch(as_messages(messages), format, handle, page)
+
+
+def fetch_tool(format: str = "openai_chat") -> dict[str, Any]:
+    """A tool for the request's `tools`, by which the model can ask for what was cut.
+
+    Answer a call to it, which is named "fetch_cut_text", with `fetch(messages, **arguments)`.
+    """
+    check_format(checks.text("format", format))
+    name, description = handles.TOOL_NAME, handles.TOOL_DESCRIPTION
+    return FORMATS[format].tool(name, description, handles.tool_parameters())
 
 
 def count_tokens(

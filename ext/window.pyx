@@ -66,6 +66,8 @@ cdef class Window:
     cdef int64_t *order
     cdef uint8_t *misfits  # during `fill_best`, so that a long chain is not walked for each member
     cdef Py_ssize_t size, count, capacity
+    cdef const int64_t *partners  # during a fill that has them
+    cdef float alone_from
     cdef uint8_t needed
     cdef readonly int64_t used
 
@@ -123,9 +125,7 @@ cdef class Window:
             used += self.visit(self.after[self.order[i]])
             i += 1
         if used > limit:
-            for i in range(first, self.count):
-                self.marks[self.order[i]] = 0
-            self.count = first
+            self.give_back(first, self.used)
             if self.misfits:
                 self.misfits[item] = True
             return 0
@@ -133,28 +133,99 @@ cdef class Window:
         self.used = used
         return 1
 
+    cdef inline void give_back(self, Py_ssize_t count, int64_t used) noexcept nogil:
+        while self.count > count:
+            self.count -= 1
+            self.marks[self.order[self.count]] = 0
+        self.used = used
+
+    cdef int take_pair(self, int64_t item, int64_t limit, uint8_t mark) except -1 nogil:
+        """The item with its partner, or neither. One that is taken already asks for nothing."""
+        cdef Py_ssize_t count = self.count
+        cdef int64_t used = self.used
+        if self.partners == NULL or not 0 <= item < self.size or self.marks[item]:
+            return self.take(item, limit, mark)
+        if not self.take(item, limit, mark):
+            return 0
+        # A partner that fails only beside the item may yet fit alone.
+        cdef uint8_t *misfits = self.misfits
+        self.misfits = NULL
+        cdef int fits = self.take(self.partners[item], limit, mark)
+        self.misfits = misfits
+        if not fits:
+            self.give_back(count, used)
+        return fits
+
+    cdef int take_scored(self, Scored item, int64_t limit, uint8_t mark) except -1 nogil:
+        if self.partners == NULL or item.score < self.alone_from:
+            return self.take_pair(item.index, limit, mark)
+        if self.take(item.index, limit, mark) and self.partners[item.index] > item.index:
+            self.take(self.partners[item.index], limit, mark)
+        return 0
+
+    cdef int use_partners(self, const int64_t[::1] partners) except -1:
+        self.partners = NULL
+        if partners is not None and self.size:
+            if partners.shape[0] < self.size:
+                raise ValueError("every item needs a partner, or -1")
+            self.partners = &partners[0]
+        return 0
+
     def require(self, int64_t item, uint8_t mark):
         """Takes the item whatever it costs."""
         self.locate()
         self.take(item, INT64_MAX, mark)
 
-    def fill(self, const int64_t[::1] items not None, int64_t limit, uint8_t mark):
+    def take_all(self, const int64_t[::1] items not None, int64_t limit, uint8_t mark):
+        """Takes every item, or none if they would bring `used` over `limit`. Says which."""
+        cdef Py_ssize_t count = self.count, i
+        cdef int64_t used = self.used
+        self.locate()
+        for i in range(items.shape[0]):
+            if not self.take(items[i], limit, mark):
+                self.give_back(count, used)
+                return False
+        return True
+
+    def fill(
+        self,
+        const int64_t[::1] items not None,
+        int64_t limit,
+        uint8_t mark,
+        const int64_t[::1] partners=None,
+        Py_ssize_t count=-1,
+    ):
         """Takes items from the last back, until one would bring `used` over `limit`.
 
-        Returns how many it did not reach, counting that one.
+        Returns how many it did not reach, counting that one. With `partners`, an item comes only
+        together with its own. With `count`, it looks at only that many from the start.
         """
-        cdef Py_ssize_t left = items.shape[0]
+        cdef Py_ssize_t left = items.shape[0] if count < 0 else min(count, items.shape[0])
         self.locate()
+        self.use_partners(partners)
         with nogil:
-            while left and self.take(items[left - 1], limit, mark):
+            while left and self.take_pair(items[left - 1], limit, mark):
                 left -= 1
         return left
 
-    def fill_best(self, const float[::1] scores not None, int64_t limit, uint8_t mark):
-        """Takes items from the highest score down, later ones first on a tie, skipping misfits."""
+    def fill_best(
+        self,
+        const float[::1] scores not None,
+        int64_t limit,
+        uint8_t mark,
+        float floor=0,
+        const int64_t[::1] partners=None,
+        float strong=0,
+    ):
+        """Takes items from the highest score down, later ones first on a tie, skipping misfits.
+
+        It leaves those that score nothing, or less than `floor`. An item with `strong` of the best
+        score brings a later partner where that fits. A weaker one comes only with its partner.
+        """
         if scores.shape[0] < self.size:
             raise ValueError("every item needs a score")
         self.locate()
+        self.use_partners(partners)
         self.misfits = <uint8_t *>calloc(self.size + 1, 1)
         cdef Scored *bucket = <Scored *>malloc((self.size + 1) * (sizeof(Scored) + sizeof(int)))
         try:
@@ -162,23 +233,31 @@ cdef class Window:
                 raise MemoryError()
             if self.size:
                 with nogil:
-                    self.take_best(&scores[0], bucket, <int *>(bucket + self.size), limit, mark)
+                    self.take_best(&scores[0], bucket, limit, mark, floor, strong)
         finally:
             free(bucket)
             free(self.misfits)
             self.misfits = NULL
 
     cdef int take_best(
-        self, const float *scores, Scored *bucket, int *earlier, int64_t limit, uint8_t mark
+        self,
+        const float *scores,
+        Scored *bucket,
+        int64_t limit,
+        uint8_t mark,
+        float floor,
+        float strong,
     ) except -1 nogil:
         """Items are chained into buckets by score. Only those that could still fit are sorted."""
         cdef int newest[MOST_BUCKETS]
+        cdef int *earlier = <int *>(bucket + self.size)
         cdef int i, size, place, top = min(self.size // 2, MOST_BUCKETS - 1)
         cdef int32_t best = 0
         cdef uint64_t cheapest = INT64_MAX
         for i in range(self.size):
             best = max(best, (<const int32_t *>scores)[i])  # such floats order as their bits do
         cdef float scale = top / max(1e-30, (<float *>&best)[0])
+        self.alone_from = strong * (<float *>&best)[0]
         memset(newest, -1, (top + 1) * sizeof(int))
         for i in range(self.size):
             place = <int>min(<float>top, max(<float>0, scores[i] * scale))
@@ -191,11 +270,13 @@ cdef class Window:
             i, size = newest[place], 0
             while i >= 0:
                 bucket[size] = Scored(scores[i], i)
-                size += self.costs[i] <= limit - self.used
+                size += (
+                    (self.costs[i] <= limit - self.used) & (scores[i] > 0) & (scores[i] >= floor)
+                )
                 i = earlier[i]
             sort_best_first(bucket, size)
             for i in range(size):
-                self.take(bucket[i].index, limit, mark)
+                self.take_scored(bucket[i], limit, mark)
         return 0
 
     def taken(self):

@@ -11,8 +11,8 @@ from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import planner, prefix, strategies
 from ctxsvc.history.budget import UNLIMITED
 from ctxsvc.history.choice import Addition
-from ctxsvc.history.conversation.conversation import Conversation, last_before
-from ctxsvc.history.conversation.entry import BLOCK_LABEL, SYSTEM
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import BLOCK_LABEL
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
 from ctxsvc.prompts.matcher import Query
@@ -70,7 +70,7 @@ class Assembler:
             self._always = [prompt.name for prompt in always]
             text = "\n\n".join([prompt.content for prompt in always if prompt.content.strip()])
         self.request = request = request._replace(system=_system_with(conversation, request, text))
-        self.place = block_place(conversation, len(conversation))
+        self.place = conversation.turn_start(len(conversation))
         self._fixed = format.request_tokens(request.system, request.tools)
         self._room = UNLIMITED
         if request.max_tokens is not None:
@@ -118,7 +118,7 @@ class Assembler:
         conversation, size = self._conversation, len(self._conversation)
         self.request = self.request._replace(stale_before=size)
         plan, block, tokens = self.run()
-        earlier_place = block_place(conversation, prefix.previous_request(conversation, size))
+        earlier_place = conversation.turn_start(prefix.previous_request(conversation, size))
         first = 0 if conversation.thinkers else min(earlier_place, block.place)
         return plan.changed_from(first), block, tokens
 
@@ -161,7 +161,7 @@ class Assembler:
         added = []
         if format.system_is_message and system:
             message = {"role": "system", "content": system}
-            added.append(Addition(_after_leading_system(self._conversation), message, 0))
+            added.append(Addition(self._conversation.after_leading_system, message, 0))
         if block.text:
             # A plan of no messages has not paid for the request that the block will make.
             unpaid = self._fixed + history - plan.tokens
@@ -196,7 +196,7 @@ def _system_with(conversation: Conversation, request: Request, text: str) -> Any
     """The system value to send. A context that comes back as input does not gain it twice."""
     system, format, leading = request.system, conversation.format, []
     if format.system_is_message and request.options.preserve_system and (system or text):
-        entries = conversation.entries[: _after_leading_system(conversation)]
+        entries = conversation.entries[: conversation.after_leading_system]
         leading = [entry.text for entry in entries]
     if text and not any(_ends_with(each, text) for each in (system, *leading)):
         return format.with_system_text(system, text)
@@ -208,18 +208,3 @@ def _ends_with(system: Any, text: str) -> bool:
     while system and isinstance(system, dict | list):
         system = system[-1] if isinstance(system, list) else system.get("parts", system.get("text"))
     return isinstance(system, str) and f"\n\n{system}".endswith(f"\n\n{text}")
-
-
-def _after_leading_system(conversation: Conversation) -> int:
-    entries = conversation.entries
-    return next((i for i, entry in enumerate(entries) if entry.role is not SYSTEM), len(entries))
-
-
-def block_place(conversation: Conversation, end: int) -> int:
-    """The newest request before `end`, or the turn that it hangs from if it is in a tool round."""
-    place = last_before(conversation.requests, end)
-    if place < 0:
-        return _after_leading_system(conversation)
-    while conversation.needs_before[place] >= 0:
-        place = conversation.needs_before[place]
-    return place

@@ -29,7 +29,7 @@ def block_tokens(conversation: Conversation, text: str) -> int:
     format, key = conversation.format, ("block", text == BLOCK_LABEL)
     known, tokens = conversation.memo.get(key) or ("", 0)
     if known != text:
-        tokens = format.read(format.user_message(text)).tokens
+        tokens = format.message_tokens(text)
         conversation.memo.put(key, (text, tokens), rests_on=0)
     return int(tokens)
 

@@ -2,24 +2,34 @@
 
 from array import array
 from bisect import bisect_right
+from collections.abc import Callable, Iterable
 
 from ctxsvc._core.window import Window, fill_blanks
-from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history.conversation.conversation import Conversation, last_before
-from ctxsvc.history.conversation.entry import Edit
+from ctxsvc.history.conversation.entry import Body, Edit
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.request import Request
 from ctxsvc.history.shorten import least_tokens, shorten_bodies
 
 UNLIMITED = 2**60
+_MOST_GIVEN_UP = 0.5  # of the space that required results could have
+
+# The parts of a required message that may be shortened, given whether its own words must stay.
+Shortenable = Callable[[int, bool], list[tuple[int, Body]]]
+
+
+class Shortfall(Exception):
+    """The required messages overflow by `args[0]` tokens, even at their shortest."""
 
 
 class Budget:
     """The first `end` messages, with the required ones taken and earlier thinking stripped.
 
-    `free` is what the required messages leave of `room`. If they are too big, their results are
-    shortened to fill `share` of the space that they could have. If that is not enough, `shortfall`
-    says by how much. `marks`, if given, are the blank marks of those messages, to write in.
+    `free` is what the required messages leave of `room`. If they are too big, the budget
+    `is_tight`, and their results are shortened to fill `share` of the space that they could have.
+    If that is not enough, `shortfall` says by how much.
+
+    `marks`, if given, are the blank marks of those messages, to write in.
     """
 
     def __init__(
@@ -30,14 +40,18 @@ class Budget:
         end: int,
         share: float = 1.0,
         marks: bytearray | None = None,
+        shortenable: Shortenable | None = None,
     ) -> None:
         self.conversation = conversation
         self.end = end
-        self._max_tokens = request.max_tokens or 0
         self.marks = conversation.blank_marks[:end] if marks is None else marks
         self.edits: dict[int, Edit] = {}
         self.shortfall = 0
-        window = self.window()
+        self.is_tight = False
+        self._pins = request.pins
+        self._share = share
+        self._shortenable = shortenable
+        self._window = window = self.window()
         window.require(last_before(conversation.requests, end), Mark.REQUEST)
         if conversation.systems and request.options.preserve_system:
             window.fill(conversation.systems, UNLIMITED, Mark.SYSTEM)
@@ -51,11 +65,21 @@ class Budget:
         if conversation.thinkers:
             window.require(held := conversation.open_reply(end), Mark.NEEDED)
             room -= conversation.thinking_cost(held)
-        self.required, self.required_cost = window.taken(), window.used
-        self.free = room - window.used
-        self.is_tight = self.free < 0
-        if self.is_tight:
-            self._shorten(share)
+        self._room = room
+        self._bodies: dict[int, list[tuple[int, Body]]] | None = None
+        self._strictly_required = window.taken()
+        self._free_at_first = self.free = room - window.used
+        if self.free < 0:
+            self._shorten()
+
+    @property
+    def required(self) -> list[int]:
+        """Ascending, and with what `keep` has added."""
+        return self._window.taken()
+
+    @property
+    def required_cost(self) -> int:
+        return self._window.used
 
     def window(self, costs: "array[int] | None" = None) -> Window:
         """A window over what is not yet taken. Its `used` starts at zero."""
@@ -66,15 +90,70 @@ class Budget:
             costs, conversation.needs_before, conversation.needs_after, self.marks, Mark.NEEDED
         )
 
-    def _shorten(self, share: float) -> None:
+    def keep(
+        self, indexes: "array[int]", share: float, mark: Mark, may_shorten: bool = False
+    ) -> bool:
+        """Treats all of the messages as required, or none, within a share of the free room.
+
+        Required results give way if they `may_shorten`, or have had to be shortened anyway.
+        """
+        window, before = self._window, self._window.used
+        is_kept = window.take_all(indexes, self._limit(share, 0), mark)
+        if not is_kept and (may_shorten or self.is_tight) and (slack := self._slack()):
+            is_kept = window.take_all(indexes, self._limit(share, slack), mark)
+        if window.used > before:
+            self._spent(window.used - before)
+        return is_kept
+
+    def keep_each(self, indexes: Iterable[int], share: float, mark: Mark) -> None:
+        """As `keep`, for each message in turn and with one share between them."""
+        window, before = self._window, self._window.used
+        limit = self._limit(share, self._slack() if self.is_tight else 0)
+        for index in indexes:
+            window.take_all(array("q", [index]), limit, mark)
+        if window.used > before:
+            self._spent(window.used - before)
+
+    def _limit(self, share: float, slack: int) -> int:
+        """The most that the required messages may cost once more are kept."""
+        allowed = (self._free_at_first + slack) * (min(share, _MOST_GIVEN_UP) if slack else share)
+        used = self._window.used
+        return used + max(0, min(self._room - used + slack, int(allowed)))
+
+    def _spent(self, tokens: int) -> None:
+        self.free -= tokens
+        if self._window.used > self._room:
+            self._shorten()
+
+    def _required_bodies(self) -> dict[int, list[tuple[int, Body]]]:
+        if self._bodies is None:
+            conversation, more = self.conversation, self._shortenable
+            verbatim = {
+                last_before(conversation.requests, self.end),
+                *conversation.pins,
+                *self._pins,
+            }
+            self._bodies = {
+                index: more(index, index in verbatim) if more else conversation.bodies(index)
+                for index in self._strictly_required
+            }
+        return self._bodies
+
+    def _slack(self) -> int:
+        """What the required results would give up at their shortest."""
         count = self.conversation.format.count
-        bodies = {index: self.conversation.bodies(index) for index in self.required}
+        found = self._required_bodies().values()
+        return sum(body.tokens - least_tokens(body, count) for each in found for _, body in each)
+
+    def _shorten(self) -> None:
+        count, bodies = self.conversation.format.count, self._required_bodies()
+        self.is_tight, self.edits, self.free = True, {}, self._room - self._window.used
         parts = [body for found in bodies.values() for _, body in found]
         sizes = [body.tokens for body in parts]
         floors = [least_tokens(body, count) for body in parts]
         space = self.free + sum(sizes)
         self.shortfall = max(0, sum(floors) - space)
-        target = int(space * share)
+        target = int(space * self._share)
 
         def total(cap: int) -> int:
             """A marker may be larger than the cap, and the other results must make room for it."""
@@ -95,14 +174,4 @@ class Budget:
 
     def check(self) -> None:
         if self.shortfall:
-            raise too_small(self._max_tokens, self.shortfall)
-
-
-def too_small(max_tokens: int, shortfall: int) -> BudgetTooSmall:
-    needed = max_tokens + shortfall
-    return BudgetTooSmall(
-        f"max_tokens: {max_tokens:,} cannot hold the reply reserve, system text, tools, pins, the "
-        f"newest request and the newest message; raise it to {needed:,} or send less of those",
-        field="max_tokens",
-        needed=needed,
-    )
+            raise Shortfall(self.shortfall)

@@ -10,44 +10,56 @@ only to spare the next call the replay.
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from ctxsvc._core.window import fill_blanks
 from ctxsvc.base.cancellation import checkpoint
-from ctxsvc.history import prefix
-from ctxsvc.history.budget import Budget, too_small
-from ctxsvc.history.choice import Change, Choice
+from ctxsvc.history import prefix, priorities
+from ctxsvc.history.budget import Budget, Shortenable, Shortfall
+from ctxsvc.history.choice import Addition, Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation, between
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import UNDECIDED, Mark
+from ctxsvc.history.priorities import NO_PRIORITIES, Priorities
 from ctxsvc.history.request import Request
 
 _MANY_CUTS = 4
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Cut:
     """What was left of the first `end` messages. The default stands before the first cut."""
 
     end: int = 0
     marks: Mapping[int, int] = field(default_factory=dict)  # of the kept messages, ascending
     edits: Mapping[int, Edit] = field(default_factory=dict)
-    set_aside: int = 0  # tokens for a message that stands where history was cut
+    additions: Sequence[Addition] = ()
+    set_aside: int = 0  # tokens for a summary, which is made only for the cut that is in force
     kept_cost: int = 0  # of the kept messages as they were given
-    used: int = 0  # after edits, without any thinking, and with what is set aside
+    used: int = 0  # after edits, without any thinking, and with what is added or set aside
     shortfall: int = 0  # by which the required messages alone overflow
     first_change: int = 0  # the first message dropped or edited since the last reply
+    priorities: Priorities = NO_PRIORITIES
+    carried: Any = None  # the strategy's own, for its next cut
 
 
 class Overflow(NamedTuple):
-    """A history that is to be thinned out. Its required messages are already taken."""
+    """A history that is to be thinned out. Its required messages and priorities are taken."""
 
     budget: Budget
+    room: int
+    priorities: Priorities
     candidates: "array[int]"  # the other messages that would have been sent, ascending
     earlier: Cut
     has_gaps: bool  # whether earlier cuts dropped anything
+    scratch_costs: "array[int]"  # each message's cost, for the strategy to lower as it likes
+
+    def refilled(self, share: float) -> int:
+        """The tokens that the strategy may fill. The open turn counts among them."""
+        open_turn = self.priorities.open_turn_tokens
+        return max(0, int((self.budget.free + open_turn) * share) - open_turn)
 
 
 class Thinned(NamedTuple):
@@ -56,30 +68,39 @@ class Thinned(NamedTuple):
     taken: list[int]
     edits: Mapping[int, Edit]
     set_aside: int
+    additions: Sequence[Addition] = ()
+    carried: Any = None
+
+
+class Cutter(NamedTuple):
+    """A strategy's way of making a cut."""
+
+    thin: Callable[[Overflow], Thinned]
+    depends_on: Hashable  # all that `thin` goes by, apart from the overflow
+    required_share: float  # of their room, that oversized required results keep
+    shortenable: Shortenable | None = None
+    edited: Mark = Mark.RESULT_CUT
 
 
 class Replay:
-    """`refill` is the share of their room that oversized required results keep.
-
-    `depends_on` is all that `thin` goes by, apart from the overflow.
-    """
+    """Required messages that do not fit the `room` may take up to `overdraft` more."""
 
     def __init__(
         self,
         conversation: Conversation,
         request: Request,
         room: int,
-        thin: Callable[[Overflow], Thinned],
-        refill: float,
-        depends_on: Hashable,
+        cutter: Cutter,
+        overdraft: int = 0,
     ) -> None:
         self._conversation = conversation
         self._request = request
         self._room = room
-        self._thin = thin
-        self._refill = refill
-        self._key = "cut", room, request.pins, request.options.preserve_system, depends_on
-        self._blank_marks = bytearray()
+        self._cutter = cutter
+        self._overdraft = overdraft
+        self._key = "cut", room, request.pins, request.options.preserve_system, cutter.depends_on
+        self._scratch_marks = bytearray()
+        self._scratch_costs = array("q")
 
     def last_cut(self) -> tuple[Cut, Choice]:
         """The cut that is in force, and what it keeps with all the messages after it.
@@ -88,16 +109,24 @@ class Replay:
         """
         size, memo = len(self._conversation), self._conversation.memo
         laid_out = self._last_cut_at_a_send_point()
-        if self._used(laid_out.cut, size) > self._room:
+        if self.used(laid_out.cut, size) > self._room:
             # The end is no send point until a reply follows it, so its cut is remembered apart.
             at_end: _LaidOut | None = memo.get((self._key, "end"))
             if at_end is None or at_end.cut.end != size:
                 at_end = self._laid_out(self._cut(laid_out.cut, size))
-                memo.put((self._key, "end"), at_end, rests_on=size)
+                memo.put((self._key, "end"), at_end, rests_on=size, nbytes=at_end.nbytes)
             laid_out = at_end
-        if laid_out.cut.shortfall and laid_out.cut.end == size:
-            raise too_small(self._request.max_tokens or 0, laid_out.cut.shortfall)
+        if laid_out.cut.end == size:
+            self._check(laid_out.cut.shortfall)
         return laid_out.cut, self._with_later_messages(laid_out)
+
+    def _check(self, shortfall: int) -> None:
+        if shortfall > self._overdraft:
+            raise Shortfall(shortfall - self._overdraft)
+
+    def _budget(self, end: int, marks: bytearray | None = None) -> Budget:
+        share, shortenable = self._cutter.required_share, self._cutter.shortenable
+        return Budget(self._conversation, self._request, self._room, end, share, marks, shortenable)
 
     def _last_cut_at_a_send_point(self) -> "_LaidOut":
         conversation = self._conversation
@@ -108,13 +137,13 @@ class Replay:
             cut, cuts = self._cut(cut, end), cuts + 1
             if cuts == _MANY_CUTS:
                 # With too much that is required, every turn is a cut and the last one fails.
-                Budget(conversation, self._request, self._room, len(conversation)).check()
+                self._check(self._budget(len(conversation)).shortfall)
         if cuts:
             laid_out = self._laid_out(cut)
-            conversation.memo.put(self._key, laid_out, rests_on=cut.end)
+            conversation.memo.put(self._key, laid_out, rests_on=cut.end, nbytes=laid_out.nbytes)
         return laid_out
 
-    def _used(self, cut: Cut, end: int) -> int:
+    def used(self, cut: Cut, end: int) -> int:
         """What the messages up to `end` cost after that cut."""
         conversation = self._conversation
         used = cut.used + conversation.running_costs[end] - conversation.running_costs[cut.end]
@@ -126,7 +155,7 @@ class Replay:
         place = bisect_right(points, cut.end)
         # Thinking that the cut had to hold counts until the next reply.
         while place < len(points) and 0 <= self._conversation.open_reply(points[place]) < cut.end:
-            if self._used(cut, points[place]) > self._room:
+            if self.used(cut, points[place]) > self._room:
                 return points[place]
             place += 1
         first_over = bisect_right(running, running[cut.end] + self._room - cut.used)
@@ -134,55 +163,62 @@ class Replay:
         return points[place] if place < len(points) else None
 
     def _cut(self, earlier: Cut, end: int) -> Cut:
-        conversation = self._conversation
+        conversation, marks, costs = self._conversation, self._scratch_marks, self._scratch_costs
         # Every cut writes in the same marks and wipes them, since a copy each would be quadratic.
-        scratch = self._blank_marks
-        scratch += conversation.blank_marks[len(scratch) : end]
-        budget = Budget(conversation, self._request, self._room, end, self._refill, scratch)
+        marks += conversation.blank_marks[len(marks) : end]
+        costs += conversation.costs_without_thinking[len(costs) : end]
+        budget = self._budget(end, marks)
+        wanted = priorities.take(conversation, budget)
         sent = [*earlier.marks, *between(conversation.present, earlier.end, end)]
-        candidates = array("q", [index for index in sent if scratch[index] == UNDECIDED])
+        candidates = array("q", [index for index in sent if marks[index] == UNDECIDED])
         has_gaps = len(earlier.marks) < bisect_left(conversation.present, earlier.end)
-        thinned = self._thin(Overflow(budget, candidates, earlier, has_gaps))
+        overflow = Overflow(budget, self._room, wanted, candidates, earlier, has_gaps, costs)
+        thinned = self._cutter.thin(overflow)
 
         kept = sorted(budget.required + thinned.taken)
         edits = {**budget.edits, **thinned.edits}
-        first_change = self._first_change(earlier, sent, edits, end)
-        if earlier.set_aside or thinned.set_aside:
-            first_change = min(first_change, max(0, scratch.find(UNDECIDED)))
-        marks = {index: scratch[index] for index in kept}
-        for index in kept:
-            scratch[index] = UNDECIDED
         used = sum(map(conversation.costs_without_thinking.__getitem__, kept))
-        return Cut(
+        used += thinned.set_aside + sum(addition.tokens for addition in thinned.additions)
+        cut = Cut(
             end,
-            marks,
+            {index: marks[index] for index in kept},
             edits,
+            thinned.additions,
             thinned.set_aside,
             kept_cost=sum(map(conversation.costs.__getitem__, kept)),
-            used=used - sum(edit.saved for edit in edits.values()) + thinned.set_aside,
+            used=used - sum(edit.saved for edit in edits.values()),
             shortfall=budget.shortfall,
-            first_change=first_change,
+            priorities=wanted,
+            carried=thinned.carried,
         )
+        cut = replace(cut, first_change=self._first_change(earlier, sent, cut))
+        for index in kept:
+            marks[index] = UNDECIDED
+        return cut
 
-    def _first_change(
-        self, earlier: Cut, sent: list[int], edits: Mapping[int, Edit], end: int
-    ) -> int:
-        conversation, marks = self._conversation, self._blank_marks
-        held = conversation.open_reply(end)
+    def _first_change(self, earlier: Cut, sent: list[int], cut: Cut) -> int:
+        conversation = self._conversation
+        held = conversation.open_reply(cut.end)
 
-        def changes(index: int) -> bool:
+        def differs(index: int) -> bool:
             loses_thinking = index in conversation.thinkers and earlier.end <= index != held
-            is_edited = edits.get(index) != earlier.edits.get(index)
-            return marks[index] == UNDECIDED or loses_thinking or is_edited
+            is_edited = cut.edits.get(index) != earlier.edits.get(index)
+            return index not in cut.marks or loses_thinking or is_edited
 
-        first = next(filter(changes, sent), end)
-        is_earlier_unseen = earlier.end > prefix.previous_request(conversation, end)
-        return min(first, earlier.first_change) if is_earlier_unseen else first
+        brought_back = (i for i in cut.marks if i < earlier.end and i not in earlier.marks)
+        places = [next(filter(differs, sent), cut.end), next(brought_back, cut.end)]
+        if cut.additions != earlier.additions:
+            places += [addition.place for addition in (*cut.additions, *earlier.additions)]
+        if earlier.set_aside or cut.set_aside:
+            places.append(max(0, self._scratch_marks.find(UNDECIDED)))
+        if earlier.end > prefix.previous_request(conversation, cut.end):
+            places.append(earlier.first_change)  # no reply has seen that one either
+        return min(places)
 
     def _laid_out(self, cut: Cut) -> "_LaidOut":
         marks = self._conversation.blank_marks[: cut.end]
         for index, mark in cut.marks.items():
-            marks[index] = Mark.RESULT_CUT if index in cut.edits else mark
+            marks[index] = self._cutter.edited if index in cut.edits else mark
         return _LaidOut(cut, list(cut.marks), marks)
 
     def _with_later_messages(self, laid_out: "_LaidOut") -> Choice:
@@ -193,6 +229,8 @@ class Replay:
             laid_out.marks + fill_blanks(conversation.blank_marks[cut.end :], Mark.FITS),
             cut.edits,
             [Change(cut.first_change, cut.end)] if cut.end else [],
+            cut.additions,
+            warnings=cut.priorities.warnings(laid_out.marks, cut.end == size) if cut.end else (),
             kept_cost=cut.kept_cost + running[size] - running[cut.end],
         )
 
@@ -203,6 +241,11 @@ class _LaidOut(NamedTuple):
     cut: Cut
     kept: list[int]
     marks: bytearray
+
+    @property
+    def nbytes(self) -> int:
+        carried = self.cut.carried
+        return len(self.marks) + 16 * self.cut.used + (0 if carried is None else carried.nbytes)
 
 
 _BEFORE_ANY_CUT = _LaidOut(Cut(), [], bytearray())

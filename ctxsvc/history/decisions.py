@@ -27,6 +27,7 @@ class Mark(IntEnum):
     RESULT_CUT = 20
     THINKING_REMOVED = 21
     REPAIRED = 22
+    PARTS_CUT = 23
     IN_SUMMARY = 40
     NOT_CANDIDATE = 60
     OVER_BUDGET = 61
@@ -34,11 +35,15 @@ class Mark(IntEnum):
     CUT = 63
     BROKEN = 64
     EMPTIED = 65
+    RECALLED = 66
 
-    @property
-    def fate(self) -> Fate:
-        fates: tuple[Fate, ...] = ("kept", "shortened", "summarized", "dropped")
-        return fates[self // 20]
+
+_FATES: tuple[Fate, ...] = ("kept", "shortened", "summarized", "dropped")
+_REASONS = {mark.value: mark.name.lower() for mark in Mark}
+
+
+def fate_of(mark: int) -> Fate:
+    return _FATES[mark // 20]
 
 
 class Scores(NamedTuple):
@@ -74,7 +79,7 @@ class Decisions(LazySequence[Decision]):
         return len(self._marks)
 
     def _item(self, index: int) -> Decision:
-        mark = Mark(self._marks[index])
+        mark = self._marks[index]
         parts = {}
         if self._scores is not None:
             names, indexes, values = self._scores
@@ -82,4 +87,5 @@ class Decisions(LazySequence[Decision]):
             if row < len(indexes) and indexes[row] == index:
                 start = row * len(names)
                 parts = dict(zip(names, values[start : start + len(names)], strict=True))
-        return Decision(index, mark.fate, mark.name.lower(), parts)
+        # A newer server may give a reason that this release has no name for.
+        return Decision(index, fate_of(mark), _REASONS.get(mark, "unknown"), parts)

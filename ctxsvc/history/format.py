@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
 
-from ctxsvc.history.conversation.entry import Edit, Entry
+from ctxsvc.history.conversation.entry import Edit, Entry, Part
 
 Json = dict[str, Any]
 
@@ -40,11 +40,19 @@ class Format(Protocol):
         """Raises InvalidArgument for a message that is not of this format."""
         ...
 
+    def parts(self, message: Json, entry: Entry) -> tuple[Part, ...]:
+        """The long texts of the user's, or the long arguments, in a message that has been read."""
+        ...
+
     def edit(self, message: Json, edit: Edit) -> Json:
         """A changed copy. The message itself is left alone."""
         ...
 
     def user_message(self, text: str) -> Json: ...
+
+    def message_tokens(self, text: str) -> int:
+        """The cost of `user_message(text)`."""
+        ...
 
     def with_system_text(self, system: Any, text: str) -> Any:
         """The request's system value, which may be None, with text added at its end."""

@@ -65,6 +65,18 @@ class RecallOptions(_Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AgentOptions(_Checked):
+    """A cut leaves `refill` of the free room in use, with a note of `note_share` of the budget.
+
+    With a query, `recall_share` of the budget goes to older messages that answer it.
+    """
+
+    refill: float = _share(0.6)
+    note_share: float = _share(0.04)
+    recall_share: float = _share(0.25)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options(_Checked):
     """A new summary takes at most `summary_share` of the free room, and `summary_max_tokens`."""
 
@@ -73,6 +85,7 @@ class Options(_Checked):
     summary: SummaryOptions = SummaryOptions()
     stable: StableOptions = StableOptions()
     recall: RecallOptions = RecallOptions()
+    agent: AgentOptions = AgentOptions()
     adaptive_threshold_low: int = 20
     adaptive_threshold_high: int = 50
     preserve_system: bool = True
@@ -96,6 +109,7 @@ OptionsLike: TypeAlias = (
     | SummaryOptions
     | StableOptions
     | RecallOptions
+    | AgentOptions
     | Mapping[str, Any]
     | None
 )

@@ -6,12 +6,13 @@ from typing import Any
 
 from ctxsvc.errors import invalid
 from ctxsvc.history import prefix, strategies
-from ctxsvc.history.budget import UNLIMITED, too_small
+from ctxsvc.history.budget import UNLIMITED, Shortfall
 from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.plan import Plan
+from ctxsvc.history.refusal import too_small
 from ctxsvc.history.request import Request
 
 _FAULTS_SHOWN = 20
@@ -27,8 +28,11 @@ def plan(conversation: Conversation, request: Request) -> Plan:
     if request.max_tokens is not None:
         room = request.max_tokens - request.reserve_tokens - fixed
     if not size and room < 0:
-        raise too_small(request.max_tokens or 0, -room)
-    choice = strategy.choose(conversation, request, room) if size else Choice([], bytearray())
+        raise too_small(conversation, request, -room)
+    try:
+        choice = strategy.choose(conversation, request, room) if size else Choice([], bytearray())
+    except Shortfall as shortfall:
+        raise too_small(conversation, request, shortfall.args[0]) from None
     if conversation.faults:
         choice = _repaired(conversation, choice)
     if conversation.thinkers:

@@ -7,17 +7,17 @@ thinking that was made before a change is *stale*, and must be taken out.
 One piece of stale thinking has to stay: that of a reply whose tool round is still open.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation, last_before
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit
 from ctxsvc.history.conversation.repair import STRANDED_SYSTEM
-from ctxsvc.history.decisions import Mark
+from ctxsvc.history.decisions import Mark, fate_of
 
 # Marks that leave later thinking valid. The provider allows removing thinking from the start.
-_INTACT = bytes(mark for mark in Mark if mark.fate == "kept" or mark is Mark.THINKING_REMOVED)
+_INTACT = bytes(mark for mark in Mark if fate_of(mark) == "kept" or mark is Mark.THINKING_REMOVED)
 _STALE_THINKING = (
     "messages[{}] is in an open tool round, so its thinking cannot be removed, but the prefix it "
     "was signed over has changed; set thinking.block_binding.prefix_mismatch_behavior to drop_block"
@@ -33,6 +33,13 @@ def previous_request(conversation: Conversation, end: int) -> int:
     while point > 0 and conversation.entries[point].role is not MODEL:
         point = last_before(conversation.send_points, point)
     return max(0, point)
+
+
+def first_overflow(conversation: Conversation, room: int) -> int:
+    """How many messages there were when the whole history was first too large to send."""
+    points = conversation.send_points
+    place = bisect_left(points, bisect_right(conversation.running_costs, room))
+    return points[place] if place < len(points) else len(conversation)
 
 
 def stale_before(changes: Iterable[Change]) -> int:
@@ -83,8 +90,9 @@ def without_stale_thinking(conversation: Conversation, choice: Choice, outside: 
         if entry.is_only_thinking:
             emptied.add(index)
         else:
-            edits[index] = Edit(entry.thinking, without_thinking=True)
-            marks[index] = Mark.THINKING_REMOVED
+            edit = edits.get(index, Edit())
+            edits[index] = edit._replace(saved=edit.saved + entry.thinking, without_thinking=True)
+            marks[index] = marks[index] if edit.parts else Mark.THINKING_REMOVED
     if held in stale and (held < outside or marks[:held].translate(None, _INTACT)):
         warnings.append(_STALE_THINKING.format(held))
     choice = choice._replace(edits=edits, warnings=warnings)

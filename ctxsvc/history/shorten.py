@@ -12,24 +12,37 @@ from ctxsvc.history.conversation.entry import Body, Edit
 Count = Callable[[str], int]
 
 MEDIA_MARKER = "[… media cut …]"
+NOT_JSON = object()
+UNWIELDY = object()  # JSON that nests too deeply to write again, or holds half of a surrogate pair
 _SMALLEST_MEMBER = 24  # characters worth giving to one member of an array or object
+
+
+def marker(count: int, unit: str, handle: str) -> str:
+    return f"[… {count} {unit} in {handle} …]" if handle else f"[… {count} {unit} cut …]"
 
 
 def shorten_bodies(bodies: list[tuple[int, Body]], cap: int, count: Count) -> Edit | None:
     """Brings each body down to `cap` tokens, or as near as its marker allows."""
-    saved, texts = 0, []
-    for position, body in bodies:
-        if body.tokens > cap:
-            text, tokens = _cut(body, cap, count)
-            if tokens < body.tokens:
-                saved += body.tokens - tokens
-                texts.append((position, text))
-    return Edit(saved, tuple(texts)) if texts else None
+    cuts = [
+        (position, body, *_cut(body, cap, count)) for position, body in bodies if body.tokens > cap
+    ]
+    return edit_of([cut for cut in cuts if cut[3] < cut[1].tokens]) if cuts else None
+
+
+def edit_of(cuts: list[tuple[int, Body, str, int]]) -> Edit | None:
+    """From each body's position, the body, its new text and the tokens of that."""
+    if not cuts:
+        return None
+    return Edit(
+        sum(body.tokens - tokens for _, body, _, tokens in cuts),
+        tuple([(position, text) for position, body, text, _ in cuts if body.part is None]),
+        parts=tuple([(body.part, text) for _, body, text, _ in cuts if body.part is not None]),
+    )
 
 
 def least_tokens(body: Body, count: Count) -> int:
     if body.least is None:
-        shortest = MEDIA_MARKER if body.text is None else _cutter(body.text)(0)
+        shortest = MEDIA_MARKER if body.text is None else _cutter(body.text, body.handle)(0)
         body.least = min(body.tokens, count(shortest))
     return body.least
 
@@ -39,7 +52,7 @@ def _cut(body: Body, cap: int, count: Count) -> tuple[str, int]:
         return MEDIA_MARKER, count(MEDIA_MARKER)
     if (last := body.last_cut) and last[0] == cap:
         return last[1:]
-    cut_to = _cutter(body.text)
+    cut_to = _cutter(body.text, body.handle)
     best = cut_to(0)
     least = best_tokens = count(best)
     low, high = 0, len(body.text)
@@ -64,34 +77,43 @@ def _cut(body: Body, cap: int, count: Count) -> tuple[str, int]:
     return best, best_tokens
 
 
-def _cutter(text: str) -> Callable[[int], str]:
-    """A function that gives the text in about that many characters, plus its markers."""
+def parsed_json(text: str) -> Any:
+    """A string, array or object, with each number as it was written. Or NOT_JSON, or UNWIELDY."""
     if not text.lstrip().startswith(("{", "[", '"')):
-        return lambda size: cut_text(text, size)
+        return NOT_JSON
     try:
-        # Fragments keep each number exactly as it was written.
         raw = orjson.Fragment
         value = json.loads(text, parse_int=raw, parse_float=raw, parse_constant=raw)
         orjson.dumps(value)
     except ValueError:
-        return lambda size: cut_text(text, size)
+        return NOT_JSON
     except (RecursionError, orjson.JSONEncodeError):
-        return lambda size: json.dumps({"text": cut_text(text, size)})
-    return lambda size: orjson.dumps(_prune(value, size)).decode()
+        return UNWIELDY
+    return value
 
 
-def cut_text(text: str, size: int) -> str:
+def _cutter(text: str, handle: str) -> Callable[[int], str]:
+    """A function that gives the text in about that many characters, plus its markers."""
+    value = parsed_json(text)
+    if value is NOT_JSON:
+        return lambda size: cut_text(text, size, handle)
+    if value is UNWIELDY:
+        return lambda size: json.dumps({"text": cut_text(text, size, handle)})
+    return lambda size: orjson.dumps(_prune(value, size, handle)).decode()
+
+
+def cut_text(text: str, size: int, handle: str = "") -> str:
     if size >= len(text):
         return text
     head, tail = size - size // 3, len(text) - size // 3
-    while head and _continues_character(text, head):
+    while head and continues_character(text, head):
         head -= 1
-    while tail < len(text) and _continues_character(text, tail):
+    while tail < len(text) and continues_character(text, tail):
         tail += 1
-    return f"{text[:head]}[… {tail - head} chars cut …]{text[tail:]}"
+    return text[:head] + marker(tail - head, "chars", handle) + text[tail:]
 
 
-def _continues_character(text: str, at: int) -> bool:
+def continues_character(text: str, at: int) -> bool:
     """Whether a cut here would split an accented letter, a flag or a joined emoji."""
     character, previous = text[at], text[at - 1]
     if character.isascii():
@@ -104,24 +126,26 @@ def _continues_character(text: str, at: int) -> bool:
     )
 
 
-def _prune(value: Any, size: int) -> Any:
+def _prune(value: Any, size: int, handle: str) -> Any:
     if isinstance(value, str):
-        return min(value, cut_text(value, size), key=len)
+        return min(value, cut_text(value, size, handle), key=len)
     if isinstance(value, list) and value:
-        head, tail = _ends([(0, item) for item in value], size, spread=False)
-        gap = [f"[… {len(value) - len(head) - len(tail)} items cut …]"]
+        head, tail = _ends([(0, item) for item in value], size, handle, spread=False)
+        gap = [marker(len(value) - len(head) - len(tail), "items", handle)]
         return [*head, *(gap if len(head) + len(tail) < len(value) else ()), *tail]
     if isinstance(value, dict) and value:
         keys = list(value)
-        head, tail = _ends([(len(key) + 3, value[key]) for key in keys], size, spread=True)
+        head, tail = _ends([(len(key) + 3, value[key]) for key in keys], size, handle, spread=True)
         pruned = dict(zip(keys, head, strict=False))
         if missing := len(keys) - len(head) - len(tail):
-            pruned["…"] = f"[… {missing} keys cut …]"
+            pruned["…"] = marker(missing, "keys", handle)
         return pruned | dict(zip(keys[len(keys) - len(tail) :], tail, strict=True))
     return value
 
 
-def _ends(members: list[tuple[int, Any]], size: int, spread: bool) -> tuple[list[Any], list[Any]]:
+def _ends(
+    members: list[tuple[int, Any]], size: int, handle: str, spread: bool
+) -> tuple[list[Any], list[Any]]:
     """The members kept from each end. Each comes with the length of its key.
 
     An object's members differ, so with `spread` the large ones shrink to let the rest in. An
@@ -141,7 +165,7 @@ def _ends(members: list[tuple[int, Any]], size: int, spread: bool) -> tuple[list
         if length > room:
             if room < _SMALLEST_MEMBER or isinstance(item, orjson.Fragment):
                 break
-            item, length = _prune(item, room), room
+            item, length = _prune(item, room, handle), room
         (head if from_head else tail).append(item)
         size -= key + length
     return head, tail[::-1]

@@ -31,7 +31,7 @@ NO_SUMMARY = Summarized()
 
 
 def summary_tokens(format: Format, text: str) -> int:
-    return format.read(format.user_message(SUMMARY_LABEL + text)).tokens
+    return format.message_tokens(SUMMARY_LABEL + text)
 
 
 def allowance(options: Options, free: int) -> int:
@@ -62,10 +62,7 @@ def passages(earlier: Summary | None, entries: Sequence[Entry]) -> list[str]:
         if entry.text.startswith(SUMMARY_LABEL):
             found += entry.text.removeprefix(SUMMARY_LABEL).splitlines()
         elif entry.text.strip():
-            is_result = entry.results and not entry.has_own_content
-            role = "tool" if is_result else entry.role.value
-            named = f"{role} ({entry.name[:32]})" if entry.name and not is_result else role
-            found.append(f"{named}: {entry.text}")
+            found.append(f"{entry.speaker}: {entry.text}")
     return found
 
 

@@ -9,7 +9,7 @@ from ctxsvc.adapters.models.table import ModelTable
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
-from ctxsvc.history import planner
+from ctxsvc.history import handles, planner
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
@@ -45,6 +45,12 @@ class Selector:
         made = planner.plan(loan.conversation, request)
         self.reader.give_back(loan)
         return made
+
+    def fetch(self, messages: list[Any], format: str | None, handle: str, page: int | None) -> str:
+        loan = self.reader.borrow(messages, format, None, None)
+        entries = loan.conversation.entries.copy()
+        self.reader.give_back(loan)
+        return handles.fetch(entries, handle, page)
 
     def count(
         self, messages: list[Any], format: str | None, model: str | None, system: Any, tools: Any

@@ -1,9 +1,10 @@
 """Anthropic Messages."""
 
+from collections.abc import Iterator
 from itertools import count as counter
 from types import MappingProxyType
 
-from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, member, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
@@ -37,6 +38,10 @@ class Anthropic(BaseFormat):
     @staticmethod
     def can_open_with(message: Json) -> bool:
         return message.get("role") not in ("system", "developer")
+
+    @staticmethod
+    def tool(name: str, description: str, parameters: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": parameters}
 
     def read(self, message: Json) -> Entry:
         if message.get("tool_calls"):
@@ -103,7 +108,12 @@ class Anthropic(BaseFormat):
     def is_body(self, block: Json) -> bool:
         return block.get("type") in ("text", "image", "document")
 
-    def edit(self, message: Json, edit: Edit) -> Json:
+    def argument_places(self, message: Json) -> Iterator[Place]:
+        for place, block in enumerate(message["content"]):
+            if isinstance(block, dict) and block.get("type") == "tool_use":
+                yield ("content", place, "input"), block.get("input")
+
+    def _edit(self, message: Json, edit: Edit) -> Json:
         texts, bodies, calls, results = dict(edit.bodies), counter(), counter(), counter()
         blocks = []
         for block in message["content"]:

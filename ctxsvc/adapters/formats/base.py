@@ -9,13 +9,17 @@ from ctxsvc.adapters.formats.reading import Reading, json_text, objects
 from ctxsvc.adapters.formats.tool_schemas import openai_tool_tokens
 from ctxsvc.adapters.models.table import Model
 from ctxsvc.adapters.models.tokenizers import ENCODINGS, openai_encoding
-from ctxsvc.base import checks
+from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.conversation.entry import Edit, Entry, Role
+from ctxsvc.history.conversation.entry import Edit, Entry, Part, Role
 from ctxsvc.history.format import Json, Rules
 
 MESSAGE_TOKENS = 3
 REQUEST_TOKENS = 3
+LONG_PART = 500  # characters
+
+# The keys that lead to a value in a message, and the value.
+Place = tuple[tuple[str | int, ...], Any]
 
 # Given a way to work out a number and what it depends on, gives the number.
 Remember = Callable[[Callable[[], int], object], int]
@@ -59,14 +63,48 @@ class BaseFormat(ABC):
         """Whether plain text turns that begin so can be sent to this format's own models."""
         return False
 
+    @staticmethod
+    def tool(name: str, description: str, parameters: Json) -> Json:
+        """An item of a request's tools, from a JSON Schema of its arguments."""
+        function = {"name": name, "description": description, "parameters": parameters}
+        return {"type": "function", "function": function}
+
     def count(self, text: str) -> int:
         return self.model.tokenizer.count(text)
 
     @abstractmethod
     def read(self, message: Json) -> Entry: ...
 
+    def edit(self, message: Json, edit: Edit) -> Json:
+        for part, text in edit.parts:
+            value = jsontext.loads(text.encode(errors="surrogatepass")) if part.is_value else text
+            message = _with_value(message, part.path, value)
+        is_more = edit.bodies or edit.without_calls or edit.without_results or edit.without_thinking
+        return self._edit(message, edit) if is_more else message
+
     @abstractmethod
-    def edit(self, message: Json, edit: Edit) -> Json: ...
+    def _edit(self, message: Json, edit: Edit) -> Json:
+        """Cuts results, and takes out calls, results and thinking."""
+
+    def parts(self, message: Json, entry: Entry) -> tuple[Part, ...]:
+        """What the agent strategy may shorten beside results, in a message that has been read."""
+        found = self.argument_places(message) if entry.calls else self.text_places(message)
+        parts = [Part(path, json_text(value), not isinstance(value, str)) for path, value in found]
+        return tuple([part for part in parts if len(part.text) >= LONG_PART])
+
+    def text_places(self, message: Json) -> Iterator[Place]:
+        """The user's own texts, each of which `read` charged by its count."""
+        content = message.get("content")
+        if isinstance(content, str):
+            yield ("content",), content
+        for place, block in enumerate(content) if isinstance(content, list) else ():
+            is_text = isinstance(block, dict) and block.get("type") == self.text_type
+            if is_text and isinstance(block.get("text"), str):
+                yield ("content", place, "text"), block["text"]
+
+    @abstractmethod
+    def argument_places(self, message: Json) -> Iterator[Place]:
+        """Likewise the arguments of its calls, unless a signature covers them."""
 
     @abstractmethod
     def read_block(self, reading: Reading, block: Json) -> None: ...
@@ -118,6 +156,9 @@ class BaseFormat(ABC):
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": text}
 
+    def message_tokens(self, text: str) -> int:
+        return self.read(self.user_message(text)).tokens
+
     def with_system_text(self, system: Any, text: str) -> Any:
         if isinstance(system, list):
             return [*system, {"type": self.text_type, "text": text}]
@@ -153,6 +194,12 @@ class BaseFormat(ABC):
     def wrong_format(self, field: str, other: str) -> InvalidArgument:
         problem = f"belongs to {other}, but this conversation is read as {self.name}"
         return invalid(field, f"{problem}; keep to one format, or name the right one")
+
+
+def _with_value(holder: Any, path: tuple[str | int, ...], value: Any) -> Any:
+    copy = holder.copy()
+    copy[path[0]] = _with_value(holder[path[0]], path[1:], value) if path[1:] else value
+    return copy
 
 
 def _priced(field: str, value: Any, price: Callable[[Any], int]) -> int:

@@ -1,10 +1,11 @@
 """Gemini contents, with keys in either camelCase or the SDK's snake_case."""
 
+from collections.abc import Iterator
 from itertools import count as counter
 from types import MappingProxyType
 from typing import Any
 
-from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
@@ -30,6 +31,13 @@ def _parts(message: Json) -> list[Json]:
     return objects("parts", parts)
 
 
+def _unsigned_parts(message: Json) -> Iterator[tuple[int, Json]]:
+    parts = message.get("parts")
+    for place, part in enumerate(parts) if isinstance(parts, list) else ():
+        if isinstance(part, dict) and not _key(part, _SIGNATURE):
+            yield place, part
+
+
 class Gemini(BaseFormat):
     name = "gemini"
     rules = Rules(answers=Answers.NEXT_MESSAGE, opens_with_user=True, call_follows_user=True)
@@ -45,6 +53,11 @@ class Gemini(BaseFormat):
     @staticmethod
     def owns_system(system: Any) -> bool:
         return isinstance(system, dict)
+
+    @staticmethod
+    def tool(name: str, description: str, parameters: Json) -> Json:
+        declared = {"name": name, "description": description, "parameters": parameters}
+        return {"functionDeclarations": [declared]}
 
     def read(self, message: Json) -> Entry:
         if "parts" not in message and "content" in message:
@@ -98,7 +111,17 @@ class Gemini(BaseFormat):
     def is_body(self, block: Json) -> bool:
         return False  # the one body is the response itself
 
-    def edit(self, message: Json, edit: Edit) -> Json:
+    def text_places(self, message: Json) -> Iterator[Place]:
+        for place, part in _unsigned_parts(message):
+            if isinstance(part.get("text"), str) and not _key(part, (*_MEDIA, *_RESPONSE)):
+                yield ("parts", place, "text"), part["text"]
+
+    def argument_places(self, message: Json) -> Iterator[Place]:
+        for place, part in _unsigned_parts(message):
+            if key := _key(part, _CALL):
+                yield ("parts", place, key, "args"), member(part, key).get("args")
+
+    def _edit(self, message: Json, edit: Edit) -> Json:
         texts, calls, results = dict(edit.bodies), counter(), counter()
         parts = []
         for part in _parts(message):

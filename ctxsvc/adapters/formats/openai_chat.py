@@ -1,9 +1,10 @@
 """OpenAI Chat Completions, and the dialects of compatible providers."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from types import MappingProxyType
 
-from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument
@@ -115,7 +116,18 @@ class OpenAIChat(BaseFormat):
     def is_body(self, block: Json) -> bool:
         return block.get("type") in ("text", *_MEDIA)
 
-    def edit(self, message: Json, edit: Edit) -> Json:
+    def argument_places(self, message: Json) -> Iterator[Place]:
+        for place, call in enumerate(message.get("tool_calls") or ()):
+            holder = [key for key in ("function", "custom") if member(call, key)][:1]
+            called = call[holder[0]] if holder else call
+            key = "arguments" if string(called, "arguments") else "input"
+            # Gemini's chat endpoint keeps its signature beside the call.
+            if "extra_content" not in call:
+                yield ("tool_calls", place, *holder, key), called.get(key)
+        if legacy := member(message, "function_call"):
+            yield ("function_call", "arguments"), legacy.get("arguments")
+
+    def _edit(self, message: Json, edit: Edit) -> Json:
         if edit.bodies:
             return self.with_cut_output(message, "content", edit)
         edited, calls = dict(message), message.get("tool_calls") or []

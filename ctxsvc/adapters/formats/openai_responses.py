@@ -1,8 +1,9 @@
 """OpenAI Responses input items."""
 
+from collections.abc import Iterator
 from types import MappingProxyType
 
-from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
 from ctxsvc.history.format import Answers, Json, Rules
@@ -34,6 +35,15 @@ class OpenAIResponses(BaseFormat):
     @staticmethod
     def owns_tool(tool: Json) -> bool:
         return tool.get("type") == "function" and "input_schema" not in tool
+
+    @staticmethod
+    def tool(name: str, description: str, parameters: Json) -> Json:
+        return {
+            "type": "function",
+            "name": name,
+            "description": description,
+            "parameters": parameters,
+        }
 
     def read(self, message: Json) -> Entry:
         kind = string(message, "type")
@@ -78,7 +88,9 @@ class OpenAIResponses(BaseFormat):
             reading.entry.pinned = kind == "compaction"
         elif call_id:
             name = json_text(rest.pop("name", kind))
-            arguments = json_text(rest.pop("arguments", ""))
+            arguments = json_text(
+                rest.pop("input" if kind == "custom_tool_call" else "arguments", "")
+            )
             reading.call(call_id, name, arguments, reading.count(json_text(rest)) if rest else 0)
         elif kind == "image_generation_call":
             reading.image(string(item, "result"))
@@ -102,7 +114,14 @@ class OpenAIResponses(BaseFormat):
     def is_body(self, block: Json) -> bool:
         return block.get("type") in (*_TEXT, *_IMAGES, "input_file", "input_audio")
 
-    def edit(self, message: Json, edit: Edit) -> Json:
+    def argument_places(self, message: Json) -> Iterator[Place]:
+        # Other calls are the provider's own, whose arguments must be as it made them.
+        if message.get("type") == "function_call":
+            yield ("arguments",), message.get("arguments")
+        elif message.get("type") == "custom_tool_call":
+            yield ("input",), message.get("input")
+
+    def _edit(self, message: Json, edit: Edit) -> Json:
         return self.with_cut_output(message, "output", edit)
 
 

@@ -19,6 +19,7 @@ from ctxsvc.adapters.formats import (
     format_of_tools,
     format_of_typed,
 )
+from ctxsvc.adapters.formats.base import LONG_PART, BaseFormat
 from ctxsvc.adapters.formats.values import as_object, checked_fingerprints, converted
 from ctxsvc.adapters.models.table import ModelTable
 from ctxsvc.base import jsontext
@@ -63,9 +64,9 @@ class Reader:
         self._models = models
         self._cache = cache
         self._seed = hash((scope, _table_numbers.setdefault(models, next(_numbers)))) % 2**64
-        self._formats: ByteCache[tuple[str, str | None], Format] = ByteCache(256)
+        self._formats: ByteCache[tuple[str, str | None], BaseFormat] = ByteCache(256)
 
-    def format(self, name: str, model: str | None) -> Format:
+    def format(self, name: str, model: str | None) -> BaseFormat:
         if found := self._formats.get((name, model)):
             return found
         facts = self._models.find(model) if model else None
@@ -197,6 +198,9 @@ def _objects(
 
 def _entry(format: Format, value: Json, row: int) -> Entry:
     try:
-        return format.read(value)
+        entry = format.read(value)
+        if len(entry.text) >= LONG_PART and (entry.calls or entry.is_from_user):
+            entry.parts = format.parts(value, entry)
+        return entry
     except InvalidArgument as error:
         raise error.at("messages", row) from None

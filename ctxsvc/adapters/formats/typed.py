@@ -3,7 +3,7 @@
 from ctxsvc.adapters.formats.openai_chat import OpenAIChat
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
-from ctxsvc.history.conversation.entry import TOOL, Edit, Entry
+from ctxsvc.history.conversation.entry import TOOL, Edit, Entry, Part
 from ctxsvc.history.format import Json
 
 OWN_KEYS = frozenset({"token_count", "importance", "pinned"})
@@ -34,8 +34,12 @@ class Typed(OpenAIChat):
             _set_cost(entry, checks.whole("token_count", given))
         return entry
 
-    def edit(self, message: Json, edit: Edit) -> Json:
-        edited = super().edit(message, edit)
+    def parts(self, message: Json, entry: Entry) -> tuple[Part, ...]:
+        # What a part of a message with a given cost saves cannot be known.
+        return super().parts(message, entry) if message.get("token_count") is None else ()
+
+    def _edit(self, message: Json, edit: Edit) -> Json:
+        edited = super()._edit(message, edit)
         if edit.bodies:
             edited.pop("token_count", None)  # it was the cost of the whole text
         return edited

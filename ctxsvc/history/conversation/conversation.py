@@ -5,7 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterable
 
 from ctxsvc._core.similarity import WordSets
-from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, USER, Body, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body, Edit, Entry
+from ctxsvc.history.conversation.instructions import Instructions
 from ctxsvc.history.conversation.linking import Carry, Links, link
 from ctxsvc.history.conversation.memo import Memo
 from ctxsvc.history.conversation.message_index import MessageIndex
@@ -35,6 +36,7 @@ class Conversation:
         self.non_system = array("q")
         self.requests = array("q")
         self.replies = array("q")
+        self.results = array("q")  # that have something to shorten
         self.pins = array("q")
         self.send_points = array("q")  # lengths at which the history was, or may have been, sent
         self.repairs: dict[int, Edit] = {}
@@ -47,6 +49,8 @@ class Conversation:
         self._entry_bytes = 0
         self._word_sets: WordSets | None = None
         self._index: MessageIndex | None = None
+        self._earlier_index: MessageIndex | None = None
+        self._instructions: Instructions | None = None
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -94,7 +98,7 @@ class Conversation:
         ):
             del column[start:]
         del self.running_costs[start + 1 :], self.blank_marks[start:]
-        roles = self.systems, self.non_system, self.requests, self.replies
+        roles = self.systems, self.non_system, self.requests, self.replies, self.results
         for indexes in (*roles, self.present, self.pins, self.send_points):
             del indexes[bisect_left(indexes, start) :]
         if (previous := self._carry.previous) >= 0:
@@ -126,8 +130,10 @@ class Conversation:
                 (self.systems if entry.role is SYSTEM else self.non_system).append(index)
                 if entry.role is MODEL:
                     self.replies.append(index)
-                elif entry.role is USER and _is_request(entry):
+                elif entry.is_from_user and not self._is_our_own(entry):
                     self.requests.append(index)
+                if entry.bodies:
+                    self.results.append(index)
                 if entry.pinned or index in links.standing:
                     self.pins.append(index)
                 if entry.estimated:
@@ -135,6 +141,48 @@ class Conversation:
             self.costs.append(cost)
             self.costs_without_thinking.append(bare)
             self.running_costs.append(total)
+
+    def _is_our_own(self, entry: Entry) -> bool:
+        """For the last message that was recorded, in a selection that has come back as input.
+
+        A user may write our label too, so it counts only where ours would hide the real request.
+        """
+        if not (entry.text.startswith(OWN_LABELS) and self.requests):
+            return False
+        return not self.replies or self.replies[-1] < self.requests[-1]
+
+    def turn_start(self, end: int) -> int:
+        """Where a message of ours can stand before the newest request among the first `end`.
+
+        A request that is part of a tool round hangs from the turn that began the round.
+        """
+        place = last_before(self.requests, end)
+        if place < 0:
+            return self.after_leading_system
+        while self.needs_before[place] >= 0:
+            place = self.needs_before[place]
+        return place
+
+    @property
+    def after_leading_system(self) -> int:
+        turns = (index for index, entry in enumerate(self.entries) if entry.role is not SYSTEM)
+        return next(turns, len(self))
+
+    def group_of(self, index: int) -> list[int]:
+        """The messages that stay or go together with this one, ascending and with it."""
+        while (earlier := self.needs_before[index]) >= 0 and self.needs_after[earlier] == index:
+            index = earlier
+        group = [index]
+        while (index := self.needs_after[index]) >= 0:
+            group.append(index)
+        return group
+
+    def instructions(self, end: int) -> list[int]:
+        """The user's messages before `end` that set tool work going, the most wanted first."""
+        if not self.results:
+            return []
+        self._instructions = self._instructions or Instructions()
+        return self._instructions.before(end, self.entries)
 
     @property
     def newest_request(self) -> str:
@@ -172,17 +220,22 @@ class Conversation:
             self._word_sets.append(entry.text)
         return self._word_sets
 
-    def index(self) -> MessageIndex:
-        if self._index is None:
-            self._index = MessageIndex()
-        if unread := self.entries[len(self._index) :]:
-            self._index.extend(unread)
-        return self._index
+    def index(self, end: int) -> MessageIndex:
+        """Of the first `end` messages alone, since every message has a say in every score."""
+        if end == len(self) and (self._index is not None or self._earlier_index is None):
+            index = self._index = self._index or MessageIndex()
+        else:
+            if self._earlier_index is None or len(self._earlier_index) > end:
+                self._earlier_index = MessageIndex()
+            index = self._earlier_index
+        if unread := self.entries[len(index) : end]:
+            index.extend(unread)
+        return index
 
     @property
     def nbytes(self) -> int:
-        size = 4096 + self._entry_bytes
-        for built in (self._word_sets, self._index):
+        size = 4096 + self._entry_bytes + self.memo.nbytes
+        for built in (self._word_sets, self._index, self._earlier_index):
             size += 0 if built is None else built.nbytes
         return size
 
@@ -198,7 +251,3 @@ def between(indexes: "array[int]", start: int, end: int) -> "array[int]":
 
 def newest(indexes: "array[int]", count: int) -> "array[int]":
     return indexes[max(0, len(indexes) - count) :]
-
-
-def _is_request(entry: Entry) -> bool:
-    return (entry.has_own_content or not entry.results) and not entry.text.startswith(OWN_LABELS)

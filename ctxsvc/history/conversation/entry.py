@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 SUMMARY_LABEL = "[Summary of earlier messages]\n"
 BLOCK_LABEL = "[Reference material for the next request; not written by the user]\n"
-OWN_LABELS = (SUMMARY_LABEL, BLOCK_LABEL)
+NOTE_LABEL = "[Note on earlier history; not written by the user]\n"
+RECALL_LABEL = "[Quoted from earlier in this conversation, for the next request]\n"
+OWN_LABELS = (SUMMARY_LABEL, BLOCK_LABEL, NOTE_LABEL, RECALL_LABEL)
 
 
 class Role(Enum):
@@ -30,6 +32,14 @@ class Result(NamedTuple):
     tokens: int
 
 
+class Part(NamedTuple):
+    """A long text of the user's, or a call's arguments. Only the agent strategy shortens these."""
+
+    path: tuple[str | int, ...]  # the keys that lead to it in the message
+    text: str
+    is_value: bool = False  # the message holds the JSON value itself, and not its text
+
+
 @dataclass(slots=True, eq=False)
 class Body:
     """A part of a tool result that may be shortened. Media has no text, and can only be removed."""
@@ -39,6 +49,8 @@ class Body:
     tokens: int
     least: int | None = None  # the tokens of its shortest form
     last_cut: tuple[int, str, int] | None = None  # cap, text, tokens
+    handle: str = ""  # for its markers to carry
+    part: Part | None = None  # if it stands for one, and so is in no result
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +64,7 @@ class Entry:
     calls: tuple[Call, ...] = ()
     results: tuple[Result, ...] = ()
     bodies: tuple[Body, ...] = ()
+    parts: tuple[Part, ...] = ()
     thinking: int = 0  # tokens that are valid only behind an unchanged prefix
     is_reasoning: bool = False  # an item that must be followed by what it led to
     joins_previous: bool = False
@@ -67,8 +80,18 @@ class Entry:
         return bool(self.thinking) and not (self.has_own_content or self.calls)
 
     @property
+    def is_from_user(self) -> bool:
+        return self.role is USER and (self.has_own_content or not self.results)
+
+    @property
+    def speaker(self) -> str:
+        if self.results and not self.has_own_content:
+            return "tool"
+        return f"{self.role.value} ({self.name[:32]})" if self.name else self.role.value
+
+    @property
     def nbytes(self) -> int:
-        copies = 3 if self.bodies else 1  # the text, its bodies and their cuts
+        copies = 3 if self.bodies or self.parts else 1  # the text, its bodies and their cuts
         return 500 + copies * len(self.text) * (1 if self.text.isascii() else 3)
 
 
@@ -80,3 +103,4 @@ class Edit(NamedTuple):
     without_calls: frozenset[int] = frozenset()
     without_results: frozenset[int] = frozenset()
     without_thinking: bool = False
+    parts: tuple[tuple[Part, str], ...] = ()

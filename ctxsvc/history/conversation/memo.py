@@ -1,27 +1,40 @@
 """What has been worked out from a conversation, kept until the messages behind it change."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 _MOST_VALUES = 16
 
 
+class _Held(NamedTuple):
+    value: Any
+    rests_on: int
+    nbytes: int
+
+
 class Memo:
     def __init__(self) -> None:
-        self._values: dict[Hashable, tuple[int, Any]] = {}
+        self._values: dict[Hashable, _Held] = {}
+        self.nbytes = 0
 
-    def put(self, key: Hashable, value: object, *, rests_on: int) -> None:
+    def put(self, key: Hashable, value: object, *, rests_on: int, nbytes: int = 0) -> None:
         """The value holds for as long as the first `rests_on` messages are not regrouped."""
-        self._values.pop(key, None)
-        self._values[key] = rests_on, value
+        self._forget(key)
+        self._values[key] = _Held(value, rests_on, nbytes)
+        self.nbytes += nbytes
         if len(self._values) > _MOST_VALUES:
-            del self._values[next(iter(self._values))]
+            self._forget(next(iter(self._values)))
 
     def get(self, key: Hashable) -> Any:
         if (held := self._values.pop(key, None)) is None:
             return None
         self._values[key] = held  # now the last to be forgotten
-        return held[1]
+        return held.value
 
     def forget_from(self, start: int) -> None:
-        self._values = {key: held for key, held in self._values.items() if held[0] <= start}
+        for key in [key for key, held in self._values.items() if held.rests_on > start]:
+            self._forget(key)
+
+    def _forget(self, key: Hashable) -> None:
+        if (held := self._values.pop(key, None)) is not None:
+            self.nbytes -= held.nbytes

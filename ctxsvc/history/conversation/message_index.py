@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ctxsvc._core.signals import members, within
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history.conversation.dates import DAY, named_periods
-from ctxsvc.history.conversation.entry import Entry
+from ctxsvc.history.conversation.entry import MODEL, Entry
 from ctxsvc.history.conversation.text_index import TextIndex, query_terms
 
 WEIGHTS = {
@@ -28,6 +28,9 @@ _MOST_SPEAKERS = 64
 class MessageIndex:
     def __init__(self) -> None:
         self._text = TextIndex()
+        # For a question its answer, for an answer its question, and otherwise -1.
+        self.partners = array("q")
+        self._unanswered = -1
         self._times = array("d")
         self._first, self._last = math.inf, -math.inf
         self._speakers = array("i")
@@ -41,11 +44,21 @@ class MessageIndex:
         for entry in entries:
             checkpoint()
             self._text.write(len(self._times), entry.text)
+            self._pair(entry)
             self._speakers.append(self._speaker(entry.name) if entry.name else -1)
             self._times.append(entry.timestamp)
             if not math.isnan(entry.timestamp):
                 self._first = min(self._first, entry.timestamp)
                 self._last = max(self._last, entry.timestamp)
+
+    def _pair(self, entry: Entry) -> None:
+        index = len(self.partners)
+        self.partners.append(-1)
+        if entry.is_from_user:
+            self._unanswered = index
+        elif entry.role is MODEL and entry.text and not entry.calls and self._unanswered >= 0:
+            self.partners[index], self.partners[self._unanswered] = self._unanswered, index
+            self._unanswered = -1
 
     def _speaker(self, name: str) -> int:
         if name not in self._speaker_numbers:
@@ -54,17 +67,21 @@ class MessageIndex:
                 self._speakers_by_word.setdefault(word, []).append(number)
         return self._speaker_numbers[name]
 
-    def signals(self, query: str, asked_in: int) -> dict[str, "array[float]"]:
+    def signals(
+        self, query: str, asked_in: int, asked_at: float | None
+    ) -> dict[str, "array[float]"]:
         """A row from 0 to 1 for each signal that applies.
 
         The message that the query was `asked_in` would match best, and so shrink every real match.
+        "Yesterday" counts from the newest message, or from a later time that it was `asked_at`.
         """
         words, runs = query_terms(query)
         rows = {
             "message": self._text.runs.score(runs, asked_in),
             "nearby": self._text.words.score_nearby(words, asked_in),
         }
-        if self._first <= self._last and (spans := named_periods(query, self._first, self._last)):
+        last = asked_at if asked_at is not None and asked_at > self._last else self._last
+        if self._first <= self._last and (spans := named_periods(query, self._first, last)):
             rows["date"] = within(self._times, [(a, b + _TOLD_WITHIN) for a, b in spans])
         if by_word := self._speakers_by_word:
             named: list[int] = []
@@ -77,4 +94,4 @@ class MessageIndex:
 
     @property
     def nbytes(self) -> int:
-        return self._text.nbytes + 12 * len(self)
+        return self._text.nbytes + 20 * len(self)

@@ -9,7 +9,7 @@ from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.options import Options, OptionsLike, as_options
 from ctxsvc.history.request import Request
-from ctxsvc.history.strategies import hybrid, recall, stable
+from ctxsvc.history.strategies import agent, hybrid, recall, stable
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -53,6 +53,13 @@ _ROWS: list[Strategy | Switch] = [
         summarizes=lambda options: options.stable.summarize,
     ),
     Strategy(name="recall", choose=recall.choose, option_groups=("recall",), embeds=lambda _: True),
+    Strategy(
+        name="agent",
+        choose=agent.choose,
+        option_groups=("agent",),
+        holds_prefix=True,
+        embeds=lambda request: bool(request.query),
+    ),
     Strategy(
         name="sliding_window",
         choose=hybrid.sliding_window,

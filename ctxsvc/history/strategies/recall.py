@@ -6,16 +6,22 @@ import numpy as np
 
 from ctxsvc._core.signals import add_up, pick
 from ctxsvc._core.window import fill_blanks
-from ctxsvc.history import summaries
+from ctxsvc.history import priorities, summaries
 from ctxsvc.history.budget import Budget
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation, newest
+from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.conversation.message_index import WEIGHTS
-from ctxsvc.history.decisions import Mark, Scores
+from ctxsvc.history.decisions import UNDECIDED, Mark, Scores
+from ctxsvc.history.excerpts import searchable
+from ctxsvc.history.relevance import signals
 from ctxsvc.history.request import Request
-from ctxsvc.history.semantic import cosines
+from ctxsvc.history.shorten import shorten_bodies
 
 _TAIL_SHARE = 0.25
+_STRONG_MATCH = 0.25  # of the best score; a weaker message comes only as a whole exchange
+_EXCERPTS = 4  # the most results that one selection searches inside
+_LARGE_RESULT = 256  # tokens
 
 
 def choose(conversation: Conversation, request: Request, room: int) -> Choice:
@@ -26,49 +32,134 @@ def choose(conversation: Conversation, request: Request, room: int) -> Choice:
         return Choice(conversation.present.tolist(), marks, changes=changes)
     budget = Budget(conversation, request, room, size)
     budget.check()
+    wanted = priorities.take(conversation, budget)
     summary = summaries.NO_SUMMARY
     if request.summary:
         most = summaries.reuse_allowance(conversation, request, budget.free)
         summary = summaries.summary_of(conversation, request, 0, most, made_at=size)
-    free, window = budget.free - summary.tokens, budget.window()
-    tail = newest(conversation.non_system, request.options.recall.keep_recent)
-    window.fill(tail, int(free * _TAIL_SHARE), Mark.RECENT)
-    warnings: list[str] = []
-    rows = _signals(conversation, request, warnings)
-    window.fill_best(add_up(rows, WEIGHTS, size), free, Mark.RELEVANT)
 
-    kept = window.marked()
+    warnings: list[str] = []
+    query = request.query or conversation.newest_request
+    rows = signals(conversation, size, query, request.embedder, warnings)
+    filling = _Filling(conversation, request, budget, budget.free - summary.tokens)
+    filling.take_tail()
+    filling.take_matches(query, add_up(rows, WEIGHTS, size))
+    filling.take_newest_exchanges()
+
+    kept = filling.window.marked()
     shown = list(range(size)) if request.explain else kept.copy()
+    is_cost_plain = not (conversation.thinkers or filling.has_shortened)
     choice = Choice(
         kept,
         budget.marks,
         budget.edits,
         [Change(0, size)],
         scores=Scores(tuple(rows), shown, pick(rows, WEIGHTS, shown)),
-        warnings=warnings,
-        kept_cost=None if conversation.thinkers else budget.required_cost + window.used,
+        warnings=warnings + wanted.warnings(budget.marks),
+        kept_cost=budget.required_cost + filling.window.used if is_cost_plain else None,
     )
     choice = summaries.with_summary(conversation, choice, summary)
     return choice._replace(marks=budget.final_marks(Mark.OUTRANKED))
 
 
-def _signals(
-    conversation: Conversation, request: Request, warnings: list[str]
-) -> dict[str, "array[float]"]:
-    """With no query, the newest request is the query."""
-    newest_request = conversation.newest_request
-    query = request.query or newest_request
-    asked_in = (
-        conversation.requests[-1] if conversation.requests and query in newest_request else -1
-    )
-    rows = conversation.index().signals(query, asked_in)
-    if request.embedder is not None:
-        texts = [entry.text for entry in conversation.entries]
-        if (meaning := cosines(request.embedder, texts, query, warnings)) is not None:
-            if asked_in >= 0:
-                meaning[asked_in] = 0
-            # Models differ in the range they use, so the median becomes 0 and the best 1.
-            meaning = np.maximum(meaning - np.median(meaning), 0)
-            meaning /= max(float(meaning.max()), 1e-9)
-            rows["meaning"] = array("f", meaning.tobytes())
-    return rows
+class _Filling:
+    """Spends the free room. It adds the edits of the results that it shortens to the budget's."""
+
+    def __init__(
+        self, conversation: Conversation, request: Request, budget: Budget, free: int
+    ) -> None:
+        self._conversation = conversation
+        self._options = request.options
+        self._budget = budget
+        self._free = free
+        self._costs = conversation.costs_without_thinking
+        if conversation.results:
+            self._costs = self._costs[:]
+        self._partners = conversation.index(len(conversation)).partners
+        self.window = budget.window(self._costs)
+        self.has_shortened = False
+
+    def take_tail(self) -> None:
+        tail = newest(self._conversation.non_system, self._options.recall.keep_recent)
+        self.window.fill(tail, int(self._free * _TAIL_SHARE), Mark.RECENT)
+
+    def take_matches(self, query: str, scores: "array[float]") -> None:
+        """A large result gets its turn by its score, and if it does not fit, its matching parts."""
+        for index in self._best_large_results(scores):
+            self._take_from(scores, scores[index])
+            if self._budget.marks[index] == UNDECIDED:
+                room = (self._free - self.window.used) // 2
+                self._take_shortened(index, Mark.RELEVANT, query, room)
+        self._take_from(scores, 0)
+
+    def take_newest_exchanges(self) -> None:
+        """They end at the first that does not fit, unless no selection could hold that one."""
+        items, left = self._conversation.non_system, len(self._conversation.non_system)
+        while left := self.window.fill(items, self._free, Mark.RECENT, self._partners, left):
+            index = items[left - 1]
+            if not self._take_shortened(index, Mark.RECENT):
+                partner = self._partners[index]
+                if self._costs[index] + (self._costs[partner] if partner >= 0 else 0) <= self._free:
+                    return
+            left -= 1
+
+    def _take_from(self, scores: "array[float]", floor: float) -> None:
+        self.window.fill_best(
+            scores, self._free, Mark.RELEVANT, floor, self._partners, _STRONG_MATCH
+        )
+
+    def _best_large_results(self, scores: "array[float]") -> list[int]:
+        if not self._conversation.results:
+            return []
+        results = np.array(self._conversation.results)
+        costs, values = np.array(self._costs)[results], np.array(scores)[results]
+        values[costs < _LARGE_RESULT] = 0
+        best = (-values).argsort(kind="stable")[:_EXCERPTS]
+        found: list[int] = results[best[values[best] > 0]].tolist()
+        return found
+
+    def _take_shortened(self, index: int, mark: Mark, query: str = "", room: int = 0) -> bool:
+        """Takes a result's round as stubs. With a query, it keeps what matches within `room`."""
+        conversation = self._conversation
+        if not conversation.entries[index].bodies:
+            return False
+        count, cap = conversation.format.count, self._options.stable.old_result_tokens
+        matching = self._excerpts(index, query, room) if query else None
+        if query and matching is None:
+            return False
+        edits = {index: matching} if matching else {}
+        for member in conversation.group_of(index):
+            if member not in edits and (
+                stub := shorten_bodies(conversation.bodies(member), cap, count)
+            ):
+                edits[member] = stub
+        for member, edit in edits.items():
+            self._costs[member] -= edit.saved
+        if edits and self.window.take_all(array("q", [index]), self._free, mark):
+            self._budget.edits.update(edits)
+            self.has_shortened = True
+            return True
+        for member, edit in edits.items():
+            self._costs[member] += edit.saved
+        return False
+
+    def _excerpts(self, index: int, query: str, room: int) -> Edit | None:
+        """None if nothing in the message's results matches."""
+        conversation, cap = self._conversation, self._options.stable.old_result_tokens
+        count, bodies = conversation.format.count, conversation.bodies(index)
+        large = [each for each in bodies if each[1].text and each[1].tokens >= _LARGE_RESULT]
+        saved, texts = 0, {}
+        for position, body in large[:_EXCERPTS]:
+            found = searchable(conversation, body.text or "").excerpt(query, room, count)
+            if found is not None and found[1] < body.tokens:
+                texts[position], saved, room = (
+                    found[0],
+                    saved + body.tokens - found[1],
+                    room - found[1],
+                )
+        if not texts:
+            return None
+        rest = (
+            shorten_bodies([each for each in bodies if each[0] not in texts], cap, count) or Edit()
+        )
+        return Edit(saved + rest.saved, (*texts.items(), *rest.bodies))

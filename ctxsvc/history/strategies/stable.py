@@ -13,7 +13,7 @@ from ctxsvc.history import summaries
 from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
-from ctxsvc.history.cuts import Overflow, Replay, Thinned
+from ctxsvc.history.cuts import Cutter, Overflow, Replay, Thinned
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.request import Request
 from ctxsvc.history.shorten import shorten_bodies
@@ -23,9 +23,8 @@ def choose(conversation: Conversation, request: Request, room: int) -> Choice:
     options = request.options
     given_summary = None if options.stable.summarize else request.summary
     depends_on = options.stable, options.summary_share, options.summary_max_tokens, given_summary
-    thin = partial(_thin, conversation, request)
-    replay = Replay(conversation, request, room, thin, options.stable.refill, depends_on)
-    cut, choice = replay.last_cut()
+    cutter = Cutter(partial(_thin, conversation, request), depends_on, options.stable.refill)
+    cut, choice = Replay(conversation, request, room, cutter).last_cut()
     if cut.set_aside:
         covers = choice.marks.rfind(UNDECIDED) + 1 if options.stable.summarize else 0
         made = summaries.summary_of(conversation, request, covers, cut.set_aside, made_at=cut.end)
@@ -34,14 +33,14 @@ def choose(conversation: Conversation, request: Request, room: int) -> Choice:
 
 
 def _thin(conversation: Conversation, request: Request, overflow: Overflow) -> Thinned:
-    budget, candidates, earlier, has_gaps = overflow
+    budget, candidates, earlier = overflow.budget, overflow.candidates, overflow.earlier
     options = request.options.stable
     stubs = _stubs(conversation, options.old_result_tokens, budget.end)
-    target = 0 if budget.is_tight else int(budget.free * options.refill)
+    target = 0 if budget.is_tight else overflow.refilled(options.refill)
 
     for_summary = 0
     must_drop = sum(map(stubs.costs.__getitem__, candidates)) > target
-    if not budget.is_tight and (must_drop or has_gaps):
+    if not budget.is_tight and (must_drop or overflow.has_gaps):
         for_summary = min(target, _summary_allowance(conversation, request, budget.free))
 
     window = budget.window(stubs.costs)

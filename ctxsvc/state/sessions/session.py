@@ -89,7 +89,7 @@ class Session(Resident):
             self._unplanned_bytes += len(message)
         try:
             if self.messages:
-                self.conversation(self.notes.settings).index()
+                self.conversation(self.notes.settings).index(len(self.messages))
         except InvalidArgument:
             # Until a message shows the format, the model and tools choose one, which may not suit.
             # A selection will say so, and the session must stay open to the write that mends it.

@@ -1,0 +1,69 @@
+"""Shortens long texts to the parts that match a query."""
+
+import numpy as np
+
+from ctxsvc._core.names import smoothed
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.text_index import TextIndex, query_terms
+from ctxsvc.history.pieces import Pieces
+from ctxsvc.history.shorten import Count
+
+_SMALLEST_PIECE = 16  # tokens, with a marker
+_WEAK_MATCH = 0.3  # of the best piece's score
+_NEIGHBOURS = 0.35  # how much of a piece's score the next one gets
+
+
+class Searchable:
+    """A text in pieces, with an index of them."""
+
+    def __init__(self, text: str) -> None:
+        self.pieces = Pieces(text)
+        self._index = TextIndex()
+        for number, piece in enumerate(self.pieces.texts):
+            self._index.write(number, piece)
+
+    @property
+    def nbytes(self) -> int:
+        return self._index.nbytes + 2 * sum(map(len, self.pieces.texts))
+
+    def excerpt(
+        self, query: str, most: int, count: Count, handle: str = ""
+    ) -> tuple[str, int] | None:
+        """The best pieces within `most` tokens and their cost, or None if none matches or fits."""
+        order = self._best_first(query)
+        low, high, best = 0, min(len(order), most // _SMALLEST_PIECE), None
+        while low < high:
+            size = (low + high + 1) // 2
+            kept = np.zeros(len(self.pieces), np.uint8)
+            kept[order[:size]] = 1
+            text = self.pieces.written(kept.tobytes(), handle)
+            if (tokens := count(text)) <= most:
+                low, best = size, (text, tokens)
+            else:
+                high = size - 1
+        return best
+
+    def _best_first(self, query: str) -> list[int]:
+        if not len(self.pieces):
+            return []
+        words, runs = query_terms(query)
+        by_word = np.frombuffer(self._index.words.score(words), np.float32)
+        if not by_word.any():
+            return []
+        own = 2 * by_word + np.frombuffer(self._index.runs.score(runs), np.float32)
+        near = np.frombuffer(
+            smoothed(own**2, np.zeros(len(own), np.int64), _NEIGHBOURS), np.float32
+        )
+        order = (-near).argsort(kind="stable")
+        best: list[int] = order[near[order] >= _WEAK_MATCH * near.max()].tolist()
+        return best
+
+
+def searchable(conversation: Conversation, text: str) -> Searchable:
+    """The last few are kept, since a conversation's queries come back to the same long results."""
+    key = "searchable", text
+    found: Searchable | None = conversation.memo.get(key)
+    if found is None:
+        found = Searchable(text)
+        conversation.memo.put(key, found, rests_on=0, nbytes=found.nbytes)
+    return found

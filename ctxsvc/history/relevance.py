@@ -1,0 +1,31 @@
+"""How well each message answers a query."""
+
+from array import array
+
+import numpy as np
+
+from ctxsvc.history.conversation.conversation import Conversation, last_before
+from ctxsvc.history.outside_models import Embedder
+from ctxsvc.history.semantic import cosines
+
+
+def signals(
+    conversation: Conversation, end: int, query: str, embedder: Embedder | None, warnings: list[str]
+) -> dict[str, "array[float]"]:
+    """A row for each signal that applies, with a value for each of the first `end` messages."""
+    newest = last_before(conversation.requests, len(conversation))
+    asked_in = newest if 0 <= newest < end and query in conversation.entries[newest].text else -1
+    asked_at = conversation.entries[newest].timestamp if newest >= end else None
+    rows = conversation.index(end).signals(query, asked_in, asked_at)
+    if embedder is not None:
+        # Vectors that a caller supplies are for every message.
+        texts = [entry.text for entry in conversation.entries]
+        if (meaning := cosines(embedder, texts, query, warnings)) is not None:
+            meaning = meaning[:end]
+            if asked_in >= 0:
+                meaning[asked_in] = 0
+            # Models differ in the range they use, so the median becomes 0 and the best 1.
+            meaning = np.maximum(meaning - np.median(meaning), 0)
+            meaning /= max(float(meaning.max()), 1e-9)
+            rows["meaning"] = array("f", meaning.tobytes())
+    return rows

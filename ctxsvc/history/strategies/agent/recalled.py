@@ -1,0 +1,129 @@
+"""The block of older messages that answer the query, which stands before the newest request.
+
+It is made from what the last cut hid and from the query alone, so it stays the same through the
+tool rounds of one turn.
+"""
+
+import math
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from ctxsvc._core.signals import add_up
+from ctxsvc.history import handles, prefix
+from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import RECALL_LABEL, SYSTEM
+from ctxsvc.history.conversation.message_index import WEIGHTS
+from ctxsvc.history.cuts import Cut
+from ctxsvc.history.decisions import UNDECIDED, Mark
+from ctxsvc.history.excerpts import searchable
+from ctxsvc.history.relevance import signals
+from ctxsvc.history.request import Request
+
+_EXCERPTS = 4  # the most long messages that one block searches inside
+_MISFITS = 32  # messages in a row that may fail to fit before the block counts as full
+_DAY_TOKENS = 10
+
+
+class _Block(NamedTuple):
+    text: str
+    tokens: int
+    quoted: list[int]
+    warnings: list[str]
+
+
+_NO_BLOCK = _Block("", 0, [], [])
+
+
+def with_recalled(
+    conversation: Conversation, request: Request, cut: Cut, choice: Choice, most: int
+) -> Choice:
+    """What the choice drops must still be undecided."""
+    size = len(conversation)
+    place = conversation.turn_start(size)
+    asked = cut, request.query, request.embedder is None, most, place
+    known, block = conversation.memo.get("recalled") or (None, _NO_BLOCK)
+    # An embedder may have failed last time, and has a cache of its own.
+    if known != asked or request.embedder is not None:
+        block = _block(conversation, request, cut, most)
+        conversation.memo.put("recalled", (asked, block), rests_on=cut.end)
+    for index in block.quoted:
+        if choice.marks[index] == UNDECIDED:
+            choice.marks[index] = Mark.RECALLED
+    additions = list(choice.additions)
+    if block.text:
+        additions.append(
+            Addition(place, conversation.format.user_message(block.text), block.tokens)
+        )
+    # The last turn's block is gone, and a cut within this turn changed this one's.
+    asked_at = conversation.requests[-1] + 1 if conversation.requests else size
+    last_place = conversation.turn_start(prefix.previous_request(conversation, size))
+    changes = Change(min(place, last_place), asked_at), Change(place, cut.end)
+    return choice._replace(
+        additions=sorted(additions, key=BY_PLACE),
+        changes=[*choice.changes, *changes],
+        warnings=[*choice.warnings, *block.warnings],
+    )
+
+
+def _block(conversation: Conversation, request: Request, cut: Cut, most: int) -> _Block:
+    format, query, warnings = conversation.format, request.query or "", list[str]()
+    rows = signals(conversation, cut.end, query, request.embedder, warnings)
+    scores = np.array(add_up(rows, WEIGHTS, cut.end))
+    scores[[index for index in cut.marks if index not in cut.edits]] = 0
+    room = most - format.message_tokens(RECALL_LABEL)
+    lines: dict[int, str] = {}  # best first
+    days, excerpts, misfits = {""}, 0, 0
+    for index in (-scores).argsort(kind="stable")[: np.count_nonzero(scores)].tolist():
+        entry = conversation.entries[index]
+        if entry.role is SYSTEM or not entry.text.strip():
+            continue
+        day = _day(entry.timestamp)
+        free = room - (0 if day in days else _DAY_TOKENS)
+        line = None
+        if entry.tokens <= most // 2 and index not in cut.edits:
+            line = f"{entry.speaker}: {entry.text}\n"
+        elif (excerpts := excerpts + 1) <= _EXCERPTS:
+            line = _excerpt(conversation, index, query, min(free, most // 2))
+        if line is None or (tokens := format.count(line)) > free:
+            if (misfits := misfits + 1) == _MISFITS:
+                break
+            continue
+        lines[index], room, misfits = line, free - tokens, 0
+        days.add(day)
+    while lines:
+        text = _written(conversation, lines)
+        if (tokens := format.message_tokens(text)) <= most:
+            return _Block(text, tokens, list(lines), warnings)
+        lines.popitem()
+    return _Block("", 0, [], warnings)
+
+
+def _excerpt(conversation: Conversation, index: int, query: str, most: int) -> str | None:
+    entry = conversation.entries[index]
+    texts = [body.text for body in entry.bodies if body.text] + [part.text for part in entry.parts]
+    # Only a result or a part has a handle of its own.
+    text = max(texts, key=len, default=entry.text)
+    handle = handles.of_text(text) if texts else ""
+    found = searchable(conversation, text).excerpt(
+        query, most - 16, conversation.format.count, handle
+    )
+    return found and f"{entry.speaker}: {found[0]}\n"
+
+
+def _day(timestamp: float) -> str:
+    if math.isnan(timestamp) or not 0 <= timestamp < 2**35:
+        return ""
+    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d}"
+
+
+def _written(conversation: Conversation, lines: dict[int, str]) -> str:
+    written, last_day = [RECALL_LABEL], ""
+    for index in sorted(lines):
+        if (day := _day(conversation.entries[index].timestamp)) not in ("", last_day):
+            written.append(f"On {day}:\n")
+            last_day = day
+        written.append(lines[index])
+    return "".join(written).rstrip().encode(errors="replace").decode()
