@@ -40,6 +40,17 @@ def members(const int32_t[::1] groups not None, list chosen not None):
     return row
 
 
+def taken_from(const float[::1] row not None, const int32_t[::1] sources not None):
+    """Each item gets the score of its source, or 0 if it has none."""
+    cdef array taken = clone(NO_SCORES, sources.shape[0], False)
+    cdef float *out = taken.data.as_floats
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(sources.shape[0]):
+            out[i] = row[sources[i]] if 0 <= sources[i] < row.shape[0] else 0
+    return taken
+
+
 def add_up(dict rows not None, dict weights not None, Py_ssize_t size):
     """The sum of the rows, each times the weight of its name."""
     cdef array total = clone(NO_SCORES, size, True)

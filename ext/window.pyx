@@ -67,7 +67,7 @@ cdef class Window:
     cdef uint8_t *misfits  # during `fill_best`, so that a long chain is not walked for each member
     cdef Py_ssize_t size, count, capacity
     cdef const int64_t *partners  # during a fill that has them
-    cdef float alone_from
+    cdef const float *alone
     cdef uint8_t needed
     cdef readonly int64_t used
 
@@ -156,11 +156,9 @@ cdef class Window:
             self.give_back(count, used)
         return fits
 
-    cdef int take_scored(self, Scored item, int64_t limit, uint8_t mark) except -1 nogil:
-        if self.partners == NULL or item.score < self.alone_from:
-            return self.take_pair(item.index, limit, mark)
-        if self.take(item.index, limit, mark) and self.partners[item.index] > item.index:
-            self.take(self.partners[item.index], limit, mark)
+    cdef int take_scored(self, int64_t item, int64_t limit, uint8_t mark) except -1 nogil:
+        if not self.take_pair(item, limit, mark) and self.alone != NULL and self.alone[item] >= 0.5:
+            self.take(item, limit, mark)
         return 0
 
     cdef int use_partners(self, const int64_t[::1] partners) except -1:
@@ -215,17 +213,18 @@ cdef class Window:
         uint8_t mark,
         float floor=0,
         const int64_t[::1] partners=None,
-        float strong=0,
+        const float[::1] alone=None,
     ):
         """Takes items from the highest score down, later ones first on a tie, skipping misfits.
 
-        It leaves those that score nothing, or less than `floor`. An item with `strong` of the best
-        score brings a later partner where that fits. A weaker one comes only with its partner.
+        It leaves those that score nothing, or less than `floor`. An item comes together with
+        its partner. If only the item fits, it needs a half or more in `alone`.
         """
-        if scores.shape[0] < self.size:
+        if scores.shape[0] < self.size or alone is not None and alone.shape[0] < self.size:
             raise ValueError("every item needs a score")
         self.locate()
         self.use_partners(partners)
+        self.alone = &alone[0] if alone is not None and self.size else NULL
         self.misfits = <uint8_t *>calloc(self.size + 1, 1)
         cdef Scored *bucket = <Scored *>malloc((self.size + 1) * (sizeof(Scored) + sizeof(int)))
         try:
@@ -233,20 +232,14 @@ cdef class Window:
                 raise MemoryError()
             if self.size:
                 with nogil:
-                    self.take_best(&scores[0], bucket, limit, mark, floor, strong)
+                    self.take_best(&scores[0], bucket, limit, mark, floor)
         finally:
             free(bucket)
             free(self.misfits)
             self.misfits = NULL
 
     cdef int take_best(
-        self,
-        const float *scores,
-        Scored *bucket,
-        int64_t limit,
-        uint8_t mark,
-        float floor,
-        float strong,
+        self, const float *scores, Scored *bucket, int64_t limit, uint8_t mark, float floor
     ) except -1 nogil:
         """Items are chained into buckets by score. Only those that could still fit are sorted."""
         cdef int newest[MOST_BUCKETS]
@@ -257,7 +250,6 @@ cdef class Window:
         for i in range(self.size):
             best = max(best, (<const int32_t *>scores)[i])  # such floats order as their bits do
         cdef float scale = top / max(1e-30, (<float *>&best)[0])
-        self.alone_from = strong * (<float *>&best)[0]
         memset(newest, -1, (top + 1) * sizeof(int))
         for i in range(self.size):
             place = <int>min(<float>top, max(<float>0, scores[i] * scale))
@@ -276,7 +268,7 @@ cdef class Window:
                 i = earlier[i]
             sort_best_first(bucket, size)
             for i in range(size):
-                self.take_scored(bucket[i], limit, mark)
+                self.take_scored(bucket[i].index, limit, mark)
         return 0
 
     def taken(self):

@@ -145,7 +145,11 @@ class Budget:
         found = self._required_bodies().values()
         return sum(body.tokens - least_tokens(body, count) for each in found for _, body in each)
 
-    def _shorten(self) -> None:
+    def lengthen(self, tokens: int) -> None:
+        """Gives the results that had to be shortened that much of the free room."""
+        self._shorten(more=tokens)
+
+    def _shorten(self, more: int = 0) -> None:
         count, bodies = self.conversation.format.count, self._required_bodies()
         self.is_tight, self.edits, self.free = True, {}, self._room - self._window.used
         parts = [body for found in bodies.values() for _, body in found]
@@ -153,7 +157,7 @@ class Budget:
         floors = [least_tokens(body, count) for body in parts]
         space = self.free + sum(sizes)
         self.shortfall = max(0, sum(floors) - space)
-        target = int(space * self._share)
+        target = min(space, int(space * self._share) + more)
 
         def total(cap: int) -> int:
             """A marker may be larger than the cap, and the other results must make room for it."""

@@ -71,7 +71,7 @@ class AgentOptions(_Checked):
     With a query, `recall_share` of the budget goes to older messages that answer it.
     """
 
-    refill: float = _share(0.6)
+    refill: float = _share(0.55)
     note_share: float = _share(0.04)
     recall_share: float = _share(0.25)
 

@@ -4,10 +4,11 @@ import math
 from array import array
 from collections.abc import Sequence
 
-from ctxsvc._core.signals import members, within
+from ctxsvc._core.signals import members, taken_from, within
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history.conversation.dates import DAY, named_periods
-from ctxsvc.history.conversation.entry import MODEL, Entry
+from ctxsvc.history.conversation.entry import Entry
+from ctxsvc.history.conversation.exchanges import Exchanges
 from ctxsvc.history.conversation.text_index import TextIndex, query_terms
 
 WEIGHTS = {
@@ -16,6 +17,7 @@ WEIGHTS = {
     "message": 1.0,
     # It and its neighbours use the query's words. An answer seldom repeats its question.
     "nearby": 2.0,
+    "answer": 0.5,  # it replies to a question that shares those runs
     "date": 1.0,  # it was written when the query says
     "speaker": 1.0,  # the query names who wrote it
     "meaning": 1.0,  # an embedder finds it close
@@ -28,9 +30,7 @@ _MOST_SPEAKERS = 64
 class MessageIndex:
     def __init__(self) -> None:
         self._text = TextIndex()
-        # For a question its answer, for an answer its question, and otherwise -1.
-        self.partners = array("q")
-        self._unanswered = -1
+        self.exchanges = Exchanges()
         self._times = array("d")
         self._first, self._last = math.inf, -math.inf
         self._speakers = array("i")
@@ -44,21 +44,12 @@ class MessageIndex:
         for entry in entries:
             checkpoint()
             self._text.write(len(self._times), entry.text)
-            self._pair(entry)
+            self.exchanges.add(entry)
             self._speakers.append(self._speaker(entry.name) if entry.name else -1)
             self._times.append(entry.timestamp)
             if not math.isnan(entry.timestamp):
                 self._first = min(self._first, entry.timestamp)
                 self._last = max(self._last, entry.timestamp)
-
-    def _pair(self, entry: Entry) -> None:
-        index = len(self.partners)
-        self.partners.append(-1)
-        if entry.is_from_user:
-            self._unanswered = index
-        elif entry.role is MODEL and entry.text and not entry.calls and self._unanswered >= 0:
-            self.partners[index], self.partners[self._unanswered] = self._unanswered, index
-            self._unanswered = -1
 
     def _speaker(self, name: str) -> int:
         if name not in self._speaker_numbers:
@@ -80,6 +71,8 @@ class MessageIndex:
             "message": self._text.runs.score(runs, asked_in),
             "nearby": self._text.words.score_nearby(words, asked_in),
         }
+        if self.exchanges.has_questions:
+            rows["answer"] = taken_from(rows["message"], self.exchanges.questions)
         last = asked_at if asked_at is not None and asked_at > self._last else self._last
         if self._first <= self._last and (spans := named_periods(query, self._first, last)):
             rows["date"] = within(self._times, [(a, b + _TOLD_WITHIN) for a, b in spans])
@@ -94,4 +87,4 @@ class MessageIndex:
 
     @property
     def nbytes(self) -> int:
-        return self._text.nbytes + 20 * len(self)
+        return self._text.nbytes + 32 * len(self)

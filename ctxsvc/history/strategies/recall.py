@@ -19,7 +19,6 @@ from ctxsvc.history.request import Request
 from ctxsvc.history.shorten import shorten_bodies
 
 _TAIL_SHARE = 0.25
-_STRONG_MATCH = 0.25  # of the best score; a weaker message comes only as a whole exchange
 _EXCERPTS = 4  # the most results that one selection searches inside
 _LARGE_RESULT = 256  # tokens
 
@@ -43,7 +42,7 @@ def choose(conversation: Conversation, request: Request, room: int) -> Choice:
     rows = signals(conversation, size, query, request.embedder, warnings)
     filling = _Filling(conversation, request, budget, budget.free - summary.tokens)
     filling.take_tail()
-    filling.take_matches(query, add_up(rows, WEIGHTS, size))
+    filling.take_matches(query, add_up(rows, WEIGHTS, size), rows["message"])
     filling.take_newest_exchanges()
 
     kept = filling.window.marked()
@@ -75,38 +74,37 @@ class _Filling:
         self._costs = conversation.costs_without_thinking
         if conversation.results:
             self._costs = self._costs[:]
-        self._partners = conversation.index(len(conversation)).partners
+        self._exchanges = conversation.index(len(conversation)).exchanges
         self.window = budget.window(self._costs)
         self.has_shortened = False
 
     def take_tail(self) -> None:
         tail = newest(self._conversation.non_system, self._options.recall.keep_recent)
-        self.window.fill(tail, int(self._free * _TAIL_SHARE), Mark.RECENT)
+        self.window.fill(tail, int(self._free * _TAIL_SHARE), Mark.RECENT, self._exchanges.answers)
 
-    def take_matches(self, query: str, scores: "array[float]") -> None:
-        """A large result gets its turn by its score, and if it does not fit, its matching parts."""
+    def take_matches(self, query: str, scores: "array[float]", own: "array[float]") -> None:
+        """A question comes with its answer, or if that does not fit, only for its `own` words.
+
+        A large result gets its turn by its score, and if it does not fit, its matching parts do.
+        """
+        window, answers = self.window, self._exchanges.answers
         for index in self._best_large_results(scores):
-            self._take_from(scores, scores[index])
+            window.fill_best(scores, self._free, Mark.RELEVANT, scores[index], answers, own)
             if self._budget.marks[index] == UNDECIDED:
-                room = (self._free - self.window.used) // 2
-                self._take_shortened(index, Mark.RELEVANT, query, room)
-        self._take_from(scores, 0)
+                self._take_shortened(index, Mark.RELEVANT, query, (self._free - window.used) // 2)
+        window.fill_best(scores, self._free, Mark.RELEVANT, 0, answers, own)
 
     def take_newest_exchanges(self) -> None:
         """They end at the first that does not fit, unless no selection could hold that one."""
-        items, left = self._conversation.non_system, len(self._conversation.non_system)
-        while left := self.window.fill(items, self._free, Mark.RECENT, self._partners, left):
+        items, partners = self._conversation.non_system, self._exchanges.partners
+        left = len(items)
+        while left := self.window.fill(items, self._free, Mark.RECENT, partners, left):
             index = items[left - 1]
             if not self._take_shortened(index, Mark.RECENT):
-                partner = self._partners[index]
+                partner = partners[index]
                 if self._costs[index] + (self._costs[partner] if partner >= 0 else 0) <= self._free:
                     return
             left -= 1
-
-    def _take_from(self, scores: "array[float]", floor: float) -> None:
-        self.window.fill_best(
-            scores, self._free, Mark.RELEVANT, floor, self._partners, _STRONG_MATCH
-        )
 
     def _best_large_results(self, scores: "array[float]") -> list[int]:
         if not self._conversation.results:

@@ -1,4 +1,8 @@
-"""How much the agent is likely to need each name, and each piece of an old message."""
+"""How likely the agent is to need each name, and each piece of an old message.
+
+A piece's score is the product of three things: how much its names are used, how recent it is, and
+how little of it a later message repeats.
+"""
 
 import heapq
 from array import array
@@ -13,24 +17,14 @@ from ctxsvc._core.names import Lines, smoothed, use_of
 from ctxsvc.history.conversation.entry import MODEL, Entry
 from ctxsvc.history.strategies.agent.parts import Parted, Piece
 
-P = dict(
-    use_hl=40,
-    seen=0.3,
-    rec_h=10,
-    rec_p=1.0,
-    floor=0.3,
-    fade=0.5,
-    rep=0.9,
-    own=1.0,
-    newest=0.25,
-    reason=0.2,
-    look=100,
-    frame=1.0,
-    seen_p=0.5,
-    req=0.5,
-    user=1.0,
-)
+_NAME_HALF_LIFE = 40  # messages
+_SEEN_WEIGHT = 0.3  # of a name in a result, beside one that the agent or the user wrote
 _MOST_NAMES = 4000
+_NEIGHBOURS = 0.5  # how much of a piece's use the next one gets
+_HALVING_AGE = 10  # messages after which a piece is worth half
+_REPEAT_DISCOUNT = 0.9
+_OWN_WEIGHT = 0.3  # the agent could write its own words again, but not what it was told
+_PIECE_TOKENS = 100
 
 
 class Names(NamedTuple):
@@ -41,20 +35,19 @@ class Names(NamedTuple):
 
     def after(self, messages: Sequence[tuple[Entry, Parted]]) -> "Names":
         """The weights once these messages have followed."""
-        fade = 0.5 ** (1 / P["use_hl"])
+        fade = 0.5 ** (1 / _NAME_HALF_LIFE)
         used, seen = (_faded(weights, fade ** len(messages)) for weights in self)
         for age, (entry, message) in enumerate(reversed(messages)):
-            is_use = entry.role is MODEL or entry.is_from_user
-            weights, weight = used if is_use else seen, fade**age
-            if not is_use:
+            weights, weight = used, fade**age
+            if not (entry.role is MODEL or entry.is_from_user):
                 # One of a few names in a result is likelier to matter than one of a thousand.
-                weight /= max(1, len(message.names)) ** P["seen_p"]
+                weights, weight = seen, weight * _SEEN_WEIGHT / max(1, len(message.names)) ** 0.5
             for name in message.names[:_MOST_NAMES]:
                 weights[name] = weights.get(name, 0) + weight
         return Names(used, seen)
 
     def most_needed(self, without: set[str]) -> list[str]:
-        weights = {name: P["seen"] * weight for name, weight in self.seen.items()}
+        weights = dict(self.seen)
         for name, weight in self.used.items():
             weights[name] = weights.get(name, 0) + weight
         gone = [name for name in weights if name not in without]
@@ -62,53 +55,49 @@ class Names(NamedTuple):
 
 
 def _faded(weights: Mapping[str, float], by: float) -> dict[str, float]:
-    heaviest = weights.items()
     if len(weights) > _MOST_NAMES:
-        heaviest = heapq.nlargest(_MOST_NAMES // 2, heaviest, key=itemgetter(1))  # type: ignore[assignment]
-    return {name: weight * by for name, weight in heaviest}
+        weights = dict(heapq.nlargest(_MOST_NAMES // 2, weights.items(), key=itemgetter(1)))
+    return {name: weight * by for name, weight in weights.items()}
 
 
-class Ranked(NamedTuple):
-    """Each row is a piece: its message, its part, and its place in that. A frame's part is -1."""
+class Place(NamedTuple):
+    """Where a piece is. A message's frame is its part -1."""
 
-    rows: list[tuple[int, int, int]]
-    best_first: list[int]
+    message: int
+    part: int
+    piece: int
 
 
-def ranked(
+def best_first(
     messages: Mapping[int, Parted], entries: Sequence[Entry], end: int, names: Names
-) -> Ranked:
-    """`messages` are ascending."""
-    rows: list[tuple[int, int, int]] = []
+) -> list[Place]:
+    """Every piece and frame of the messages, which are ascending."""
+    places: list[Place] = []
     pieces: list[Piece] = []
-    groups = array("q")
+    parts = array("q")
     for index, message in messages.items():
-        for number, members in enumerate([[message.frame], *(p.pieces for p in message.parts)], -1):
-            groups.extend([len(rows)] * len(members))
-            rows += [(index, number, place) for place in range(len(members))]
+        for part, members in enumerate([[message.frame], *(p.pieces for p in message.parts)], -1):
+            parts.extend([len(places)] * len(members))
+            places += [Place(index, part, piece) for piece in range(len(members))]
             pieces += members
-    if not rows:
-        return Ranked([], [])
-    use = smoothed(use_of([piece.names for piece in pieces], names.used), groups, P["fade"])
-    tokens = np.array([piece.tokens for piece in pieces])
-    age = end - np.array([row[0] for row in rows])
-    is_frame = np.array([row[1] < 0 for row in rows])
-    is_own = np.array([entries[row[0]].role is MODEL for row in rows])
-    worth = P["floor"] + np.frombuffer(use, np.float32) * 100 / np.maximum(tokens, 100)
-    worth = worth * np.where(is_frame, P["frame"], 1) * np.where(is_own, P["own"], 1)
-    scores = (
-        worth
-        / (1 + age / P["rec_h"]) ** P["rec_p"]
-        * (1 - P["rep"] * _repeated_later(rows, pieces))
+    if not places:
+        return []
+    use = np.array(
+        smoothed(use_of([each.names for each in pieces], names.used), parts, _NEIGHBOURS)
     )
-    return Ranked(rows, (-scores).argsort(kind="stable").tolist())
+    sizes = np.maximum(1, np.array([each.tokens for each in pieces]) / _PIECE_TOKENS)
+    indexes = [place.message for place in places]
+    scores = (1 + use / sizes) / (1 + (end - np.array(indexes)) / _HALVING_AGE)
+    scores *= 1 - _REPEAT_DISCOUNT * _repeated_later(indexes, pieces)
+    scores *= np.where([entries[index].role is MODEL for index in indexes], _OWN_WEIGHT, 1)
+    return [places[row] for row in (-scores).argsort(kind="stable").tolist()]
 
 
-def _repeated_later(rows: list[tuple[int, int, int]], pieces: list[Piece]) -> NDArray[np.float64]:
+def _repeated_later(indexes: list[int], pieces: list[Piece]) -> NDArray[np.float64]:
     """The share of each piece's lines that a later message has too."""
-    shares, later, message_end = np.zeros(len(rows)), Lines(), len(rows)
-    for row in reversed(range(len(rows))):
-        if rows[row][0] != rows[message_end - 1][0]:
+    shares, later, message_end = np.zeros(len(pieces)), Lines(), len(pieces)
+    for row in reversed(range(len(pieces))):
+        if indexes[row] != indexes[message_end - 1]:
             for piece in pieces[row + 1 : message_end]:
                 later.add(piece.lines)
             message_end = row + 1
