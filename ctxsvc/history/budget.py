@@ -147,9 +147,9 @@ class Budget:
 
     def lengthen(self, tokens: int) -> None:
         """Gives the results that had to be shortened that much of the free room."""
-        self._shorten(more=tokens)
+        self._shorten(leaving=self.free - tokens)
 
-    def _shorten(self, more: int = 0) -> None:
+    def _shorten(self, leaving: int | None = None) -> None:
         count, bodies = self.conversation.format.count, self._required_bodies()
         self.is_tight, self.edits, self.free = True, {}, self._room - self._window.used
         parts = [body for found in bodies.values() for _, body in found]
@@ -157,7 +157,7 @@ class Budget:
         floors = [least_tokens(body, count) for body in parts]
         space = self.free + sum(sizes)
         self.shortfall = max(0, sum(floors) - space)
-        target = min(space, int(space * self._share) + more)
+        target = int(space * self._share) if leaving is None else space - leaving
 
         def total(cap: int) -> int:
             """A marker may be larger than the cap, and the other results must make room for it."""

@@ -16,7 +16,7 @@ from ctxsvc.errors import NotFound, invalid
 from ctxsvc.history.conversation.entry import SYSTEM, Entry
 
 PREFIX = "cut:"
-PAGE_CHARACTERS = 6000
+_PAGE_CHARACTERS = 6000
 _DIGITS = 10  # 40 bits, so that two texts of one history as good as never share a handle
 _HANDLE = re.compile(rf"(?:{PREFIX})?([0-9a-f]{{6,{_DIGITS}}})([0-9a-f]{{0,6}})")
 
@@ -61,8 +61,13 @@ def of_stretch(entries: Sequence[Entry], first: int, last_digest: bytes) -> str:
     return f"{PREFIX}{last_digest.hex()[:_DIGITS]}{start:x}"
 
 
-def page_of(offset: int) -> int:
-    return offset // PAGE_CHARACTERS + 1
+def with_page(handle: str, text: str, gap: int) -> str:
+    """Says on which page a gap in the text begins, if it has several."""
+    return f"{handle} page {_page_of(gap)}" if len(text) > _PAGE_CHARACTERS else handle
+
+
+def _page_of(offset: int) -> int:
+    return offset // _PAGE_CHARACTERS + 1
 
 
 def fetch(entries: Sequence[Entry], handle: str, page: int | None) -> str:
@@ -103,8 +108,8 @@ def _stretch(entries: Sequence[Entry], digest: str, start: int) -> str | None:
 
 
 def _page(text: str, page: int) -> str:
-    pages = page_of(max(0, len(text) - 1))
+    pages = _page_of(max(0, len(text) - 1))
     if page > pages:
         raise invalid("page", f"is {page:,}; give one from 1 to {pages:,}")
-    shown = text[(page - 1) * PAGE_CHARACTERS : page * PAGE_CHARACTERS]
+    shown = text[(page - 1) * _PAGE_CHARACTERS : page * _PAGE_CHARACTERS]
     return shown if pages == 1 else f"{shown}\n[page {page:,} of {pages:,}]"

@@ -45,8 +45,6 @@ class Pieces:
         self.texts: list[str] = []
         value = parsed_json(text)
         self._is_json = isinstance(value, str | list | dict)
-        # Only in plain text is it known on which page of `fetch` a gap begins.
-        self._is_paged = not self._is_json and len(text) > handles.PAGE_CHARACTERS
         if self._is_json:
             self._root = self._node(value, 0)
         else:
@@ -140,8 +138,10 @@ class Pieces:
             if is_kept:
                 parts.append(text[start:end])
             else:
-                page = f" page {handles.page_of(start)}" if handle and self._is_paged else ""
-                parts.append(marker(end - start, "chars", handle + page))
+                # Inside JSON it is not known where in the original text a gap begins.
+                is_paged = handle and not self._is_json
+                place = handles.with_page(handle, text, start) if is_paged else handle
+                parts.append(marker(end - start, "chars", place))
                 parts.append("\n" if end < len(text) and text[end - 1] == "\n" else "")
         return "".join(parts)
 

@@ -21,12 +21,12 @@ _INSTRUCTION_SHARE = 0.1
 _ENDS_OF_A_TURN = 4  # messages that are tried one by one, when a turn does not fit whole
 
 _LOST_OPEN_TURN = (
-    "messages[{}] belongs to the turn that the model is to answer, but did not fit; "
-    "raise max_tokens, or use the agent strategy to keep parts of it"
+    "messages[{}] belongs to the turn that the model is to answer, but was left out because it "
+    "did not fit; raise max_tokens"
 )
 _LOST_TASK = (
     "messages[{}] opens the conversation, but was left out because it would take over half of the "
-    "free room; pin it, raise max_tokens, or use the agent strategy to keep parts of it"
+    "free room; pin it, or raise max_tokens"
 )
 
 

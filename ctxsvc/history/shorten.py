@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from ctxsvc.history.conversation.entry import Body, Edit
+from ctxsvc.history.handles import with_page
 
 Count = Callable[[str], int]
 
@@ -96,7 +97,7 @@ def _cutter(text: str, handle: str) -> Callable[[int], str]:
     """A function that gives the text in about that many characters, plus its markers."""
     value = parsed_json(text)
     if value is NOT_JSON:
-        return lambda size: cut_text(text, size, handle)
+        return lambda size: cut_text(text, size, handle and with_page(handle, text, size - size // 3))
     if value is UNWIELDY:
         return lambda size: json.dumps({"text": cut_text(text, size, handle)})
     return lambda size: orjson.dumps(_prune(value, size, handle)).decode()

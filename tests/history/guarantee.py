@@ -10,8 +10,19 @@ import ctxsvc
 from ctxsvc.adapters.models.table import builtin_models
 from tests.validity import faults, keeps_request
 
-STRATEGIES = ("stable", "recall", "sliding_window", "relevance", "summary", "adaptive", "combined")
+STRATEGIES = (
+    "stable",
+    "recall",
+    "agent",
+    "sliding_window",
+    "relevance",
+    "summary",
+    "adaptive",
+    "combined",
+)
 SUMMARY_LABEL = "[Summary of earlier messages]\n"
+NOTE_LABEL = "[Note on earlier history; not written by the user]\n"
+RECALL_LABEL = "[Quoted from earlier in this conversation, for the next request]\n"
 _COUNTING = ("format", "model", "system", "tools")
 
 
@@ -39,10 +50,23 @@ def text_of(message):
     return message["parts"][0]["text"] if "parts" in message else message["content"]
 
 
+def added_text(message, label):
+    """The text of a message that selection added under that label, or None."""
+    is_labelled = role_of(message) == "user" and label.strip() in repr(message)[:200]
+    return text_of(message) if is_labelled and text_of(message).startswith(label) else None
+
+
+def without_agents_additions(selection):
+    if selection.strategy != "agent":
+        return list(selection.messages)
+    labels = NOTE_LABEL, RECALL_LABEL
+    return [m for m in selection.messages if not any(added_text(m, label) for label in labels)]
+
+
 def summary_place(selection):
     return next(
         place
-        for place, message in enumerate(selection.messages)
+        for place, message in enumerate(without_agents_additions(selection))
         if role_of(message) == "user" and SUMMARY_LABEL.strip() in repr(message)
     )
 
@@ -80,7 +104,7 @@ def _check_required(messages, selection, asked):
 
 
 def _check_accounts(messages, selection):
-    decisions, output = list(selection.decisions), list(selection.messages)
+    decisions, output = list(selection.decisions), without_agents_additions(selection)
     assert [decision.index for decision in decisions] == list(range(len(messages)))
     assert selection.kept == [d.index for d in decisions if d.fate in ("kept", "shortened")]
     summarized = [d.index for d in decisions if d.fate == "summarized"]

@@ -38,9 +38,20 @@ class PlainWindow:
         self.taken |= group
         return True
 
-    def fill(self, items, limit):
+    def take_all(self, items, limit):
+        before = set(self.taken)
+        if not all(self.take(item, limit) for item in items):
+            self.taken = before
+            return False
+        return True
+
+    def take_pair(self, item, partners, limit):
+        is_new = partners and item < self.size and item not in self.taken
+        return self.take_all([item, partners[item]] if is_new else [item], limit)
+
+    def fill(self, items, limit, partners):
         items = list(items)
-        while items and self.take(items[-1], limit):
+        while items and self.take_pair(items[-1], partners, limit):
             items.pop()
         return len(items)
 
@@ -66,13 +77,25 @@ def test_window(seed):
     window.require(required, TAKEN)
     plain.take(required, math.inf)
     items = array("q", chance.sample(range(count), count // 2))
-    assert window.fill(items, limit // 4, TAKEN) == plain.fill(items, limit // 4)
+    partners = array("q", [chance.choice((-1, chance.randrange(count))) for _ in costs])
+    partners = partners if seed % 2 else None
+    few = array("q", chance.choices(range(count), k=3))
+    assert window.take_all(few, limit // 8, TAKEN) == plain.take_all(few, limit // 8)
+    looked_at = chance.randrange(count)
+    left = window.fill(items, limit // 4, TAKEN, partners, looked_at)
+    assert left == plain.fill(items[:looked_at], limit // 4, partners)
     assert window.taken() == sorted(plain.taken)
 
     scores = np.array([chance.randrange(-3, 20) for _ in costs], np.float32)
-    window.fill_best(scores, limit, TAKEN)
+    alone, floor = array("f", chance.choices((0, 0.4, 0.5), k=count)), chance.choice((0, 7))
+    window.fill_best(scores, limit, TAKEN, floor, partners, alone)
     for item in sorted(range(size), key=lambda item: (scores[item], item), reverse=True):
-        plain.take(item, limit)
+        if (
+            scores[item] >= max(1, floor)
+            and not plain.take_pair(item, partners, limit)
+            and alone[item] >= 0.5
+        ):
+            plain.take(item, limit)
     assert window.taken() == sorted(plain.taken) == [i for i, mark in enumerate(marks) if mark]
     assert window.used == plain.used
     marks_of_broken = bytearray(mark or costs[i] < 0 for i, mark in enumerate(marks))

@@ -94,7 +94,7 @@ def test_a_small_summarizer_gets_real_content_in_pieces_and_no_empty_reply_is_ke
     assert any("Order 1 shipped." in piece for piece in sent)
     assert max(map(o200k, sent)) <= 500
     assert "shipped" in selection.summary.text
-    assert "summarizer failed" in selection.warnings[0]
+    assert "summarizer failed" in selection.warnings[-1]
 
 
 def test_the_budget_has_one_accounting():

@@ -109,7 +109,7 @@ def test_a_date_in_the_query_finds_what_was_said_then(when):
     ]
     selection = recalled(messages, f"Did I go running {when}?", format="typed", explain=True)
     assert [d.index for d in selection.decisions if d.parts["date"]] == list(range(40, 48))
-    assert {*selection.kept} <= {*range(40, 48), *range(117, 121)}
+    assert {*selection.kept} <= {0, *range(40, 48), *range(116, 121)}
 
 
 def test_a_speaker_named_in_the_query_is_preferred():
@@ -124,7 +124,7 @@ def test_decisions_show_the_parts_of_a_score_and_explain_adds_the_dropped():
     plain, explained = (recalled(messages, "zebra", explain=flag) for flag in (False, True))
     assert plain.decisions[40].parts.keys() >= {"message", "nearby"}
     assert plain.decisions[40].score == pytest.approx(sum(plain.decisions[40].parts.values()))
-    assert (plain.decisions[0].score, explained.decisions[0].score) == (None, 0)
+    assert (plain.decisions[9].score, explained.decisions[9].score) == (None, 0)
 
 
 def test_an_index_that_grew_ranks_as_a_new_one_does():

@@ -104,7 +104,7 @@ def test_the_unchanged_prefix_is_what_was_sent_before(format, options):
 def test_a_cut_leaves_six_tenths_of_the_free_room_in_use():
     messages = [priced("system", 90), *(priced(r, 10) for r in ["user", "assistant"] * 50)]
     selection = checked([*messages, priced("user", 10)], format="typed", max_tokens=1099)
-    assert selection.tokens == 100 + 590
+    assert selection.tokens == 100 + 10 + 590  # what is required, the task, and the rest
 
 
 def test_old_results_are_shortened_before_old_groups_are_dropped():

@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from ctxsvc._core.signals import add_up, members, near_best, pick, within
+from ctxsvc._core.signals import add_up, members, near_best, pick, taken_from, within
 from ctxsvc._core.terms import distinct
 
 
@@ -54,3 +54,8 @@ def test_a_row_of_another_length_or_type_is_refused(row):
 def test_distinct_terms_keep_their_first_order(size):
     terms = np.random.default_rng(size).integers(0, 30, size).tolist()
     assert distinct(array("Q", terms)).tolist() == list(dict.fromkeys(terms))
+
+
+def test_a_row_is_taken_from_its_sources():
+    taken = taken_from(array("f", [0.5, 1, 2]), array("i", [-1, 0, 2, 3]))
+    assert list(taken) == [0, 0.5, 2, 0]

@@ -25,6 +25,7 @@ from ctxsvc.history.request import Request
 _EXCERPTS = 4  # the most long messages that one block searches inside
 _MISFITS = 32  # messages in a row that may fail to fit before the block counts as full
 _DAY_TOKENS = 10
+_TELLING = "nearby", "date", "meaning"
 
 
 class _Block(NamedTuple):
@@ -72,6 +73,8 @@ def _block(conversation: Conversation, request: Request, cut: Cut, most: int) ->
     format, query, warnings = conversation.format, request.query or "", list[str]()
     rows = signals(conversation, cut.end, query, request.embedder, warnings)
     scores = np.array(add_up(rows, WEIGHTS, cut.end))
+    # Sharing a few letters or a speaker with the query is not reason enough to quote a message.
+    scores *= sum(np.array(rows[name]) for name in rows.keys() & _TELLING) > 0
     scores[[index for index in cut.marks if index not in cut.edits]] = 0
     room = most - format.message_tokens(RECALL_LABEL)
     lines: dict[int, str] = {}  # best first

@@ -31,18 +31,22 @@ class Names(NamedTuple):
     """Weights that fade as the history grows."""
 
     used: dict[str, float]  # by the agent or the user
-    seen: dict[str, float]  # in a result
+    seen: dict[str, float]  # anywhere else
 
     def after(self, messages: Sequence[tuple[Entry, Parted]]) -> "Names":
         """The weights once these messages have followed."""
         fade = 0.5 ** (1 / _NAME_HALF_LIFE)
         used, seen = (_faded(weights, fade ** len(messages)) for weights in self)
-        for age, (entry, message) in enumerate(reversed(messages)):
-            weights, weight = used, fade**age
-            if not (entry.role is MODEL or entry.is_from_user):
+        for age, (entry, message) in zip(reversed(range(len(messages))), messages, strict=True):
+            weight, is_said = fade**age, entry.role is MODEL or entry.is_from_user
+            if not is_said:
                 # One of a few names in a result is likelier to matter than one of a thousand.
-                weights, weight = seen, weight * _SEEN_WEIGHT / max(1, len(message.names)) ** 0.5
+                weight *= _SEEN_WEIGHT / max(1, len(message.names)) ** 0.5
+            in_frame = set(message.frame.names)
             for name in message.names[:_MOST_NAMES]:
+                # A file that is written or pasted does not count as a use of its own names.
+                is_use = is_said and (name in in_frame or name in seen or name in used)
+                weights = used if is_use else seen
                 weights[name] = weights.get(name, 0) + weight
         return Names(used, seen)
 
@@ -71,7 +75,7 @@ class Place(NamedTuple):
 def best_first(
     messages: Mapping[int, Parted], entries: Sequence[Entry], end: int, names: Names
 ) -> list[Place]:
-    """Every piece and frame of the messages, which are ascending."""
+    """The pieces of the messages, which are ascending, and the frames of their results."""
     places: list[Place] = []
     pieces: list[Piece] = []
     parts = array("q")
@@ -90,7 +94,9 @@ def best_first(
     scores = (1 + use / sizes) / (1 + (end - np.array(indexes)) / _HALVING_AGE)
     scores *= 1 - _REPEAT_DISCOUNT * _repeated_later(indexes, pieces)
     scores *= np.where([entries[index].role is MODEL for index in indexes], _OWN_WEIGHT, 1)
-    return [places[row] for row in (-scores).argsort(kind="stable").tolist()]
+    ranked = [places[row] for row in (-scores).argsort(kind="stable").tolist()]
+    # Talk makes sense only in order, so it is kept by recency, where results stand on their own.
+    return [place for place in ranked if place.part >= 0 or entries[place.message].results]
 
 
 def _repeated_later(indexes: list[int], pieces: list[Piece]) -> NDArray[np.float64]:
