@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctxsvc.adapters.formats import FORMATS, check_format
 from ctxsvc.adapters.formats.values import as_messages, shape_of
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.history import handles
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.selection import Selection, Summary, TokenCount
@@ -28,7 +26,7 @@ from ctxsvc.memory.ranking import Ranking
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, PromptIndex
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import PromptMatch
-from ctxsvc.service.selector import Selector
+from ctxsvc.service.selector import Selector, fetch_tool_for
 
 _cache: ByteCache[Any, Any] = ByteCache(256 * 2**20)
 
@@ -123,9 +121,7 @@ def fetch_tool(format: str = "openai_chat") -> dict[str, Any]:
 
     Answer a call to it, which is named "fetch_cut_text", with `fetch(messages, **arguments)`.
     """
-    check_format(checks.text("format", format))
-    name, description = handles.TOOL_NAME, handles.TOOL_DESCRIPTION
-    return FORMATS[format].tool(name, description, handles.tool_parameters())
+    return fetch_tool_for(checks.text("format", format))
 
 
 def count_tokens(

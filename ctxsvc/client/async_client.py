@@ -50,6 +50,7 @@ class AsyncSession(Handle):
     remove = awaitable(sessions.remove)
     rewind = awaitable(sessions.rewind)
     select = awaitable(sessions.select)
+    fetch = awaitable(sessions.fetch)
     should_compress = awaitable(sessions.should_compress)
     compress = awaitable(sessions.compress)
 
@@ -116,6 +117,8 @@ class AsyncClient(Handle):
     select_batch = awaitable(history.select_batch)
     should_compress = awaitable(history.should_compress)
     count_tokens = awaitable(history.count_tokens)
+    fetch = awaitable(history.fetch)
+    fetch_tool = awaitable(history.fetch_tool)
     assemble = awaitable(history.assemble)
     score_cards = awaitable(columns.score_cards)
     rank_cards = awaitable(columns.rank_cards)

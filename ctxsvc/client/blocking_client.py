@@ -50,6 +50,7 @@ class Session(Handle):
     remove = blocking(sessions.remove)
     rewind = blocking(sessions.rewind)
     select = blocking(sessions.select)
+    fetch = blocking(sessions.fetch)
     should_compress = blocking(sessions.should_compress)
     compress = blocking(sessions.compress)
 
@@ -122,6 +123,8 @@ class Client(Handle):
     select_batch = blocking(history.select_batch)
     should_compress = blocking(history.should_compress)
     count_tokens = blocking(history.count_tokens)
+    fetch = blocking(history.fetch)
+    fetch_tool = blocking(history.fetch_tool)
     assemble = blocking(history.assemble)
     score_cards = blocking(columns.score_cards)
     rank_cards = blocking(columns.rank_cards)

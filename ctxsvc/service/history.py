@@ -83,3 +83,8 @@ async def count_tokens(
     return await call.convert(
         partial(count, history.messages, history.format, model, system, tools)
     )
+
+
+async def fetch(call: Call, history: History, handle: str, page: int | None) -> str:
+    find = call.tenant.selector.fetch
+    return await call.convert(partial(find, history.messages, history.format, handle, page))

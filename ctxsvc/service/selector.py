@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ctxsvc.adapters.formats import FORMATS, check_format
 from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
 from ctxsvc.adapters.models.embedders import SuppliedVectors
@@ -10,6 +11,7 @@ from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
 from ctxsvc.history import handles, planner
+from ctxsvc.history.format import Json
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
@@ -68,6 +70,12 @@ class Selector:
         )
         self.reader.give_back(loan)
         return counted
+
+
+def fetch_tool_for(format: str | None) -> Json:
+    check_format(format)
+    kind = FORMATS[format or "openai_chat"]
+    return kind.tool(handles.TOOL_NAME, handles.TOOL_DESCRIPTION, handles.tool_parameters())
 
 
 def _check_vectors(request: Request, message_count: int) -> None:

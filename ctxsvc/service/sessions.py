@@ -153,5 +153,12 @@ async def select(call: Call, name: str, ask: Ask) -> Selected:
         return Selected(plan, messages, session.is_typed, session.head.revision)
 
 
+async def fetch(call: Call, name: str, handle: str, page: int | None) -> tuple[int, str]:
+    """The session's revision, and the text."""
+    async with call.open(Session, name) as session:
+        text = await call.run(session.is_large, partial(session.fetch, handle, page))
+        return session.head.revision, text
+
+
 def watch(call: Call, name: str, after: int | None) -> AsyncGenerator[watching.Batch]:
     return watching.watch(call.tenant.residents, call.tenant.scope, name, after)

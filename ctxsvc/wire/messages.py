@@ -136,3 +136,8 @@ def write_system(into: message_pb2.SystemText, system: Any) -> None:
 
 def read_tools(tools_json: str, limits: Limits) -> Any:
     return jsontext.parse("tools", tools_json.encode(), limits) if tools_json else []
+
+
+def sendable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, and a protobuf string cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

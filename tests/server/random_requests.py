@@ -4,6 +4,7 @@ import json
 import math
 
 import ctxsvc
+from ctxsvc.history.handles import of_text
 from ctxsvc.wire.rpcs import RPCS
 from tests.server.probes import user
 
@@ -31,10 +32,12 @@ _JSON = [
     '[{"type":"function","function":{"name":7,"parameters":{"properties":[]}}}]',
 ]
 
+_PASTED = "a line of the log\n" * 30  # long enough to have a handle
+
 
 def stock(client, name, text="refund for the flight"):
     """Makes a session, a collection and a library of that name."""
-    messages = [user(f"{text} {number}") for number in range(3)]
+    messages = [user(_PASTED), user(f"{text} 1"), user(f"{text} 2")]
     client.session(name).append(messages, ids=["m1", "m2", "m3"])
     client.cards(name).put([ctxsvc.Card(id="c1", text=text, created_at=0)])
     client.library(name).put([ctxsvc.Prompt(name="p1", content=text, summary=text)])
@@ -46,6 +49,7 @@ def valid_request(rpc, name):
     known = {
         **dict.fromkeys(("session", "collection", "library"), name),
         "messages": messages,
+        "handle": of_text(_PASTED),
         "name": "p1",
         "names": ["p1"],
         "last_id": "m1",
@@ -58,6 +62,8 @@ def valid_request(rpc, name):
     known |= {"id": key, "ids": ["m4" if rpc == "AppendMessages" else key]}
     if rpc in ("PutCards", "StreamCards"):
         known["cards"] = [{"id": "c2", "text": "new"}]
+    if rpc == "Fetch":
+        known["messages"] = {"json": json.dumps([user(_PASTED)])}
     if rpc == "Assemble":
         del known["messages"]
     fields = RPCS[rpc].request.DESCRIPTOR.fields_by_name

@@ -4,11 +4,13 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 
 import pytest
 
 import ctxsvc
 from ctxsvc.adapters.stores import open_store
+from ctxsvc.history import handles
 from ctxsvc.history.settings import Ask, checked_settings
 from ctxsvc.prompts.matcher import checked_query
 from ctxsvc.server.config import Config
@@ -17,6 +19,7 @@ from ctxsvc.service import assembly, cards, compression, prompts, sessions
 from ctxsvc.service.call import Call
 from ctxsvc.state.cards.writes import Trim
 from ctxsvc.state.resident import NO_GUARD
+from tests.agent_runs import listing
 
 CHAT = [
     json.dumps({"role": role, "content": f"Turn {turn} is about booking HB{turn}471."}).encode()
@@ -90,3 +93,20 @@ async def test_an_append_starts_compression(writer):
 async def test_a_reader_cannot_write_whichever_door_it_came_by(writer, write):
     with pytest.raises(ctxsvc.PermissionDenied):
         await write(Call(writer.tenant, can_write=False))
+
+
+@pytest.mark.parametrize(("lines", "is_on_loop"), [(20, True), (2000, False)])
+async def test_only_a_short_session_is_hashed_on_the_event_loop(
+    writer, monkeypatch, lines, is_on_loop
+):
+    text, threads, find = listing("f", lines), [], handles.fetch
+
+    def watched(*arguments):
+        threads.append(threading.current_thread())
+        return find(*arguments)
+
+    monkeypatch.setattr(handles, "fetch", watched)
+    message = json.dumps({"role": "user", "content": text}).encode()
+    await sessions.append(writer, "chat", NO_GUARD, [message], False, ())
+    assert await sessions.fetch(writer, "chat", handles.of_text(text), None) == (1, text)
+    assert [thread is threading.current_thread() for thread in threads] == [is_on_loop]

@@ -6,7 +6,7 @@ from typing import Any
 from ctxsvc.adapters.formats.values import as_messages
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
-from ctxsvc.base import checks
+from ctxsvc.base import checks, jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.client.calls.prompts import tag_query
 from ctxsvc.client.exchange import Exchange, Handle, request_id_or_new, unary
@@ -166,6 +166,29 @@ def count_tokens(
     reply = yield from unary("CountTokens", request)
     counted: TokenCount = from_reply(TokenCount, reply, format=wire.format_name(reply.format))
     return counted
+
+
+def fetch(
+    self: Handle,
+    messages: Iterable[Any],
+    handle: str,
+    page: int | None = None,
+    format: str | None = None,
+) -> Exchange[str]:
+    """As `ctxsvc.fetch`."""
+    request = pb.FetchRequest(
+        format=wire.format_number(format),
+        handle=checks.text("handle", handle),
+        page=None if page is None else checks.whole("page", page, least=1),
+    )
+    wire.write_messages(request.messages, as_messages(messages))
+    return str((yield from unary("Fetch", request)).text)
+
+
+def fetch_tool(self: Handle, format: str = "openai_chat") -> Exchange[dict[str, Any]]:
+    """As `ctxsvc.fetch_tool`."""
+    request = pb.FetchToolRequest(format=wire.format_number(checks.text("format", format)))
+    return dict(jsontext.loads((yield from unary("FetchTool", request)).tool_json.encode()))
 
 
 def assemble(

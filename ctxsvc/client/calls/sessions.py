@@ -44,7 +44,7 @@ def _checked(arguments: SettingArguments) -> Settings:
     settings = checked_settings(**arguments)
     if settings.options and arguments.get("strategy") is None:
         # These would mean auto, which would silently ignore them.
-        for name in ("sliding_window", "relevance", "summary"):
+        for name in ("sliding_window", "relevance", "summary", "agent"):
             if getattr(settings.options, name) != getattr(DEFAULT_OPTIONS, name):
                 raise invalid("options", f"has {name}, but no strategy is named; give strategy too")
     return settings
@@ -260,6 +260,16 @@ def select(
     request = select_request(self.name, query, explain, settings)
     reply = (yield from unary("SelectSession", request)).selection
     return Selection(messages=wire.read_messages(reply.messages), **selection.read_fields(reply))
+
+
+def fetch(self: Handle, handle: str, page: int | None = None) -> Exchange[str]:
+    """As `ctxsvc.fetch` over the session. Text that was edited or removed is `NotFound`."""
+    request = pb.FetchSessionRequest(
+        session=self.name,
+        handle=checks.text("handle", handle),
+        page=None if page is None else checks.whole("page", page, least=1),
+    )
+    return str((yield from unary("FetchSession", request)).text)
 
 
 def should_compress(self: Handle) -> Exchange[bool]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ctxsvc.base.records import check_known
 from ctxsvc.base.workers import INLINE_BYTES
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history import planner
+from ctxsvc.history import handles, planner
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit, Entry
 from ctxsvc.history.format import Format
@@ -101,8 +101,12 @@ class Session(Resident):
         is_append = not removes and all(i.key and i.key not in self.index_of for i in puts)
         usual = self.meta.get("format"), self.notes.settings.model
         is_settled = usual in self._conversations or self._was_read_as_before()
-        is_small = len(self.ids) <= _INLINE_MESSAGES and self._message_bytes <= INLINE_BYTES
-        return not (is_small or (is_append and is_settled))
+        return self.is_large and not (is_append and is_settled)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a pass over all of its messages would hold up the event loop."""
+        return len(self.ids) > _INLINE_MESSAGES or self._message_bytes > INLINE_BYTES
 
     def _was_read_as_before(self) -> bool:
         known = (conversation.format for conversation in self._conversations.values())
@@ -196,6 +200,10 @@ class Session(Resident):
 
     def render(self, plan: Plan) -> list[bytes]:
         return plan.render(self.messages, JSON_TEXT, self._edited)
+
+    def fetch(self, handle: str, page: int | None) -> str:
+        """It may hash every message."""
+        return handles.fetch(self.conversation(self.notes.settings).entries, handle, page)
 
     def record(self, index: int) -> Record:
         key = self.ids[index]

@@ -11,10 +11,12 @@ from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.service import history
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History, Selected
+from ctxsvc.service.selector import fetch_tool_for
 from ctxsvc.v1 import history_pb2 as pb
 from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire import messages, selection
 from ctxsvc.wire.errors import item_error
+from ctxsvc.wire.rpcs import given
 from ctxsvc.wire.settings import read_strategy
 
 
@@ -90,3 +92,16 @@ async def count_tokens(call: Call, request: pb.CountTokensRequest) -> pb.CountTo
         format=messages.format_number(counted.format),
         warnings=counted.warnings,
     )
+
+
+@serves("Fetch")
+async def fetch(call: Call, request: pb.FetchRequest) -> pb.FetchResponse:
+    sent = await call.convert(lambda: History(*transcript_of(call, request)))
+    text = await history.fetch(call, sent, request.handle, given(request, "page"))
+    return await call.convert(lambda: pb.FetchResponse(text=messages.sendable(text)))
+
+
+@serves("FetchTool")
+async def fetch_tool(call: Call, request: pb.FetchToolRequest) -> pb.FetchToolResponse:
+    tool = fetch_tool_for(messages.format_name(request.format))
+    return pb.FetchToolResponse(tool_json=messages.json_text("tool", tool))

@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from ctxsvc.base.workers import INLINE_BYTES
 from ctxsvc.errors import invalid
 from ctxsvc.server.grpc.handlers.fields import ask_of, guard_of, head_fields, page_of, settings_of
 from ctxsvc.server.grpc.handlers.registry import serves
@@ -137,6 +138,16 @@ async def select(call: Call, request: pb.SelectSessionRequest) -> Any:
     write = partial(messages.write_transcript, reply.selection.messages, output, typed)
     await call.encode(len(output) if typed else 0, write)
     return reply
+
+
+@serves("FetchSession")
+async def fetch(call: Call, request: pb.FetchSessionRequest) -> Any:
+    page = given(request, "page")
+    revision, text = await sessions.fetch(call, request.session, request.handle, page)
+    return await call.run(
+        len(text) > INLINE_BYTES,
+        lambda: pb.FetchSessionResponse(revision=revision, text=messages.sendable(text)),
+    )
 
 
 @serves("ShouldCompressSession")
