@@ -20,6 +20,7 @@ _HELP = ["-h", "--help"]
 COMMANDS = {
     "Decide": {
         "select": ("select:select", "Choose the messages of a conversation that fit a budget."),
+        "fetch": ("fetch:fetch", "Print the original text behind a handle."),
         "rank": ("rank:rank", "Rank the cards in a file, least exposed first."),
         "match": ("match:match", "Match tags against a folder of prompts."),
         "assemble": ("assemble:assemble", "Put history, prompts and cards under one budget."),

@@ -22,6 +22,7 @@ from ctxsvc.client.blocking_client import Client
 from ctxsvc.client.connection import Tls
 from ctxsvc.errors import BudgetTooSmall, Error, InvalidArgument
 from ctxsvc.history.message import Message
+from ctxsvc.wire.messages import sendable
 
 T = TypeVar("T")
 
@@ -163,6 +164,16 @@ def json_form(value: Any) -> Any:
 
 def print_json(value: Any) -> None:
     print_bytes(jsontext.dumps(json_form(value)) + b"\n")
+
+
+def print_original(text: str, as_json: bool) -> None:
+    """A file or a pipe gets exactly the text, in UTF-8, and a terminal nothing it would act on."""
+    if as_json:
+        print_json({"text": text})
+    elif sys.stdout.isatty():
+        print(printable_lines(text))
+    else:
+        print_bytes(sendable(text).encode())
 
 
 def print_bytes(content: bytes) -> None:

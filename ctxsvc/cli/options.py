@@ -55,6 +55,8 @@ SummaryFile = Annotated[
 Which = Annotated[
     str | None, _history("--conversation", "ID|N", "One of several in the file, counting from 1.")
 ]
+CutHandle = Annotated[str, argument("HANDLE", "From a marker or the note, as in cut:3fa9c1d2e4.")]
+FetchPage = Annotated[int | None, option("--page", "N", "One page, from 1. Unset: all of it.")]
 
 Tags = Annotated[list[str], argument("TAG", "Sought in each prompt's summary and headings.")]
 ByteBudget = Annotated[int, option("--byte-budget", "N", "For the content that goes in.")]

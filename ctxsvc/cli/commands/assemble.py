@@ -1,29 +1,21 @@
 """`ctxsvc assemble`: history, prompts and cards under one budget."""
 
 import re
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from ctxsvc.adapters.files.text import quoted
-from ctxsvc.assembly.context import Context, Shares
+from ctxsvc.assembly.context import Shares
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.common import (
     JsonFlag,
     StoreServer,
     connect,
-    console,
-    excerpt,
-    print_facts,
     print_json,
-    print_table,
-    say,
-    warn,
 )
 from ctxsvc.cli.conversations import naming, one_conversation, with_file_defaults, without_unset
 from ctxsvc.cli.options import argument, option
-from ctxsvc.cli.views.budget import Budget, print_budget
-from ctxsvc.cli.views.explanation import shown_messages
+from ctxsvc.cli.views.context import print_context
 from ctxsvc.errors import invalid
 
 
@@ -96,10 +88,10 @@ def assemble(
             arguments = without_unset(arguments)
             context = client.assemble(session=session, **arguments)
             arguments = client.session(session or "").info().settings | arguments
-    if as_json:
-        print_json(context)
-    else:
-        print_context(context, arguments.get("max_tokens"), arguments.get("reserve_tokens", 0))
+        if as_json:
+            print_json(context)
+        else:
+            print_context(context, arguments, client.count_tokens)
 
 
 def _shares(text: str) -> Shares:
@@ -108,22 +100,3 @@ def _shares(text: str) -> Shares:
     except ValueError:
         raise invalid("--shares", f"is {quoted(text)}; give three, as in 60:25:15") from None
     return Shares(history=history, prompts=prompts, cards=cards)
-
-
-def print_context(context: Context, max_tokens: int | None, reserve: int) -> None:
-    messages = shown_messages(context.messages, context.format)
-    print_table(("Role", "Text~"), messages, lambda each: (each.role, excerpt(each.text)))
-    console.print()
-    history = f"{len(context.kept):,} of {len(context.decisions):,} messages"
-    print_facts(
-        {
-            "History": f"{history}: {context.strategy}, {context.format}",
-            "Prompts": ", ".join(context.prompts),
-            "Cards": ", ".join(context.cards),
-        }
-    )
-    budget = Budget(asdict(context.account), max_tokens, reserve, context.estimated)
-    console.print()
-    say(budget.headline, "bold")
-    print_budget(budget)
-    warn(context.warnings)

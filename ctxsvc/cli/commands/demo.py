@@ -14,11 +14,11 @@ from pydantic import SecretStr
 from rich.rule import Rule
 
 from ctxsvc.cli.commands import demo_samples as samples
-from ctxsvc.cli.commands.assemble import print_context
 from ctxsvc.cli.commands.match import print_match
 from ctxsvc.cli.common import connect, console, say
 from ctxsvc.cli.options import option
 from ctxsvc.cli.views.cards import print_hits, print_ranking
+from ctxsvc.cli.views.context import print_context
 from ctxsvc.cli.views.explanation import explained
 from ctxsvc.cli.views.selection import print_selection
 from ctxsvc.client.blocking_client import Client
@@ -90,7 +90,7 @@ def _assemble(client: Client, name: str) -> None:
         max_tokens=400,
         reserve_tokens=80,
     )
-    print_context(context, 400, 80)
+    print_context(context, {"max_tokens": 400, "reserve_tokens": 80}, client.count_tokens)
 
 
 def _quietly(delete: Callable[[], int]) -> None:

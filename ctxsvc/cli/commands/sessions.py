@@ -21,6 +21,7 @@ from ctxsvc.cli.common import (
     print_facts,
     print_json,
     print_listing,
+    print_original,
     print_table,
     report,
     when,
@@ -29,7 +30,7 @@ from ctxsvc.cli.conversations import one_conversation, with_file_defaults, witho
 from ctxsvc.cli.options import argument, option, read_span, span_text
 from ctxsvc.cli.transfer.exports import at_one_revision, faults_of, read_export, save_export
 from ctxsvc.cli.transfer.sessions import SessionCopy, exported, from_export, restore
-from ctxsvc.cli.views.explanation import shown_messages
+from ctxsvc.cli.views.shown import shown_messages
 from ctxsvc.client.results import SessionInfo, StoredMessage
 from ctxsvc.history.settings import checked_settings
 
@@ -85,6 +86,19 @@ def _print_session(info: SessionInfo, records: list[StoredMessage]) -> None:
 
     console.print()
     print_table(("#>", "Id", "Role", "Text~"), range(len(records)), cells)
+
+
+@app.command()
+def fetch(
+    name: Name,
+    handle: shared.CutHandle,
+    page: shared.FetchPage = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Print the original text behind a handle that the agent strategy left."""
+    with connect(server) as client:
+        print_original(client.session(name).fetch(handle, page), as_json)
 
 
 @app.command("import")

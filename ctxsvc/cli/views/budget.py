@@ -18,6 +18,8 @@ _LOOKS = [
     ("▒", "+", "yellow"),
     ("▄", "*", "cyan"),
     ("▀", "o", "red"),
+    ("▌", "x", "bright_magenta"),
+    ("▐", "~", "bright_cyan"),
 ]
 _UNUSED_LOOKS = {RESERVE: ("/", "/", "dim"), FREE: ("·", ".", "dim")}
 

@@ -1,17 +1,14 @@
 """A selection in terms for people: each message's text, cost, fate and reason."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ctxsvc.adapters.formats.reader import Reader
-from ctxsvc.adapters.models.table import builtin_models
-from ctxsvc.base.cache import ByteCache
-from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.cli.common import counted
+from ctxsvc.cli.views.additions import Added, found_additions
 from ctxsvc.cli.views.budget import Budget
-from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry
+from ctxsvc.cli.views.shown import Shown, shown_messages
 from ctxsvc.history.decisions import Decision
 from ctxsvc.history.selection import Selection, TokenCount
 
@@ -19,15 +16,16 @@ FATES = "kept", "shortened", "summarized", "dropped"
 REASONS = {
     "system": "system text is always kept",
     "pinned": "it is pinned",
-    "request": "the user's request",
+    "request": "the newest request, open turn, task or instruction",
     "newest": "the newest message",
     "needed": "another kept message needs it",
     "recent": "among the newest",
     "relevant": "it scored well",
     "fits": "there was room",
-    "result_cut": "a tool result was cut to its head and tail",
+    "result_cut": "a tool result was cut to its ends, or to what matches",
     "thinking_removed": "its signed thinking no longer holds",
     "repaired": "an unpaired tool call or result was taken out",
+    "parts_cut": "parts were cut, and can be fetched",
     "in_summary": "the summary stands for it",
     "not_candidate": "outside the window or the top k",
     "over_budget": "it did not fit",
@@ -35,15 +33,9 @@ REASONS = {
     "cut": "older than the last cut",
     "broken": "not valid where it stood",
     "emptied": "it held only thinking, which had to go",
+    "recalled": "quoted in the recalled block",
 }
 _REQUIRED = "system", "pinned", "request", "newest"
-
-
-@dataclass(frozen=True, slots=True)
-class Shown:
-    role: str
-    text: str
-    tokens: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,10 +69,16 @@ class Row:
 class Explanation:
     selection: Selection
     rows: list[Row]
-    summary: Shown | None
-    summary_before: int
-    """The index of the input message in front of which the summary stands."""
+    added: list[Added]
     budget: Budget
+
+    @property
+    def in_order(self) -> list[Row | Added]:
+        """Every message given, and each added one at its place."""
+        entries: list[Row | Added] = list(self.rows)
+        for added in reversed(self.added):
+            entries.insert(added.before, added)
+        return entries
 
     @property
     def fates(self) -> dict[str, int]:
@@ -90,23 +88,6 @@ class Explanation:
     @property
     def headline(self) -> str:
         return f"Kept {len(self.selection.kept):,} of {counted(len(self.rows), 'message')}"
-
-
-def shown_messages(messages: list[Any], format: str | None) -> list[Shown]:
-    """Counted as they would be with no model named."""
-    reader = Reader(builtin_models(), ByteCache(2**20), DEFAULT_LIMITS)
-    entries = reader.entries(reader.format(format or "openai_chat", None), messages)
-    return [Shown(_role(entry), _text(entry), entry.tokens) for entry in entries]
-
-
-def _role(entry: Entry) -> str:
-    return "tool" if entry.results and not entry.has_own_content else entry.role.value
-
-
-def _text(entry: Entry) -> str:
-    if entry.text.strip():
-        return entry.text
-    return "(thinking)" if entry.thinking or entry.is_reasoning else "(no text)"
 
 
 def explained(
@@ -123,27 +104,22 @@ def explained(
         return [Shown(each.role, each.text, tokens) for each, tokens in pairs]
 
     given, sent = shown(messages), shown(selection.messages)
-    summary, summary_before = None, 0
-    if selection.summary is not None and len(sent) > len(selection.kept):
-        text = SUMMARY_LABEL + selection.summary.text
-        place = next(place for place, each in enumerate(sent) if each.text.strip() == text.strip())
-        summary = Shown("summary", selection.summary.text, sent.pop(place).tokens)
-        earliest = selection.kept[place - 1] + 1 if place else 0
-        later = (d.index for d in selection.decisions[earliest:] if d.fate != "dropped")
-        summary_before = next(later, earliest)
-    sent_for = dict(zip(selection.kept, sent, strict=True))
+    added = found_additions(selection, sent, given)
+    kept = (message for place, message in enumerate(sent) if place not in added)
+    sent_for = dict(zip(selection.kept, kept, strict=True))
     rows = [Row(d, given[d.index], sent_for.get(d.index)) for d in selection.decisions]
     budget = Budget(
-        _used(rows, summary, selection.tokens),
+        _used(rows, added.values(), selection.tokens),
         arguments.get("max_tokens"),
         arguments.get("reserve_tokens", 0),
         selection.estimated,
     )
-    return Explanation(selection, rows, summary, summary_before, budget)
+    return Explanation(selection, rows, list(added.values()), budget)
 
 
-def _used(rows: list[Row], summary: Shown | None, tokens: int) -> dict[str, int]:
-    used = {"required": 0, "chosen": 0, "shortened": 0, "summary": summary.tokens if summary else 0}
+def _used(rows: list[Row], added: Iterable[Added], tokens: int) -> dict[str, int]:
+    used = {"required": 0, "chosen": 0, "shortened": 0, "summary": 0}
+    used |= {each.message.role: each.message.tokens for each in added}
     whole = "required"
     for row in reversed(rows):
         if row.sent is not None:

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from ctxsvc.cli.common import printable_lines
+from ctxsvc.cli.views.additions import Added
 from ctxsvc.cli.views.budget import FREE, RESERVE, Budget, percent
-from ctxsvc.cli.views.explanation import Explanation, Row, Shown
+from ctxsvc.cli.views.explanation import Explanation, Row
 from ctxsvc.cli.views.page_style import STYLE
+from ctxsvc.cli.views.shown import Shown
 
 _OPENING_CHARACTERS = 240
 _MOST_CHARACTERS = 20_000
@@ -22,6 +24,8 @@ _COLOURS = {
     "chosen": "kept",
     "shortened": "shortened",
     "summary": "summarized",
+    "note": "note",
+    "recalled": "recalled",
     FREE: "free",
     RESERVE: "reserve",
 }
@@ -100,18 +104,25 @@ def _runs(rows: list[Row]) -> Iterator[tuple[str, str, int]]:
 
 
 def _entries(explanation: Explanation) -> Iterator[str]:
-    for row in explanation.rows:
-        decision = row.decision
-        if (summary := explanation.summary) and decision.index == explanation.summary_before:
-            why = "<b>added</b> stands for the summarized messages"
-            yield _entry("added", "+", summary, f"{summary.tokens:,}", why, _body(summary.text))
-        body = _body(row.given.text)
-        if row.sent and row.sent.text != row.given.text:
-            body += f"<h3>Sent as</h3>{_body(row.sent.text)}"
-        if row.score:
-            body += f'<p class="score">{_text(row.score)}</p>'
-        why = f"<b>{decision.fate}</b> {_text(row.reason)}"
-        yield _entry(decision.fate, str(decision.index), row.given, row.cost, why, body)
+    for entry in explanation.in_order:
+        yield _added_entry(entry) if isinstance(entry, Added) else _given_entry(entry)
+
+
+def _added_entry(added: Added) -> str:
+    message, why = added.message, f"<b>added</b> {added.reason}"
+    colour = f"added {message.role}"
+    return _entry(colour, "+", message, f"{message.tokens:,}", why, _body(message.text))
+
+
+def _given_entry(row: Row) -> str:
+    decision, body = row.decision, _body(row.given.text)
+    if row.sent and row.sent.text != row.given.text:
+        body += f"<h3>Sent as</h3>{_body(row.sent.text)}"
+    if row.score:
+        body += f'<p class="score">{_text(row.score)}</p>'
+    why = f"<b>{decision.fate}</b> {_text(row.reason)}"
+    colour = "dropped recalled" if decision.reason == "recalled" else decision.fate
+    return _entry(colour, str(decision.index), row.given, row.cost, why, body)
 
 
 def _entry(colour: str, label: str, message: Shown, cost: str, why: str, body: str) -> str:

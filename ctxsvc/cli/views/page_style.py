@@ -5,13 +5,13 @@ STYLE = """
   color-scheme: light dark;
   --page: #fbfbfa; --card: #fff; --ink: #1d2125; --soft: #5c6570; --line: #dfe2e6;
   --blue: #2563c9; --green: #157a4a; --amber: #a35f00; --violet: #7c4dcc; --slate: #56657a;
-  --faint: #c6ccd4; --empty: #eceef1;
+  --pink: #b8397f; --teal: #0b7f8c; --faint: #c6ccd4; --empty: #eceef1;
 }
 @media (prefers-color-scheme: dark) {
   :root {
     --page: #14171a; --card: #1c2025; --ink: #e4e7eb; --soft: #9aa4b0; --line: #30363d;
     --blue: #6ea3f7; --green: #4cc38a; --amber: #e5a83c; --violet: #b392f0; --slate: #8796ab;
-    --faint: #49515c; --empty: #252a31;
+    --pink: #ec84bb; --teal: #4cc3d0; --faint: #49515c; --empty: #252a31;
   }
 }
 .fixed { --colour: var(--slate); }
@@ -20,6 +20,8 @@ STYLE = """
 .shortened { --colour: var(--amber); }
 .summarized, .added { --colour: var(--violet); }
 .dropped, .reserve { --colour: var(--faint); }
+.note { --colour: var(--pink); }
+.recalled { --colour: var(--teal); }
 .free { --colour: var(--empty); }
 
 * { box-sizing: border-box; }

@@ -3,23 +3,35 @@
 from rich.text import Text
 
 from ctxsvc.cli.common import console, excerpt, plain, print_table, say
+from ctxsvc.cli.views.additions import Added
 from ctxsvc.cli.views.budget import print_budget
-from ctxsvc.cli.views.explanation import Explanation, Shown
+from ctxsvc.cli.views.explanation import Explanation, Row
+from ctxsvc.cli.views.shown import Shown
 
-_FATE_STYLES = {"kept": "green", "shortened": "yellow", "summarized": "cyan", "dropped": "dim"}
+_FATE_STYLES = {
+    "kept": "green",
+    "shortened": "yellow",
+    "summarized": "cyan",
+    "dropped": "dim",
+    "added": "magenta",
+}
+_MARKER_OPENING = "[…"
+_BEFORE_MARKER = 12  # characters
 
 
 def print_selection(explanation: Explanation) -> None:
     """The messages that would be sent."""
-    sent = [(row.decision.index, row.sent) for row in explanation.rows if row.sent]
-    labelled = [(str(index), message) for index, message in sent]
-    if explanation.summary:
-        place = sum(index < explanation.summary_before for index, _ in sent)
-        labelled.insert(place, ("", explanation.summary))
+    lines: list[tuple[str, Shown, str]] = []
+    for entry in explanation.in_order:
+        if isinstance(entry, Added):
+            lines.append(("", entry.message, f"{entry.message.tokens:,}"))
+        elif entry.sent:
+            whole = f" of {entry.given.tokens:,}" if entry.decision.fate == "shortened" else ""
+            lines.append((str(entry.decision.index), entry.sent, f"{entry.sent.tokens:,}{whole}"))
     print_table(
         ("#>", "Role", "Tokens>", "Text~"),
-        labelled,
-        lambda item: (item[0], item[1].role, f"{item[1].tokens:,}", excerpt(item[1].text)),
+        lines,
+        lambda line: (line[0], line[1].role, line[2], excerpt(line[1].text)),
     )
     _print_headline(explanation)
 
@@ -40,13 +52,26 @@ def print_explanation(explanation: Explanation) -> None:
         arrow = "->" if console.options.ascii_only else "→"
         say(f"{indent}{cost.replace('→', arrow)} tokens, {why}", "dim")
 
-    for row in explanation.rows:
-        if (summary := explanation.summary) and row.decision.index == explanation.summary_before:
-            print_entry("+", "kept", "for what is summarized", summary, f"{summary.tokens:,}")
+    def print_row(row: Row) -> None:
         print_entry(row.decision.index, row.decision.fate, row.reason, row.given, row.cost)
+        if row.sent and row.sent.text != row.given.text:
+            sent = Text(f"{indent}sent: ", "dim") + from_first_cut(row.sent.text)
+            console.print(sent, no_wrap=True, overflow="ellipsis")
         if row.decision.score:
             for line in plain(row.score, "dim").wrap(console, max(20, console.width - len(indent))):
                 console.print(Text(indent) + line, soft_wrap=True)
+
+    for entry in explanation.in_order:
+        if isinstance(entry, Added):
+            print_entry("+", "added", entry.reason, entry.message, f"{entry.message.tokens:,}")
+        else:
+            print_row(entry)
+
+
+def from_first_cut(text: str) -> Text:
+    """A shortened text begins as the original does, so one line of it is best spent on a marker."""
+    start = text.find(_MARKER_OPENING) - _BEFORE_MARKER
+    return excerpt(f"…{text[start:]}" if start > 0 else text)
 
 
 def _print_headline(explanation: Explanation) -> None:
