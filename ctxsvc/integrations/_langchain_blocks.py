@@ -5,6 +5,7 @@ from typing import Any
 from ctxsvc.adapters.formats.reading import member, string
 from ctxsvc.history.format import Json
 
+ARGUMENT_KEYS = "args", "input", "arguments", "partial_json"
 _CALLS = (
     "tool_call",
     "tool_call_chunk",
@@ -43,7 +44,7 @@ def seal(block: Json) -> str:
 def as_call(block: Json) -> Json | None:
     if block.get("type") not in _CALLS:
         return None
-    keys = "args", "input", "arguments", "partial_json", "action", "actions"
+    keys = *ARGUMENT_KEYS, "action", "actions"
     return {
         "type": "tool_use",
         "id": string(block, "call_id") or string(block, "id"),
@@ -95,11 +96,11 @@ def as_content(block: Json) -> Json:
 
 
 def with_cuts(content: Any, edited: list[Json]) -> Any:
-    """A tool result's own content, with the texts that selection put in place of its parts."""
+    """The content that was given, with the texts that selection put in place of its parts."""
     parts = []
     for part, now in zip(listed(content), edited, strict=True):
         was = as_content(unwrapped(part))
-        if now.get("type") != "text" or now["text"] == was.get("text"):
+        if now.get("type") != "text" or now.get("text") == was.get("text"):
             parts.append(part)
         elif not isinstance(part, dict):
             parts.append(now["text"])

@@ -1,4 +1,4 @@
-"""LangChain messages to selection and back.
+"""LangChain messages as selection sees them.
 
 Each message is shown to selection as a stand-in in Anthropic's format, whatever the provider. That
 format has the strictest rules of order, and is the only one with thinking that a cut invalidates.
@@ -9,10 +9,8 @@ from typing import Any
 
 from langchain_core.messages import (
     AIMessage,
-    AIMessageChunk,
     BaseMessage,
     FunctionMessage,
-    HumanMessage,
     SystemMessage,
     ToolMessage,
     convert_to_messages,
@@ -23,7 +21,6 @@ from ctxsvc.adapters.formats.reading import member, string
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
-from ctxsvc.history.selection import Selection
 from ctxsvc.integrations import _langchain_blocks as blocks
 
 FORMAT = "anthropic"
@@ -55,7 +52,7 @@ def stand_in(message: BaseMessage) -> Json:
         return _model_turn(message)
     if _is_screenshot(message):
         # The provider takes nothing but an image here, so it is charged and never cut.
-        result: Json = {"type": "tool_result", "tool_use_id": _answered(message), "content": []}
+        result: Json = {"type": "tool_result", "tool_use_id": answered_call(message), "content": []}
         return {"role": "user", "content": [result], "uncut": _filler(_SCREENSHOT_TOKENS)}
     role = getattr(message, "role", "system" if isinstance(message, SystemMessage) else "user")
     content = [blocks.as_content(blocks.unwrapped(part)) for part in _parts(message)]
@@ -74,7 +71,7 @@ def _is_screenshot(message: BaseMessage) -> bool:
     )
 
 
-def _answered(message: BaseMessage) -> str | None:
+def answered_call(message: BaseMessage) -> str | None:
     """The call that the message's whole content answers."""
     if isinstance(message, FunctionMessage):
         return message.name
@@ -84,7 +81,7 @@ def _answered(message: BaseMessage) -> str | None:
 
 
 def _parts(message: BaseMessage) -> list[Any]:
-    if (call_id := _answered(message)) is None:
+    if (call_id := answered_call(message)) is None:
         return blocks.listed(message.content)
     return [{"type": "tool_result", "tool_use_id": call_id, "content": message.content}]
 
@@ -93,7 +90,9 @@ def _model_turn(message: AIMessage) -> Json:
     extra, provider = message.additional_kwargs, message.response_metadata.get("model_provider")
     content: list[Json] = []
     calls: dict[str, Json] = {}  # by id, since a call is often both a block and in tool_calls
-    sealed = sum(len(str(signature)) for signature in member(extra, _GEMINI_SIGNATURES).values())
+    signatures = member(extra, _GEMINI_SIGNATURES)
+    sealed = sum(len(str(signature)) for signature in signatures.values())
+    fixed = set(signatures)  # the ids of calls whose arguments must stay as they are
     # Older Responses output keeps some of its items beside the content.
     beside = blocks.listed(extra.get("reasoning")) + blocks.listed(extra.get("tool_outputs"))
     for block in map(blocks.unwrapped, [*blocks.listed(message.content), *beside]):
@@ -103,6 +102,8 @@ def _model_turn(message: AIMessage) -> Json:
         sealed += len(seal := blocks.seal(block))
         if call := blocks.as_call(block):
             calls[call["id"]] = call
+            if seal or block["type"] == "computer_call":
+                fixed.add(call["id"])
         elif block.get("type") in ("reasoning", "thinking"):
             # A seal holds the whole of what the visible text only summarizes.
             keys = () if seal else ("reasoning", "thinking", "summary", "content")
@@ -114,81 +115,19 @@ def _model_turn(message: AIMessage) -> Json:
             calls[call["id"]] = call
     return {
         "role": "assistant",
-        "content": [*content, *calls.values()],
+        "content": [*content, *(_uncut(c) if c["id"] in fixed else c for c in calls.values())],
         "name": message.name,
         "reasoning": extra.get("reasoning_content"),
         "uncut": _filler(sealed // _SEALED_CHARACTERS_PER_TOKEN),
     }
 
 
+def _uncut(call: Json) -> Json:
+    """A call's name is charged and searched as its arguments are, but is never shortened."""
+    return {**call, "name": f"{call['name']} {string(call, 'input')}", "input": ""}
+
+
 def _listed_calls(message: AIMessage) -> list[Any]:
     legacy = member(message.additional_kwargs, "function_call")
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     return calls or ([{**legacy, "id": legacy.get("name")}] if legacy else [])
-
-
-def restored(
-    selection: Selection, messages: list[BaseMessage], stand_ins: list[Json]
-) -> list[BaseMessage]:
-    """The selection, as the messages that its stand-ins stood for."""
-    kept, output = iter(selection.kept), list[BaseMessage]()
-    for chosen in selection.messages:
-        if isinstance(chosen["content"], str):  # a summary, since every stand-in holds a list
-            output.append(HumanMessage(chosen["content"]))
-            continue
-        index = next(kept)
-        message = messages[index]
-        if chosen is not stand_ins[index]:
-            changes = _model_changes if isinstance(message, AIMessage) else _result_changes
-            message = message.model_copy(update=changes(message, chosen["content"]))
-        output.append(message)
-    return output
-
-
-def _result_changes(message: Any, edited: list[Json]) -> Json:
-    results = [block for block in edited if block.get("type") == "tool_result"]
-    if _answered(message) is not None:
-        return {"content": blocks.with_cuts(message.content, results[0]["content"])}
-    content = []
-    for part in message.content:
-        if (block := blocks.unwrapped(part)).get("type") != "tool_result":
-            content.append(part)
-        elif results and results[0]["tool_use_id"] == block.get("tool_use_id"):
-            cut = results.pop(0)["content"]
-            content.append(
-                {**block, "content": blocks.with_cuts(block["content"], cut)} if cut else part
-            )
-    return {"content": content}
-
-
-def _model_changes(message: Any, edited: list[Json]) -> Json:
-    """Any edit takes all of the thinking, and a repair takes calls from wherever they are held."""
-    provider = message.response_metadata.get("model_provider")
-    ids = {block["id"] for block in edited if block.get("type") == "tool_use"}
-    lost = {b["id"] for b in _model_turn(message)["content"] if b.get("type") == "tool_use"} - ids
-
-    def stays(part: Any) -> bool:
-        block = blocks.unwrapped(part)
-        call = blocks.as_call(block)
-        return call["id"] not in lost if call else not blocks.as_thinking(block, provider)
-
-    def remaining(calls: list[Any]) -> list[Any]:
-        return [call for call in calls if string(call, "id") not in lost]
-
-    content = message.content
-    if isinstance(content, list):
-        content = list(filter(stays, content))
-        # Responses refuses a reasoning item that has lost the item after it.
-        while lost and content and blocks.unwrapped(content[-1]).get("type") == "reasoning":
-            content.pop()
-    if not lost:
-        return {"content": content}
-    # Providers fall back on these copies once tool_calls is empty.
-    copies = "tool_calls", "function_call"
-    extra = {key: value for key, value in message.additional_kwargs.items() if key not in copies}
-    if "tool_outputs" in extra:
-        extra["tool_outputs"] = list(filter(stays, extra["tool_outputs"]))
-    lists = ["tool_calls", "invalid_tool_calls"]
-    lists += ["tool_call_chunks"] if isinstance(message, AIMessageChunk) else []
-    changes = {name: remaining(getattr(message, name)) for name in lists}
-    return {**changes, "content": content, "additional_kwargs": extra}

@@ -3,13 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from typing import Annotated, Any
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain.agents.structured_output import ToolStrategy
+    from langchain.tools import InjectedState
     from langchain_core.messages import BaseMessage, MessageLikeRepresentation
     from langchain_core.prompt_values import PromptValue
+    from langchain_core.tools import BaseTool, StructuredTool, ToolException
     from langchain_core.utils.function_calling import convert_to_openai_tool
 except ImportError as error:
     raise ImportError(
@@ -20,14 +22,16 @@ from ctxsvc import api
 from ctxsvc.base import checks
 from ctxsvc.client.async_client import AsyncClient
 from ctxsvc.client.blocking_client import Client
-from ctxsvc.errors import invalid
+from ctxsvc.errors import InvalidArgument, NotFound, invalid
+from ctxsvc.history import handles
 from ctxsvc.history.format import Json
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Selection
 from ctxsvc.history.settings import checked_settings
-from ctxsvc.integrations._langchain_messages import FORMAT, as_langchain, restored, stand_in
+from ctxsvc.integrations._langchain_edits import restored
+from ctxsvc.integrations._langchain_messages import FORMAT, as_langchain, stand_in
 
-__all__ = ["ContextMiddleware", "trim_messages"]
+__all__ = ["ContextMiddleware", "fetch", "fetch_tool", "trim_messages"]
 
 _log = logging.getLogger("ctxsvc")
 
@@ -66,6 +70,43 @@ def trim_messages(
         pin=pin,
     )
     return trim.run(client)
+
+
+def fetch(
+    messages: Iterable[MessageLikeRepresentation] | PromptValue,
+    handle: str,
+    page: int | None = None,
+) -> str:
+    """`ctxsvc.fetch` for LangChain messages. Give the whole history, and not a trimmed one."""
+    return api.fetch(map(stand_in, as_langchain(messages)), handle, page, format=FORMAT)
+
+
+def fetch_tool() -> BaseTool:
+    """A tool by which an agent's model can ask for what the agent strategy cut, a page at a time.
+
+    It reads the agent's own state. A wrong handle or page is explained to the model in the result.
+    """
+    about = {k: v["description"] for k, v in handles.tool_parameters()["properties"].items()}
+
+    def fetch_page(
+        handle: Annotated[str, about["handle"]],
+        page: Annotated[int, about["page"]],
+        messages: Annotated[list[Any], InjectedState("messages")],
+    ) -> str:
+        try:
+            return fetch(messages, handle, page)
+        except NotFound:
+            problem = f"Nothing has the handle {handle[:40]!r}. Copy it exactly from a marker."
+            raise ToolException(problem) from None
+        except InvalidArgument as error:
+            raise ToolException(str(error)) from None
+
+    return StructuredTool.from_function(
+        fetch_page,
+        name=handles.TOOL_NAME,
+        description=handles.TOOL_DESCRIPTION,
+        handle_tool_error=True,
+    )
 
 
 class ContextMiddleware(AgentMiddleware[Any, Any]):
