@@ -44,11 +44,12 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_example_agent_remembers_through_a_restart():
+def test_the_example_agent_remembers_through_a_restart_and_fetches_what_was_cut():
     done = subprocess.run(
         [sys.executable, ROOT / "examples/agent.py"], capture_output=True, text=True
     )
     assert done.stdout.startswith("200 turns, 700 messages stored, 50 answered from cards"), (
         done.stderr
     )
-    assert int(re.search(r"was ([\d,]+)", done.stdout)[1].replace(",", "")) <= 2800
+    assert re.search(r"fetching [1-9] pages of what was cut: A1008 weighed 3104 g", done.stdout)
+    assert int(re.search(r"was ([\d,]+)", done.stdout)[1].replace(",", "")) <= 7800
