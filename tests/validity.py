@@ -136,7 +136,9 @@ def _parted_items(given, items):
             reasoning = item.get("id")
             if reasoning and reasoning in ids and row + 1 < len(given):
                 at = items.index(item)
-                if items[at + 1 : at + 2] != [given[row + 1]]:
+                # The provider knows an item by its id, and a call's arguments may be shortened.
+                following = [each.get("id") or each for each in items[at + 1 : at + 2]]
+                if following != [given[row + 1].get("id") or given[row + 1]]:
                     found.append(f"reasoning {reasoning} lost the item that followed it")
         elif not _is_generated(item):
             reasoning = None

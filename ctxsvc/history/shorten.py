@@ -97,7 +97,9 @@ def _cutter(text: str, handle: str) -> Callable[[int], str]:
     """A function that gives the text in about that many characters, plus its markers."""
     value = parsed_json(text)
     if value is NOT_JSON:
-        return lambda size: cut_text(text, size, handle and with_page(handle, text, size - size // 3))
+        return lambda size: cut_text(
+            text, size, handle and with_page(handle, text, size - size // 3)
+        )
     if value is UNWIELDY:
         return lambda size: json.dumps({"text": cut_text(text, size, handle)})
     return lambda size: orjson.dumps(_prune(value, size, handle)).decode()

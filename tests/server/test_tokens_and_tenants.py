@@ -107,7 +107,8 @@ def test_a_request_id_belongs_to_its_tenant(server, tokens, owner, name):
 
 @pytest.mark.parametrize("how", [{}, {"query": "line"}, {"strategy": "summary"}])
 def test_no_tenant_is_served_from_what_another_left_in_a_cache(server, tokens, endpoint, name, how):
-    messages = [user(f"{name} line {number} " * 9) for number in range(30)]
+    roles = ("assistant", "user") * 15
+    messages = [{"role": role, "content": f"{name} line {n} " * 9} for n, role in enumerate(roles)]
 
     def cost_for(who):
         before = server.metric("cache_bytes"), len(endpoint.requests)
