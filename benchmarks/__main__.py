@@ -14,6 +14,7 @@ BENCHMARKS = [
     "prompts",
     "history",
     "recall",
+    "agent",
     "rpc",
     "store",
     "sessions",

@@ -17,14 +17,16 @@ from tests.conversations import Transcript, is_reply
 from tests.validity import is_request
 
 
-def trim(messages: Any, max_tokens: int, token_counter: Any = "approximate") -> list[BaseMessage]:
+def trim(
+    messages: Any, max_tokens: int, token_counter: Any = "approximate", start_on: Any = "human"
+) -> list[BaseMessage]:
     trimmed: list[BaseMessage] = trim_messages(
         messages,
         max_tokens=max_tokens,
         token_counter=token_counter,
         strategy="last",
         include_system=True,
-        start_on="human",
+        start_on=start_on,
     )
     return trimmed
 
@@ -32,7 +34,8 @@ def trim(messages: Any, max_tokens: int, token_counter: Any = "approximate") -> 
 class ExactTrimmer:
     """Trims stand-ins that have each message's role and cost, so conversion can lose nothing."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: Transcript, start_on: Any = "human") -> None:
+        self._start_on = start_on
         counted = ctxsvc.count_tokens(transcript.messages, **transcript.settings)
         self.costs = counted.per_message
         self.overhead = counted.tokens - sum(self.costs)
@@ -44,7 +47,9 @@ class ExactTrimmer:
 
     def trim(self, length: int, max_tokens: int) -> list[Json]:
         """What is kept of the transcript's first `length` messages."""
-        kept = trim(self._stand_ins[:length], max_tokens - self.overhead, self._count)
+        kept = trim(
+            self._stand_ins[:length], max_tokens - self.overhead, self._count, self._start_on
+        )
         return [self._messages[int(message.text)] for message in kept]
 
     def _count(self, messages: list[BaseMessage]) -> int:

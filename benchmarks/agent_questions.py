@@ -1,0 +1,85 @@
+"""Whether a query brings back its evidence while the rest of a long chat stays cached.
+
+The questions and their evidence labels are LoCoMo's (Maharana et al., 2024).
+"""
+
+import json
+import random
+from statistics import fmean
+
+import ctxsvc
+from benchmarks.report import Report
+from benchmarks.samples import Json, sample_path
+from ctxsvc import Message
+from ctxsvc.replay.run import Recording, Tally
+
+BUDGET = 8000
+
+# Asking every question in one pass would force each to follow close on its evidence, which is
+# easy. So a pass asks a few, and there are several passes.
+_MESSAGES_BETWEEN_QUESTIONS = 10
+_PASSES = 5
+_REPLY = "Let me think back."
+
+
+class _Chat:
+    """A chat with questions put in at even steps, each drawn from those that it can answer."""
+
+    def __init__(self, record: Json, seed: int) -> None:
+        said = {fields["id"]: Message(**fields) for fields in record["messages"]}
+        rows = {id: row for row, id in enumerate(said)}
+        unasked, draw = list(record["questions"]), random.Random(seed)
+        messages: list[Message] = []
+        self.evidence: dict[int, list[str]] = {}  # by the length of the request that asks
+        due = _MESSAGES_BETWEEN_QUESTIONS
+        for row, message in enumerate(said.values()):
+            messages.append(message)
+            if row < due or message.role != "assistant":
+                continue
+            due += _MESSAGES_BETWEEN_QUESTIONS
+            if ready := [each for each in unasked if max(map(rows.get, each["evidence"])) <= row]:
+                unasked.remove(question := draw.choice(ready))
+                now = message.timestamp
+                messages.append(Message(role="user", content=question["text"], timestamp=now))
+                self.evidence[len(messages)] = [said[id].content for id in question["evidence"]]
+                messages.append(Message(role="assistant", content=_REPLY, timestamp=now))
+        self.recording = Recording(messages, {})
+
+    def replay(self, strategy: str) -> tuple[Tally, list[float]]:
+        """Gives too the share of its evidence that was sent with each question that overflowed."""
+        shares = []
+
+        def choose(length: int, budget: int) -> list[Message]:
+            given = self.recording.messages[:length]
+            query = given[-1].content
+            sent = ctxsvc.select(given, max_tokens=budget, strategy=strategy, query=query).messages
+            if length in self.evidence and ctxsvc.count_tokens(given).tokens > budget:
+                text = "\0".join(message.content for message in sent)
+                shares.append(fmean(each.strip() in text for each in self.evidence[length]))
+            return sent
+
+        return self.recording.replay(choose, BUDGET).tally, shares
+
+
+def measure(report: Report) -> None:
+    records = json.loads(sample_path("recall/locomo_dev.json").read_bytes())
+    chats = [_Chat(record, seed) for record in records for seed in range(_PASSES)]
+    evidence, cached = {}, {}
+    for strategy in ("agent", "stable", "recall"):
+        total, shares = Tally(), []
+        for chat in chats:
+            tally, found = chat.replay(strategy)
+            total += tally
+            shares += found
+        assert not (total.refused or total.over_budget)
+        evidence[strategy], cached[strategy] = (
+            100 * fmean(shares),
+            100 * total.cached / total.tokens,
+        )
+    rows = (
+        (f"Evidence sent, {len(shares):,} questions", evidence, 92),
+        (f"Cached, {total.steps:,} requests", cached, 67),
+    )
+    for work, figures, target in rows:
+        peers = ", ".join(f"{name}: {figures[name]:.1f}%" for name in ("stable", "recall"))
+        report.add(work, figures["agent"], "%", ours="agent", peer=peers, at_least=target)
