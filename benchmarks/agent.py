@@ -133,16 +133,16 @@ def _between_cuts(report: Report, runs: list[Recording], budget: int) -> None:
 
 
 def _appending_steps(run: Recording, strategy: str, budget: int) -> dict[int, float]:
-    """The seconds of each step that comes after a cut, and only adds to the request before it."""
-    seconds, previous = {}, list[Json]()
+    """The seconds of each step that comes after a cut, and just appends the new messages."""
+    seconds, previous, earlier = {}, list[Json](), 0
     for length in run.needs:
         given = run.messages[:length]
         start = time.perf_counter()
         sent = ctxsvc.select(given, max_tokens=budget, strategy=strategy).messages
         taken = time.perf_counter() - start
-        if sent != given and previous and sent[: len(previous)] == previous:
+        if sent != given and sent == previous + given[earlier:]:
             seconds[length] = taken
-        previous = sent
+        previous, earlier = sent, length
     return seconds
 
 
