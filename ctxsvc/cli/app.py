@@ -21,6 +21,7 @@ COMMANDS = {
     "Decide": {
         "select": ("select:select", "Choose the messages of a conversation that fit a budget."),
         "fetch": ("fetch:fetch", "Print the original text behind a handle."),
+        "replay": ("replay:replay", "See what each strategy would do to saved conversations."),
         "rank": ("rank:rank", "Rank the cards in a file, least exposed first."),
         "match": ("match:match", "Match tags against a folder of prompts."),
         "assemble": ("assemble:assemble", "Put history, prompts and cards under one budget."),

@@ -5,14 +5,13 @@ rule, and not by the agent strategy's, which it is there to judge.
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ctxsvc.base import jsontext
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.conversation.entry import SYSTEM, Entry
+from ctxsvc.replay.mentions import Mentions
 
 _SHORTEST_LINE = 20
 _WORD = re.compile(r"\w++(?:[./-]\w++)*+", re.ASCII)
@@ -42,11 +41,8 @@ class NeedFinder:
 
     def __init__(self, entries: Sequence[Entry], given: str) -> None:
         self._entries = entries
-        texts = ["" if entry.role is SYSTEM else entry.text for entry in entries]
-        self._text = "\0".join(texts)
-        self._starts = [0, *accumulate(len(text) + 1 for text in texts)]
+        self._first = Mentions(["" if each.role is SYSTEM else each.text for each in entries]).first
         self._given = given
-        self._first_seen: dict[str, int] = {}
 
     def needs(self, start: int, end: int, arguments: Sequence[Any]) -> Needs:
         """For the reply that is messages `start` to `end`, and whose calls have those arguments."""
@@ -61,14 +57,6 @@ class NeedFinder:
             and self._entries[first].results
         ]
         return Needs(sorted(names), sorted(lines))
-
-    def _first(self, text: str) -> int:
-        """The first message that holds the text, or else their number."""
-        if text not in self._first_seen:
-            found = self._text.find(text)
-            first = len(self._entries) if found < 0 else bisect_right(self._starts, found) - 1
-            self._first_seen[text] = first
-        return self._first_seen[text]
 
 
 def _strings(arguments: Sequence[Any]) -> Iterator[str]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
-from ctxsvc import api
 from ctxsvc.adapters.formats.reader import Reader
-from ctxsvc.adapters.formats.values import as_object
+from ctxsvc.adapters.formats.values import as_object, shape_of
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.errors import BudgetTooSmall
-from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Entry
+from ctxsvc.history import planner
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry
 from ctxsvc.history.options import OptionsLike, SlidingWindowOptions
+from ctxsvc.history.settings import Ask, checked_settings
 from ctxsvc.replay.needs import NeedFinder, Needs
 
 # What providers charge for a token, as a multiple of the plain price.
@@ -31,6 +33,8 @@ class Step(NamedTuple):
     tokens: int | None
     cached: int = 0
     lost: Needs = Needs([], [])
+    has_task: bool = True
+    overflows: bool = False  # the whole history would not have fitted
 
 
 @dataclass(slots=True)
@@ -80,20 +84,36 @@ class Recording:
     """A saved conversation. `settings` are the format, model, system and tools of `select`."""
 
     def __init__(
-        self, messages: list[Any], settings: Mapping[str, Any], models: ModelTable | None = None
+        self,
+        messages: list[Any],
+        settings: Mapping[str, Any],
+        models: ModelTable | None = None,
+        reserve_tokens: int = 0,
     ) -> None:
         self.messages = messages
-        counted = api.count_tokens(messages, **settings, models=models)
-        self._settings = {**settings, "format": counted.format, "models": models}
-        self._overhead = counted.tokens - sum(counted.per_message)
-        self._reader = Reader(models or builtin_models(), ByteCache(2**20), DEFAULT_LIMITS)
-        self._format = self._reader.format(counted.format, settings.get("model"))
-        self._entries = entries = self._reader.entries(self._format, messages)
+        self._reader = reader = Reader(models or builtin_models(), ByteCache(2**20), DEFAULT_LIMITS)
+        system, tools = (reader.plain(name, settings.get(name)) for name in ("system", "tools"))
+        model = settings.get("model")
+        self._settings = checked_settings(None, reserve_tokens, None, None, model, system, tools)
+        self._reserve = reserve_tokens
+        whole = reader.borrow(messages, settings.get("format"), model, tools).conversation
+        self._format = reader.format(whole.format.name, model)
+        self._entries = entries = whole.entries
+        self._overhead = planner.request_tokens(whole, system, tools)
+        self._running_tokens = list(accumulate((e.tokens for e in entries), initial=self._overhead))
         self._by_identity = {id(m): entry for m, entry in zip(messages, entries, strict=True)}
         self._edited: ByteCache[bytes, Entry] = ByteCache(2**25)
-        self._task = next((entry.text for entry in entries if entry.is_from_user), "")
-        system = [entry.text for entry in entries if entry.role is SYSTEM]
-        given = "\n".join([str(settings.get("system") or ""), *system, self._task])
+
+        guessed = [row for row, entry in enumerate(entries) if entry.estimated]
+        self.format = self._format.name
+        self.estimated = bool(guessed) or not self._format.exact
+        self.warnings = [*planner.unsized_warnings(whole, guessed), *self._format.warnings]
+
+        self._task_row, self._task = next(
+            ((row, entry.text) for row, entry in enumerate(entries) if entry.is_from_user), (0, "")
+        )
+        instructions = [entry.text for entry in entries if entry.role is SYSTEM]
+        given = "\n".join([str(system or ""), *instructions, self._task])
         finder = NeedFinder(entries, given)
         self.needs = {
             start: finder.needs(start, end, self._arguments(start, end))
@@ -115,16 +135,19 @@ class Recording:
         places = (self._format.argument_places(as_object(self.messages[r], r)) for r in callers)
         return [value for found in places for _, value in found]
 
-    def strategy(self, name: str, options: OptionsLike = None, reserve_tokens: int = 0) -> Chooser:
+    def strategy(self, name: str, options: OptionsLike = None) -> Chooser:
+        """Gives what `select` would. As a session does, it reads only the messages that are new."""
+        settings = checked_settings(strategy=name, options=options).over(self._settings)
+        conversation, shape = Conversation(self._format), shape_of(self.messages)
+        edited: dict[int, tuple[Edit, Any]] = {}
+
         def choose(count: int, budget: int) -> list[Any]:
-            return api.select(
-                self.messages[:count],
-                max_tokens=budget,
-                reserve_tokens=reserve_tokens,
-                strategy=name,
-                options=options,
-                **self._settings,
-            ).messages
+            nonlocal conversation
+            if count < len(conversation):
+                conversation = Conversation(self._format)
+            conversation.extend(self._entries[len(conversation) : count])
+            request = Ask(settings._replace(max_tokens=budget)).request((), None, None, None)
+            return planner.plan(conversation, request).render(self.messages, shape, edited)
 
         return choose
 
@@ -133,45 +156,54 @@ class Recording:
         unbounded = SlidingWindowOptions(window_size=checks.LARGEST_COUNT)
         return self.strategy("sliding_window", unbounded)
 
-    def everything(self) -> Chooser:
-        return lambda count, budget: self.messages[:count]
+    def everything(self, budget: int) -> Outcome:
+        """What sending the whole history each time comes to. It loses nothing, and may not fit."""
+        return self._outcome(self._whole_steps(budget), budget)
 
     def replay(
         self, choose: Chooser, budget: int, on_step: Callable[[], object] = lambda: None
     ) -> Outcome:
-        outcome, previous = Outcome(), list[Any]()
-        whole, earlier_count, earlier_whole = self._overhead, 0, 0
-        for count, needs in self.needs.items():
-            whole += sum(entry.tokens for entry in self._entries[earlier_count:count])
+        steps, previous = [], list[Any]()
+        for whole in self._whole_steps(budget):
             try:
-                sent = choose(count, budget)
+                sent = choose(whole.messages, budget)
             except BudgetTooSmall:
-                step, text = Step(count, None), ""
+                steps.append(whole._replace(tokens=None, cached=0, has_task=False))
             else:
-                step, text = self._step(count, sent, previous, needs)
+                steps.append(self._step(whole, sent, previous))
                 previous = sent
-            outcome.steps.append(step)
-            if whole > budget:
-                outcome.tally += _tally(
-                    step, budget, needs, self._task in text, _bill(whole, earlier_whole)
-                )
-            earlier_count, earlier_whole = count, whole
             on_step()
-        return outcome
+        return self._outcome(steps, budget)
 
-    def _step(
-        self, count: int, sent: list[Any], previous: list[Any], needs: Needs
-    ) -> tuple[Step, str]:
+    def _whole_steps(self, budget: int) -> list[Step]:
+        steps, cached = [], 0
+        for count in self.needs:
+            tokens = self._running_tokens[count]
+            steps.append(Step(count, tokens, cached, overflows=tokens > budget - self._reserve))
+            cached = tokens
+        return steps
+
+    def _step(self, whole: Step, sent: list[Any], previous: list[Any]) -> Step:
         entries = list(map(self._entry, sent))
         pairs = zip(sent, previous, strict=False)
         same = sum(
             1 for _ in takewhile(lambda pair: pair[0] is pair[1] or pair[0] == pair[1], pairs)
         )
-        tokens = self._overhead + sum(entry.tokens for entry in entries)
-        cached = self._overhead * bool(previous) + sum(entry.tokens for entry in entries[:same])
         text = "\0".join([entry.text for entry in entries])
-        lost = Needs(*([each for each in kind if each not in text] for kind in needs))
-        return Step(count, tokens, cached, lost), text
+        needs = self.needs[whole.messages]
+        return whole._replace(
+            tokens=self._overhead + sum(entry.tokens for entry in entries),
+            cached=self._overhead * bool(previous) + sum(entry.tokens for entry in entries[:same]),
+            lost=Needs(*([each for each in kind if each not in text] for kind in needs)),
+            has_task=whole.messages <= self._task_row or self._task in text,
+        )
+
+    def _outcome(self, steps: list[Step], budget: int) -> Outcome:
+        tally = Tally()
+        for step, whole in zip(steps, self._whole_steps(budget), strict=True):
+            if step.overflows:
+                tally += _tally(step, whole, budget - self._reserve, self.needs[step.messages])
+        return Outcome(tally, steps)
 
     def _entry(self, message: Any) -> Entry:
         if (entry := self._by_identity.get(id(message))) is None:
@@ -182,23 +214,21 @@ class Recording:
         return entry
 
 
-def _bill(tokens: int, cached: int) -> float:
-    return CACHED_PRICE * cached + NEW_PRICE * (tokens - cached)
+def _bill(step: Step) -> float:
+    return CACHED_PRICE * step.cached + NEW_PRICE * ((step.tokens or 0) - step.cached)
 
 
-def _tally(
-    step: Step, budget: int, needs: Needs, has_task: bool, bill_of_everything: float
-) -> Tally:
+def _tally(step: Step, whole: Step, room: int, needs: Needs) -> Tally:
     if step.tokens is None:
         return Tally(steps=1, refused=1)
     return Tally(
         steps=1,
-        over_budget=step.tokens > budget,
+        over_budget=step.tokens > room,
         tokens=step.tokens,
         cached=step.cached,
-        bill=_bill(step.tokens, step.cached),
-        bill_of_everything=bill_of_everything,
-        with_task=has_task,
+        bill=_bill(step),
+        bill_of_everything=_bill(whole),
+        with_task=step.has_task,
         whole=not (step.lost.names or step.lost.lines),
         names=len(needs.names),
         names_kept=len(needs.names) - len(step.lost.names),

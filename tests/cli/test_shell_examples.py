@@ -15,7 +15,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```sh\n(.*?)^```\n", re.M | re.S)
 COMMANDS = [
     shlex.split(line, comments=True)
-    for page in ("cli.md", "batch.md")
+    for page in ("cli.md", "batch.md", "replay.md")
     for block in EXAMPLE.findall((DOCS / page).read_text())
     for line in block.replace("\\\n", "").splitlines()
 ]

@@ -1,0 +1,171 @@
+"""A replay as one web page, with no script and nothing to fetch."""
+
+import base64
+import hashlib
+import html
+from collections.abc import Iterator, Mapping, Sequence
+
+from ctxsvc.cli.common import MOST_ROWS, counted, excerpt, printable
+from ctxsvc.cli.views import page_style, replay
+from ctxsvc.cli.views.replay_chart import chart
+from ctxsvc.replay.comparison import Comparison, Replayed
+
+_MOST_CHARTS, _MOST_LOSSES, _MOST_WARNINGS = 8, 3, 10
+
+_STYLE = f"""{page_style.STYLE}
+.line0 {{ --colour: var(--slate); }}
+.line1 {{ --colour: var(--amber); }}
+.line2, .line5, .line8 {{ --colour: var(--blue); }}
+.line3, .line6, .line9 {{ --colour: var(--green); }}
+.line4, .line7, .line10 {{ --colour: var(--violet); }}
+.line5, .line6, .line7 {{ stroke-dasharray: 7 5; }}
+.line8, .line9, .line10 {{ stroke-dasharray: 1 4; }}
+path {{ fill: none; stroke: var(--colour); stroke-width: 1.8; stroke-linecap: round; }}
+path {{ stroke-linejoin: round; }}
+.grid {{ stroke: var(--line); stroke-width: 1; }}
+.limit {{ stroke: var(--ink); stroke-width: 1; stroke-dasharray: 4 4; }}
+.marks {{ stroke-dasharray: none; }}
+text {{ fill: var(--soft); font-size: 12px; dominant-baseline: middle; }}
+.end {{ text-anchor: end; }}
+.middle {{ text-anchor: middle; }}
+.chart {{ display: block; width: 100%; min-width: 40rem; }}
+.key {{ width: 28px; height: 10px; margin-right: .4rem; }}
+figure {{
+  margin: .6rem 0; padding: .6rem .8rem; background: var(--card); break-inside: avoid;
+  border: 1px solid var(--line); border-radius: 6px;
+}}
+figcaption small {{ display: block; }}
+h2 {{ margin-top: 2.5rem; font-size: 1.25rem; }}
+h3 {{ margin: 1.5rem 0 .3rem; font-size: 1rem; }}
+.wide {{ overflow-x: auto; }}
+table {{ width: 100%; border-collapse: collapse; }}
+th, td {{ padding: .3rem .6rem; border-bottom: 1px solid var(--line); text-align: left; }}
+th {{ color: var(--soft); font-size: .85rem; font-weight: 400; white-space: nowrap; }}
+td {{ min-width: 5.5rem; vertical-align: top; unicode-bidi: isolate; }}
+.numbers :is(th, td):not(:first-child) {{ text-align: right; white-space: nowrap; }}
+.losses td:nth-child(4) {{ min-width: 14rem; font: .85rem/1.75 ui-monospace, monospace; }}
+.losses td:nth-child(5) {{ min-width: 18rem; color: var(--soft); font-size: .85rem; }}
+.meanings {{ display: grid; grid-template-columns: auto 1fr; gap: .1rem 1rem; font-size: .85rem; }}
+details {{ margin: 1rem 0; }}
+summary::after {{ margin-left: .5rem; }}
+"""
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+_POLICY = (
+    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
+)
+
+
+def replay_page(comparison: Comparison, warnings: list[str]) -> str:
+    notices = [f'<p class="warning">{_text(each)}</p>' for each in warnings[:_MOST_WARNINGS]]
+    if len(warnings) > _MOST_WARNINGS:
+        notices.append(f"<p>{counted(len(warnings) - _MOST_WARNINGS, 'more warning')}.</p>")
+    sections = [part for budget in comparison.budgets for part in _section(comparison, budget)]
+    body = "\n".join([*notices, *sections])
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{replay.headline(comparison)}</title>
+<style>{_STYLE}</style>
+</head>
+<body>
+<h1>{replay.headline(comparison)}</h1>
+<p>{replay.CAVEAT}</p>
+{body}
+</body>
+</html>
+"""
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _table(kind: str, rows: Sequence[Mapping[str, str]]) -> str:
+    head = "".join(f"<th>{_text(name)}</th>" for name in rows[0])
+    cells = ("".join(f"<td>{_text(cell)}</td>" for cell in row.values()) for row in rows)
+    body = "\n".join(f"<tr>{row}</tr>" for row in cells)
+    return f'<div class="wide"><table class="{kind}"><tr>{head}</tr>\n{body}</table></div>'
+
+
+def _section(comparison: Comparison, budget: int) -> Iterator[str]:
+    yield f"<h2>{replay.budget_title(comparison, budget)}</h2>"
+    yield f"<p>{replay.overflow_sentence(comparison, budget)}</p>"
+    if rows := replay.figures(comparison, budget):
+        yield _table("numbers", rows)
+        meanings = replay.legend(comparison).items()
+        terms = "".join(f"<dt>{word}</dt><dd>{meaning}</dd>" for word, meaning in meanings)
+        yield f'<dl class="meanings">{terms}</dl>'
+    if losses := list(_losses(comparison, budget)):
+        yield f"<h3>Most often lost</h3>{_table('losses', losses)}"
+    ranked = sorted(
+        (each for each in comparison.conversations if each.requests),
+        key=lambda each: (-each.overflows(budget), -each.largest),
+    )
+    if ranked:
+        yield from _charts(comparison, budget, ranked)
+    if len(ranked) > 1:
+        shown = [_summary_row(comparison, budget, each) for each in ranked[:MOST_ROWS]]
+        title = "Every conversation"
+        if len(ranked) > MOST_ROWS:
+            title = f"The first {MOST_ROWS:,} of {len(ranked):,} conversations"
+        yield f"<details><summary><b>{title}</b></summary>{_table('numbers', shown)}</details>"
+
+
+def _charts(comparison: Comparison, budget: int, ranked: list[Replayed]) -> Iterator[str]:
+    overflowing = [each for each in ranked if each.overflows(budget)]
+    shown = (overflowing or ranked)[:_MOST_CHARTS]
+    notes = []
+    if len(shown) < len(ranked):
+        how = "overflowed most often" if overflowing else "grew largest"
+        notes.append(f"Of {len(ranked):,} conversations, the {len(shown)} that {how}.")
+    if overflowing:
+        notes.append("A mark under a chart is a turn at which that strategy lost a name or a line.")
+    yield f"<h3>Tokens by turn</h3><small>{' '.join(notes)}</small>"
+    keys = "".join(
+        f'<span><svg class="key"><path class="line{number}" d="M1 5H27"/></svg>{rival}</span>'
+        for number, rival in enumerate(comparison.rivals)
+    )
+    yield f'<p class="legend">{keys}</p>'
+    for each in shown:
+        facts = f"{each.overflows(budget):,} of {counted(len(each.requests), 'request')} overflowed"
+        drawn = chart(each.outcomes[budget], budget - comparison.reserve_tokens)
+        yield (
+            f"<figure><figcaption><bdi>{_text(_name(each))}</bdi> <small>{facts}, and everything "
+            f'reaches {each.largest:,} tokens</small></figcaption><div class="wide">{drawn}</div>'
+            "</figure>"
+        )
+
+
+def _name(conversation: Replayed) -> str:
+    called = f" ({excerpt(conversation.id, 60).plain})" if conversation.id else ""
+    return conversation.source + called
+
+
+def _losses(comparison: Comparison, budget: int) -> Iterator[dict[str, str]]:
+    for strategy in comparison.strategies:
+        losses = comparison.losses(budget, strategy, _MOST_LOSSES)
+        for kind, found in zip(("name", "line"), losses, strict=True):
+            for loss in found:
+                yield {
+                    "Strategy": strategy,
+                    "Times": f"{loss.times:,}",
+                    "Kind": kind,
+                    "Text": excerpt(loss.text).plain,
+                    "First in": replay.place(loss),
+                }
+
+
+def _summary_row(comparison: Comparison, budget: int, conversation: Replayed) -> dict[str, str]:
+    row = {
+        "Conversation": _name(conversation),
+        "Requests": f"{len(conversation.requests):,}",
+        "Overflowed": f"{conversation.overflows(budget):,}",
+        "Largest": f"{conversation.largest:,}",
+    }
+    for strategy in comparison.strategies:
+        whole = conversation.outcomes[budget][strategy].tally.shares()["whole"]
+        row[f"Whole, {strategy}"] = replay.percentage(whole)
+    return row
