@@ -135,8 +135,10 @@ def _between_cuts(report: Report, runs: list[Recording], budget: int) -> None:
 def _appending_steps(run: Recording, strategy: str, budget: int) -> dict[int, float]:
     """The seconds of each step that comes after a cut, and just appends the new messages."""
     seconds, previous, earlier = {}, list[Json](), 0
+    # Unmarked, a step could take up what another strategy's pass left in the cache, and redo cuts.
+    messages = [run.messages[0] | {"id": str(next(_salts))}, *run.messages[1:]]
     for length in run.needs:
-        given = run.messages[:length]
+        given = messages[:length]
         start = time.perf_counter()
         sent = ctxsvc.select(given, max_tokens=budget, strategy=strategy).messages
         taken = time.perf_counter() - start
