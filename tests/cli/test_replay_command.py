@@ -88,6 +88,7 @@ def test_a_conversation_with_no_reply_has_nothing_to_replay(cli, messages):
 def test_refused_requests_get_a_column(cli):
     lines = cli("replay --max-tokens 15 --html page.html", write("run.json", RUN)).lines
     assert "stable - - - - - - - 4" in lines
+    assert "everything 88 60.0% 100.0% 100.0% 100.0% 100.0% 100.0% 0" in lines
 
 
 def test_the_options_of_select_reach_the_replay(cli):

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.text import Text
 
-from ctxsvc.cli.common import console, counted, excerpt, print_facts, print_table, say
+from ctxsvc.cli.common import console, counted, excerpt, print_facts, say, table
 from ctxsvc.replay.comparison import EVERYTHING, WINDOW, Comparison, Loss, Replayed
 from ctxsvc.replay.run import CACHED_PRICE, NEW_PRICE, Outcome, Tally
 
@@ -97,15 +97,22 @@ def print_replay(comparison: Comparison) -> None:
         console.print(f"\n{budget_title(comparison, budget)}", style="bold")
         console.print(overflow_sentence(comparison, budget))
         if rows := figures(comparison, budget):
-            first, *others = rows[0]
-            console.print()
-            print_table([first, *(f"{name}>" for name in others)], rows, lambda r: [*r.values()])
+            _print_figures(rows)
             for strategy in comparison.strategies:
                 _print_losses(comparison, budget, strategy)
     if meanings := legend(comparison):
         console.print()
         print_facts(meanings)
         console.print(f"\n{CAVEAT}")
+
+
+def _print_figures(rows: list[dict[str, str]]) -> None:
+    first, *others = rows[0]
+    grid = table(first, *(f"{name}>" for name in others))
+    grid.padding = 0, 1, 0, 0  # so that every column fits a terminal of 80
+    for row in rows:
+        grid.add_row(*row.values())
+    console.print("", grid)
 
 
 def _print_losses(comparison: Comparison, budget: int, strategy: str) -> None:
