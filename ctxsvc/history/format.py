@@ -30,7 +30,6 @@ class Format(Protocol):
     name: str
     rules: Rules
     system_is_message: bool
-    exact: bool
     adds_up: bool  # text costs the sum of its parts, if each ends in punctuation and a line break
     warnings: tuple[str, ...]
 
@@ -58,6 +57,10 @@ class Format(Protocol):
         """The request's system value, which may be None, with text added at its end."""
         ...
 
-    def request_tokens(self, system: Any, tools: Any) -> int:
-        """What a request costs beyond its messages."""
+    def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:
+        """What a request costs beyond its messages. `extras` are its other fields that count."""
+        ...
+
+    def is_exact(self, system: Any, tools: Any, extras: Json | None = None) -> bool:
+        """Whether such a request is billed just as counted, if none of its entries is estimated."""
         ...

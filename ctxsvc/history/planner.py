@@ -23,7 +23,8 @@ def plan(conversation: Conversation, request: Request) -> Plan:
     _check_indexes(request, size)
     strategy = strategies.chosen(request, size)
     sends = conversation.present or request.system or request.tools
-    fixed = request_tokens(conversation, request.system, request.tools) if sends else 0
+    beside = request.system, request.tools, request.extras
+    fixed = request_tokens(conversation, *beside) if sends else 0
     room = UNLIMITED
     if request.max_tokens is not None:
         room = request.max_tokens - request.reserve_tokens - fixed
@@ -49,7 +50,7 @@ def plan(conversation: Conversation, request: Request) -> Plan:
         choice.summary,
         choice.scores,
         tokens=fixed + _tokens(conversation, choice),
-        estimated=bool(guessed) or not format.exact,
+        estimated=bool(guessed) or not format.is_exact(*beside),
         unchanged_before=(
             prefix.unchanged_before(conversation, choice.changes) if strategy.holds_prefix else 0
         ),
@@ -57,9 +58,9 @@ def plan(conversation: Conversation, request: Request) -> Plan:
     )
 
 
-def request_tokens(conversation: Conversation, system: Any, tools: Any) -> int:
+def request_tokens(conversation: Conversation, system: Any, tools: Any, extras: Any = None) -> int:
     is_empty = not (conversation.entries or system or tools)
-    return 0 if is_empty else conversation.format.request_tokens(system, tools)
+    return 0 if is_empty else conversation.format.request_tokens(system, tools, extras)
 
 
 def unsized_warnings(conversation: Conversation, indexes: Iterable[int]) -> list[str]:

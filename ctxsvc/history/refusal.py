@@ -26,7 +26,7 @@ def too_small(conversation: Conversation, request: Request, shortfall: int) -> B
     with_system = format.request_tokens(request.system, None)
     parts = Counter(
         reserve=request.reserve_tokens,
-        tools=format.request_tokens(request.system, request.tools) - with_system,
+        tools=format.request_tokens(request.system, request.tools, request.extras) - with_system,
         system=with_system - format.request_tokens(None, None),
     )
     budget = Budget(conversation, request, UNLIMITED, len(conversation))

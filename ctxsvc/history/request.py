@@ -25,3 +25,4 @@ class Request(NamedTuple):
     # Thinking before this message was signed over a prefix that has since changed, in a way that
     # the messages do not show: a session was edited, or Assemble's block is another.
     stale_before: int = 0
+    extras: dict[str, Any] | None = None  # the other fields of a body that change the bill

@@ -64,7 +64,7 @@ class Selector:
         counted = TokenCount(
             tokens=sum(costs) + planner.request_tokens(conversation, system, tools),
             per_message=costs,
-            estimated=bool(guessed) or not bound.exact,
+            estimated=bool(guessed) or not bound.is_exact(system, tools),
             format=bound.name,
             warnings=[*planner.unsized_warnings(conversation, guessed), *bound.warnings],
         )

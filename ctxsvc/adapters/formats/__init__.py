@@ -9,6 +9,9 @@ from ctxsvc.adapters.formats.gemini import Gemini
 from ctxsvc.adapters.formats.openai_chat import OpenAIChat
 from ctxsvc.adapters.formats.openai_responses import OpenAIResponses
 from ctxsvc.adapters.formats.typed import Typed
+from ctxsvc.adapters.formats.values import as_object
+from ctxsvc.adapters.models.table import ModelTable, builtin_models
+from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
 
@@ -58,3 +61,47 @@ def format_of_list_key(key: str | None) -> str | None:
     """The format whose requests alone keep their messages under that key."""
     owners = [kind.name for kind in _KINDS if kind.list_key == key]
     return owners[0] if len(owners) == 1 else None
+
+
+def format_of_body(body: Any, models: ModelTable | None = None) -> str:
+    """The format of a whole request: by its keys, then its messages, its tools and its model."""
+    kinds = _kinds_with_list(body)
+    if len(kinds) == 1:
+        return kinds[0].name
+    for kind in kinds:
+        if any(body.get(key) is not None for key in kind.own_keys):
+            return kind.name
+    parts = kinds[0].split(body)
+    messages = (m if type(m) is dict else as_object(m, row) for row, m in enumerate(parts.messages))
+    names = [kind.name for kind in kinds]
+    if shown := format_of_messages(messages) or format_of_tools(parts.tools):
+        if shown not in names:
+            problem = f"is where {' and '.join(names)} keep theirs, but this request is in {shown}"
+            raise invalid(kinds[0].list_key, f"{problem}; keep to one format, or name one")
+        return shown
+    if body.get("system") is not None:
+        return Anthropic.name
+    facts = (models or builtin_models()).find(parts.model) if parts.model else None
+    if facts and facts.format in names:
+        first = as_object(parts.messages[0], 0) if parts.messages else {}
+        if FORMATS[facts.format].can_open_with(first):
+            return facts.format
+    return kinds[0].name
+
+
+def _kinds_with_list(body: Any) -> list[type[BaseFormat]]:
+    """The formats that keep their messages where this body does."""
+    if not isinstance(body, dict):
+        raise invalid("body", f"is {checks.kind_of(body)}; give a request as an object")
+    kinds = [kind for kind in _KINDS if kind is not Typed]
+    known = list(dict.fromkeys(kind.list_key for kind in kinds))
+    held = [key for key in known if body.get(key) is not None]
+    if len(held) > 1:
+        raise invalid("body", f"has both {held[0]} and {held[1]}; give the messages once")
+    if held:
+        return [kind for kind in kinds if kind.list_key == held[0]]
+    # A stored prompt, or a conversation that the provider holds, needs no input.
+    if OpenAIResponses.continues(body) or isinstance(body.get("prompt"), dict):
+        return [OpenAIResponses]
+    found = ", ".join(str(key)[:40] for key in list(body)[:8]) or "nothing"
+    raise invalid("body", f"has {found}, but no messages; give them as {' or '.join(known)}")

@@ -5,6 +5,7 @@ from itertools import count as counter
 from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat, Place
+from ctxsvc.adapters.formats.bodies import object_at
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, member, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
@@ -21,6 +22,10 @@ class Anthropic(BaseFormat):
     name = "anthropic"
     rules = Rules(merges_model_turns=True, opens_with_user=True, system_needs_neighbours=True)
     roles = MappingProxyType({"user": USER, "assistant": MODEL, "system": SYSTEM})
+    own_keys = ("anthropic_version", "mcp_servers", "thread")
+    system_keys = ("system",)
+    billed_keys = ("tool_choice", "thinking", "output_config", "output_format", "mcp_servers")
+    output_cap_keys = ("max_tokens",)
 
     @staticmethod
     def owns_message(message: Json) -> bool:
@@ -42,6 +47,10 @@ class Anthropic(BaseFormat):
     @staticmethod
     def tool(name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
+
+    @staticmethod
+    def continues(body: Json) -> bool:
+        return object_at(body, "thread").get("type", "create") != "create"
 
     def read(self, message: Json) -> Entry:
         if message.get("tool_calls"):

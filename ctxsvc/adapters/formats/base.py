@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import count as counter
 from typing import Any
 
+from ctxsvc.adapters.formats import bodies
+from ctxsvc.adapters.formats.bodies import RequestParts
 from ctxsvc.adapters.formats.reading import Reading, json_text, objects
 from ctxsvc.adapters.formats.tool_schemas import openai_tool_tokens
 from ctxsvc.adapters.models.table import Model
@@ -33,6 +35,11 @@ class BaseFormat(ABC):
     text_type = "text"
     request_overhead = REQUEST_TOKENS
     list_key = "messages"  # where a request holds them
+    # The other fields of a request's body.
+    own_keys: tuple[str, ...] = ()  # no other format with this `list_key` has them
+    system_keys: tuple[str, ...] = ()
+    billed_keys: tuple[str, ...] = ()
+    output_cap_keys: tuple[str, ...] = ()
     is_openai = False  # with no model named, it is counted as OpenAI's models count
 
     def __init__(self, model: Model, warnings: tuple[str, ...], remember: Remember) -> None:
@@ -68,6 +75,36 @@ class BaseFormat(ABC):
         """An item of a request's tools, from a JSON Schema of its arguments."""
         function = {"name": name, "description": description, "parameters": parameters}
         return {"type": "function", "function": function}
+
+    @classmethod
+    def split(cls, body: Json) -> RequestParts:
+        return RequestParts(
+            cls.messages_of(body),
+            bodies.first_given(body, cls.system_keys),
+            body.get("tools"),
+            bodies.given(body, cls.billed_keys) or None,
+            bodies.model_of(body),
+            bodies.output_cap_of(body, cls.output_cap_keys),
+            cls.continues(body),
+        )
+
+    @classmethod
+    def join(cls, body: Json, messages: list[Any]) -> Json:
+        """A shallow copy with these messages. A shorthand stays, if it stands for just these."""
+        before = cls.messages_of(body)
+        is_shorthand = before is not body.get(cls.list_key)
+        return {**body} if is_shorthand and before == messages else {**body, cls.list_key: messages}
+
+    @classmethod
+    def messages_of(cls, body: Json) -> list[Any]:
+        messages = body.get(cls.list_key)
+        if not isinstance(messages, list | tuple):
+            raise invalid(cls.list_key, f"is {checks.kind_of(messages)}; give a list of messages")
+        return messages if isinstance(messages, list) else list(messages)
+
+    @staticmethod
+    def continues(body: Json) -> bool:
+        return False
 
     def count(self, text: str) -> int:
         return self.model.tokenizer.count(text)
@@ -164,16 +201,20 @@ class BaseFormat(ABC):
             return [*system, {"type": self.text_type, "text": text}]
         return f"{system}\n\n{text}" if system else text
 
-    def request_tokens(self, system: Any, tools: Any) -> int:
-        if not system and not tools:
+    def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:
+        if not (system or tools or extras):
             return self.request_overhead
         return self.request_overhead + self._remember(
             lambda: (
                 _priced("system", system, self._system_tokens)
                 + _priced("tools", tools, self._tool_tokens)
+                + (self.count(json_text(extras)) if extras else 0)
             ),
-            [system, tools],
+            [system, tools, extras],
         )
+
+    def is_exact(self, system: Any, tools: Any, extras: Json | None = None) -> bool:
+        return self.exact and not extras
 
     def _system_tokens(self, system: Any) -> int:
         reading = Reading(self.model, Role.SYSTEM, MESSAGE_TOKENS + self.count("system"))

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from itertools import count as counter
+from itertools import groupby
 from types import MappingProxyType
 from typing import Any
 
+from ctxsvc.adapters.formats import bodies
 from ctxsvc.adapters.formats.base import BaseFormat, Place
+from ctxsvc.adapters.formats.bodies import RequestParts
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.adapters.formats.values import as_object
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
@@ -16,6 +20,7 @@ _CALL = "functionCall", "function_call"
 _RESPONSE = "functionResponse", "function_response"
 _SIGNATURE = "thoughtSignature", "thought_signature"
 _MEDIA = "inlineData", "inline_data", "fileData", "file_data"
+_SCHEMA = "responseSchema", "response_schema", "responseJsonSchema", "response_json_schema"
 _RESPONSE_TOKENS = 4
 
 
@@ -38,6 +43,18 @@ def _unsigned_parts(message: Json) -> Iterator[tuple[int, Json]]:
             yield place, part
 
 
+def _role_of_bare_part(item: Any, row: int) -> str | None:
+    """None for a whole content."""
+    if isinstance(item, str):
+        return "user"
+    if hasattr(item, "parts"):
+        return None
+    part = item if isinstance(item, dict) else as_object(item, row)
+    if "parts" in part or "role" in part:
+        return None
+    return "model" if _key(part, _CALL) else "user"
+
+
 class Gemini(BaseFormat):
     name = "gemini"
     rules = Rules(answers=Answers.NEXT_MESSAGE, opens_with_user=True, call_follows_user=True)
@@ -45,6 +62,9 @@ class Gemini(BaseFormat):
         {"user": USER, "model": MODEL, "function": USER, "tool": USER, "system": SYSTEM}
     )
     list_key = "contents"
+    system_keys = ("systemInstruction", "system_instruction")
+    billed_keys = ("toolConfig", "tool_config", *_SCHEMA)
+    output_cap_keys = ("maxOutputTokens", "max_output_tokens")
 
     @staticmethod
     def owns_message(message: Json) -> bool:
@@ -58,6 +78,35 @@ class Gemini(BaseFormat):
     def tool(name: str, description: str, parameters: Json) -> Json:
         declared = {"name": name, "description": description, "parameters": parameters}
         return {"functionDeclarations": [declared]}
+
+    @classmethod
+    def split(cls, body: Json) -> RequestParts:
+        # The SDK keeps in `config` what REST has at the top and in `generationConfig`.
+        fields = dict(body)
+        for key in ("generationConfig", "generation_config", "config"):
+            config = bodies.object_at(body, key)
+            fields |= bodies.given(config, config.keys() - {cls.list_key})
+        return super().split(fields)
+
+    @classmethod
+    def messages_of(cls, body: Json) -> list[Any]:
+        """The SDK also takes one content alone, and bare texts or parts in place of contents."""
+        contents = body.get("contents")
+        if not isinstance(contents, list):
+            is_several = contents is None or isinstance(contents, tuple)
+            contents = super().messages_of(body) if is_several else [contents]
+        roles = [_role_of_bare_part(item, row) for row, item in enumerate(contents)]
+        if not any(roles):
+            return contents
+        messages = []
+        for role, run in groupby(zip(roles, contents, strict=True), key=lambda pair: pair[0]):
+            items = [{"text": item} if isinstance(item, str) else item for _, item in run]
+            messages += [{"role": role, "parts": items}] if role else items
+        return messages
+
+    @staticmethod
+    def continues(body: Json) -> bool:
+        return bool(body.get("cachedContent") or body.get("cached_content"))
 
     def read(self, message: Json) -> Entry:
         if "parts" not in message and "content" in message:

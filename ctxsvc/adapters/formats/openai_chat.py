@@ -30,6 +30,17 @@ class OpenAIChat(BaseFormat):
             "function": TOOL,
         }
     )
+    own_keys = ("max_completion_tokens", "response_format", "stream_options", "functions")
+    billed_keys = (
+        "tool_choice",
+        "parallel_tool_calls",
+        "functions",
+        "function_call",
+        "response_format",
+        "web_search_options",
+        "thinking",
+    )
+    output_cap_keys = ("max_completion_tokens", "max_tokens")
     known_keys = frozenset(
         {"role", "content", "name", "tool_calls", "tool_call_id", "tool_call_ids", "function_call"}
         | {"id", "timestamp", "cache_control"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from types import MappingProxyType
+from typing import Any
 
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
@@ -23,6 +24,9 @@ class OpenAIResponses(BaseFormat):
     text_type = "input_text"
     list_key = "input"
     is_openai = True
+    system_keys = ("instructions",)
+    billed_keys = ("tool_choice", "parallel_tool_calls", "text", "reasoning", "prompt")
+    output_cap_keys = ("max_output_tokens",)
 
     @staticmethod
     def owns_message(message: Json) -> bool:
@@ -44,6 +48,17 @@ class OpenAIResponses(BaseFormat):
             "description": description,
             "parameters": parameters,
         }
+
+    @classmethod
+    def messages_of(cls, body: Json) -> list[Any]:
+        items = body.get("input")
+        if isinstance(items, str):
+            return [{"role": "user", "content": items}]
+        return [] if items is None else super().messages_of(body)
+
+    @staticmethod
+    def continues(body: Json) -> bool:
+        return bool(body.get("previous_response_id") or body.get("conversation"))
 
     def read(self, message: Json) -> Entry:
         kind = string(message, "type")
