@@ -15,6 +15,7 @@ BENCHMARKS = [
     "history",
     "recall",
     "agent",
+    "billed",
     "rpc",
     "store",
     "sessions",

@@ -8,6 +8,8 @@ from ctxsvc.history.conversation.entry import Edit, Entry, Part
 
 Json = dict[str, Any]
 
+LOADED_TOOLS = "loaded_tools"  # in a request's extras: deferred tools that its messages load
+
 
 class Answers(Enum):
     """Where the results of a turn's calls may stand."""

@@ -11,6 +11,7 @@ from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Mark
+from ctxsvc.history.format import LOADED_TOOLS
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.refusal import too_small
 from ctxsvc.history.request import Request
@@ -38,8 +39,11 @@ def plan(conversation: Conversation, request: Request) -> Plan:
         choice = _repaired(conversation, choice)
     if conversation.thinkers:
         choice = prefix.without_stale_thinking(conversation, choice, request.stale_before)
-    guessed = conversation.estimates.intersection(choice.kept) if conversation.estimates else ()
+    guessed = conversation.unsized.intersection(choice.kept) if conversation.unsized else ()
     unsized = unsized_warnings(conversation, sorted(guessed)) if guessed else ()
+    has_estimates = bool(conversation.estimates) and not conversation.estimates.isdisjoint(
+        choice.kept
+    )
     return Plan(
         strategy.name,
         format,
@@ -50,7 +54,7 @@ def plan(conversation: Conversation, request: Request) -> Plan:
         choice.summary,
         choice.scores,
         tokens=fixed + _tokens(conversation, choice),
-        estimated=bool(guessed) or not format.is_exact(*beside),
+        estimated=has_estimates or not format.is_exact(*beside),
         unchanged_before=(
             prefix.unchanged_before(conversation, choice.changes) if strategy.holds_prefix else 0
         ),
@@ -60,6 +64,9 @@ def plan(conversation: Conversation, request: Request) -> Plan:
 
 def request_tokens(conversation: Conversation, system: Any, tools: Any, extras: Any = None) -> int:
     is_empty = not (conversation.entries or system or tools)
+    if tools and conversation.loaders:
+        names = {name for at in conversation.loaders for name in conversation.entries[at].loads}
+        extras = {**(extras or {}), LOADED_TOOLS: sorted(names)}
     return 0 if is_empty else conversation.format.request_tokens(system, tools, extras)
 
 

@@ -5,15 +5,14 @@ from itertools import count as counter
 from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat, Place
-from ctxsvc.adapters.formats.bodies import object_at
-from ctxsvc.adapters.formats.reading import Reading, blocks_of, member, string
+from ctxsvc.adapters.formats.bodies import Extras, object_at
+from ctxsvc.adapters.formats.reading import Reading, blocks_of, member, objects, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Json, Rules
 
 _THINKING = ("thinking", "redacted_thinking")
 _OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "container_upload")
-_RESULT_TOKENS = 8
 # The last five are on the SDK's response object, which callers append as it is.
 _KNOWN_KEYS = frozenset({"role", "content", "id", "type", "model", "stop_reason", "usage"})
 
@@ -52,6 +51,15 @@ class Anthropic(BaseFormat):
     def continues(body: Json) -> bool:
         return object_at(body, "thread").get("type", "create") != "create"
 
+    def read_extras(self, extras: Json) -> Extras:
+        return Extras(
+            output=member(member(extras, "output_config"), "format")
+            or member(extras, "output_format"),
+            forces_tool=member(extras, "tool_choice").get("type") in ("any", "tool"),
+            thinks=member(extras, "thinking").get("type") not in (None, "disabled"),
+            tools=[{"type": "mcp"} for _ in objects("mcp_servers", extras.get("mcp_servers"))],
+        )
+
     def read(self, message: Json) -> Entry:
         if message.get("tool_calls"):
             raise self.wrong_format("tool_calls", "openai_chat")
@@ -79,7 +87,6 @@ class Anthropic(BaseFormat):
             reading.call(string(block, "id"), string(block, "name"), string(block, "input"))
         elif kind == "tool_result":
             reading.begin_result()
-            entry.tokens += _RESULT_TOKENS
             self.read_output(reading, block.get("content"))
             reading.end_result(string(block, "tool_use_id"))
         elif kind in _THINKING:
@@ -99,12 +106,13 @@ class Anthropic(BaseFormat):
             reading.text(string(block, "text"))
             reading.extras(block, ("type", "text", "cache_control"))
         elif kind == "image":
-            reading.image(string(source, "data"))
+            reading.image(string(source or block, "data"))  # MCP's has no source
         elif kind == "document":
             with reading.in_one_piece(removable=True):
                 self._read_document(reading, block, source)
         else:
             reading.block(block)
+            reading.entry.loads += _loaded_tools(block)
 
     def _read_document(self, reading: Reading, block: Json, source: Json) -> None:
         reading.text(string(block, "title"))
@@ -138,3 +146,14 @@ class Anthropic(BaseFormat):
             if not gone:
                 blocks.append(block)
         return {**message, "content": blocks}
+
+
+def _loaded_tools(block: Json) -> tuple[str, ...]:
+    """The provider writes out a deferred tool wherever a block refers to it."""
+    found = member(block, "content").get("tool_references")
+    references = [block, block.get("tool"), *(found if isinstance(found, list) else ())]
+    return tuple(
+        string(reference, "tool_name") or string(reference, "name")
+        for reference in references
+        if isinstance(reference, dict) and reference.get("type") == "tool_reference"
+    )

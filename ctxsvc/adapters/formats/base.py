@@ -1,24 +1,20 @@
 """What the provider formats have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import count as counter
 from typing import Any
 
 from ctxsvc.adapters.formats import bodies
-from ctxsvc.adapters.formats.bodies import RequestParts
-from ctxsvc.adapters.formats.reading import Reading, json_text, objects
-from ctxsvc.adapters.formats.tool_schemas import openai_tool_tokens
+from ctxsvc.adapters.formats.bodies import Extras, RequestParts
+from ctxsvc.adapters.formats.reading import LONG_PART, Reading, json_text, objects
+from ctxsvc.adapters.formats.tool_schemas import schema_tokens, tool_tokens
 from ctxsvc.adapters.models.table import Model
 from ctxsvc.adapters.models.tokenizers import ENCODINGS, openai_encoding
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.conversation.entry import Edit, Entry, Part, Role
-from ctxsvc.history.format import Json, Rules
-
-MESSAGE_TOKENS = 3
-REQUEST_TOKENS = 3
-LONG_PART = 500  # characters
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, Part, Role
+from ctxsvc.history.format import LOADED_TOOLS, Json, Rules
 
 # The keys that lead to a value in a message, and the value.
 Place = tuple[tuple[str | int, ...], Any]
@@ -33,7 +29,8 @@ class BaseFormat(ABC):
     system_is_message = False
     roles: Mapping[str, Role]
     text_type = "text"
-    request_overhead = REQUEST_TOKENS
+    has_request_overhead = True
+    can_be_exact = False  # whether recorded bills show that its plain text is billed as counted
     list_key = "messages"  # where a request holds them
     # The other fields of a request's body.
     own_keys: tuple[str, ...] = ()  # no other format with this `list_key` has them
@@ -45,11 +42,14 @@ class BaseFormat(ABC):
     def __init__(self, model: Model, warnings: tuple[str, ...], remember: Remember) -> None:
         self.model = model
         self.warnings = warnings
-        self.exact = model.tokenizer.exact
+        framing = model.framing
+        self.exact = self.can_be_exact and framing.exact and model.tokenizer.exact
+        self.request_overhead = framing.request if self.has_request_overhead else 0
         self.adds_up = model.tokenizer in map(openai_encoding, ENCODINGS)
         self._remember = remember
+        overheads = {SYSTEM: framing.system, MODEL: framing.message + framing.reply}
         self._openings = {
-            name: (role, MESSAGE_TOKENS + self.count(name)) for name, role in self.roles.items()
+            name: (role, overheads.get(role, framing.message)) for name, role in self.roles.items()
         }
 
     @staticmethod
@@ -160,6 +160,7 @@ class BaseFormat(ABC):
         if isinstance(content, str):
             reading.text(content)
         elif isinstance(content, list):
+            reading.entry.estimated |= len(content) != 1  # how blocks are joined is not known
             for block in content:
                 if isinstance(block, dict):
                     self.read_block(reading, block)
@@ -206,31 +207,41 @@ class BaseFormat(ABC):
             return self.request_overhead
         return self.request_overhead + self._remember(
             lambda: (
-                _priced("system", system, self._system_tokens)
-                + _priced("tools", tools, self._tool_tokens)
-                + (self.count(json_text(extras)) if extras else 0)
+                _priced("system", system, self._system_tokens) + self._asked_tokens(tools, extras)
             ),
             [system, tools, extras],
         )
 
     def is_exact(self, system: Any, tools: Any, extras: Json | None = None) -> bool:
-        return self.exact and not extras
+        return self.exact and not (tools or extras) and (not system or isinstance(system, str))
+
+    def read_extras(self, extras: Json) -> Extras:
+        """With no rule of a format's own, they are charged by their size."""
+        return Extras(tokens=self.count(json_text(extras)))
+
+    def _asked_tokens(self, tools: Any, extras: Json | None) -> int:
+        extras = dict(extras or {})
+        loaded = frozenset(extras.pop(LOADED_TOOLS, ()))
+        asked, framing = self.read_extras(extras) if extras else Extras(), self.model.framing
+        tokens = asked.tokens + (framing.thinking if asked.thinks else 0)
+        if asked.output:
+            tokens += schema_tokens(self.model, asked.output)
+        if tools or asked.tools:
+            both = [*objects("tools", tools or None), *objects("tools", asked.tools)]
+            tokens += _priced("tools", both, lambda listed: self.tool_tokens(listed, loaded))
+            tokens += framing.forced_tools if asked.forces_tool else 0
+        return tokens
+
+    def tool_tokens(self, tools: list[Json], loaded: Collection[str]) -> int:
+        return tool_tokens(self.model, tools, loaded)
 
     def _system_tokens(self, system: Any) -> int:
-        reading = Reading(self.model, Role.SYSTEM, MESSAGE_TOKENS + self.count("system"))
+        reading = Reading(self.model, SYSTEM, self.model.framing.system)
         self.read_system(reading, system)
         return reading.entry.tokens
 
     def read_system(self, reading: Reading, system: Any) -> None:
         self.read_content(reading, system, "system")
-
-    def _tool_tokens(self, tools: Any) -> int:
-        schemas = objects("tools", tools)
-        if self.model.format == "openai_chat":
-            tokens = openai_tool_tokens(schemas, self.count)
-        else:
-            tokens = sum(self.count(json_text(_without_cache_control(tool))) for tool in schemas)
-        return tokens + self.model.tool_prompt_tokens
 
     def wrong_format(self, field: str, other: str) -> InvalidArgument:
         problem = f"belongs to {other}, but this conversation is read as {self.name}"
@@ -248,8 +259,3 @@ def _priced(field: str, value: Any, price: Callable[[Any], int]) -> int:
         return price(value) if value else 0
     except InvalidArgument as error:
         raise error if error.field == field else error.at(field) from None
-
-
-def _without_cache_control(tool: Json) -> Json:
-    """Moving a cache breakpoint must not move a cut."""
-    return {key: value for key, value in tool.items() if key != "cache_control"}

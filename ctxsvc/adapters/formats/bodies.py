@@ -21,6 +21,16 @@ class RequestParts(NamedTuple):
     continues: bool = False  # the provider holds earlier messages, which the body does not show
 
 
+class Extras(NamedTuple):
+    """What a request's `extras` ask for, in terms that all formats share."""
+
+    output: Json | None = None  # a `schema` for the reply, with any `name` and `description`
+    forces_tool: bool = False
+    thinks: bool = False
+    tools: Any = None  # more of them
+    tokens: int = 0  # for anything else
+
+
 def given(holder: Json, keys: Iterable[str]) -> Json:
     """Those of the fields that are set."""
     return {key: holder[key] for key in keys if holder.get(key) is not None}

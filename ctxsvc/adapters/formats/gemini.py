@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxsvc.adapters.formats import bodies
 from ctxsvc.adapters.formats.base import BaseFormat, Place
-from ctxsvc.adapters.formats.bodies import RequestParts
+from ctxsvc.adapters.formats.bodies import Extras, RequestParts
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
 from ctxsvc.adapters.formats.values import as_object
 from ctxsvc.base import jsontext
@@ -20,8 +20,7 @@ _CALL = "functionCall", "function_call"
 _RESPONSE = "functionResponse", "function_response"
 _SIGNATURE = "thoughtSignature", "thought_signature"
 _MEDIA = "inlineData", "inline_data", "fileData", "file_data"
-_SCHEMA = "responseSchema", "response_schema", "responseJsonSchema", "response_json_schema"
-_RESPONSE_TOKENS = 4
+_SCHEMA = "responseSchema", "response_schema"  # a responseJsonSchema is not billed
 
 
 def _key(part: Json, spellings: tuple[str, ...]) -> str:
@@ -63,7 +62,7 @@ class Gemini(BaseFormat):
     )
     list_key = "contents"
     system_keys = ("systemInstruction", "system_instruction")
-    billed_keys = ("toolConfig", "tool_config", *_SCHEMA)
+    billed_keys = _SCHEMA
     output_cap_keys = ("maxOutputTokens", "max_output_tokens")
 
     @staticmethod
@@ -108,6 +107,9 @@ class Gemini(BaseFormat):
     def continues(body: Json) -> bool:
         return bool(body.get("cachedContent") or body.get("cached_content"))
 
+    def read_extras(self, extras: Json) -> Extras:
+        return Extras(output={"schema": bodies.first_given(extras, _SCHEMA)})
+
     def read(self, message: Json) -> Entry:
         if "parts" not in message and "content" in message:
             raise self.wrong_format("content", "openai_chat or anthropic")
@@ -120,7 +122,8 @@ class Gemini(BaseFormat):
     def _read_part(self, reading: Reading, part: Json) -> None:
         entry = reading.entry
         signature = string(part, _key(part, _SIGNATURE))
-        signed = reading.sealed("", signature) if signature else 0
+        is_billed = signature and self.model.framing.bills_signatures
+        signed = reading.sealed("", signature) if is_billed else 0
         call, response = _key(part, _CALL), _key(part, _RESPONSE)
         if (call and entry.role is not MODEL) or (response and entry.role is not USER):
             role = "model" if call else "user"
@@ -133,7 +136,6 @@ class Gemini(BaseFormat):
         elif response:
             answer = member(part, response)
             reading.begin_result()
-            entry.tokens += _RESPONSE_TOKENS
             for extra in objects("parts", answer.get("parts")):
                 with reading.in_one_piece(removable=False):
                     self.read_block(reading, extra)

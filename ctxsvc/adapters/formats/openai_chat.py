@@ -1,10 +1,11 @@
 """OpenAI Chat Completions, and the dialects of compatible providers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat, Place
+from ctxsvc.adapters.formats.bodies import Extras
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument
@@ -13,13 +14,15 @@ from ctxsvc.history.format import Json
 
 _CALL_KEYS = frozenset({"id", "type", "index", "function", "custom", "name", "arguments"})
 _OWN_BLOCKS = ("image_url", "document_url", "file")
-_MEDIA = ("image_url", "input_audio", "file", "document_url")
+_LINKS = ("document_url", "video_url", "audio_url")
+_MEDIA = ("image_url", "input_audio", "file", *_LINKS)
 
 
 class OpenAIChat(BaseFormat):
     name = "openai_chat"
     system_is_message = True
     is_openai = True
+    can_be_exact = True
     roles = MappingProxyType(
         {
             "system": SYSTEM,
@@ -57,6 +60,18 @@ class OpenAIChat(BaseFormat):
     def owns_tool(tool: Json) -> bool:
         return "function" in tool
 
+    def read_extras(self, extras: Json) -> Extras:
+        choice = extras.get("tool_choice") or extras.get("function_call")
+        return Extras(
+            output=member(member(extras, "response_format"), "json_schema"),
+            forces_tool=choice not in (None, "auto", "none"),
+            thinks=member(extras, "thinking").get("type") not in (None, "disabled"),
+            tools=objects("functions", extras.get("functions")),
+        )
+
+    def tool_tokens(self, tools: list[Json], loaded: Collection[str]) -> int:
+        return super().tool_tokens(tools, loaded) + self.model.framing.tool_preamble
+
     def read(self, message: Json) -> Entry:
         role, content = message.get("role"), message.get("content")
         # Most messages are plain text, and this reads them in half the time.
@@ -80,7 +95,8 @@ class OpenAIChat(BaseFormat):
         if entry.role is MODEL:
             self._read_calls(reading, message)
         if name := string(message, "name"):
-            entry.tokens += 1 + reading.count(name)
+            # A tool's name was charged with its call.
+            entry.tokens += 0 if entry.role is TOOL else 1 + reading.count(name)
             entry.name = name
         if (timestamp := message.get("timestamp")) is not None:
             # It is no part of this format, so it is only a hint.
@@ -95,7 +111,9 @@ class OpenAIChat(BaseFormat):
         for call in objects("tool_calls", message.get("tool_calls")):
             called = member(call, "function") or member(call, "custom") or call
             arguments = string(called, "arguments") or string(called, "input")
-            extra = sum(reading.count(json_text(call[key])) for key in call.keys() - _CALL_KEYS)
+            # A call's cost cannot depend on its neighbours, so each is charged as one of several.
+            extra = self.model.framing.parallel_call
+            extra += sum(reading.price(call[key], key) for key in call.keys() - _CALL_KEYS)
             reading.call(string(call, "id"), string(called, "name"), arguments, extra)
         if legacy := member(message, "function_call"):
             name = string(legacy, "name")
@@ -117,8 +135,8 @@ class OpenAIChat(BaseFormat):
             reading.document(string(member(block, "input_audio"), "data"), "audio/")
         elif kind == "file":
             reading.document(string(member(block, "file"), "file_data"))
-        elif kind == "document_url":
-            reading.document(string(block, "document_url"))
+        elif kind in _LINKS:
+            reading.document(string(member(block, kind), "url") or string(block, kind))
         elif kind in ("tool_use", "tool_result"):
             raise self.wrong_format(f"content.{kind}", "anthropic")
         else:

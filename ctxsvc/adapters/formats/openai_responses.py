@@ -5,7 +5,9 @@ from types import MappingProxyType
 from typing import Any
 
 from ctxsvc.adapters.formats.base import BaseFormat, Place
+from ctxsvc.adapters.formats.bodies import Extras
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
+from ctxsvc.adapters.formats.tool_schemas import tool_tokens
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
 from ctxsvc.history.format import Answers, Json, Rules
 
@@ -13,6 +15,8 @@ _BOOKKEEPING = frozenset({"type", "id", "role", "status", "phase", "call_id"})
 _TEXT = ("input_text", "output_text", "text")
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _IMAGES = ("input_image", "computer_screenshot")
+# Encrypted content has an envelope of over this many characters, however little it holds.
+_ENVELOPE = 800
 
 
 class OpenAIResponses(BaseFormat):
@@ -60,6 +64,15 @@ class OpenAIResponses(BaseFormat):
     def continues(body: Json) -> bool:
         return bool(body.get("previous_response_id") or body.get("conversation"))
 
+    def read_extras(self, extras: Json) -> Extras:
+        output = member(member(extras, "text"), "format")
+        is_pro = member(extras, "reasoning").get("mode") == "pro"
+        return Extras(
+            output=output if "schema" in output else None,
+            forces_tool=extras.get("tool_choice") not in (None, "auto", "none"),
+            tokens=self.count(string(extras, "prompt")) + is_pro * self.model.framing.pro_mode,
+        )
+
     def read(self, message: Json) -> Entry:
         kind = string(message, "type")
         if message.get("tool_calls") or message.get("role") == "tool":
@@ -69,13 +82,21 @@ class OpenAIResponses(BaseFormat):
         if "role" in message or (not kind and "id" not in message):
             reading = self.begin(message.get("role"))
             self.read_content(reading, message.get("content"))
-            reading.extras(message, _BOOKKEEPING | {"content"})
+            self._read_rest(reading, message, "content")
         elif answered := _answered(kind, message):
             reading = self._read_result(message, answered)
         else:
             reading = self.begin("assistant")
             self._read_model_item(reading, kind, message)
         return reading.finish()
+
+    def _read_rest(self, reading: Reading, item: Json, *read: str) -> None:
+        if item.get("type") in ("additional_tools", "tool_search_output"):
+            tools = objects("tools", item.get("tools"))
+            reading.entry.tokens += tool_tokens(self.model, tools, loaded=None)
+            reading.entry.tokens += self.model.framing.tool_preamble
+            read += ("tools",)
+        reading.extras(item, _BOOKKEEPING.union(read))
 
     def _read_result(self, item: Json, call_id: str) -> Reading:
         reading = self.begin("tool")
@@ -87,7 +108,7 @@ class OpenAIResponses(BaseFormat):
                 reading.image(string(member(item, "output"), "image_url"))
         else:
             self.read_output(reading, output)
-        reading.extras(item, _BOOKKEEPING | {"output"})
+        self._read_rest(reading, item, "output")
         reading.end_result(call_id)
         return reading
 
@@ -97,7 +118,7 @@ class OpenAIResponses(BaseFormat):
         if kind in ("reasoning", "compaction"):
             parts = [part for key in ("summary", "content") for part in objects(key, item.get(key))]
             visible = "\n".join(string(part, "text") for part in parts)
-            reading.sealed(visible, string(item, "encrypted_content"))
+            reading.sealed(visible, string(item, "encrypted_content")[_ENVELOPE:])
             reading.entry.is_reasoning = kind == "reasoning"
             # A compaction is all that is left of what came before.
             reading.entry.pinned = kind == "compaction"
@@ -106,9 +127,12 @@ class OpenAIResponses(BaseFormat):
             arguments = json_text(
                 rest.pop("input" if kind == "custom_tool_call" else "arguments", "")
             )
-            reading.call(call_id, name, arguments, reading.count(json_text(rest)) if rest else 0)
+            reading.call(call_id, name, arguments, reading.price(rest) if rest else 0)
         elif kind == "image_generation_call":
             reading.image(string(item, "result"))
+        elif kind == "tool_search_output":
+            self._read_rest(reading, item)
+            reading.entry.has_own_content = reading.entry.joins_previous = True
         else:
             reading.block(rest or item)
             reading.entry.joins_previous = kind.endswith("_output")

@@ -19,7 +19,8 @@ from ctxsvc.adapters.formats import (
     format_of_tools,
     format_of_typed,
 )
-from ctxsvc.adapters.formats.base import LONG_PART, BaseFormat
+from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.reading import LONG_PART
 from ctxsvc.adapters.formats.values import as_object, checked_fingerprints, converted
 from ctxsvc.adapters.models.table import ModelTable
 from ctxsvc.base import jsontext

@@ -10,16 +10,19 @@ from typing import Any
 import orjson
 
 from ctxsvc.adapters.formats import media
+from ctxsvc.adapters.formats.embedded import Embedded
 from ctxsvc.adapters.models.table import Model
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.conversation.entry import Body, Call, Entry, Result, Role
 from ctxsvc.history.format import Json
 
+LONG_PART = 500  # characters
+
 _UNSIZED_PAGES = 3
 _AUDIO_TOKENS_PER_SECOND = 32
 _VIDEO_TOKENS_PER_SECOND = 300
-_CALL_TOKENS = 4
+_USUAL_ARGUMENTS = 4
 # Sealed reasoning is base64 of the whole text, at three or more bytes a token.
 _SEALED_CHARACTERS_PER_TOKEN = 4
 # JSON inside a JSON string has two backslashes before each u.
@@ -55,6 +58,17 @@ def _unescaped(found: re.Match[str]) -> str:
         return _ESCAPED.get(escape[1], escape[1])
     units = bytes.fromhex(escape.replace("\\", "").replace("u", ""))
     return units.decode("utf-16-be", "replace")
+
+
+def _argument_count(arguments: str) -> int:
+    """Shortening must not change it, so it is fixed for long ones, and for any with a marker."""
+    if len(arguments) >= LONG_PART or "…" in arguments or "\\u2026" in arguments:
+        return _USUAL_ARGUMENTS
+    try:
+        value = orjson.loads(arguments)
+    except orjson.JSONDecodeError:
+        return 1
+    return len(value) if isinstance(value, dict) else 1
 
 
 def objects(field: str, value: Any) -> list[Json]:
@@ -130,21 +144,38 @@ class Reading:
         elif tokens:
             entry.has_own_content = True
 
-    def charge(self, value: Any) -> None:
+    def charge(self, value: Any, key: str = "") -> None:
         """For what is passed through as it is: charged by its size, and never cut."""
-        self.entry.tokens += self.count(json_text(value))
+        self.entry.tokens += self.price(value, key)
+
+    def price(self, value: Any, key: str = "") -> int:
+        """What `charge` would add, for a value that goes wherever a call goes."""
+        return self._priced(Embedded(value, key))
+
+    def _priced(self, found: Embedded) -> int:
+        self.entry.estimated = True
+        tokens = self.count(json_text(found.rest))
+        tokens += sum(map(len, found.sealed)) // _SEALED_CHARACTERS_PER_TOKEN
+        if found.media:
+            apart = Reading(self._model, self.entry.role, 0)
+            for data, media_type in found.media:
+                apart.document(data, media_type)
+            tokens += apart.entry.tokens
+            self.entry.has_media = True
+            self.entry.unsized |= apart.entry.unsized
+        return tokens
 
     def block(self, block: Json) -> None:
         """A block of a type that has no rule of its own."""
-        text = json_text({key: item for key, item in block.items() if key != "cache_control"})
-        self._texts.append(text)
-        self.entry.tokens += self.count(text)
+        found = Embedded({key: item for key, item in block.items() if key != "cache_control"})
+        self._texts.append(json_text(found.rest))
+        self.entry.tokens += self._priced(found)
         self.entry.has_own_content |= self._result_from is None
 
     def extras(self, holder: Json, known: Collection[str]) -> None:
         for key, value in holder.items():
             if value and key not in known:
-                self.charge(value)
+                self.charge(value, key)
 
     def image(self, data: str, detail: Any = None) -> None:
         level = detail if isinstance(detail, str) else None
@@ -180,21 +211,26 @@ class Reading:
             self._bodies.append(Body(len(self._results), None, self.entry.tokens - tokens))
 
     def _media(self, tokens: int) -> None:
-        self.entry.estimated = True
+        self.entry.estimated = self.entry.has_media = True
         self._content(None, max(1, tokens))
 
     def sealed(self, visible: str, sealed: str) -> int:
         """Charges reasoning whose full text is encrypted, and returns the charge."""
         tokens = max(1, self.count(visible), len(sealed) // _SEALED_CHARACTERS_PER_TOKEN)
         self.entry.tokens += tokens
-        self.entry.estimated |= bool(sealed)
+        self.entry.estimated = True
         return tokens
 
     def call(self, call_id: str, name: str, arguments: str, extra_tokens: int = 0) -> None:
-        count = self.count
-        tokens = _CALL_TOKENS + count(call_id) + count(name) + count(arguments) + extra_tokens
+        """The model never sees an id. Where a result is headed by the name, the call pays."""
+        count, framing = self.count, self._model.framing
+        tokens = framing.call + count(name) * (1 + framing.names_results) + count(arguments)
+        tokens += extra_tokens
+        if framing.argument:
+            tokens += framing.argument * _argument_count(arguments)
         self._texts.append(f"{name} {_readable(arguments)}")
         self.entry.tokens += tokens
+        self.entry.estimated = True
         self._calls.append(Call(call_id, tokens))
 
     def begin_result(self) -> None:
@@ -202,6 +238,7 @@ class Reading:
 
     def end_result(self, *ids: str) -> None:
         entry = self.entry
-        entry.tokens += sum(map(self.count, ids))
+        entry.tokens += self._model.framing.result
+        entry.estimated = True
         self._results.append(Result(ids, entry.tokens - (self._result_from or 0)))
         self._result_from = None

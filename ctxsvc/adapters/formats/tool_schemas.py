@@ -1,37 +1,170 @@
-"""The cost of tool schemas on OpenAI models, which see them rewritten rather than as JSON."""
+"""The cost of tools and output schemas, which each family of models has rewritten in its own way.
 
-from collections.abc import Callable
+| Style | Models | A tool is written as |
+|---|---|---|
+| json | Claude | JSON, with a space after each comma and colon |
+| typescript | OpenAI's | a type declaration |
+| declarations | Gemini 2.5 and later | JSON with bare keys |
+| words | earlier Gemini | only its names and values, as far as the bill shows |
+"""
 
-from ctxsvc.adapters.formats.reading import json_text, member, string
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+from ctxsvc.adapters.formats import typescript
+from ctxsvc.adapters.formats.reading import json_text, member, objects, string
+from ctxsvc.adapters.models.table import Model
 from ctxsvc.history.format import Json
 
-_FUNCTION, _PROPERTY_LIST, _PROPERTY, _ENUM_ITEM, _ENUM, _END = 7, 3, 3, 3, -3, 12
+_PARAMETERS = (
+    *("parameters", "input_schema", "inputSchema"),
+    *("parametersJsonSchema", "parameters_json_schema"),
+)
+_GROUPS = ("functionDeclarations", "function_declarations")
+# A cache breakpoint is among these, since moving one must not move a cut.
+_NOT_SHOWN = frozenset(
+    {"type", "name", "description", "strict", "defer_loading", "cache_control", *_PARAMETERS}
+)
+_DEFINITIONS = ("$defs", "definitions")
+_NAMED_SCHEMAS = ("properties", *_DEFINITIONS)
+_REFERENCE = re.compile(r'"\$ref":"#/(?:\$defs|definitions)/([^"]*)"')
+_QUOTED_KEY = re.compile(r'(?<=[{,])"([\w$]+)":')
+_UNROLLED = 5  # Gemini writes a definition that refers to itself several levels deep
 
 
-def openai_tool_tokens(tools: list[Json], count: Callable[[str], int]) -> int:
-    """OpenAI's published rule covers flat schemas. Whatever it leaves out is charged as JSON."""
+class Function(NamedTuple):
+    name: str
+    description: str
+    parameters: Json
+    rest: Json  # such as examples, or a grammar
 
-    def rest(holder: Json, *covered: str) -> int:
-        left = {key: value for key, value in holder.items() if key not in covered}
-        return count(json_text(left)) if left else 0
 
-    total = _END
+def tool_tokens(model: Model, tools: list[Json], loaded: Collection[str] | None) -> int:
+    """With the prompt that comes with any tools. `loaded` names deferred ones; None is all."""
+    tokens, functions, defers = model.tool_prompt_tokens, [], False
+    for tool in _ungrouped(tools):
+        fields = member(tool, "function") or member(tool, "custom") or tool
+        name, kind = string(fields, "name"), string(tool, "type")
+        is_deferred = bool(tool.get("defer_loading") or fields.get("defer_loading"))
+        defers |= is_deferred
+        if is_deferred and loaded is not None and name not in loaded:
+            continue
+        if kind not in ("", "function", "custom", "namespace"):
+            tokens += model.builtin_tool_tokens(kind) + model.tokenizer.count(
+                string(tool, "description") + string(tool, "parameters")
+            )
+        else:
+            parameters = next(filter(None, (member(fields, key) for key in _PARAMETERS)), {})
+            rest = {key: v for key, v in fields.items() if key not in _NOT_SHOWN and v is not None}
+            functions.append(Function(name, string(fields, "description"), parameters, rest))
+    count = model.tokenizer.count
+    tokens += _STYLES[model.framing.style](functions, count) + model.framing.tool * len(functions)
+    tokens += sum(count(json_text(function.rest)) for function in functions if function.rest)
+    return tokens + (model.framing.deferred_tools if defers else 0)
+
+
+def schema_tokens(model: Model, output: Json) -> int:
+    """`output` has a `schema`, and may have a `name` and a `description`."""
+    count, schema = model.tokenizer.count, output.get("schema")
+    heading = count(string(output, "name")) + count(string(output, "description"))
+    if model.framing.style == "typescript":
+        # These two are enforced as the model writes, and are not shown to it.
+        tokens = count(json_text(_without(schema, ("required", "additionalProperties"))))
+    elif model.framing.style == "json":
+        tokens = count(_spaced(schema))
+    else:
+        tokens = count(" ".join(_words(schema)))
+    return model.framing.schema + heading + tokens
+
+
+def _ungrouped(tools: list[Json]) -> Iterator[Json]:
     for tool in tools:
-        function = member(tool, "function") or tool
-        total += _FUNCTION + count(f"{string(function, 'name')}:{_description(function)}")
-        total += rest(function, "type", "name", "description", "parameters", "strict")
-        parameters = member(function, "parameters")
-        total += rest(parameters, "type", "properties", "required", "additionalProperties")
-        properties = member(parameters, "properties")
-        total += _PROPERTY_LIST if properties else 0
-        for key in properties:
-            schema = member(properties, key)
-            total += _PROPERTY + count(f"{key}:{string(schema, 'type')}:{_description(schema)}")
-            total += rest(schema, "type", "description", "enum")
-            if isinstance(items := schema.get("enum"), list) and items:
-                total += _ENUM + sum(_ENUM_ITEM + count(json_text(item)) for item in items)
-    return total
+        groups = ("tools",) if tool.get("type") == "namespace" else _GROUPS
+        if rest := {key: v for key, v in tool.items() if key not in groups and v is not None}:
+            yield rest
+        for key in groups:
+            yield from objects("tools", tool.get(key))
 
 
-def _description(holder: Json) -> str:
-    return string(holder, "description").removesuffix(".")
+def _json(functions: list[Function], count: Callable[[str], int]) -> int:
+    return sum(
+        count(_spaced({"description": description, "name": name, "parameters": parameters}))
+        for name, description, parameters, _ in functions
+    )
+
+
+def _typescript(functions: list[Function], count: Callable[[str], int]) -> int:
+    declared = "".join(typescript.declaration(*function[:3]) for function in functions)
+    return count(typescript.OPENING + declared + typescript.CLOSING) + sum(
+        uses * count(typescript.commented_type(definition))
+        for function in functions
+        for definition, uses, _ in _definitions(function.parameters)
+    )
+
+
+def _declarations(functions: list[Function], count: Callable[[str], int]) -> int:
+    def written(schema: Any) -> int:
+        shown = _without(schema, ("additionalProperties", "$ref", *_DEFINITIONS))
+        return count(_QUOTED_KEY.sub(r"\1:", json_text(shown)))
+
+    tokens = 0
+    for name, description, parameters, _ in functions:
+        tokens += count(f'declaration:{name}{{description:"{description}",parameters:')
+        tokens += written(parameters)
+        for definition, uses, is_recursive in _definitions(parameters):
+            tokens += written(definition) * uses * (_UNROLLED if is_recursive else 1)
+    return tokens
+
+
+def _only_words(functions: list[Function], count: Callable[[str], int]) -> int:
+    return sum(count(" ".join(_words(list(function[:3])))) for function in functions)
+
+
+_STYLES = {
+    "json": _json,
+    "typescript": _typescript,
+    "declarations": _declarations,
+    "words": _only_words,
+}
+
+
+def _definitions(schema: Json) -> Iterator[tuple[Any, int, bool]]:
+    """Each is written out wherever it is used. With it come its uses, and whether it has one."""
+    definitions = {name: v for key in _DEFINITIONS for name, v in member(schema, key).items()}
+    uses = Counter(_REFERENCE.findall(json_text(schema)) if definitions else ())
+    for name, definition in definitions.items():
+        yield definition, uses[name], name in _REFERENCE.findall(json_text(definition))
+
+
+def _spaced(value: Any) -> str:
+    json_text(value)  # It refuses by name what cannot be written.
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _without(schema: Any, keywords: Collection[str]) -> Any:
+    """A property may have a keyword's name, and `additionalProperties` may hold a schema."""
+    if isinstance(schema, list):
+        return [_without(item, keywords) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {}
+    for key, value in schema.items():
+        if key in _NAMED_SCHEMAS and isinstance(value, dict) and key not in keywords:
+            kept[key] = {name: _without(each, keywords) for name, each in value.items()}
+        elif key not in keywords or (key == "additionalProperties" and isinstance(value, dict)):
+            kept[key] = _without(value, keywords)
+    return kept
+
+
+def _words(schema: Any) -> Iterator[str]:
+    if isinstance(schema, dict):
+        yield from member(schema, "properties")
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for item in schema:
+            yield from _words(item)
+    elif schema:
+        yield json_text(schema)

@@ -11,7 +11,7 @@ OWN_KEYS = frozenset({"token_count", "importance", "pinned"})
 
 class Typed(OpenAIChat):
     name = "message"
-    request_overhead = 0
+    has_request_overhead = False
     known_keys = OpenAIChat.known_keys | OWN_KEYS
 
     def read(self, message: Json) -> Entry:
@@ -50,4 +50,4 @@ def _set_cost(entry: Entry, tokens: int) -> None:
         body.tokens = max(0, body.tokens + tokens - entry.tokens)
     entry.calls = tuple(call._replace(tokens=0) for call in entry.calls)
     entry.tokens = tokens
-    entry.estimated = entry.unsized = False
+    entry.estimated = entry.has_media = entry.unsized = False

@@ -6,13 +6,15 @@ import functools
 import os
 import re
 import tomllib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from ctxsvc.adapters.files.toml_values import read_toml
+from ctxsvc.adapters.models import framing
+from ctxsvc.adapters.models.framing import Framing
 from ctxsvc.adapters.models.image_costs import RULES, ImageRule, Size, detail_level
 from ctxsvc.adapters.models.tokenizers import (
     ENCODINGS,
@@ -25,7 +27,17 @@ from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 
 _FORMATS = ("openai_chat", "anthropic", "gemini")
-_KEYS = ("names", "like", "format", "tokenizer", "tool_prompt_tokens", "page_tokens", "image")
+_KEYS = (
+    "names",
+    "like",
+    "format",
+    "tokenizer",
+    "tool_prompt_tokens",
+    "page_tokens",
+    "image",
+    "framing",
+    "builtin_tools",
+)
 _LONGEST_NAME = 512
 _AFTER_PREFIX = re.compile(r"^|(?<=[/.:])")
 _AS_DASHES = str.maketrans(".:@_ ", "-----")
@@ -38,6 +50,13 @@ class Model:
     tool_prompt_tokens: int
     page_tokens: int
     image_rules: tuple[ImageRule, ...]
+    framing: Framing
+    builtin_tools: Mapping[str, int]
+
+    def builtin_tool_tokens(self, kind: str) -> int:
+        """For a tool that the provider defines, whose type may end in a version."""
+        known = [name for name in self.builtin_tools if kind.startswith(name)]
+        return self.builtin_tools[max(known, key=len, default="other")]
 
     def image_tokens(self, size: Size | None, detail: str | None) -> int:
         """The cost of an image, or with no size the most that one can cost.
@@ -70,9 +89,11 @@ class ModelTable:
 def builtin_models() -> ModelTable:
     document = tomllib.loads((resources.files(__package__) / "models.toml").read_text("utf-8"))
     cautious = Model(**_facts(document["cautious"], Path()))
-    openai_default = Model(**_facts(document["openai_default"], Path()))
-    empty = ModelTable([], openai_default, cautious)
-    return _extended(empty, document["model"], Path("models.toml"))
+    table = _extended(ModelTable([], cautious, cautious), document["model"], Path("models.toml"))
+    default = document["openai_default"]
+    parent = table.find(default["like"]) or cautious
+    table.openai_default = dataclasses.replace(parent, **_facts(default, Path(), parent))
+    return table
 
 
 def load_models(path: str | os.PathLike[str], *, encoding: str | None = None) -> ModelTable:
@@ -115,7 +136,9 @@ def _extended(base: ModelTable, entries: list[Any], file: Path) -> ModelTable:
                 if (found := _match(layers, like)) is None:
                     raise invalid("like", f"{like!r} is unknown; name a built-in or earlier model")
                 parent = found
-            rows.append((pattern, dataclasses.replace(parent, **_facts(entry, file.parent))))
+            rows.append(
+                (pattern, dataclasses.replace(parent, **_facts(entry, file.parent, parent)))
+            )
         except InvalidArgument as error:
             raise InvalidArgument(
                 f"{file}: [[model]] row {number}: {error}", field=error.field, row=number
@@ -140,8 +163,8 @@ def _pattern(names: Any) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, globs)))
 
 
-def _facts(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The fields of `Model` that a row sets."""
+def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> dict[str, Any]:
+    """The fields of `Model` that a row sets. Its tables add to those of its parent."""
     facts: dict[str, Any] = {
         key: checks.whole(key, entry[key])
         for key in ("tool_prompt_tokens", "page_tokens")
@@ -157,6 +180,14 @@ def _facts(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
         image = entry["image"]
         rules = image if isinstance(image, list) and image else [image]
         facts["image_rules"] = tuple(map(_image_rule, rules))
+    if "framing" in entry:
+        _check_keys("framing", entry["framing"], framing.KEYS)
+        facts["framing"] = (parent.framing if parent else Framing()).changed(entry["framing"])
+    if "builtin_tools" in entry:
+        tools = entry["builtin_tools"]
+        _check_keys("builtin_tools", tools, tools)
+        own = {name: checks.whole(f"builtin_tools.{name}", tools[name]) for name in tools}
+        facts["builtin_tools"] = {**(parent.builtin_tools if parent else {}), **own}
     return facts
 
 

@@ -43,6 +43,8 @@ class Conversation:
         self.faults: dict[int, str] = {}
         self.thinkers: set[int] = set()
         self.estimates: set[int] = set()
+        self.unsized: set[int] = set()
+        self.loaders: set[int] = set()  # of deferred tools
         self.memo = Memo()
         self._carry = Carry()
         self._lost_call_ids: set[str] = set()
@@ -90,6 +92,8 @@ class Conversation:
             self.faults.pop(index, None)
             self.thinkers.discard(index)
             self.estimates.discard(index)
+            self.unsized.discard(index)
+            self.loaders.discard(index)
         for column in (
             self.costs,
             self.costs_without_thinking,
@@ -138,6 +142,10 @@ class Conversation:
                     self.pins.append(index)
                 if entry.estimated:
                     self.estimates.add(index)
+                    if entry.unsized:
+                        self.unsized.add(index)
+                    if entry.loads:
+                        self.loaders.add(index)
             self.costs.append(cost)
             self.costs_without_thinking.append(bare)
             self.running_costs.append(total)

@@ -69,6 +69,8 @@ class Entry:
     is_reasoning: bool = False  # an item that must be followed by what it led to
     joins_previous: bool = False
     estimated: bool = False
+    has_media: bool = False
+    loads: tuple[str, ...] = ()  # deferred tools, which from now on the request is charged for
     unsized: bool = False  # refers to a document whose size cannot be known
     pinned: bool = False
     name: str | None = None

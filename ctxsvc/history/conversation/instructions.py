@@ -49,7 +49,7 @@ class Instructions:
     def _note(self, index: int, entry: Entry) -> None:
         wording = hash(entry.text.encode(errors="ignore").translate(None, _DIGITS))
         is_long = len(entry.text.encode(errors="ignore")) >= _FEWEST_CHARACTERS
-        if is_long and not entry.estimated and wording not in self._wordings:
+        if is_long and not entry.has_media and wording not in self._wordings:
             self._wordings.add(wording)
             self._waiting_weighty = [*self._waiting_weighty[-1:], index]
             earliest = self._waiting_weighty[0]
