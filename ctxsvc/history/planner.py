@@ -39,6 +39,8 @@ def plan(conversation: Conversation, request: Request) -> Plan:
         choice = _repaired(conversation, choice)
     if conversation.thinkers:
         choice = prefix.without_stale_thinking(conversation, choice, request.stale_before)
+    if conversation.loaders and sends:
+        fixed = request_tokens(conversation, *beside, kept=choice.kept)
     guessed = conversation.unsized.intersection(choice.kept) if conversation.unsized else ()
     unsized = unsized_warnings(conversation, sorted(guessed)) if guessed else ()
     has_estimates = bool(conversation.estimates) and not conversation.estimates.isdisjoint(
@@ -62,12 +64,21 @@ def plan(conversation: Conversation, request: Request) -> Plan:
     )
 
 
-def request_tokens(conversation: Conversation, system: Any, tools: Any, extras: Any = None) -> int:
-    is_empty = not (conversation.entries or system or tools)
+def request_tokens(
+    conversation: Conversation,
+    system: Any,
+    tools: Any,
+    extras: Any = None,
+    kept: Iterable[int] | None = None,
+) -> int:
+    """With the deferred tools that the `kept` messages load, or else that any message does."""
+    if not (conversation.entries or system or tools):
+        return 0
     if tools and conversation.loaders:
-        names = {name for at in conversation.loaders for name in conversation.entries[at].loads}
+        loaders = conversation.loaders if kept is None else conversation.loaders.intersection(kept)
+        names = {name for index in loaders for name in conversation.entries[index].loads}
         extras = {**(extras or {}), LOADED_TOOLS: sorted(names)}
-    return 0 if is_empty else conversation.format.request_tokens(system, tools, extras)
+    return conversation.format.request_tokens(system, tools, extras)
 
 
 def unsized_warnings(conversation: Conversation, indexes: Iterable[int]) -> list[str]:

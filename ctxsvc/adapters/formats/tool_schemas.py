@@ -32,7 +32,8 @@ _DEFINITIONS = ("$defs", "definitions")
 _NAMED_SCHEMAS = ("properties", *_DEFINITIONS)
 _REFERENCE = re.compile(r'"\$ref":"#/(?:\$defs|definitions)/([^"]*)"')
 _QUOTED_KEY = re.compile(r'(?<=[{,])"([\w$]+)":')
-_UNROLLED = 5  # Gemini writes a definition that refers to itself several levels deep
+_NESTED_OBJECT = 12  # what Gemini bills for one beyond its text
+_UNROLLED = 4  # Gemini writes a definition that refers to itself several levels deep
 
 
 class Function(NamedTuple):
@@ -106,14 +107,15 @@ def _typescript(functions: list[Function], count: Callable[[str], int]) -> int:
 
 
 def _declarations(functions: list[Function], count: Callable[[str], int]) -> int:
-    def written(schema: Any) -> int:
-        shown = _without(schema, ("additionalProperties", "$ref", *_DEFINITIONS))
-        return count(_QUOTED_KEY.sub(r"\1:", json_text(shown)))
+    def written(schema: Any, is_root: bool = False) -> int:
+        shown = json_text(_without(schema, ("additionalProperties", "$ref", *_DEFINITIONS)))
+        nested = shown.count('"properties":') - (is_root and "properties" in schema)
+        return count(_QUOTED_KEY.sub(r"\1:", shown)) + _NESTED_OBJECT * nested
 
     tokens = 0
     for name, description, parameters, _ in functions:
         tokens += count(f'declaration:{name}{{description:"{description}",parameters:')
-        tokens += written(parameters)
+        tokens += written(parameters, is_root=True)
         for definition, uses, is_recursive in _definitions(parameters):
             tokens += written(definition) * uses * (_UNROLLED if is_recursive else 1)
     return tokens
@@ -136,7 +138,7 @@ def _definitions(schema: Json) -> Iterator[tuple[Any, int, bool]]:
     definitions = {name: v for key in _DEFINITIONS for name, v in member(schema, key).items()}
     uses = Counter(_REFERENCE.findall(json_text(schema)) if definitions else ())
     for name, definition in definitions.items():
-        yield definition, uses[name], name in _REFERENCE.findall(json_text(definition))
+        yield definition, max(1, uses[name]), name in _REFERENCE.findall(json_text(definition))
 
 
 def _spaced(value: Any) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 from ctxsvc.adapters.files.toml_values import read_toml
 from ctxsvc.adapters.models import framing
 from ctxsvc.adapters.models.framing import Framing
+from ctxsvc.adapters.models.gemini_estimate import GeminiEstimate
 from ctxsvc.adapters.models.image_costs import RULES, ImageRule, Size, detail_level
 from ctxsvc.adapters.models.tokenizers import (
     ENCODINGS,
@@ -192,6 +193,8 @@ def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> 
 
 
 def _tokenizer(value: Any, folder: Path) -> Tokenizer:
+    if value == "gemini":
+        return GeminiEstimate()
     if isinstance(value, dict):
         _check_keys("tokenizer", value, ("factor", "single_digits"))
         return Estimate(
