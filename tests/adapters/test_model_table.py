@@ -14,7 +14,7 @@ MODELS = builtin_models()
         ("anthropic/claude-sonnet-4.6", "claude-sonnet-4-6"),
         ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "claude-sonnet-4-5"),
         ("claude-sonnet-4-20250514", "claude-sonnet-4-0"),
-        ("claude-3-7-sonnet@20250219", "claude-sonnet-4-0"),
+        ("claude-3-7-sonnet@20250219", "claude-3.7-sonnet"),
         ("claude-opus-4-8@default", "claude-opus-4.8"),
         ("claude-4.7-opus", "claude-opus-4-7"),
         ("openai.gpt-5.6-luna", "gpt-5.6"),
@@ -24,7 +24,7 @@ MODELS = builtin_models()
         ("gpt-4-1106-preview", "gpt-4"),
         ("gpt-4o-mini-2024-07-18", "gpt-4o-mini"),
         ("ft:gpt-4o:acme:claude-like:7p4l", "gpt-4o"),
-        ("models/gemini-2.5-pro-preview-05-06", "gemini-2.0-flash"),
+        ("models/gemini-2.5-pro-preview-05-06", "gemini-2.5-flash"),
         ("gemini/gemini-3.1-pro", "gemini-flash-latest"),
     ],
 )
@@ -90,6 +90,20 @@ def test_a_users_rows_take_precedence_and_inherit(tmp_path, encoding):
     assert MODELS.find("gpt-4o").page_tokens != 7
 
 
+def test_a_rows_tables_add_to_those_that_it_inherits(tmp_path):
+    rows = """
+        [[model]]
+        names = "ours"
+        like = "claude-haiku-4-5"
+        framing = { message = 11 }
+        builtin_tools = { bash = 12 }
+    """
+    ours, parent = table(tmp_path, rows).find("ours"), MODELS.find("claude-haiku-4-5")
+    assert (ours.framing.message, ours.framing.call) == (11, parent.framing.call)
+    assert ours.builtin_tool_tokens("bash_20250124") == 12
+    assert ours.builtin_tool_tokens("text_editor_20250728") == 700
+
+
 def test_a_tokenizer_path_is_relative_to_the_file_and_the_rest_is_cautious(tmp_path):
     write_word_tokenizer(tmp_path / "llama" / "tokenizer.json")
     rows = '[[model]]\nnames = ["llama"]\ntokenizer = "llama/tokenizer.json"'
@@ -106,6 +120,13 @@ def test_a_tokenizer_path_is_relative_to_the_file_and_the_rest_is_cautious(tmp_p
         ("like = 3", "like"),
         ('format = ["gemini"]', "format"),
         ("page_tokens = -1", "page_tokens"),
+        ("framing = 3", "framing"),
+        ("framing = { calls = 3 }", "framing.calls"),
+        ("framing = { call = true }", "framing.call"),
+        ("framing = { exact = 1 }", "framing.exact"),
+        ('framing = { style = "xml" }', "framing.style"),
+        ("builtin_tools = 3", "builtin_tools"),
+        ("builtin_tools = { bash = -1 }", "builtin_tools.bash"),
         ('tokenizer = "o300k"', "tokenizer"),
         ('tokenizer = "absent.json"', "tokenizer"),
         ("tokenizer = { factor = nan }", "tokenizer.factor"),

@@ -192,7 +192,7 @@ def test_all_the_text_of_a_document_is_charged(key):
         says("assistant", None) | {"tool_calls": [{"function": {"arguments": words(500)}}]},
         says("assistant", [{"type": "thinking", "thinking": "", "signature": "AbCd" * 500}]),
         says("assistant", [{"type": "tool_use", "id": "x", "input": {"q": words(500)}}]),
-        {"type": "reasoning", "summary": [], "encrypted_content": "AbCd" * 500},
+        {"type": "reasoning", "summary": [], "encrypted_content": "AbCd" * 700},
         {"type": "custom_tool_call", "call_id": "x", "name": "f", "input": words(500)},
         gemini("model", {"functionCall": {"name": "f", "args": {"q": words(500)}}}),
         gemini("model", {"executableCode": {"code": words(500)}}),

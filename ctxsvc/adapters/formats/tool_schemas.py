@@ -114,8 +114,9 @@ def _declarations(functions: list[Function], count: Callable[[str], int]) -> int
 
     tokens = 0
     for name, description, parameters, _ in functions:
-        tokens += count(f'declaration:{name}{{description:"{description}",parameters:')
-        tokens += written(parameters, is_root=True)
+        tokens += count(f'declaration:{name}{{description:"{description}"')
+        if parameters.get("properties") != {} or member(parameters, "additionalProperties"):
+            tokens += count(",parameters:") + written(parameters, is_root=True)
         for definition, uses, is_recursive in _definitions(parameters):
             tokens += written(definition) * uses * (_UNROLLED if is_recursive else 1)
     return tokens

@@ -40,7 +40,7 @@ def _comments(schema: Any) -> str:
 
 def _type(schema: Any) -> str:
     if not isinstance(schema, dict):
-        return "any"
+        return "any" if schema in (None, True) else json_text(schema)
     values = [schema["const"]] if "const" in schema else schema.get("enum")
     if isinstance(values, list):
         return " | ".join(f'"{v}"' if isinstance(v, str) else json_text(v) for v in values)
