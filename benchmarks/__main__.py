@@ -13,6 +13,7 @@ BENCHMARKS = [
     "cards",
     "prompts",
     "history",
+    "estimates",
     "recall",
     "agent",
     "billed",

@@ -72,9 +72,11 @@ class Report:
         at_least: float | None = None,
         at_most: float | None = None,
     ) -> None:
-        """`ours` and `peer` show what `value` was worked out from. Give one bound or none."""
+        """`ours` and `peer` show what `value` was worked out from."""
         target, met = "", None
-        if at_least is not None:
+        if at_least is not None and at_most is not None:
+            target, met = f"{at_least:g} to {at_most:g}", bool(at_least <= value <= at_most)
+        elif at_least is not None:
             target, met = f"≥ {at_least:g}", bool(value >= at_least)
         elif at_most is not None:
             target, met = f"≤ {at_most:g}", bool(value <= at_most)

@@ -19,9 +19,12 @@ from ctxsvc.adapters.models.gemini_estimate import GeminiEstimate
 from ctxsvc.adapters.models.image_costs import RULES, ImageRule, Size, detail_level
 from ctxsvc.adapters.models.tokenizers import (
     ENCODINGS,
+    FITTED,
     Estimate,
+    Highest,
     Tokenizer,
     TokenizerFile,
+    fitted_estimate,
     openai_encoding,
 )
 from ctxsvc.base import checks
@@ -195,6 +198,8 @@ def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> 
 def _tokenizer(value: Any, folder: Path) -> Tokenizer:
     if value == "gemini":
         return GeminiEstimate()
+    if isinstance(value, list) and value:
+        return Highest(_tokenizer(each, folder) for each in value)
     if isinstance(value, dict):
         _check_keys("tokenizer", value, ("factor", "single_digits"))
         return Estimate(
@@ -203,10 +208,12 @@ def _tokenizer(value: Any, folder: Path) -> Tokenizer:
         )
     if value in ENCODINGS:
         return openai_encoding(value)
+    if value in FITTED:
+        return fitted_estimate(value)
     if not (isinstance(value, str) and value.endswith(".json")):
         raise invalid(
             "tokenizer",
-            f"is not a tokenizer; give one of {', '.join(ENCODINGS)}, "
+            f"is not a tokenizer; give one of {', '.join(ENCODINGS + FITTED)}, "
             "the path of a tokenizer.json, or { factor = 1.5 }",
         )
     try:

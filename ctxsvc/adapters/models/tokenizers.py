@@ -1,22 +1,29 @@
-"""Token counts: exact where the vocabulary is public, and a high estimate where it is not."""
+"""Token counts: exact where the vocabulary is public, and an estimate that errs high elsewhere."""
 
 import functools
 import math
 import threading
+from collections.abc import Iterable
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
 import toktok  # type: ignore[import-untyped]
 
+from ctxsvc._core.estimate import UNIT, Weights
 from ctxsvc.errors import InvalidArgument, invalid
 
 if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
 
 ENCODINGS = ("o200k_base", "cl100k_base", "o200k_harmony")
+# Claude's vocabularies, each named for the first model that had it.
+FITTED = ("claude-3", "claude-4.7")
 
 # toktok's single count is the cheaper call but holds the GIL; its batch count lets go of it.
 _LONG_TEXT = 16_384
+_LONGEST_TOKEN = 16
 _LOADING = threading.Lock()
 
 
@@ -116,6 +123,41 @@ class Estimate:
             digits = len(plain) - len(plain.translate(None, b"0123456789"))
             tokens += 2 * digits // 3
         return tokens
+
+
+class _FittedEstimate:
+    exact = False
+
+    def __init__(self, name: str) -> None:
+        with (resources.files(__package__) / f"{name}.npz").open("rb") as file:
+            self._total = Weights(np.load(file)["weights"]).total
+
+    def count(self, text: str) -> int:
+        if not text:
+            return 0
+        # Some weights are negative, so a pattern repeated for long could add up to nothing.
+        return max((self._total(text) + UNIT // 2) // UNIT, 1 + len(text) // _LONGEST_TOKEN)
+
+
+@functools.cache
+def fitted_estimate(name: str) -> Tokenizer:
+    """One of `FITTED`: a sum of weights for the text's characters, with no vocabulary to load.
+
+    `benchmarks/fit_estimates.py` fitted them to ctok's counts, and the margin is in them.
+    """
+    return _FittedEstimate(name)
+
+
+class Highest:
+    """The highest count of several tokenizers."""
+
+    exact = False
+
+    def __init__(self, tokenizers: Iterable[Tokenizer]) -> None:
+        self._counts = [tokenizer.count for tokenizer in tokenizers]
+
+    def count(self, text: str) -> int:
+        return max([count(text) for count in self._counts])
 
 
 class TokenizerFile:
