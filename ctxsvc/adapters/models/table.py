@@ -213,7 +213,7 @@ def _tokenizer(value: Any, folder: Path) -> Tokenizer:
     if not (isinstance(value, str) and value.endswith(".json")):
         raise invalid(
             "tokenizer",
-            f"is not a tokenizer; give one of {', '.join(ENCODINGS + FITTED)}, "
+            f"is not a tokenizer; give one of {', '.join(ENCODINGS + FITTED)}, gemini, "
             "the path of a tokenizer.json, or { factor = 1.5 }",
         )
     try:
