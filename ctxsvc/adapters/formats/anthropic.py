@@ -50,7 +50,7 @@ class Anthropic(BaseFormat):
 
     @staticmethod
     def continues(body: Json) -> bool:
-        return object_at(body, "thread").get("type", "create") != "create"
+        return string(object_at(body, "thread"), "type") not in ("", "create")
 
     def read_extras(self, extras: Json) -> Extras:
         return Extras(

@@ -97,7 +97,7 @@ class Gemini(BaseFormat):
         roles = [_role_of_bare_part(item, row) for row, item in enumerate(contents)]
         if not any(roles):
             return contents
-        messages = []
+        messages: list[Any] = []
         for role, run in groupby(zip(roles, contents, strict=True), key=lambda pair: pair[0]):
             items = [{"text": item} if isinstance(item, str) else item for _, item in run]
             messages += [{"role": role, "parts": items}] if role else items
