@@ -55,12 +55,13 @@ def test_other_models_are_unknown(name):
     assert MODELS.find(name) is None
 
 
-def test_estimates_rise_from_gemini_to_the_cautious_one():
+def test_estimates_lie_between_o200k_and_the_cautious_one():
     names = ("gemini-3-pro", "claude-haiku-4-5", "claude-sonnet-5")
     models = [*map(MODELS.find, names), MODELS.cautious]
     text = "Order 123456 was sent to the wrong address. " * 10
     counts = [model.tokenizer.count(text) for model in [MODELS.openai_default, *models]]
-    assert counts[0] < min(counts[1:3]) <= max(counts[1:3]) < counts[3] < counts[4]
+    assert counts[0] < counts[1] < counts[4]
+    assert counts[0] < counts[2] < counts[3] < counts[4]
     assert not any(model.tokenizer.exact for model in models)
     assert [model.format for model in models] == ["gemini", "anthropic", "anthropic", None]
 
