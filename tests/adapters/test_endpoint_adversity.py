@@ -33,6 +33,22 @@ def test_the_route_goes_below_the_base_and_the_key_in_a_header(ending):
     assert request.headers["Authorization"] == "Bearer key"
 
 
+@pytest.mark.parametrize(
+    ("path", "key", "own_header"),
+    [
+        ("/openai/deployments/small", "key", "key"),
+        ("/models?api-version=2024-10-21", "key", "key"),
+        ("/openai/deployments/small?api-version=2024-10-21", "eyJhbGci.eyJhdWQi.c2ln", None),
+        ("/openai/v1", "key", None),
+    ],
+)
+def test_azure_gets_a_key_in_its_own_header_but_not_a_token(path, key, own_header):
+    with MockEndpoint(GOOD) as server:
+        post(server.url.removesuffix("/v1") + path, api_key=key)
+    headers = server.requests[0].headers
+    assert (headers["api-key"], headers["Authorization"]) == (own_header, f"Bearer {key}")
+
+
 def test_credentials_in_the_url_are_sent_and_cookies_are_not():
     with MockEndpoint(Reply({}, headers={"Set-Cookie": "a=b"})) as server:
         post(server.url.replace("//", "//me:p%40ss@"))
@@ -68,6 +84,21 @@ def test_a_refused_connection_is_a_model_failure():
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ModelFailure, match="could not be reached"):
             post(f"http://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"retry-after-ms": "600"},
+        {"x-ms-retry-after-ms": "600"},
+        {"retry-after-ms": "600.5", "Retry-After": "3600"},
+        {"retry-after-ms": "nan", "Retry-After": "0.6"},
+    ],
+)
+def test_a_wait_in_milliseconds_comes_first(headers):
+    with MockEndpoint(Reply(status=429, headers=headers), GOOD) as mock:
+        post(mock.url)
+    assert mock.requests[1].time - mock.requests[0].time >= 0.59
 
 
 def date_in(seconds):

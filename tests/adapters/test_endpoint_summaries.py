@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+import ctxsvc
 from ctxsvc.adapters.models.summarizers import EndpointSummarizer
 from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.errors import InvalidArgument
@@ -79,6 +80,7 @@ def test_one_empty_piece_fails_the_whole():
         *map(chat_reply, ["", " \n", None, 7, [], ["text"], {"a": 1}, "<think>unfinished"]),
         *map(Reply, [b"", b"{", [], {}, {"choices": []}, {"choices": [{"message": None}]}]),
         chat_reply("", "length"),
+        chat_reply("Only reasoning.</think>"),
     ],
 )
 def test_an_empty_or_malformed_reply_is_a_model_failure(reply):
@@ -91,6 +93,8 @@ def test_an_empty_or_malformed_reply_is_a_model_failure(reply):
     "content",
     [
         "<think>\nHmm.\n</think>\n\nLate.",
+        "Hmm, a parcel.\n</think>\n\nLate.",
+        "Hmm.</think>Late.",
         [{"type": "thinking", "thinking": []}, {"type": "text", "text": "Late."}],
     ],
 )
@@ -114,6 +118,36 @@ def test_a_model_that_spent_its_limit_on_reasoning_is_given_room(starved):
         assert summarize(server) == "Late."
     first, second = (request.json["max_tokens"] for request in server.requests)
     assert first < 100 < 4000 < second
+
+
+@pytest.mark.parametrize("summary", ["They asked why </think> leaks.", "Strip <think>x</think>"])
+def test_a_summary_may_name_the_tags_that_its_source_does(summary):
+    with MockEndpoint(chat_reply(summary), chat_reply(f"Hmm.\n</think>\n{summary}")) as server:
+        assert [summarize(server, ["Why do I see </think>?"]) for _ in range(2)] == [summary] * 2
+
+
+@pytest.mark.parametrize("ending", ["length", "content_filter", "model_length"])
+@pytest.mark.parametrize("fragment", ["FRAGMENT", "FRAGMENT " * 2000], ids=["short", "long"])
+def test_a_summary_cut_short_gives_way_to_the_extractive_one(fragment, ending):
+    chat = [
+        {"role": ("user", "assistant")[n % 2], "content": f"Parcel {n} was late again. " * 5}
+        for n in range(41)
+    ]
+    options = {"max_tokens": 600, "strategy": "summary"}
+    with MockEndpoint(chat_reply(fragment, ending)) as server:
+        summarizer = EndpointSummarizer(server.url, "gpt-4o")
+        selection = ctxsvc.select(chat, summarizer=summarizer, **options)
+    assert selection.messages == ctxsvc.select(chat, **options).messages
+    assert any(f"finish_reason: {ending}" in warning for warning in selection.warnings)
+    assert len(server.requests) <= 2
+
+
+@pytest.mark.parametrize(("whole", "remembered"), [("Hmm.</think>Late.", True), ("Late.", False)])
+def test_room_is_kept_only_for_a_model_whose_long_fragment_was_reasoning(whole, remembered):
+    with MockEndpoint(chat_reply("Hmm. " * 90, "length"), chat_reply(whole)) as server:
+        summarizer = EndpointSummarizer(server.url, "local")
+        assert [summarizer.summarize(["text"], 50) for _ in range(2)] == ["Late."] * 2
+    assert [r.json["max_tokens"] > 4000 for r in server.requests] == [False, True, remembered]
 
 
 def test_blank_input_is_not_sent():

@@ -8,6 +8,7 @@ loop, where they can be cancelled at any point, and the calling thread waits for
 import asyncio
 import base64
 import concurrent.futures
+import contextlib
 import email.utils
 import functools
 import os
@@ -32,6 +33,7 @@ _ATTEMPTS = 3
 _FIRST_PAUSE = 0.25
 _POLL = 0.05
 _STARTING = threading.Lock()
+_AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
 _MENDS = {
     401: "check the API key",
     403: "check the API key",
@@ -51,7 +53,7 @@ class Refused(ModelFailure):
 @dataclass(frozen=True, slots=True)
 class _Reply:
     status: int
-    retry_after: str
+    seconds_asked: float
     body: bytes = field(repr=False)
 
 
@@ -100,7 +102,7 @@ class Endpoint:
                 if reply.status not in (408, 429) and reply.status < 500:
                     return self._parsed(reply)
                 problem = f"answered {reply.status}"
-                pause = max(pause, _seconds_asked(reply.retry_after))
+                pause = max(pause, reply.seconds_asked)
             if attempt < _ATTEMPTS:
                 if time.monotonic() + pause >= deadline:
                     raise self.failure(f"{problem}, and the next try would be past the deadline")
@@ -143,7 +145,7 @@ class Endpoint:
                     raise self.failure(f"sent more than {self._reply_bytes:,} bytes")
         finally:
             await response.aclose()
-        return _Reply(response.status_code, response.headers.get("Retry-After", ""), bytes(body))
+        return _Reply(response.status_code, _seconds_asked(response.headers), bytes(body))
 
 
 @functools.cache
@@ -183,21 +185,37 @@ def _authorization(url: "httpx.URL", api_key: str | None) -> dict[str, str]:
     if not (key.isascii() and key.isprintable()):
         raise invalid("api_key", "has a character that a header cannot carry; copy it again")
     if key:
-        return {"Authorization": f"Bearer {key}"}
+        # Azure reads a key from a header of its own, and an Entra token, a JWT, as others do.
+        is_token = key.startswith("eyJ") and key.count(".") == 2
+        own = {"api-key": key} if _is_azure(url) and not is_token else {}
+        return {"Authorization": f"Bearer {key}", **own}
     if url.userinfo:
         pair = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
         return {"Authorization": f"Basic {pair}"}
     return {}
 
 
-def _seconds_asked(retry_after: str) -> float:
-    """The wait in a Retry-After header, which is seconds or a date. 0 if it is neither."""
+def _is_azure(url: "httpx.URL") -> bool:
+    """Behind a gateway or a private name, only the form of the URL tells."""
+    return (
+        url.host.endswith(_AZURE_HOSTS)
+        or "/openai/deployments/" in url.path
+        or "api-version" in url.params
+    )
+
+
+def _seconds_asked(headers: "httpx.Headers") -> float:
+    """The wait that a reply asks for, in milliseconds, in seconds or as a date. Otherwise 0."""
+    for name, unit in (
+        ("retry-after-ms", 0.001),
+        ("x-ms-retry-after-ms", 0.001),
+        ("retry-after", 1),
+    ):
+        with contextlib.suppress(ValueError):
+            if (wait := float(headers.get(name, ""))) >= 0:
+                return wait * unit
     try:
-        return max(0.0, float(retry_after))
-    except ValueError:
-        pass
-    try:
-        when = email.utils.parsedate_to_datetime(retry_after)
+        when = email.utils.parsedate_to_datetime(headers.get("retry-after", ""))
     except (ValueError, OverflowError):
         return 0
     return when.replace(tzinfo=when.tzinfo or UTC).timestamp() - time.time()

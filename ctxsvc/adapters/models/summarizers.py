@@ -22,8 +22,9 @@ _FRAMING_TOKENS = 16
 _LEAST_PIECE = 64
 _REASONING_TOKENS = 8192
 _REPLY_BYTES = 4 * 2**20
-# Open reasoning models think aloud before they answer, and may be cut off while at it.
-_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+# The values of `finish_reason` that say a reply is not whole.
+_AT_LIMIT = ("length", "max_tokens")
+_BROKEN_OFF = ("abort", "content_filter", "error", "insufficient_system_resource", "model_length")
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -106,8 +107,9 @@ class EndpointSummarizer:
             {"role": "system", "content": self._instructions(max_tokens)},
             {"role": "user", "content": text},
         ]
+        reasons = self._reasons
         while True:
-            field, reasons = self._limit_field, self._reasons
+            field = self._limit_field
             limit = max_tokens * 3 // 2 + 16 + (_REASONING_TOKENS if reasons else 0)
             try:
                 reply = self._endpoint.post(
@@ -116,26 +118,44 @@ class EndpointSummarizer:
             except Refused as refusal:
                 if field != "max_tokens" or not _wants_other_field(refusal.body):
                     raise
-                self._limit_field, self._reasons = "max_completion_tokens", True
+                self._limit_field = "max_completion_tokens"
+                self._reasons = reasons = True
                 continue
-            summary, cut_off = self._read(reply)
-            if cut_off and not reasons and self._tokenizer.count(summary) < max_tokens:
+            content, ending = self._read(reply)
+            summary = _without_reasoning(content, text)
+            starved = ending in _AT_LIMIT and self._tokenizer.count(summary) < max_tokens
+            if starved or (reasons and summary != content):
                 self._reasons = True
+            if ending in _AT_LIMIT and not reasons:
+                # Even a long fragment may be reasoning whose closing tag was yet to come.
+                reasons = True
+            elif ending in _AT_LIMIT + _BROKEN_OFF:
+                raise self._endpoint.failure(f"cut its summary short (finish_reason: {ending})")
             elif summary:
                 return summary
             else:
                 raise self._endpoint.failure("sent an empty summary")
 
-    def _read(self, reply: Any) -> tuple[str, bool]:
-        """The reply's text, and whether the limit cut it off."""
+    def _read(self, reply: Any) -> tuple[str, object]:
+        """The reply's text, and why it ended."""
         try:
             choice = reply["choices"][0]
             content = choice["message"].get("content") or ""
             if isinstance(content, list):
                 content = "".join(part["text"] for part in content if part["type"] == "text")
-            return _THINKING.sub("", content).strip(), choice.get("finish_reason") == "length"
+            return content.strip(), choice.get("finish_reason")
         except (AttributeError, LookupError, TypeError):
             raise self._endpoint.failure("sent a reply that is not a chat completion") from None
+
+
+def _without_reasoning(content: str, source: str) -> str:
+    """Open models think aloud first. If their template opens the tag, the reply only shuts it."""
+    before, closed, after = content.partition("</think>")
+    if content.startswith("<think>"):
+        return after.strip()
+    # A conversation about these tags has a summary that names them, in the middle of a line.
+    quoted = "<think>" in before or (closed in source and after[:1] not in ("", "\n"))
+    return after.strip() if closed and not quoted else content
 
 
 def _wants_other_field(refusal: bytes) -> bool:
