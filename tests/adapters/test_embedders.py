@@ -53,6 +53,18 @@ def test_an_endpoint_is_sent_batches():
     assert {(r.path, r.json["model"]) for r in server.requests} == {("/v1/embeddings", "small")}
 
 
+@pytest.mark.parametrize("word", [" 7", " international"], ids=["many tokens", "many bytes"])
+def test_a_batch_stays_within_300_000_tokens_however_they_are_counted(word):
+    texts = [f"{n}{word * (3000 + n)}" for n in range(60)]
+    with MockEndpoint(BY_LENGTH) as server:
+        embedder = EndpointEmbedder(server.url, "small", batch_size=2048, max_text_tokens=8000)
+        assert embedder.embed(texts)[:, 0].tolist() == list(map(len, texts))
+    assert 2 <= len(server.requests) <= 3
+    for sent in (request.json["input"] for request in server.requests):
+        assert sum(map(openai_encoding("cl100k_base").count, sent)) <= 300_000
+        assert sum(map(len, sent)) / 4 <= 300_000
+
+
 def test_blank_texts_get_zeros_and_are_not_sent():
     with MockEndpoint(BY_LENGTH) as server:
         embedder = EndpointEmbedder(server.url, "small")

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
-from ctxsvc.adapters.models.embedders import SuppliedVectors
+from ctxsvc.adapters.models.embedders import EndpointEmbedder, SuppliedVectors
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.history.outside_models import ModelFailure
+from tests.mock_endpoint import MockEndpoint, Reply, embeddings_by
+
+BY_LENGTH = embeddings_by(lambda text: [len(text), 1])
 
 
 @dataclass
@@ -43,6 +46,27 @@ def test_only_misses_are_embedded_and_once_each(cache):
         vectors = CachedEmbedder(model, cache, "t").embed(["bb", "cc\ud800", "a", "cc\ud800"])
         assert vectors[:, 0].tolist() == [2, 3, 1, 3]
     assert model.calls == [["a", "bb"], ["cc\ud800"]]
+
+
+@pytest.mark.parametrize("fault", [Reply(delay=30), Reply(status=400)], ids=["timeout", "refusal"])
+def test_batches_that_finished_before_a_failure_are_kept(cache, fault):
+    texts = ["x" * n for n in range(7)]
+    with MockEndpoint(BY_LENGTH, BY_LENGTH, fault, BY_LENGTH) as server:
+        model = EndpointEmbedder(server.url, "small", batch_size=2, timeout=3)
+        with pytest.raises(ModelFailure):
+            CachedEmbedder(model, cache, "t").embed(texts)
+        assert CachedEmbedder(model, cache, "t").embed(texts)[:, 0].tolist() == list(range(7))
+    assert [request.json["input"] for request in server.requests[3:]] == [texts[5:]]
+
+
+def test_a_subclass_is_asked_through_its_own_embed(cache):
+    class Prefixed(EndpointEmbedder):
+        def embed(self, texts):
+            return super().embed([f"query: {text}" for text in texts])
+
+    with MockEndpoint(BY_LENGTH) as server:
+        CachedEmbedder(Prefixed(server.url, "small"), cache, "t").embed(["a"])
+    assert server.requests[0].json["input"] == ["query: a"]
 
 
 def test_tenants_models_and_tasks_share_nothing(cache):

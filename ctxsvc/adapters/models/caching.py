@@ -5,12 +5,13 @@
 
 import hashlib
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ctxsvc.adapters.models.embedders import SuppliedVectors, Vectors, as_vectors
+from ctxsvc.adapters.models.embedders import BatchedEmbedder, SuppliedVectors, Vectors, as_vectors
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.history.outside_models import Embedder, ModelFailure, Summarizer
 
@@ -63,11 +64,13 @@ class CachedEmbedder:
             return np.empty((0, 0), np.float32)
         keys = {text: self._entries.key("vector", [text]) for text in texts}
         vectors = {text: self._entries.get(key) for text, key in keys.items()}
-        if misses := [text for text, vector in vectors.items() if vector is None]:
-            rows = as_vectors(self._inner.embed(misses), len(misses))
+        misses = [text for text, vector in vectors.items() if vector is None]
+        for places, batch in self._batches(misses):
+            rows = as_vectors(batch, len(places))
             if rows is None:
                 raise ModelFailure("the embedder did not give one finite vector for each text")
-            for text, row in zip(misses, rows, strict=True):
+            for place, row in zip(places, rows, strict=True):
+                text = misses[place]
                 # A view would keep its whole batch in memory.
                 vectors[text] = row.copy()
                 self._entries.put(keys[text], vectors[text], row.nbytes)
@@ -75,6 +78,14 @@ class CachedEmbedder:
             self._entries.forget(keys.values())
             raise ModelFailure("the embedder's vectors changed in length since they were cached")
         return np.array([vectors[text] for text in texts])
+
+    def _batches(self, texts: list[str]) -> Iterator[tuple[list[int], ArrayLike]]:
+        inner = self._inner
+        # A subclass that has an `embed` of its own must be asked through it.
+        if isinstance(inner, BatchedEmbedder) and type(inner).embed is BatchedEmbedder.embed:
+            yield from inner.batches(texts)
+        elif texts:
+            yield list(range(len(texts))), inner.embed(texts)
 
 
 class CachedSummarizer:

@@ -1,14 +1,15 @@
 """Embedders: vectors that the caller has, a local ONNX model, or an OpenAI-compatible endpoint."""
 
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ctxsvc.adapters.models.endpoint import Endpoint
+from ctxsvc.adapters.models.onnx_folder import declared_pooling, model_file
 from ctxsvc.adapters.models.tokenizers import (
     fitting_prefix,
     openai_encoding,
@@ -21,9 +22,14 @@ from ctxsvc.errors import invalid
 from ctxsvc.history.outside_models import ModelFailure
 
 Vectors = NDArray[np.float32]
+# The places of some texts, and their vectors.
+Batch = tuple[list[int], Vectors]
 
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx")
+_ONNX_OUTPUTS = ("sentence_embedding", "last_hidden_state", "token_embeddings")
 _ONNX_BATCH = 16
+# OpenAI's limit for a request.
+_BATCH_TOKENS = 300_000
 # Room for 8,192 dimensions in indented JSON.
 _REPLY_BYTES_A_TEXT = 2**19
 
@@ -90,8 +96,25 @@ def _first_misfit(rows: object, query: Vectors) -> int | None:
     return None
 
 
-class OnnxEmbedder:
-    """A sentence encoder run in process: the mean of its token vectors, at unit length.
+class BatchedEmbedder(ABC):
+    """Gives up each batch as it is done, so that a cache can keep it though a later one fails."""
+
+    _width = 0
+
+    @abstractmethod
+    def batches(self, texts: Sequence[str], /) -> Iterator[Batch]: ...
+
+    def embed(self, texts: Sequence[str], /) -> Vectors:
+        batches = list(self.batches(texts))
+        width = batches[0][1].shape[1] if batches else self._width
+        vectors = np.empty((len(texts), width), np.float32)
+        for places, rows in batches:
+            vectors[places] = rows
+        return vectors
+
+
+class OnnxEmbedder(BatchedEmbedder):
+    """A sentence encoder run in process, pooled as it declares, at unit length.
 
     `name_or_folder` is a folder, or else a model on the Hugging Face hub, with `tokenizer.json`
     and `onnx/model.onnx` or `model.onnx`. It is loaded at once. Texts are cut to `max_text_tokens`.
@@ -108,8 +131,8 @@ class OnnxEmbedder:
             import onnxruntime
             from tokenizers import Truncation
 
-            tokenizer_file = _model_file(source, ["tokenizer.json"])
-            model_file = _model_file(source, _ONNX_FILES)
+            tokenizer_file = model_file(source, ["tokenizer.json"])
+            graph_file = model_file(source, _ONNX_FILES)
         except ImportError:
             raise invalid(
                 "embedder", "a local model needs more packages; pip install 'ctxsvc[embeddings]'"
@@ -122,32 +145,38 @@ class OnnxEmbedder:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self._session = onnxruntime.InferenceSession(
-                str(model_file), options, providers=["CPUExecutionProvider"]
+                str(graph_file), options, providers=["CPUExecutionProvider"]
             )
             self._inputs = {entry.name for entry in self._session.get_inputs()}
-            self._width = self._embed_batch(self._token_ids(["width"])).shape[1]
+            outputs = [entry.name for entry in self._session.get_outputs()]
+            self._output = next((name for name in _ONNX_OUTPUTS if name in outputs), outputs[0])
+            states, _ = self._run(self._token_ids(["width"]))
+            if states.ndim not in (2, 3):
+                raise ValueError("the output is not vectors")
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise invalid(
                 "embedder",
-                f"{model_file} does not run as a text encoder ({type(error).__name__}); "
+                f"{graph_file} does not run as a text encoder ({type(error).__name__}); "
                 "give an ONNX export for feature extraction",
             ) from None
+        self._width = states.shape[-1]
+        # Some exports have pooled already.
+        self._pool = declared_pooling(source) if states.ndim == 3 else None
 
-    def embed(self, texts: Sequence[str], /) -> Vectors:
-        vectors = np.empty((len(texts), self._width), np.float32)
+    def batches(self, texts: Sequence[str], /) -> Iterator[Batch]:
         # Texts of like length share a batch, so that little of it is padding.
         order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
         for start in range(0, len(order), _ONNX_BATCH):
             checkpoint()
             batch = order[start : start + _ONNX_BATCH]
             try:
-                vectors[batch] = self._embed_batch(self._token_ids([texts[i] for i in batch]))
+                vectors = self._embed_batch(self._token_ids([texts[i] for i in batch]))
             except Exception as error:
                 raise ModelFailure(
                     f"the local model failed ({type(error).__name__}); "
                     "check that it takes max_text_tokens tokens"
                 ) from None
-        return vectors
+            yield batch, vectors
 
     def _token_ids(self, texts: list[str]) -> list[list[int]]:
         # Cut first, or megabytes would be tokenized only to be thrown away.
@@ -158,6 +187,13 @@ class OnnxEmbedder:
         return [encoding.ids for encoding in encodings]
 
     def _embed_batch(self, token_ids: list[list[int]]) -> Vectors:
+        states, mask = self._run(token_ids)
+        pooled = np.asarray(self._pool(states, mask) if self._pool else states, np.float32)
+        norms = np.linalg.norm(pooled, axis=1, keepdims=True)
+        return np.asarray(pooled / np.maximum(norms, 1e-12), np.float32)
+
+    def _run(self, token_ids: list[list[int]]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """The model's output, and which of its places are not padding."""
         lengths = np.array([len(ids) for ids in token_ids])
         mask = np.arange(max(1, lengths.max())) < lengths[:, None]
         padded = np.zeros(mask.shape, np.int64)
@@ -166,37 +202,13 @@ class OnnxEmbedder:
             "input_ids": padded,
             "attention_mask": mask.astype(np.int64),
             "token_type_ids": np.zeros_like(padded),
+            "position_ids": np.tile(np.arange(mask.shape[1], dtype=np.int64), (len(mask), 1)),
         }
-        states = self._session.run(None, {name: offered[name] for name in self._inputs})[0]
-        # The sum points the same way as the mean. Some exports have pooled already.
-        pooled = (states * mask[:, :, None]).sum(axis=1) if states.ndim == 3 else states
-        norms = np.linalg.norm(pooled, axis=1, keepdims=True)
-        return np.asarray(pooled / np.maximum(norms, 1e-12), np.float32)
+        [states] = self._session.run([self._output], {name: offered[name] for name in self._inputs})
+        return states, mask
 
 
-def _model_file(source: str, names: Sequence[str]) -> Path:
-    folder = Path(os.path.expanduser(source))
-    if os.path.isdir(folder):
-        for name in names:
-            if (folder / name).is_file():
-                return folder / name
-        raise invalid("embedder", f"{folder} has no {' or '.join(names)}; add the file")
-
-    from huggingface_hub import hf_hub_download
-
-    for name in names:
-        try:
-            return Path(hf_hub_download(source, name))
-        except Exception as error:  # The hub passes on its HTTP library's errors.
-            reason = type(error).__name__
-    raise invalid(
-        "embedder",
-        f"{source!r} is not a folder, and the Hugging Face hub gave no {names[0]} for it "
-        f"({reason}); check the name and the network, or give a folder",
-    )
-
-
-class EndpointEmbedder:
+class EndpointEmbedder(BatchedEmbedder):
     """An OpenAI-compatible `/embeddings` route below `url`, such as `https://host/v1`.
 
     `timeout` is for a whole call, with all its batches and retries. Texts are cut to
@@ -224,30 +236,39 @@ class EndpointEmbedder:
             reply_bytes=self._batch_size * _REPLY_BYTES_A_TEXT,
         )
 
-    def embed(self, texts: Sequence[str], /) -> Vectors:
-        if not texts:
-            return np.empty((0, 0), np.float32)
-        deadline = self._endpoint.deadline()
-        filled = [index for index, text in enumerate(texts) if text and not text.isspace()]
-        # Even zeros need the model's width.
-        sent = [texts[index] for index in filled] or ["width"]
-        batches = [
-            self._embed_batch(sent[start : start + self._batch_size], deadline)
-            for start in range(0, len(sent), self._batch_size)
-        ]
-        if len({batch.shape[1] for batch in batches}) > 1:
-            raise self._endpoint.failure("sent vectors of different lengths")
-        vectors = np.zeros((len(texts), batches[0].shape[1]), np.float32)
-        vectors[filled] = np.concatenate(batches)[: len(filled)]
-        return vectors
+    def batches(self, texts: Sequence[str], /) -> Iterator[Batch]:
+        deadline, width = self._endpoint.deadline(), 0
+        for batch in self._requests(texts):
+            vectors = self._embed_batch(list(batch.values()), deadline)
+            if width not in (0, vectors.shape[1]):
+                raise self._endpoint.failure("sent vectors of different lengths")
+            width = vectors.shape[1]
+            yield list(batch), vectors
+        if blank := [place for place, text in enumerate(texts) if not text.strip()]:
+            # Even zeros need the model's width.
+            width = width or self._embed_batch(["width"], deadline).shape[1]
+            yield blank, np.zeros((len(blank), width), np.float32)
+
+    def _requests(self, texts: Sequence[str]) -> Iterator[dict[int, str]]:
+        """What each request sends, by the places of its texts."""
+        tokenizer = openai_encoding("cl100k_base")
+        batch: dict[int, str] = {}
+        room = _BATCH_TOKENS
+        for place, text in enumerate(texts):
+            if head := well_formed(fitting_prefix(text.strip(), self._max_tokens, tokenizer)):
+                # OpenAI documents the limit in tokens, but is known to take four bytes for one.
+                tokens = max(tokenizer.count(head), len(head.encode()) // 4 + 1)
+                if batch and (tokens > room or len(batch) == self._batch_size):
+                    yield batch
+                    batch, room = {}, _BATCH_TOKENS
+                batch[place] = head
+                room -= tokens
+        if batch:
+            yield batch
 
     def _embed_batch(self, texts: list[str], deadline: float) -> Vectors:
-        tokenizer = openai_encoding("cl100k_base")
-        heads = [
-            well_formed(fitting_prefix(text.strip(), self._max_tokens, tokenizer)) for text in texts
-        ]
         reply = self._endpoint.post(
-            {"model": self._model, "input": heads, "encoding_format": "float"}, deadline
+            {"model": self._model, "input": texts, "encoding_format": "float"}, deadline
         )
         vectors = as_vectors(_embeddings_in_order(reply), len(texts))
         if vectors is None:
