@@ -14,6 +14,7 @@ from ctxsvc.api import (
     count_tokens,
     fetch,
     fetch_tool,
+    fit,
     match_prompts,
     rank_cards,
     score_cards,
@@ -49,6 +50,7 @@ from ctxsvc.errors import (
     Unauthenticated,
     Unavailable,
 )
+from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.decisions import Decision
 from ctxsvc.history.message import Message, ToolCall
 from ctxsvc.history.options import (
@@ -61,7 +63,7 @@ from ctxsvc.history.options import (
     SummaryOptions,
 )
 from ctxsvc.history.outside_models import Embedder, Summarizer
-from ctxsvc.history.selection import Selection, Summary, TokenCount
+from ctxsvc.history.selection import Fitted, Selection, Summary, TokenCount
 from ctxsvc.history.strategies import should_compress
 from ctxsvc.memory.card import Card, CardHit
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
@@ -92,6 +94,7 @@ __all__ = [
     "AsyncSession",
     "AsyncSessionStream",
     "BudgetTooSmall",
+    "Calibration",
     "Card",
     "CardHit",
     "CardRanking",
@@ -107,6 +110,7 @@ __all__ = [
     "EndpointSummarizer",
     "Error",
     "Exposure",
+    "Fitted",
     "InvalidArgument",
     "Library",
     "LibraryInfo",
@@ -153,6 +157,7 @@ __all__ = [
     "count_tokens",
     "fetch",
     "fetch_tool",
+    "fit",
     "load_models",
     "load_prompts",
     "match_prompts",

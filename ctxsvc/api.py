@@ -14,9 +14,10 @@ from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
+from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.outside_models import Embedder, Summarizer
-from ctxsvc.history.selection import Selection, Summary, TokenCount
+from ctxsvc.history.selection import Fitted, Selection, Summary, TokenCount
 from ctxsvc.history.settings import Ask, checked_pins, checked_settings
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.memory import ranking
@@ -26,6 +27,7 @@ from ctxsvc.memory.ranking import Ranking
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, PromptIndex
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import PromptMatch
+from ctxsvc.service import fitting
 from ctxsvc.service.selector import Selector, fetch_tool_for
 
 _cache: ByteCache[Any, Any] = ByteCache(256 * 2**20)
@@ -58,6 +60,8 @@ def select(
     embedder: Embedder | None = None,
     summarizer: Summarizer | None = None,
     models: ModelTable | None = None,
+    cache_breakpoints: bool = False,
+    calibration: Calibration | None = None,
 ) -> Selection:
     """Chooses the messages to send. The result fits `max_tokens` and is valid for its format.
 
@@ -79,6 +83,8 @@ def select(
         embedder: Adds meaning to keywords, under relevance and recall.
         summarizer: Writes summaries, in place of the extractive default.
         models: The result of `load_models`, for models that are not built in.
+        cache_breakpoints: For Anthropic and Bedrock, marks where to cache, on copies of messages.
+        calibration: Corrects the count by what the provider has billed.
 
     Raises:
         BudgetTooSmall: What is required does not fit.
@@ -87,7 +93,15 @@ def select(
     selector, given = _checked_selector(models), as_messages(messages)
     system, tools = selector.reader.plain("system", system), selector.reader.plain("tools", tools)
     settings = checked_settings(
-        max_tokens, reserve_tokens, as_strategy(strategy), options, model, system, tools
+        max_tokens,
+        reserve_tokens,
+        as_strategy(strategy),
+        options,
+        model,
+        system,
+        tools,
+        cache_breakpoints,
+        calibration,
     )
     request = Ask(settings, checks.optional_text("query", query), bool(explain)).request(
         checked_pins(pin),
@@ -97,6 +111,55 @@ def select(
     )
     plan = selector.plan(given, request, format, settings.model)
     return Selection(messages=plan.render(given, shape_of(given)), **plan.selection_fields())
+
+
+def fit(
+    body: dict[str, Any],
+    max_tokens: int | None = None,
+    format: str | None = None,
+    model: str | None = None,
+    strategy: str = "agent",
+    *,
+    options: OptionsLike = None,
+    query: str | None = None,
+    pin: Iterable[int] = (),
+    cache_breakpoints: bool = True,
+    calibration: Calibration | None = None,
+    explain: bool = False,
+    embedder: Embedder | None = None,
+    summarizer: Summarizer | None = None,
+    models: ModelTable | None = None,
+) -> Fitted:
+    """A provider's whole request with its messages fitted, and every other field untouched.
+
+    The system text, tools and output schema are charged. The body itself is never changed. The
+    arguments that `select` also takes mean the same here.
+
+    Args:
+        body: What you would pass to the provider, as a dict.
+        max_tokens: For the input. None means the model's window, less the body's cap on output
+            and a margin.
+        format: Told from the body if None.
+        model: For a body that names none, such as Gemini's, or one that ctxsvc does not know.
+
+    Raises:
+        BudgetTooSmall: What is required does not fit.
+        InvalidArgument: An argument is wrong, or the body is in no known format.
+    """
+    selector = _checked_selector(models)
+    settings = checked_settings(
+        max_tokens,
+        strategy=as_strategy(strategy),
+        options=options,
+        model=model,
+        cache_breakpoints=cache_breakpoints,
+        calibration=calibration,
+    )
+    ask = Ask(settings, checks.optional_text("query", query), bool(explain))
+    outside = selector.cached_embedder(embedder), selector.cached_summarizer(summarizer)
+    prepared = fitting.prepared(selector, body, format, ask, checked_pins(pin), *outside)
+    done = fitting.fitted(selector, prepared)
+    return Fitted(body=done.body, messages=done.messages, **done.plan.selection_fields())
 
 
 def fetch(

@@ -1,6 +1,7 @@
 """Shares one budget among the system text, tools, history, prompts and cards."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from ctxsvc.assembly.context import Shares, TokenAccount
 from ctxsvc.assembly.prompts import Piece, Shelf
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import planner, prefix, strategies
-from ctxsvc.history.budget import UNLIMITED
+from ctxsvc.history.calibration import EXACT
 from ctxsvc.history.choice import Addition
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
@@ -72,13 +73,15 @@ class Assembler:
         self.request = request = request._replace(system=_system_with(conversation, request, text))
         self.place = conversation.turn_start(len(conversation))
         self._fixed = format.request_tokens(request.system, request.tools)
-        self._room = UNLIMITED
-        if request.max_tokens is not None:
-            self._room = request.max_tokens - request.reserve_tokens - self._fixed
+        self._room = planner.rooms_of(request, len(conversation), self._fixed).now
         self._prompt_share = sources.shares.prompts if sources.shelf is not None else 0.0
         self._card_share = sources.shares.cards if sources.cards is not None else 0.0
         total = sources.shares.history + self._prompt_share + self._card_share
-        self._history_room = self._room - int(self._room * (1 - sources.shares.history / total))
+        self._others_share = 1 - sources.shares.history / total
+        self._history_room = self._history_part(self._room)
+
+    def _history_part(self, room: int) -> int:
+        return room - int(room * self._others_share)
 
     def run(self, held: Block | None = None, will_hold: bool = False) -> tuple[Plan, Block, int]:
         """The history, the block and the block's tokens. A held block is reused while it fits."""
@@ -125,13 +128,14 @@ class Assembler:
     def plan(self, room: int) -> Plan:
         """History within `room`, or within all there is if what it requires needs more."""
         self._planned_room = room
-        request = self.request
-        if request.max_tokens is not None and room < self._room:
-            request = request._replace(max_tokens=request.max_tokens - (self._room - room))
-            try:
-                return planner.plan(self._conversation, request)
-            except BudgetTooSmall:
-                pass
+        if self.request.max_tokens is not None and room < self._room:
+            borrowed = room - self._history_room
+            with suppress(BudgetTooSmall):
+                return planner.plan(
+                    self._conversation,
+                    self.request,
+                    lambda whole: self._history_part(whole) + borrowed,
+                )
         return planner.plan(self._conversation, self.request)
 
     def without_thinking(self, plan: Plan) -> Plan:
@@ -158,38 +162,41 @@ class Assembler:
     def finish(self, plan: Plan, block: Block, tokens: int) -> Assembled:
         format, system = self.format, self.request.system
         history = max(0, plan.tokens - self._fixed)
-        added = []
+        as_system, as_block = [], []
         if format.system_is_message and system:
             message = {"role": "system", "content": system}
-            added.append(Addition(self._conversation.after_leading_system, message, 0))
+            as_system.append(Addition(self._conversation.after_leading_system, message, 0))
         if block.text:
             # A plan of no messages has not paid for the request that the block will make.
             unpaid = self._fixed + history - plan.tokens
-            added.append(Addition(block.place, format.user_message(block.text), tokens + unpaid))
-        plan = plan.with_additions(added) if added else plan
+            as_block.append(
+                Addition(
+                    block.place,
+                    format.user_message(block.text),
+                    tokens + unpaid,
+                    is_for_one_turn=True,
+                )
+            )
+        plan = plan.with_additions(as_system, as_block)
         return Assembled(
             plan,
             None if format.system_is_message else system,
             self.request.tools,
-            self._account(plan.tokens, history, block, tokens),
+            self._account(plan, history, block, tokens),
             self._always + block.prompts,
             block.cards,
         )
 
-    def _account(self, total: int, history: int, block: Block, tokens: int) -> TokenAccount:
+    def _account(self, plan: Plan, history: int, block: Block, tokens: int) -> TokenAccount:
         bare = self.format.request_tokens(None, None)
         system = self.format.request_tokens(self.request.system, None) - bare
         tools = self._fixed - bare - system
         content = max(0, tokens - block_tokens(self._conversation, BLOCK_LABEL))
         cards = min(content, block.card_tokens)
-        return TokenAccount(
-            system=system,
-            tools=tools,
-            history=history,
-            prompts=content - cards,
-            cards=cards,
-            overhead=total - system - tools - history - content,
-        )
+        counted = {"system": system, "tools": tools, "history": history, "cards": cards}
+        counted["prompts"] = content - cards
+        billed = {name: part * plan.ratio // EXACT for name, part in counted.items()}
+        return TokenAccount(**billed, overhead=plan.billed_tokens - sum(billed.values()))
 
 
 def _system_with(conversation: Conversation, request: Request, text: str) -> Any:

@@ -20,6 +20,7 @@ _HELP = ["-h", "--help"]
 COMMANDS = {
     "Decide": {
         "select": ("select:select", "Choose the messages of a conversation that fit a budget."),
+        "fit": ("fit:fit", "Fit the messages of a whole request body."),
         "fetch": ("fetch:fetch", "Print the original text behind a handle."),
         "replay": ("replay:replay", "See what each strategy would do to saved conversations."),
         "rank": ("rank:rank", "Rank the cards in a file, least exposed first."),

@@ -9,7 +9,7 @@ import grpc
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.client.async_transport import AsyncStreamTransport, AsyncTransport
-from ctxsvc.client.calls import collections, columns, history, live, prompts, sessions
+from ctxsvc.client.calls import collections, columns, fitting, history, live, prompts, sessions
 from ctxsvc.client.connection import Connection, Tls
 from ctxsvc.client.exchange import Handle, awaitable
 from ctxsvc.client.results import SessionEvent
@@ -53,6 +53,7 @@ class AsyncSession(Handle):
     fetch = awaitable(sessions.fetch)
     should_compress = awaitable(sessions.should_compress)
     compress = awaitable(sessions.compress)
+    report_usage = awaitable(sessions.report_usage)
 
     def stream(self) -> AsyncSessionStream:
         """Use it in an `async with` block. It is faster than separate calls."""
@@ -114,6 +115,7 @@ class AsyncClient(Handle):
         )
 
     select = awaitable(history.select)
+    fit = awaitable(fitting.fit)
     select_batch = awaitable(history.select_batch)
     should_compress = awaitable(history.should_compress)
     count_tokens = awaitable(history.count_tokens)

@@ -9,7 +9,7 @@ import grpc
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.client.blocking_transport import StreamTransport, Transport
-from ctxsvc.client.calls import collections, columns, history, live, prompts, sessions
+from ctxsvc.client.calls import collections, columns, fitting, history, live, prompts, sessions
 from ctxsvc.client.connection import Connection, Tls
 from ctxsvc.client.exchange import Handle, blocking
 from ctxsvc.client.results import SessionEvent
@@ -53,6 +53,7 @@ class Session(Handle):
     fetch = blocking(sessions.fetch)
     should_compress = blocking(sessions.should_compress)
     compress = blocking(sessions.compress)
+    report_usage = blocking(sessions.report_usage)
 
     def stream(self) -> SessionStream:
         """Use it in a `with` block. It is faster than separate calls."""
@@ -120,6 +121,7 @@ class Client(Handle):
         super().__init__(Transport(Connection(grpc, address, token, tls, timeout)), address)
 
     select = blocking(history.select)
+    fit = blocking(fitting.fit)
     select_batch = blocking(history.select_batch)
     should_compress = blocking(history.should_compress)
     count_tokens = blocking(history.count_tokens)

@@ -17,6 +17,7 @@ class Addition(NamedTuple):
     place: int
     message: Json
     tokens: int
+    is_for_one_turn: bool = False
 
 
 BY_PLACE = attrgetter("place")

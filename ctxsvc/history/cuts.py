@@ -24,6 +24,7 @@ from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.priorities import NO_PRIORITIES, Priorities
 from ctxsvc.history.request import Request
+from ctxsvc.history.rooms import Rooms
 
 _MANY_CUTS = 4
 
@@ -83,22 +84,22 @@ class Cutter(NamedTuple):
 
 
 class Replay:
-    """Required messages that do not fit the `room` may take up to `overdraft` more."""
+    """Required messages that do not fit the room may take up to `overdraft` more."""
 
     def __init__(
         self,
         conversation: Conversation,
         request: Request,
-        room: int,
+        rooms: Rooms,
         cutter: Cutter,
         overdraft: int = 0,
     ) -> None:
         self._conversation = conversation
         self._request = request
-        self._room = room
+        self._rooms = rooms
         self._cutter = cutter
         self._overdraft = overdraft
-        self._key = "cut", room, request.pins, request.options.preserve_system, cutter.depends_on
+        self._key = "cut", rooms, request.pins, request.options.preserve_system, cutter.depends_on
         self._scratch_marks = bytearray()
         self._scratch_costs = array("q")
 
@@ -109,12 +110,12 @@ class Replay:
         """
         size, memo = len(self._conversation), self._conversation.memo
         laid_out = self._last_cut_at_a_send_point()
-        if self.used(laid_out.cut, size) > self._room:
+        if self.used(laid_out.cut, size) > self._rooms.now:
             # The end is no send point until a reply follows it, so its cut is remembered apart.
-            at_end: _LaidOut | None = memo.get((self._key, "end"))
-            if at_end is None or at_end.cut.end != size:
+            if (at_end := self._made_at_the_end(laid_out.cut, size)) is None:
                 at_end = self._laid_out(self._cut(laid_out.cut, size))
-                memo.put((self._key, "end"), at_end, rests_on=size, nbytes=at_end.nbytes)
+                held = laid_out.cut.end, at_end
+                memo.put((self._key, "end"), held, rests_on=size, nbytes=at_end.nbytes)
             laid_out = at_end
         if laid_out.cut.end == size:
             self._check(laid_out.cut.shortfall)
@@ -126,20 +127,27 @@ class Replay:
 
     def _budget(self, end: int, marks: bytearray | None = None) -> Budget:
         share, shortenable = self._cutter.required_share, self._cutter.shortenable
-        return Budget(self._conversation, self._request, self._room, end, share, marks, shortenable)
+        room = self._rooms.at(end)
+        return Budget(self._conversation, self._request, room, end, share, marks, shortenable)
+
+    def _made_at_the_end(self, earlier: Cut, end: int) -> "_LaidOut | None":
+        """The cut that a call made after that one, when the history had `end` messages."""
+        earlier_end, made = self._conversation.memo.get((self._key, "end")) or (-1, None)
+        return made if made and (earlier_end, made.cut.end) == (earlier.end, end) else None
 
     def _last_cut_at_a_send_point(self) -> "_LaidOut":
         conversation = self._conversation
         laid_out: _LaidOut = conversation.memo.get(self._key) or _BEFORE_ANY_CUT
-        cut, cuts = laid_out.cut, 0
+        cut, cuts, made = laid_out.cut, 0, None
         while (end := self._next_overflow(cut)) is not None:
             checkpoint()
-            cut, cuts = self._cut(cut, end), cuts + 1
+            made = self._made_at_the_end(cut, end)
+            cut, cuts = made.cut if made else self._cut(cut, end), cuts + 1
             if cuts == _MANY_CUTS:
                 # With too much that is required, every turn is a cut and the last one fails.
                 self._check(self._budget(len(conversation)).shortfall)
         if cuts:
-            laid_out = self._laid_out(cut)
+            laid_out = made or self._laid_out(cut)
             conversation.memo.put(self._key, laid_out, rests_on=cut.end, nbytes=laid_out.nbytes)
         return laid_out
 
@@ -151,16 +159,15 @@ class Replay:
         return used + (conversation.thinking_cost(held) if held < cut.end else 0)
 
     def _next_overflow(self, cut: Cut) -> int | None:
-        points, running = self._conversation.send_points, self._conversation.running_costs
-        place = bisect_right(points, cut.end)
+        conversation, points, after = self._conversation, self._conversation.send_points, cut.end
         # Thinking that the cut had to hold counts until the next reply.
-        while place < len(points) and 0 <= self._conversation.open_reply(points[place]) < cut.end:
-            if self.used(cut, points[place]) > self._room:
-                return points[place]
-            place += 1
-        first_over = bisect_right(running, running[cut.end] + self._room - cut.used)
-        place = max(place, bisect_left(points, first_over))
-        return points[place] if place < len(points) else None
+        for place in range(bisect_right(points, after), len(points)):
+            if not 0 <= conversation.open_reply(point := points[place]) < cut.end:
+                break
+            if self.used(cut, point) > self._rooms.at(point):
+                return point
+            after = point
+        return self._rooms.first_overflow(conversation, after, cut.end, cut.used)
 
     def _cut(self, earlier: Cut, end: int) -> Cut:
         conversation, marks, costs = self._conversation, self._scratch_marks, self._scratch_costs
@@ -172,7 +179,9 @@ class Replay:
         sent = [*earlier.marks, *between(conversation.present, earlier.end, end)]
         candidates = array("q", [index for index in sent if marks[index] == UNDECIDED])
         has_gaps = len(earlier.marks) < bisect_left(conversation.present, earlier.end)
-        overflow = Overflow(budget, self._room, wanted, candidates, earlier, has_gaps, costs)
+        overflow = Overflow(
+            budget, self._rooms.at(end), wanted, candidates, earlier, has_gaps, costs
+        )
         thinned = self._cutter.thin(overflow)
 
         kept = sorted(budget.required + thinned.taken)

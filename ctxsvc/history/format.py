@@ -1,8 +1,9 @@
 """What selection needs from a message format, bound to a model's way of counting."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ctxsvc.history.conversation.entry import Edit, Entry, Part
 
@@ -28,6 +29,20 @@ class Rules:
     system_needs_neighbours: bool = False
 
 
+class Window(NamedTuple):
+    """A model's context window."""
+
+    tokens: int
+    input_tokens: int  # the most of it that the input may take
+
+
+class Shape(NamedTuple):
+    """How a caller holds messages: the way to a JSON object, and the way back."""
+
+    opened: Callable[[Any], Json]
+    closed: Callable[[Json], Any]
+
+
 class Format(Protocol):
     name: str
     rules: Rules
@@ -47,6 +62,16 @@ class Format(Protocol):
 
     def edit(self, message: Json, edit: Edit) -> Json:
         """A changed copy. The message itself is left alone."""
+        ...
+
+    def window(self) -> Window | None:
+        """The first call may take a fifth of a second."""
+        ...
+
+    def with_breakpoints(
+        self, messages: list[Any], wanted: Sequence[int], beside: Any, shape: Shape
+    ) -> list[Any]:
+        """Marks some of the `wanted` positions for caching, if this format has a way to."""
         ...
 
     def user_message(self, text: str) -> Json: ...

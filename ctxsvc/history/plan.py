@@ -1,23 +1,16 @@
 """A finished selection as indexes and edits, and the messages that it stands for."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ctxsvc.base import jsontext
+from ctxsvc.history.calibration import EXACT, corrected
 from ctxsvc.history.choice import BY_PLACE, Addition
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Decisions, Scores
-from ctxsvc.history.format import Format, Json
+from ctxsvc.history.format import Format, Shape
 from ctxsvc.history.selection import Summary
-
-
-class Shape(NamedTuple):
-    """How a caller holds messages: the way to a JSON object, and the way back."""
-
-    opened: Callable[[Any], Json]
-    closed: Callable[[Json], Any]
-
 
 JSON_TEXT = Shape(jsontext.loads, jsontext.dumps)
 
@@ -31,24 +24,44 @@ class Plan(NamedTuple):
     additions: Sequence[Addition]
     summary: Summary | None
     scores: Scores | None
-    tokens: int
+    tokens: int  # as we count them
     estimated: bool
     unchanged_before: int  # an input index
     warnings: list[str]
+    ratio: int = EXACT  # of the bill to `tokens`, by the calibration
+    # The request's system, tools and extras, if it is to have cache breakpoints.
+    beside: tuple[Any, Any, Any] | None = None
+
+    @property
+    def billed_tokens(self) -> int:
+        return self.tokens if self.ratio == EXACT else corrected(self.tokens, self.ratio)
 
     @property
     def unchanged_prefix(self) -> int:
-        """How many output messages stand before the place of `unchanged_before`."""
-        count = bisect_left(self.kept, self.unchanged_before)
+        return self._position(self.unchanged_before)
+
+    def _position(self, index: int) -> int:
+        """How many output messages stand before the place of an input message."""
+        count = bisect_left(self.kept, index)
         for addition in self.additions:
-            count += addition.place < self.unchanged_before
+            count += addition.place < index
         return count
 
-    def with_additions(self, more: Sequence[Addition]) -> "Plan":
-        """They go in front of any that have the same place."""
+    def _worth_caching(self) -> list[int]:
+        """The last messages of the prefixes that a later request may share, likeliest first.
+
+        Those are the whole request, all before a block that the next turn replaces, what the
+        previous request had, and the opening that outlasts a cut.
+        """
+        blocks = [self._position(each.place) for each in self.additions if each.is_for_one_turn]
+        ends = len(self.kept) + len(self.additions), *blocks[:1], self.unchanged_prefix, 1
+        return [end - 1 for end in ends]
+
+    def with_additions(self, first: Sequence[Addition], last: Sequence[Addition]) -> "Plan":
+        """Among those of one place, `first` go before the plan's own and `last` after them."""
         return self._replace(
-            additions=sorted([*more, *self.additions], key=BY_PLACE),
-            tokens=self.tokens + sum(addition.tokens for addition in more),
+            additions=sorted([*first, *self.additions, *last], key=BY_PLACE),
+            tokens=self.tokens + sum(addition.tokens for addition in (*first, *last)),
         )
 
     def changed_from(self, first: int) -> "Plan":
@@ -56,10 +69,8 @@ class Plan(NamedTuple):
         return self._replace(unchanged_before=min(self.unchanged_before, first))
 
     def sources(self, new: int) -> list[int]:
-        """For each output message its input index, or `new` if it was edited or added."""
+        """For each output message its input index, or `new` if it was added."""
         sources = self.kept.copy()
-        for index in self.edits:
-            sources[bisect_left(self.kept, index)] = new
         for addition in reversed(self.additions):
             sources.insert(bisect_left(self.kept, addition.place), new)
         return sources
@@ -83,13 +94,15 @@ class Plan(NamedTuple):
             output[bisect_left(self.kept, index)] = edited[index][1]
         for addition in reversed(self.additions):
             output.insert(bisect_left(self.kept, addition.place), shape.closed(addition.message))
-        return output
+        if self.beside is None:
+            return output
+        return self.format.with_breakpoints(output, self._worth_caching(), self.beside, shape)
 
     def selection_fields(self) -> dict[str, Any]:
         """Every field of a `Selection` but its messages."""
         return {
             "kept": self.kept,
-            "tokens": self.tokens,
+            "tokens": self.billed_tokens,
             "estimated": self.estimated,
             "strategy": self.strategy,
             "format": self.format.name,

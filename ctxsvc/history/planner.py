@@ -1,38 +1,44 @@
 """Runs a strategy, then settles repairs, thinking and the final count in one way for all."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
 from ctxsvc.errors import invalid
 from ctxsvc.history import prefix, strategies
 from ctxsvc.history.budget import UNLIMITED, Shortfall
+from ctxsvc.history.calibration import EXACT, corrected, ratio_at, uncorrected
 from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Mark
-from ctxsvc.history.format import LOADED_TOOLS
+from ctxsvc.history.format import LOADED_TOOLS, Format
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.refusal import too_small
 from ctxsvc.history.request import Request
+from ctxsvc.history.rooms import Rooms
 
 _FAULTS_SHOWN = 20
+_SMALLEST_WINDOW = 8192  # below this, the table of windows is not worth loading
 
 
-def plan(conversation: Conversation, request: Request) -> Plan:
+def plan(
+    conversation: Conversation, request: Request, narrowed: Callable[[int], int] | None = None
+) -> Plan:
+    """`narrowed` gives the part of a room that is history's, where others share it."""
     size, format = len(conversation), conversation.format
     _check_indexes(request, size)
     strategy = strategies.chosen(request, size)
     sends = conversation.present or request.system or request.tools
     beside = request.system, request.tools, request.extras
     fixed = request_tokens(conversation, *beside) if sends else 0
-    room = UNLIMITED
-    if request.max_tokens is not None:
-        room = request.max_tokens - request.reserve_tokens - fixed
-    if not size and room < 0:
-        raise too_small(conversation, request, -room)
+    rooms = rooms_of(request, size, fixed)
+    if narrowed is not None:
+        rooms = rooms.each(narrowed)
+    if not size and rooms.now < 0:
+        raise too_small(conversation, request, -rooms.now)
     try:
-        choice = strategy.choose(conversation, request, room) if size else Choice([], bytearray())
+        choice = strategy.choose(conversation, request, rooms) if size else Choice([], bytearray())
     except Shortfall as shortfall:
         raise too_small(conversation, request, shortfall.args[0]) from None
     if conversation.faults:
@@ -46,6 +52,9 @@ def plan(conversation: Conversation, request: Request) -> Plan:
     has_estimates = bool(conversation.estimates) and not conversation.estimates.isdisjoint(
         choice.kept
     )
+    tokens, ratio = fixed + _tokens(conversation, choice), ratio_at(request.calibration, size)
+    is_unlimited = request.max_tokens is None and tokens > _SMALLEST_WINDOW
+    too_long = _window_warnings(format, corrected(tokens, ratio)) if is_unlimited else ()
     return Plan(
         strategy.name,
         format,
@@ -55,13 +64,56 @@ def plan(conversation: Conversation, request: Request) -> Plan:
         choice.additions,
         choice.summary,
         choice.scores,
-        tokens=fixed + _tokens(conversation, choice),
-        estimated=has_estimates or not format.is_exact(*beside),
+        tokens=tokens,
+        estimated=has_estimates or ratio != EXACT or not format.is_exact(*beside),
         unchanged_before=(
             prefix.unchanged_before(conversation, choice.changes) if strategy.holds_prefix else 0
         ),
-        warnings=[*choice.warnings, *unsized, *format.warnings],
+        warnings=[*choice.warnings, *unsized, *too_long, *format.warnings],
+        ratio=ratio,
+        beside=beside if request.cache_breakpoints else None,
     )
+
+
+def left_alone(conversation: Conversation, request: Request, why: str) -> Plan:
+    """Every message as it was given, with nothing repaired."""
+    size, format = len(conversation), conversation.format
+    fixed = request_tokens(conversation, request.system, request.tools, request.extras)
+    return Plan(
+        strategies.chosen(request, size).name,
+        format,
+        list(range(size)),
+        bytearray([Mark.FITS]) * size,
+        edits={},
+        additions=(),
+        summary=None,
+        scores=None,
+        tokens=fixed + sum(entry.tokens for entry in conversation.entries),
+        estimated=True,
+        unchanged_before=0,
+        warnings=[why, *format.warnings],
+    )
+
+
+def rooms_of(request: Request, size: int, fixed: int) -> Rooms:
+    """What the budget leaves for messages, as we count them, now and when there were fewer."""
+    if request.max_tokens is None:
+        return Rooms(UNLIMITED)
+    budget = request.max_tokens - request.reserve_tokens
+    if request.calibration is None:
+        return Rooms(budget - fixed)
+    steps = [step for step in request.calibration.steps if step[0] < size]
+    rooms = [uncorrected(budget, ratio) - fixed for ratio in (EXACT, *(s[1] for s in steps))]
+    return Rooms(rooms[-1], tuple(zip([after for after, _ in steps], rooms, strict=False)))
+
+
+def _window_warnings(format: Format, tokens: int) -> list[str]:
+    if (window := format.window()) is None or tokens <= window.input_tokens:
+        return []
+    return [
+        f"the request has {tokens:,} tokens, which passes the model's window of "
+        f"{window.input_tokens:,}; give max_tokens"
+    ]
 
 
 def request_tokens(

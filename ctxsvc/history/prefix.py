@@ -7,7 +7,7 @@ thinking that was made before a change is *stale*, and must be taken out.
 One piece of stale thinking has to stay: that of a reply whose tool round is still open.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from ctxsvc.history.choice import Change, Choice
@@ -33,13 +33,6 @@ def previous_request(conversation: Conversation, end: int) -> int:
     while point > 0 and conversation.entries[point].role is not MODEL:
         point = last_before(conversation.send_points, point)
     return max(0, point)
-
-
-def first_overflow(conversation: Conversation, room: int) -> int:
-    """How many messages there were when the whole history was first too large to send."""
-    points = conversation.send_points
-    place = bisect_left(points, bisect_right(conversation.running_costs, room))
-    return points[place] if place < len(points) else len(conversation)
 
 
 def stale_before(changes: Iterable[Change]) -> int:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history.budget import UNLIMITED, Budget
+from ctxsvc.history.calibration import EXACT, corrected, ratio_at, uncorrected
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.request import Request
@@ -22,10 +23,10 @@ _PARTS = {Mark.SYSTEM: "system", Mark.PINNED: "pins", Mark.REQUEST: "request"}
 def too_small(conversation: Conversation, request: Request, shortfall: int) -> BudgetTooSmall:
     """The parts add up to `needed`. Results count as at their shortest, among the rest."""
     max_tokens, format = request.max_tokens or 0, conversation.format
-    needed = max_tokens + shortfall
+    ratio, reserve = ratio_at(request.calibration, len(conversation)), request.reserve_tokens
+    needed = reserve + corrected(uncorrected(max_tokens - reserve, ratio) + shortfall, ratio)
     with_system = format.request_tokens(request.system, None)
     parts = Counter(
-        reserve=request.reserve_tokens,
         tools=format.request_tokens(request.system, request.tools, request.extras) - with_system,
         system=with_system - format.request_tokens(None, None),
     )
@@ -34,6 +35,8 @@ def too_small(conversation: Conversation, request: Request, shortfall: int) -> B
         if part := _PARTS.get(Mark(budget.marks[index])):
             shortenable = sum(body.tokens for _, body in conversation.bodies(index))
             parts[part] += conversation.costs_without_thinking[index] - shortenable
+    parts = Counter({part: tokens * ratio // EXACT for part, tokens in parts.items()})
+    parts["reserve"] = reserve
     parts["rest"] = needed - parts.total()
     sizes = {part: tokens for part, tokens in parts.most_common() if tokens > 0}
     listed = ", ".join(f"{tokens:,} for {_LABELS[part]}" for part, tokens in sizes.items())

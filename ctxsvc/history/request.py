@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import DEFAULT_OPTIONS, Options
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.selection import Summary
@@ -25,4 +26,6 @@ class Request(NamedTuple):
     # Thinking before this message was signed over a prefix that has since changed, in a way that
     # the messages do not show: a session was edited, or Assemble's block is another.
     stale_before: int = 0
+    cache_breakpoints: bool = False
+    calibration: Calibration | None = None
     extras: dict[str, Any] | None = None  # the other fields of a body that change the bill

@@ -40,13 +40,19 @@ class Selection:
     format: str
     summary: Summary | None
     unchanged_prefix: int
-    """Under stable, how many leading `messages` are as they were in the previous request."""
+    """Under stable and agent, how many leading `messages` the previous request had too."""
     decisions: Sequence[Decision] = field(repr=False)
     warnings: list[str]
 
     @property
     def has_summary(self) -> bool:
         return self.summary is not None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Fitted(Selection):
+    body: dict[str, Any]
+    """The whole request with these `messages`, ready to send."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,11 +1,12 @@
 """A selection as a caller asks for it. Its settings can be a session's defaults."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ctxsvc.base import checks
+from ctxsvc.history.calibration import Calibration, as_calibration
 from ctxsvc.history.options import (
     DEFAULT_OPTIONS,
     SHARED_OPTIONS,
@@ -31,11 +32,15 @@ class Settings(NamedTuple):
     model: str | None = None
     system: Any = None
     tools: Any = None
+    cache_breakpoints: bool | None = None
+    calibration: Calibration | None = None
 
     def over(self, defaults: "Settings") -> "Settings":
         if self is UNSET or defaults is UNSET:
             return defaults if self is UNSET else self
         both = Settings._make([b if a is None else a for a, b in zip(self, defaults, strict=True)])
+        if both.calibration is not self.calibration and both.model != defaults.model:
+            both = both._replace(calibration=None)  # it was learned from another model's bills
         if self.strategy is None and self.options and defaults.options:
             shared = {name: getattr(self.options, name) for name in SHARED_OPTIONS}
             return both._replace(options=replace(defaults.options, **shared))
@@ -78,6 +83,8 @@ class Ask(NamedTuple):
             embedder,
             summarizer,
             stale_before,
+            bool(settings.cache_breakpoints),
+            settings.calibration,
         )
 
 
@@ -93,6 +100,8 @@ def checked_settings(
     model: str | None = None,
     system: Any = None,
     tools: Any = None,
+    cache_breakpoints: bool | None = None,
+    calibration: Calibration | Mapping[str, Any] | None = None,
 ) -> Settings:
     given = None if options is None else as_options(options)
     if strategy is None and given and _own_options(given) != _own_options(DEFAULT_OPTIONS):
@@ -105,4 +114,6 @@ def checked_settings(
         checks.optional_text("model", model),
         system,
         tools,
+        None if cache_breakpoints is None else checks.flag("cache_breakpoints", cache_breakpoints),
+        None if calibration is None else as_calibration(calibration),
     )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ctxsvc.adapters.formats import FORMATS, check_format
-from ctxsvc.adapters.formats.reader import Reader
+from ctxsvc.adapters.formats.reader import Loan, Reader
 from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.adapters.models.table import ModelTable
@@ -24,6 +24,7 @@ class Selector:
     def __init__(
         self, models: ModelTable, cache: ByteCache[Any, Any], limits: Limits, scope: str = ""
     ) -> None:
+        self.models = models
         self.reader = Reader(models, cache, limits, scope)
         self._cache = cache
         self._scope = scope
@@ -38,11 +39,16 @@ class Selector:
             None if summarizer is None else CachedSummarizer(summarizer, self._cache, self._scope)
         )
 
+    def borrow(
+        self, messages: list[Any], request: Request, format: str | None, model: str | None
+    ) -> Loan:
+        _check_vectors(request, len(messages))
+        return self.reader.borrow(messages, format, model, request.tools)
+
     def plan(
         self, messages: list[Any], request: Request, format: str | None, model: str | None
     ) -> Plan:
-        _check_vectors(request, len(messages))
-        loan = self.reader.borrow(messages, format, model, request.tools)
+        loan = self.borrow(messages, request, format, model)
         # Should planning be interrupted, the conversation may be half updated, and so is dropped.
         made = planner.plan(loan.conversation, request)
         self.reader.give_back(loan)

@@ -81,6 +81,20 @@ async def update(call: Call, name: str, guard: Guard, settings: Settings, ttl: f
     return (await call.write(Session, name, guard, draft, is_slow=True)).revision
 
 
+async def report_usage(
+    call: Call, name: str, guard: Guard, message_count: int | None, tokens: int, billed: int
+) -> int:
+    """`message_count` is the session's when the selection was made. None means as it is now."""
+    checks.whole("message_count", message_count or 0)
+    tokens = checks.whole("tokens", tokens, least=1)
+    billed = checks.whole("input_tokens", billed, least=1)
+
+    def draft(session: Session) -> Draft | Done:
+        return writes.report_usage(session, message_count or len(session.ids), tokens, billed)
+
+    return (await call.write(Session, name, guard, draft)).revision
+
+
 async def delete(call: Call, name: str, guard: Guard) -> int:
     return await call.delete(Session, name, guard)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ctxsvc._core.window import runs
 from ctxsvc.adapters.models.embedders import SuppliedVectors
-from ctxsvc.base import checks
+from ctxsvc.base import checks, jsontext
 from ctxsvc.base.lazy import LazySequence
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.decisions import Decision, Decisions, Scores
@@ -52,7 +52,7 @@ def read_vectors(vectors: selection_pb2.Vectors) -> SuppliedVectors:
 def write_plan(into: selection_pb2.Selection, plan: Plan, decisions: bool = True) -> None:
     """Everything but the messages."""
     into.kept.extend(plan.kept)
-    into.tokens = plan.tokens
+    into.tokens = plan.billed_tokens
     into.strategy = plan.strategy
     into.format = format_number(plan.format.name)
     into.unchanged_prefix = plan.unchanged_prefix
@@ -73,13 +73,16 @@ def write_plan(into: selection_pb2.Selection, plan: Plan, decisions: bool = True
 
 
 def write_edits(
-    into: selection_pb2.Selection, plan: Plan, messages: list[bytes], typed: bool
+    into: selection_pb2.Selection, plan: Plan, given: list[Any], messages: list[Any], typed: bool
 ) -> None:
     """The messages as a change against the request's."""
     sources, new = plan.kept, []
-    if plan.edits or plan.additions:
+    if plan.edits or plan.additions or plan.beside:
         sources = plan.sources(NEW)
-        new = [message for message, source in zip(messages, sources, strict=True) if source == NEW]
+        for position, message in enumerate(messages):
+            if sources[position] == NEW or message is not given[sources[position]]:
+                sources[position] = NEW
+                new.append(message if type(message) is bytes else jsontext.dumps(message))
     write_transcript(into.messages, new, typed)
     into.sources.extend(sources)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
+from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import SHARED_OPTIONS, Options, as_options
 from ctxsvc.history.settings import UNSET, Settings, checked_settings
 from ctxsvc.history.strategies import TABLE, as_strategy
@@ -68,6 +69,12 @@ def write_settings(into: selection_pb2.SelectionSettings, settings: Settings) ->
         messages.write_system(into.system, settings.system)
     if settings.tools is not None:
         into.tools_json = messages.json_text("tools", settings.tools)
+    if settings.cache_breakpoints is not None:
+        into.cache_breakpoints = settings.cache_breakpoints
+    if settings.calibration is not None:
+        into.calibration.SetInParent()
+        for after, ratio in settings.calibration.steps:
+            into.calibration.steps.add(after_messages=after, thousandths=ratio)
 
 
 def read_settings(settings: selection_pb2.SelectionSettings, limits: Limits) -> Settings:
@@ -80,4 +87,7 @@ def read_settings(settings: selection_pb2.SelectionSettings, limits: Limits) -> 
         fields["system"] = messages.read_system(settings.system, limits)
     if "tools_json" in fields:
         fields["tools"] = messages.read_tools(fields.pop("tools_json"), limits)
+    if "calibration" in fields:
+        steps = settings.calibration.steps
+        fields["calibration"] = Calibration([(s.after_messages, s.thousandths) for s in steps])
     return checked_settings(**fields)

@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras, object_at
+from ctxsvc.adapters.formats.breakpoints import CacheControl, Marking
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, member, objects, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
@@ -24,7 +25,14 @@ class Anthropic(BaseFormat):
     roles = MappingProxyType({"user": USER, "assistant": MODEL, "system": SYSTEM})
     own_keys = ("anthropic_version", "mcp_servers", "thread")
     system_keys = ("system",)
-    billed_keys = ("tool_choice", "thinking", "output_config", "output_format", "mcp_servers")
+    billed_keys = (
+        "tool_choice",
+        "thinking",
+        "output_config",
+        "output_format",
+        "mcp_servers",
+        "cache_control",
+    )
     output_cap_keys = ("max_tokens",)
 
     @staticmethod
@@ -51,6 +59,9 @@ class Anthropic(BaseFormat):
     @staticmethod
     def continues(body: Json) -> bool:
         return string(object_at(body, "thread"), "type") not in ("", "create")
+
+    def marking(self) -> Marking:
+        return CacheControl()
 
     def read_extras(self, extras: Json) -> Extras:
         return Extras(

@@ -1,20 +1,22 @@
 """What the provider formats have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import count as counter
 from typing import Any
 
 from ctxsvc.adapters.formats import bodies
 from ctxsvc.adapters.formats.bodies import Extras, RequestParts
+from ctxsvc.adapters.formats.breakpoints import Marking, with_breakpoints
 from ctxsvc.adapters.formats.reading import LONG_PART, Reading, json_text, objects
 from ctxsvc.adapters.formats.tool_schemas import schema_tokens, tool_tokens
-from ctxsvc.adapters.models.table import Model
+from ctxsvc.adapters.models.table import Model, window_of
 from ctxsvc.adapters.models.tokenizers import ENCODINGS, openai_encoding
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, Part, Role
-from ctxsvc.history.format import LOADED_TOOLS, Json, Rules
+from ctxsvc.history.format import LOADED_TOOLS, Json, Rules, Shape, Window
 
 # The keys that lead to a value in a message, and the value.
 Place = tuple[tuple[str | int, ...], Any]
@@ -39,7 +41,10 @@ class BaseFormat(ABC):
     output_cap_keys: tuple[str, ...] = ()
     is_openai = False  # with no model named, it is counted as OpenAI's models count
 
-    def __init__(self, model: Model, warnings: tuple[str, ...], remember: Remember) -> None:
+    def __init__(
+        self, model: Model, model_name: str | None, warnings: tuple[str, ...], remember: Remember
+    ) -> None:
+        self._model_name = model_name
         self.model = model
         self.warnings = warnings
         framing = model.framing
@@ -190,6 +195,23 @@ class BaseFormat(ABC):
 
     def with_cut_output(self, message: Json, key: str, edit: Edit) -> Json:
         return {**message, key: self.cut_output(message[key], dict(edit.bodies), counter())}
+
+    def window(self) -> Window | None:
+        return self._window
+
+    @cached_property
+    def _window(self) -> Window | None:
+        return window_of(self._model_name, self.model)
+
+    def marking(self) -> Marking | None:
+        """How a cache breakpoint is written, if the provider needs them."""
+        return None
+
+    def with_breakpoints(
+        self, messages: list[Any], wanted: Sequence[int], beside: Any, shape: Shape
+    ) -> list[Any]:
+        marking = self.marking()
+        return with_breakpoints(marking, messages, wanted, beside, shape) if marking else messages
 
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": text}

@@ -84,7 +84,7 @@ class Reader:
                 self._cache.put(key, tokens := work(), 256)
             return int(tokens)
 
-        made = FORMATS[name](facts or self._models.cautious, warnings, remember)
+        made = FORMATS[name](facts or self._models.cautious, model, warnings, remember)
         self._formats.put((name, model), made, 1)
         return made
 

@@ -8,9 +8,9 @@ from typing import Any
 from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, LimitExceeded, invalid
-from ctxsvc.history.format import Json
+from ctxsvc.history.format import Json, Shape
 from ctxsvc.history.message import Message, check_message, message_from
-from ctxsvc.history.plan import JSON_TEXT, Shape
+from ctxsvc.history.plan import JSON_TEXT
 
 _ZERO = array("Q", [0])
 

@@ -27,8 +27,10 @@ from ctxsvc.adapters.models.tokenizers import (
     fitted_estimate,
     openai_encoding,
 )
+from ctxsvc.adapters.models.windows import published_window
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
+from ctxsvc.history.format import Window
 
 _FORMATS = ("openai_chat", "anthropic", "gemini")
 _KEYS = (
@@ -41,6 +43,9 @@ _KEYS = (
     "image",
     "framing",
     "builtin_tools",
+    "context_window",
+    "output_room",
+    "cache_points",
 )
 _LONGEST_NAME = 512
 _AFTER_PREFIX = re.compile(r"^|(?<=[/.:])")
@@ -56,6 +61,9 @@ class Model:
     image_rules: tuple[ImageRule, ...]
     framing: Framing
     builtin_tools: Mapping[str, int]
+    context_window: int | None = None
+    output_room: int = 0
+    cache_points: bool = False
 
     def builtin_tool_tokens(self, kind: str) -> int:
         """For a tool that the provider defines, whose type may end in a version."""
@@ -112,15 +120,30 @@ def load_models(path: str | os.PathLike[str], *, encoding: str | None = None) ->
 
 
 def _match(layers: Sequence[Sequence[_Row]], name: str) -> Model | None:
-    name = name.strip()
-    # Leftmost first, since the tail of a fine-tuned model's name is its owner's choice.
-    tails = [_plain(name[found.start() :]) for found in _AFTER_PREFIX.finditer(name)]
+    tails = list(map(_plain, _tails(name)))
     for rows in layers:
         for tail in tails:
             for pattern, model in reversed(rows):
                 if pattern.match(tail):
                     return model
     return None
+
+
+def _tails(name: str) -> list[str]:
+    """The name without each prefix. Leftmost first, as a fine-tuned model's tail is its owner's."""
+    name = name.strip()
+    return [name[found.start() :] for found in _AFTER_PREFIX.finditer(name)]
+
+
+def window_of(name: str | None, model: Model) -> Window | None:
+    """The table's own figure, or else the published one."""
+    tokens = model.context_window
+    if tokens is None and name and len(name) <= _LONGEST_NAME:
+        tokens = published_window(each for tail in _tails(name) for each in (tail, _plain(tail)))
+    if not tokens:
+        return None
+    # A small variant of a large model does not set that much aside.
+    return Window(tokens, tokens - model.output_room if tokens > 2 * model.output_room else tokens)
 
 
 def _plain(name: str) -> str:
@@ -171,9 +194,11 @@ def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> 
     """The fields of `Model` that a row sets. Its tables add to those of its parent."""
     facts: dict[str, Any] = {
         key: checks.whole(key, entry[key])
-        for key in ("tool_prompt_tokens", "page_tokens")
+        for key in ("tool_prompt_tokens", "page_tokens", "context_window", "output_room")
         if key in entry
     }
+    if "cache_points" in entry:
+        facts["cache_points"] = checks.flag("cache_points", entry["cache_points"])
     if "format" in entry:
         if entry["format"] not in _FORMATS:
             raise invalid("format", f"is not a known format; give one of {', '.join(_FORMATS)}")

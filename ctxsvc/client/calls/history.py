@@ -12,6 +12,7 @@ from ctxsvc.client.calls.prompts import tag_query
 from ctxsvc.client.exchange import Exchange, Handle, request_id_or_new, unary
 from ctxsvc.client.results import from_reply
 from ctxsvc.errors import Error, InvalidArgument, invalid
+from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike, as_options
 from ctxsvc.history.selection import Selection, Summary, TokenCount
 from ctxsvc.history.settings import checked_settings
@@ -65,8 +66,12 @@ def _select_request(
 
 
 def _selection(reply: Any, given: list[Any]) -> Selection:
-    new = wire.read_messages(reply.messages)
-    return Selection(messages=selection.applied(reply, given, new), **selection.read_fields(reply))
+    return Selection(messages=selected_messages(reply, given), **selection.read_fields(reply))
+
+
+def selected_messages(reply: Any, given: list[Any]) -> list[Any]:
+    """From a selection that came as a change against the messages `given`."""
+    return selection.applied(reply, given, wire.read_messages(reply.messages))
 
 
 def select(
@@ -86,6 +91,8 @@ def select(
     summary: Summary | None = None,
     explain: bool = False,
     embedder: SuppliedVectors | None = None,
+    cache_breakpoints: bool = False,
+    calibration: Calibration | None = None,
 ) -> Exchange[Selection]:
     """As `ctxsvc.select`, with the server's own embedder, summarizer and table of models."""
     request, given = _select_request(
@@ -103,6 +110,8 @@ def select(
         model=model,
         system=system,
         tools=tools,
+        cache_breakpoints=cache_breakpoints or None,
+        calibration=calibration,
     )
     return _selection((yield from unary("Select", request)).selection, given)
 
@@ -219,6 +228,8 @@ def assemble(
     read_only: bool = False,
     request_id: str | None = None,
     explain: bool = False,
+    cache_breakpoints: bool | None = None,
+    calibration: Calibration | None = None,
 ) -> Exchange[Context]:
     """Puts history, prompts and cards under one budget, as a request that is ready to send.
 
@@ -249,7 +260,17 @@ def assemble(
     if shares is not None:
         for name in checks.instance("shares", shares, Shares).__slots__:
             setattr(request.shares, name, getattr(shares, name))
-    settings = checked_settings(max_tokens, reserve_tokens, strategy, options, model, system, tools)
+    settings = checked_settings(
+        max_tokens,
+        reserve_tokens,
+        strategy,
+        options,
+        model,
+        system,
+        tools,
+        cache_breakpoints,
+        calibration,
+    )
     write_settings(request.settings, settings)
     if messages is not None:
         _write_history(request, as_messages(messages), format, pin, summary)

@@ -10,6 +10,7 @@ from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.client.exchange import Exchange, Handle, guard, names, pages, unary
 from ctxsvc.client.results import Appended, Compressed, SessionInfo, StoredMessage, from_reply
 from ctxsvc.errors import invalid
+from ctxsvc.history.calibration import Calibration, billed_input
 from ctxsvc.history.message import Message, message_from
 from ctxsvc.history.options import DEFAULT_OPTIONS, OptionsLike
 from ctxsvc.history.selection import Selection, Summary
@@ -32,6 +33,8 @@ class SettingArguments(TypedDict, total=False):
     model: str | None
     system: Any
     tools: Any
+    cache_breakpoints: bool | None
+    calibration: Calibration | None
 
 
 _ELSEWHERE = {"pin": "call pin with ids", "format": "give it to create", "summary": "call compress"}
@@ -116,6 +119,23 @@ def update(
     )
     write_settings(request.settings, _checked(settings))
     return int((yield from unary("UpdateSession", request)).revision)
+
+
+def report_usage(
+    self: Handle, selection: Selection, usage: Any, *, request_id: str | None = None
+) -> Exchange[int]:
+    """Corrects the session's counts by the reply to a selection that was made with its model.
+
+    `usage` is the reply's usage in any provider's form, or the number of input tokens.
+    """
+    request = pb.ReportUsageRequest(
+        session=self.name,
+        guard=guard(request_id, None),
+        message_count=len(checks.instance("selection", selection, Selection).decisions) or None,
+        tokens=selection.tokens,
+        input_tokens=billed_input(usage),
+    )
+    return int((yield from unary("ReportUsage", request)).revision)
 
 
 def delete(

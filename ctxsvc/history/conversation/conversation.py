@@ -72,6 +72,8 @@ class Conversation:
             if self._lost_call_ids and self._answers_lost_call(entry):
                 self._carry = Carry()
         start = self._carry.start
+        # Most appends leave the last group as it was, and with it a cut that was made at its end.
+        grouping = self._grouping(start, known) if self.memo.rests_beyond(start) else None
         if start < known:
             self._forget_from(start)
         for column in (self.needs_before, self.needs_after):
@@ -80,6 +82,20 @@ class Conversation:
             self.entries, self._carry, self.format.rules, self.needs_before, self.needs_after
         )
         self._record(start, links)
+        if grouping is not None and grouping != self._grouping(start, known):
+            self.memo.forget_from(start)
+
+    def _grouping(self, start: int, end: int) -> tuple[object, ...]:
+        """All that linking decided of those messages, as a selection up to `end` sees it."""
+        return (
+            self.costs[start:end],
+            self.costs_without_thinking[start:end],
+            self.needs_before[start:end],
+            [later if later < end else -1 for later in self.needs_after[max(0, start - 1) : end]],
+            between(self.pins, start, end),
+            between(self.send_points, start, end),
+            [self.repairs.get(index) for index in range(start, end)] if self.faults else None,
+        )
 
     def _answers_lost_call(self, entry: Entry) -> bool:
         return self.format.rules.answers is Answers.ANYWHERE_LATER and any(
@@ -107,7 +123,6 @@ class Conversation:
             del indexes[bisect_left(indexes, start) :]
         if (previous := self._carry.previous) >= 0:
             self.needs_after[previous] = -1
-        self.memo.forget_from(start)
 
     def _record(self, start: int, links: Links) -> None:
         self._carry, repairs = links.carry, links.repairs

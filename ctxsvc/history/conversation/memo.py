@@ -31,6 +31,9 @@ class Memo:
         self._values[key] = held  # now the last to be forgotten
         return held.value
 
+    def rests_beyond(self, start: int) -> bool:
+        return any(held.rests_on > start for held in self._values.values())
+
     def forget_from(self, start: int) -> None:
         for key in [key for key, held in self._values.items() if held.rests_on > start]:
             self._forget(key)

@@ -9,6 +9,7 @@ from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.options import Options, OptionsLike, as_options
 from ctxsvc.history.request import Request
+from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.strategies import agent, hybrid, recall, stable
 
 
@@ -23,7 +24,7 @@ class _Row:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Strategy(_Row):
     # Given a history of at least one message, and the tokens that its messages may take.
-    choose: Callable[[Conversation, Request, int], Choice]
+    choose: Callable[[Conversation, Request, Rooms], Choice]
     holds_prefix: bool = False
     embeds: Callable[[Request], bool] = lambda request: False
     summarizes: Callable[[Options], bool] = lambda options: False

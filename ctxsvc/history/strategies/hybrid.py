@@ -13,6 +13,7 @@ from ctxsvc.history.conversation.conversation import Conversation, between, newe
 from ctxsvc.history.decisions import Mark, Scores
 from ctxsvc.history.options import Options
 from ctxsvc.history.request import Request
+from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.semantic import cosines
 
 _FEWEST_TO_SUMMARIZE = 5
@@ -30,23 +31,23 @@ class Candidates:
 _Part = Callable[[Conversation, Request, Candidates], None]
 
 
-def sliding_window(conversation: Conversation, request: Request, room: int) -> Choice:
-    return _fitted(conversation, request, room, [_add_window])
+def sliding_window(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
+    return _fitted(conversation, request, rooms, [_add_window])
 
 
-def relevance(conversation: Conversation, request: Request, room: int) -> Choice:
-    return _fitted(conversation, request, room, [_add_relevant])
+def relevance(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
+    return _fitted(conversation, request, rooms, [_add_relevant])
 
 
-def summary(conversation: Conversation, request: Request, room: int) -> Choice:
-    return _fitted(conversation, request, room, [_add_summary])
+def summary(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
+    return _fitted(conversation, request, rooms, [_add_summary])
 
 
-def combined(conversation: Conversation, request: Request, room: int) -> Choice:
+def combined(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
     parts: list[_Part] = [_add_window, _add_relevant]
     if len(conversation) > request.options.adaptive_threshold_high:
         parts.append(_add_summary)
-    return _fitted(conversation, request, room, parts, by_importance=True)
+    return _fitted(conversation, request, rooms, parts, by_importance=True)
 
 
 def by_length(message_count: int, options: Options) -> str:
@@ -58,11 +59,11 @@ def by_length(message_count: int, options: Options) -> str:
 def _fitted(
     conversation: Conversation,
     request: Request,
-    room: int,
+    rooms: Rooms,
     parts: Sequence[_Part],
     by_importance: bool = False,
 ) -> Choice:
-    size = len(conversation)
+    size, room = len(conversation), rooms.now
     budget = Budget(conversation, request, room, size)
     budget.check()
     found = Candidates()

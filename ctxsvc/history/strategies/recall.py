@@ -16,6 +16,7 @@ from ctxsvc.history.decisions import UNDECIDED, Mark, Scores
 from ctxsvc.history.excerpts import searchable
 from ctxsvc.history.relevance import signals
 from ctxsvc.history.request import Request
+from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.shorten import shorten_bodies
 
 _TAIL_SHARE = 0.25
@@ -23,8 +24,8 @@ _EXCERPTS = 4  # the most results that one selection searches inside
 _LARGE_RESULT = 256  # tokens
 
 
-def choose(conversation: Conversation, request: Request, room: int) -> Choice:
-    size = len(conversation)
+def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
+    size, room = len(conversation), rooms.now
     if conversation.running_costs[-1] <= room:
         marks = fill_blanks(conversation.blank_marks, Mark.FITS)
         changes = [Change(0, size)] if conversation.faults else []

@@ -16,15 +16,16 @@ from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.cuts import Cutter, Overflow, Replay, Thinned
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.request import Request
+from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.shorten import shorten_bodies
 
 
-def choose(conversation: Conversation, request: Request, room: int) -> Choice:
+def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
     options = request.options
     given_summary = None if options.stable.summarize else request.summary
     depends_on = options.stable, options.summary_share, options.summary_max_tokens, given_summary
     cutter = Cutter(partial(_thin, conversation, request), depends_on, options.stable.refill)
-    cut, choice = Replay(conversation, request, room, cutter).last_cut()
+    cut, choice = Replay(conversation, request, rooms, cutter).last_cut()
     if cut.set_aside:
         covers = choice.marks.rfind(UNDECIDED) + 1 if options.stable.summarize else 0
         made = summaries.summary_of(conversation, request, covers, cut.set_aside, made_at=cut.end)

@@ -7,6 +7,7 @@ from typing import Any
 from ctxsvc.assembly.block import Block
 from ctxsvc.base import jsontext
 from ctxsvc.base.records import check_known, from_record, to_record
+from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import Options
 from ctxsvc.history.request import Request
 from ctxsvc.history.selection import Summary
@@ -15,6 +16,7 @@ from ctxsvc.history.strategies import STRATEGIES
 from ctxsvc.state.store import Item
 
 NOTES_KEY = ""  # no message has this id
+_NESTED_SETTINGS: dict[str, Any] = {"options": Options, "calibration": Calibration}
 _FORMAT_1_NOTES = {"summary": None, "refused_tokens": 0, "stale_before": 0, "held": None}
 
 
@@ -61,13 +63,14 @@ class Notes:
 
 
 def _settings_record(settings: Settings) -> dict[str, Any]:
-    record = settings._asdict() | {"options": settings.options and to_record(settings.options)}
+    nested = {name: getattr(settings, name) for name in _NESTED_SETTINGS}
+    record = settings._asdict() | {name: each and to_record(each) for name, each in nested.items()}
     return {name: value for name, value in record.items() if value is not None}
 
 
 def _settings_from(record: dict[str, Any]) -> Settings:
     check_known(record, Settings._fields)
     check_known([record.get("strategy")], STRATEGIES)
-    if "options" in record:
-        record = record | {"options": from_record(Options, record["options"])}
+    for name in record.keys() & _NESTED_SETTINGS.keys():
+        record = record | {name: from_record(_NESTED_SETTINGS[name], record[name])}
     return checked_settings(**record) if record else UNSET

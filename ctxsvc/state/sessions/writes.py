@@ -7,9 +7,10 @@ from typing import Any
 
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import AlreadyExists, check_limit, invalid
+from ctxsvc.history import calibration
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.settings import Settings
-from ctxsvc.state.resident import Draft
+from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.sessions.notes import Notes
 from ctxsvc.state.sessions.session import Session, message_item
 from ctxsvc.state.store import Item
@@ -27,6 +28,17 @@ def update(session: Session, settings: Settings, ttl: float | None) -> Draft:
     notes = replace(session.notes, settings=settings.over(session.notes.settings))
     meta = None if ttl is None else session.meta | {"ttl": ttl or None}
     return Draft("updated", [notes.item()], meta=meta)
+
+
+def report_usage(session: Session, message_count: int, tokens: int, billed: int) -> Draft | Done:
+    """It holds after the messages that there are now, since any of those may have been sent."""
+    settings, size = session.notes.settings, len(session.ids)
+    known = settings.calibration or calibration.Calibration()
+    learned = calibration.learned(known, message_count, tokens, billed, size)
+    if learned == known:
+        return Done(session.head.revision, {})
+    notes = replace(session.notes, settings=settings._replace(calibration=learned))
+    return Draft("updated", [notes.item()])
 
 
 def append(session: Session, messages: list[bytes], typed: bool, ids: Sequence[str]) -> Draft:
@@ -122,4 +134,7 @@ def _notes_after(session: Session, indexes: list[int], size: int) -> list[Item]:
     changed = replace(
         notes, summary=summary, stale_before=stale_before, refused_tokens=0, held=held
     )
+    if known := notes.settings.calibration:
+        settings = notes.settings._replace(calibration=calibration.within(known, size))
+        changed = replace(changed, settings=settings)
     return [] if changed == notes else [changed.item()]

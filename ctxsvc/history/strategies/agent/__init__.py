@@ -7,20 +7,24 @@ what went. With a query, older messages that answer it are `recalled` in a block
 from functools import partial
 
 from ctxsvc._core.window import fill_blanks
-from ctxsvc.history import prefix, summaries
+from ctxsvc.history import summaries
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.cuts import Cutter, Replay
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.request import Request
+from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.strategies.agent import parts, thinning
 from ctxsvc.history.strategies.agent.recalled import with_recalled
 
 
-def choose(conversation: Conversation, request: Request, room: int) -> Choice:
+def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
     options = request.options
-    is_recalling = bool(request.query) and conversation.running_costs[-1] > room
-    for_block = int(max(0, room) * options.agent.recall_share) if is_recalling else 0
+    outgrown_at = _outgrown_at(conversation, rooms) if request.query else None
+    for_history = rooms
+    if outgrown_at is not None:
+        for_history = rooms.each(lambda room: room - int(max(0, room) * options.agent.recall_share))
+    for_block = rooms.now - for_history.now
     cutter = Cutter(
         partial(thinning.thin, conversation, request),
         depends_on=(options.agent, options.summary_share, request.summary),
@@ -28,17 +32,23 @@ def choose(conversation: Conversation, request: Request, room: int) -> Choice:
         shortenable=partial(parts.of_required, conversation),
         edited=Mark.PARTS_CUT,
     )
-    replay = Replay(conversation, request, room - for_block, cutter, overdraft=for_block)
+    replay = Replay(conversation, request, for_history, cutter, overdraft=for_block)
     cut, choice = replay.last_cut()
     if not cut.end:
         return choice
     if cut.set_aside:
         made = summaries.summary_of(conversation, request, 0, cut.set_aside, made_at=cut.end)
         choice = summaries.with_summary(conversation, choice, made)
-    if for_block:
-        most = min(for_block, room - replay.used(cut, len(conversation)))
+    if outgrown_at is not None:
+        most = min(for_block, rooms.now - replay.used(cut, len(conversation)))
         choice = with_recalled(conversation, request, cut, choice, most)
         # Until the history outgrew the whole room it was sent whole, and these cuts were not made.
-        first_cut = Change(0, prefix.first_overflow(conversation, room))
-        choice = choice._replace(changes=[*choice.changes, first_cut])
+        choice = choice._replace(changes=[*choice.changes, Change(0, outgrown_at)])
     return choice._replace(marks=fill_blanks(choice.marks, Mark.CUT))
+
+
+def _outgrown_at(conversation: Conversation, rooms: Rooms) -> int | None:
+    """How many messages there were when the whole history was first too large to send."""
+    if (point := rooms.first_overflow(conversation)) is not None:
+        return point
+    return len(conversation) if conversation.running_costs[-1] > rooms.now else None

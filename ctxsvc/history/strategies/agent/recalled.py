@@ -25,6 +25,7 @@ from ctxsvc.history.request import Request
 _EXCERPTS = 4  # the most long messages that one block searches inside
 _MISFITS = 32  # messages in a row that may fail to fit before the block counts as full
 _DAY_TOKENS = 10
+_WEAK_MATCH = 0.25  # of the best score; the block is never cached, so padding it is dear
 _TELLING = "nearby", "date", "meaning"
 
 
@@ -56,7 +57,12 @@ def with_recalled(
     additions = list(choice.additions)
     if block.text:
         additions.append(
-            Addition(place, conversation.format.user_message(block.text), block.tokens)
+            Addition(
+                place,
+                conversation.format.user_message(block.text),
+                block.tokens,
+                is_for_one_turn=True,
+            )
         )
     # The last turn's block is gone, and a cut within this turn changed this one's.
     asked_at = conversation.requests[-1] + 1 if conversation.requests else size
@@ -76,6 +82,7 @@ def _block(conversation: Conversation, request: Request, cut: Cut, most: int) ->
     # Sharing a few letters or a speaker with the query is not reason enough to quote a message.
     scores *= sum(np.array(rows[name]) for name in rows.keys() & _TELLING) > 0
     scores[[index for index in cut.marks if index not in cut.edits]] = 0
+    scores[scores < _WEAK_MATCH * scores.max()] = 0
     room = most - format.message_tokens(RECALL_LABEL)
     lines: dict[int, str] = {}  # best first
     days, excerpts, misfits = {""}, 0, 0

@@ -1,14 +1,16 @@
 """HistoryService."""
 
 from functools import partial
+from typing import Any
 
+from ctxsvc.base import jsontext
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import Error
-from ctxsvc.history.settings import Ask
+from ctxsvc.history.settings import Ask, checked_pins
 from ctxsvc.history.strategies import should_compress
 from ctxsvc.server.grpc.handlers.fields import ask_of, history_of, transcript_of
 from ctxsvc.server.grpc.handlers.registry import serves
-from ctxsvc.service import history
+from ctxsvc.service import fitting, history
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History, Selected
 from ctxsvc.service.selector import fetch_tool_for
@@ -27,19 +29,22 @@ def _decoded(call: Call, request: pb.SelectRequest) -> tuple[History, Ask]:
     return sent, ask
 
 
-def _encode(into: selection_pb2.Selection, selected: Selected, changes_only: bool) -> None:
+def _encode(
+    into: selection_pb2.Selection, sent: History, selected: Selected, changes_only: bool
+) -> None:
     selection.write_plan(into, selected.plan)
     if changes_only:
-        selection.write_edits(into, selected.plan, selected.messages, selected.typed)
+        selection.write_edits(into, selected.plan, sent.messages, selected.messages, sent.typed)
     else:
         messages.write_transcript(into.messages, selected.messages, selected.typed)
 
 
 @serves("Select")
 async def select(call: Call, request: pb.SelectRequest) -> pb.SelectResponse:
-    selected = await history.select(call, *await call.convert(partial(_decoded, call, request)))
+    sent, ask = await call.convert(partial(_decoded, call, request))
+    selected = await history.select(call, sent, ask)
     reply = pb.SelectResponse()
-    await call.convert(partial(_encode, reply.selection, selected, request.changes_only))
+    await call.convert(partial(_encode, reply.selection, sent, selected, request.changes_only))
     return reply
 
 
@@ -54,16 +59,36 @@ async def batch_select(call: Call, request: pb.BatchSelectRequest) -> pb.BatchSe
 
     def encoded() -> pb.BatchSelectResponse:
         reply = pb.BatchSelectResponse()
-        for item, outcome in zip(request.requests, outcomes, strict=True):
+        for item, asked, outcome in zip(request.requests, batch, outcomes, strict=True):
             if isinstance(outcome, Error):
                 reply.results.add(error=item_error(outcome))
-            else:
-                _encode(reply.results.add().selection, outcome, item.changes_only)
+            elif not isinstance(asked, Error):
+                _encode(reply.results.add().selection, asked[0], outcome, item.changes_only)
         return reply
 
     history.check_batch(len(request.requests))
     batch = await call.convert(lambda: list(map(decoded, request.requests)))
     outcomes = await history.select_each(call, batch)
+    return await call.convert(encoded)
+
+
+@serves("Fit")
+async def fit(call: Call, request: pb.FitRequest) -> pb.FitResponse:
+    def decoded() -> tuple[Any, str | None, Ask, tuple[int, ...]]:
+        body = jsontext.parse("body", request.body_json.encode(), call.tenant.limits)
+        format = messages.format_name(request.format)
+        return body, format, ask_of(call, request), checked_pins(request.pin)
+
+    def encoded() -> pb.FitResponse:
+        reply = pb.FitResponse()
+        selection.write_plan(reply.selection, done.plan)
+        if request.changes_only:
+            selection.write_edits(reply.selection, done.plan, done.given, done.messages, False)
+        else:
+            reply.body_json = messages.json_text("body", done.body)
+        return reply
+
+    done = await fitting.fit(call, *await call.convert(decoded))
     return await call.convert(encoded)
 
 

@@ -54,6 +54,13 @@ async def update(call: Call, request: pb.UpdateSessionRequest) -> Any:
     return pb.UpdateSessionResponse(revision=revision)
 
 
+@serves("ReportUsage")
+async def report_usage(call: Call, request: pb.ReportUsageRequest) -> Any:
+    sizes = given(request, "message_count"), request.tokens, request.input_tokens
+    revision = await sessions.report_usage(call, request.session, guard_of(request), *sizes)
+    return pb.ReportUsageResponse(revision=revision)
+
+
 @serves("GetSession")
 async def get(call: Call, request: pb.GetSessionRequest) -> Any:
     return pb.GetSessionResponse(session=_session(await sessions.describe(call, request.session)))

@@ -1,0 +1,58 @@
+"""Fitting a provider's whole request body."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.base import checks
+from ctxsvc.client.calls.history import selected_messages
+from ctxsvc.client.exchange import Exchange, Handle, unary
+from ctxsvc.history.calibration import Calibration
+from ctxsvc.history.options import OptionsLike
+from ctxsvc.history.selection import Fitted
+from ctxsvc.history.settings import checked_pins, checked_settings
+from ctxsvc.history.strategies import as_strategy
+from ctxsvc.v1 import history_pb2 as pb
+from ctxsvc.wire import messages as wire
+from ctxsvc.wire import selection
+from ctxsvc.wire.settings import write_settings
+
+
+def fit(
+    self: Handle,
+    body: dict[str, Any],
+    max_tokens: int | None = None,
+    format: str | None = None,
+    model: str | None = None,
+    strategy: str = "agent",
+    *,
+    options: OptionsLike = None,
+    query: str | None = None,
+    pin: Iterable[int] = (),
+    cache_breakpoints: bool = True,
+    calibration: Calibration | None = None,
+    explain: bool = False,
+) -> Exchange[Fitted]:
+    """As `ctxsvc.fit`, with the server's own embedder, summarizer and table of models."""
+    request = pb.FitRequest(
+        body_json=wire.json_text("body", body),
+        format=wire.format_number(format),
+        query=checks.optional_text("query", query),
+        pin=checked_pins(pin),
+        explain=bool(explain),
+        changes_only=True,
+    )
+    settings = checked_settings(
+        max_tokens,
+        strategy=as_strategy(strategy),
+        options=options,
+        model=model,
+        cache_breakpoints=cache_breakpoints,
+        calibration=calibration,
+    )
+    write_settings(request.settings, settings)
+    reply = (yield from unary("Fit", request)).selection
+    fields = selection.read_fields(reply)
+    kind = FORMATS[fields["format"]]
+    messages = selected_messages(reply, kind.split(body).messages)
+    return Fitted(body=kind.join(body, messages), messages=messages, **fields)
