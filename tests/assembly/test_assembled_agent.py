@@ -47,7 +47,7 @@ def test_with_a_block_history_is_the_selection_for_its_share(client, name, sourc
     assert (stored.messages, stored.account) == (listed.messages, listed.account)
     assert (listed.prompts, listed.cards) == (["ports"], ["c1"])
 
-    fixed = ctxsvc.count_tokens(messages[:1])
+    fixed = ctxsvc.count_tokens(messages[:1], format=listed.format)
     share = 6000 - (6000 - fixed.tokens + fixed.per_message[0]) // 2
     history = list(listed.messages)
     [block] = places_of(BLOCK, history)

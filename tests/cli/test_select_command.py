@@ -58,8 +58,9 @@ def test_the_file_gives_defaults_and_options_win(cli):
 def test_a_table_of_models_is_used(cli):
     write("models.toml", '[[model]]\nnames = ["house-1"]\nlike = "gpt-4o"\n')
     command = f"select {write('chat.json', MESSAGES)} --json --model house-1"
-    assert cli(command).json["estimated"]
-    assert not cli(f"{command} --models models.toml").json["estimated"]
+    known = cli(command.replace("house-1", "gpt-4o")).json["tokens"]
+    assert cli(command).json["tokens"] > known
+    assert cli(f"{command} --models models.toml").json["tokens"] == known
 
 
 def test_an_earlier_summary_is_reused(cli):

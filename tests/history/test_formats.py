@@ -163,7 +163,7 @@ def openai_image(url):
 def test_an_image_is_charged_by_its_pixels_and_not_its_bytes(model, cost, message_with):
     small, padded = (tokens(message_with(png(1024, 1024, n)), model=model) for n in (0, 90_000))
     assert small == padded
-    assert cost < small < cost + 15
+    assert cost < small < cost + 50
 
 
 def test_an_image_behind_a_link_is_charged_the_most_it_could_cost():

@@ -14,7 +14,7 @@ from ctxsvc.history.format import Json, Rules
 
 _THINKING = ("thinking", "redacted_thinking")
 _OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "container_upload")
-_DOCUMENT_TOKENS = 40  # the tags around one
+_DOCUMENT_TOKENS = 40  # the tags around a document of text
 # The last five are on the SDK's response object, which callers append as it is.
 _KNOWN_KEYS = frozenset({"role", "content", "id", "type", "model", "stop_reason", "usage"})
 
@@ -127,11 +127,11 @@ class Anthropic(BaseFormat):
             reading.entry.loads += _loaded_tools(block)
 
     def _read_document(self, reading: Reading, block: Json, source: Json) -> None:
-        reading.entry.tokens += _DOCUMENT_TOKENS
         reading.entry.estimated = True
         reading.text(string(block, "title"))
         reading.text(string(block, "context"))
         if source.get("type") in ("text", "content"):
+            reading.entry.tokens += _DOCUMENT_TOKENS
             self.read_output(reading, source.get("data") or source.get("content"))
         else:
             reading.document(string(source, "data"), string(source, "media_type"))

@@ -111,9 +111,7 @@ class OpenAIChat(BaseFormat):
         for call in objects("tool_calls", message.get("tool_calls")):
             called = member(call, "function") or member(call, "custom") or call
             arguments = string(called, "arguments") or string(called, "input")
-            # A call's cost cannot depend on its neighbours, so each is charged as one of several.
-            extra = self.model.framing.parallel_call
-            extra += sum(reading.price(call[key], key) for key in call.keys() - _CALL_KEYS)
+            extra = sum(reading.price(call[key], key) for key in call.keys() - _CALL_KEYS)
             reading.call(string(call, "id"), string(called, "name"), arguments, extra)
         if legacy := member(message, "function_call"):
             name = string(legacy, "name")

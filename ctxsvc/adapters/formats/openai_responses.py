@@ -127,7 +127,9 @@ class OpenAIResponses(BaseFormat):
             arguments = json_text(
                 rest.pop("input" if kind == "custom_tool_call" else "arguments", "")
             )
-            reading.call(call_id, name, arguments, reading.price(rest) if rest else 0)
+            # Each call is an item of its own here, with no wrapper around several.
+            extra = (reading.price(rest) if rest else 0) - self.model.framing.parallel_call
+            reading.call(call_id, name, arguments, extra)
         elif kind == "image_generation_call":
             reading.image(string(item, "result"))
         elif kind == "tool_search_output":

@@ -23,6 +23,7 @@ _UNSIZED_PAGES = 3
 _AUDIO_TOKENS_PER_SECOND = 32
 _VIDEO_TOKENS_PER_SECOND = 300
 _USUAL_ARGUMENTS = 4
+_LONGEST_NAME = 64  # of a tool. The LangChain adapter puts arguments that must stay after it.
 # Sealed reasoning is base64 of the whole text, at three or more bytes a token.
 _SEALED_CHARACTERS_PER_TOKEN = 4
 # JSON inside a JSON string has two backslashes before each u.
@@ -224,8 +225,11 @@ class Reading:
     def call(self, call_id: str, name: str, arguments: str, extra_tokens: int = 0) -> None:
         """The model never sees an id. Where a result is headed by the name, the call pays."""
         count, framing = self.count, self._model.framing
-        tokens = framing.call + count(name) * (1 + framing.names_results) + count(arguments)
-        tokens += extra_tokens
+        tokens = framing.call + count(name) + count(arguments)
+        if framing.names_results:
+            tokens += count(name[:_LONGEST_NAME])
+        # A call's cost cannot depend on its neighbours, so each is charged as one of several.
+        tokens += framing.parallel_call + extra_tokens
         if framing.argument:
             tokens += framing.argument * _argument_count(arguments)
         self._texts.append(f"{name} {_readable(arguments)}")
