@@ -17,7 +17,7 @@ EXACT = 1000  # a ratio is billed over counted, in thousandths, so that every la
 _LEAST_RATIO, _MOST_RATIO = 500, 2000
 _MARGIN = 15  # thousandths, since the next request is not made of quite the same text
 _WORTH_LOWERING = 30
-_PRIOR_TOKENS = 500  # a small request is mostly overhead, and so says little about a large one
+_TELLING_TOKENS = 1000  # a smaller request is mostly overhead, and so counts for its share of this
 _MOST_STEPS = 256
 
 # Where providers report the input. Those in one group add up.
@@ -93,9 +93,10 @@ def learned(
 ) -> Calibration:
     """A selection from `message_count` messages was said to cost `tokens`, and was `billed`."""
     counted = uncorrected(tokens, ratio_at(calibration, message_count))
-    seen = EXACT * (billed + _PRIOR_TOKENS) // (counted + _PRIOR_TOKENS)
-    ratio = EXACT if billed == counted else max(_LEAST_RATIO, min(_MOST_RATIO, seen + _MARGIN))
     current = calibration.steps[-1][1] if calibration.steps else EXACT
+    unseen = max(0, _TELLING_TOKENS - counted)
+    seen = (EXACT * billed + current * unseen) // (counted + unseen)
+    ratio = EXACT if billed == counted else max(_LEAST_RATIO, min(_MOST_RATIO, seen + _MARGIN))
     # Each step costs a replay, so the ratio rises as soon as it must and falls only when that pays.
     if seen <= current < ratio + _WORTH_LOWERING or ratio == current:
         return calibration

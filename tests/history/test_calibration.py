@@ -43,7 +43,9 @@ def test_the_bill_comes_to_fit_and_to_match(ratio, strategy):
         assert 5000 < max(billed for _, billed in steps) <= 5500
 
 
-@pytest.mark.parametrize("ask", [{}, {"strategy": "agent"}, {"strategy": "agent", "query": "zebra"}])
+@pytest.mark.parametrize(
+    "ask", [{}, {"strategy": "agent"}, {"strategy": "agent", "query": "zebra"}]
+)
 def test_a_prefix_moves_only_when_a_request_would_overflow(ask):
     chance = random.Random(1)
     steps, calibration = run(lambda _: chance.uniform(0.8, 1.25), **ask)

@@ -30,7 +30,12 @@ BODIES = {
     "openai_chat": (
         "messages",
         {"model": "gpt-4o", "messages": turns(40), "seed": 2**70, "temperature": 1.0},
-        {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": SCHEMA}}},
+        {
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "x", "schema": SCHEMA},
+            }
+        },
     ),
     "openai_responses": (
         "input",
@@ -121,7 +126,10 @@ def test_a_table_of_models_overrides_the_window(tmp_path):
 
 @pytest.mark.parametrize(
     ("more", "why"),
-    [({"model": "homemade-7b"}, "is not known"), ({"model": "gpt-4", "max_tokens": 9000}, "no room")],
+    [
+        ({"model": "homemade-7b"}, "is not known"),
+        ({"model": "gpt-4", "max_tokens": 9000}, "no room"),
+    ],
 )
 def test_with_no_usable_window_nothing_is_cut_and_that_is_said(door, more, why):
     body = {"messages": turns(60), **more}
@@ -140,7 +148,9 @@ def test_select_with_no_budget_says_when_it_passes_the_window(door):
 @pytest.mark.parametrize(
     "body",
     [
-        claude([says("user", [tool_result("x", words(900))])], thread={"type": "continue", "id": "t"}),
+        claude(
+            [says("user", [tool_result("x", words(900))])], thread={"type": "continue", "id": "t"}
+        ),
         {"model": "gpt-5", "previous_response_id": "r", "input": turns(9)},
         {"model": "gpt-5", "conversation": "c"},
         {"cachedContent": "cachedContents/c", "contents": turns(9, gemini, ("user", "model"))},
