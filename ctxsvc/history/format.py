@@ -27,6 +27,7 @@ class Rules:
     opens_with_user: bool = False
     call_follows_user: bool = False
     system_needs_neighbours: bool = False
+    results_need_reply: bool = False  # a user's message must not come to stand just after results
 
 
 class Window(NamedTuple):

@@ -132,6 +132,7 @@ def with_summary(conversation: Conversation, choice: Choice, made: Summarized) -
         covered[index] = covered[index] or Mark.NOT_CANDIDATE
     if (place := covered.find(UNDECIDED)) < 0:
         return choice
+    place = conversation.place_at_gap(place)
     choice.marks[: summary.covers] = fill_blanks(covered, Mark.IN_SUMMARY)
     message = conversation.format.user_message(SUMMARY_LABEL + summary.text)
     return choice._replace(

@@ -186,6 +186,17 @@ class Conversation:
             place = self.needs_before[place]
         return place
 
+    def place_at_gap(self, first_dropped: int) -> int:
+        """Where a message of ours can stand for those that are dropped from there on."""
+        place = last_before(self.present, first_dropped)
+        if not (self.format.rules.results_need_reply and place >= 0):
+            return first_dropped
+        if not self.entries[place].results:
+            return first_dropped
+        while self.needs_before[place] >= 0:
+            place = self.needs_before[place]
+        return place + (self.entries[place].role is not MODEL)
+
     @property
     def after_leading_system(self) -> int:
         turns = (index for index, entry in enumerate(self.entries) if entry.role is not SYSTEM)

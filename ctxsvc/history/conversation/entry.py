@@ -25,6 +25,8 @@ SYSTEM, USER, MODEL, TOOL = Role
 class Call(NamedTuple):
     id: str
     tokens: int
+    approval: str | None = None  # the id of a second result that it may have, before its own
+    is_optional: bool = False  # it is valid with no result
 
 
 class Result(NamedTuple):

@@ -1,7 +1,8 @@
 """Says what each message needs beside it to be valid.
 
 A group is a chain whose members need each other. Its first message may also need an earlier one:
-the user turn that it answers, or the reasoning that led to it.
+the user turn that it answers, or the reasoning that led to it. Where a provider would merge results
+with a user turn after them, its last message needs the reply that closed its turn.
 """
 
 from array import array
@@ -21,6 +22,7 @@ class Carry(NamedTuple):
     user_turn: int = -1
     reasoning: int = -1
     leading: bool = True  # only system messages and results of the provider's calls came before
+    open_from: int = -1  # the first results since the last closing reply, if they need one
 
 
 class Links(NamedTuple):
@@ -40,10 +42,10 @@ def link(
     needs_after: "array[int]",
 ) -> Links:
     """Writes `needs_before` and `needs_after` from `carry.start` on, where they must hold -1."""
-    start, previous, user_turn, reasoning, leading = carry
+    start, previous, user_turn, reasoning, leading, open_from = carry
     pairing = pair(entries, start, rules, leading)
     repairs = repair(entries, start, previous, rules, pairing)
-    resume: tuple[int, int, int, int, bool] = carry
+    resume: tuple[int, int, int, int, bool, int] = carry
     send_points = []
     answered_by = turn_end = group_start = -1
     for index in range(start, len(entries)):
@@ -55,7 +57,7 @@ def link(
         if index > answered_by and index >= turn_end and not entry.results:
             # A system message's fate is open until what follows it is settled.
             if not follows_system:
-                resume = index, previous, user_turn, reasoning, leading
+                resume = index, previous, user_turn, reasoning, leading, open_from
             if role is MODEL or (role is USER and index and entries[index - 1].results):
                 send_points.append(index)
         leading = leading and (role is SYSTEM or index in pairing.held_by_provider)
@@ -78,12 +80,26 @@ def link(
             needs_before[index] = previous
         if follows_system and needs_before[previous] >= 0:
             needs_after[previous] = index
+        if rules.results_need_reply:
+            has_calls = len(entry.calls) > len(pairing.unanswered.get(index, ()))
+            if entry.results and in_group:
+                open_from = index if open_from < 0 else open_from
+            elif open_from >= 0 and role is not SYSTEM and not has_calls:
+                _close_turn(entries, open_from, index, needs_after)
+                open_from = -1
         if entry.is_reasoning:
             reasoning = index
         if entry.calls:
             answered_by = max(answered_by, pairing.last_answer.get(index, -1))
         previous = index
     return Links(Carry(*resume), send_points, pairing.held_by_provider, repairs)
+
+
+def _close_turn(entries: list[Entry], first: int, closing: int, needs_after: "array[int]") -> None:
+    """If the user broke in before any reply, the results stay beside that message, as given."""
+    for index in range(first, closing):
+        if entries[index].results:
+            needs_after[index] = closing
 
 
 def _model_turn(entries: list[Entry], start: int, rules: Rules) -> tuple[int, bool, bool]:

@@ -18,6 +18,14 @@ class Pairing:
     in_the_way: list[int] = field(default_factory=list)  # between a call and its results
 
 
+@dataclass(slots=True)
+class _Approvals:
+    """An approval goes with its call. Each is named by its message and its position there."""
+
+    asked: dict[str, tuple[int, int]] = field(default_factory=dict)
+    answers: dict[tuple[int, int], list[tuple[int, int]]] = field(default_factory=dict)
+
+
 def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairing:
     """Looks at entries from `start`. `leading` says that only system messages come before."""
     pairing = Pairing()
@@ -25,15 +33,19 @@ def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairi
         return pairing
     anywhere = rules.answers is Answers.ANYWHERE_LATER
     waiting: dict[str, list[tuple[int, int]]] = {}
+    approvals = _Approvals()
     turn = open_from = start  # calls from `open_from` on may still be answered
     trailing: list[int] = []  # more of a turn whose calls must be answered at once
 
     def give_up(before: int) -> None:
         for calls in waiting.values():
             for index, position in calls:
-                if index < before:
+                if index < before and not entries[index].calls[position].is_optional:
                     pairing.unanswered[index].add(position)
+                    for answer, place in approvals.answers.get((index, position), ()):
+                        pairing.orphans[answer].add(place)
         waiting.clear()
+        approvals.asked.clear()
 
     for index in range(start, len(entries)):
         entry = entries[index]
@@ -41,7 +53,7 @@ def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairi
             if leading and anywhere:
                 pairing.held_by_provider.add(index)
                 continue
-            _answer(entry, index, waiting, pairing)
+            _answer(entry, index, waiting, approvals, pairing)
             if rules.answers is Answers.NEXT_MESSAGE:
                 if any(waiting.values()):
                     _spoil_round(entries, turn, index, pairing)
@@ -64,15 +76,24 @@ def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairi
             turn = index
             for position, call in enumerate(entry.calls):
                 waiting.setdefault(call.id, []).append((index, position))
+                if call.approval is not None:
+                    approvals.asked[call.approval] = index, position
     give_up(len(entries) if trailing else open_from)
     return pairing
 
 
 def _answer(
-    entry: Entry, index: int, waiting: dict[str, list[tuple[int, int]]], pairing: Pairing
+    entry: Entry,
+    index: int,
+    waiting: dict[str, list[tuple[int, int]]],
+    approvals: _Approvals,
+    pairing: Pairing,
 ) -> None:
     for position, result in enumerate(entry.results):
         callers = [waiting[call_id].pop()[0] for call_id in result.ids if waiting.get(call_id)]
+        if approvals.asked and (call := approvals.asked.get(result.ids[0])):
+            approvals.answers.setdefault(call, []).append((index, position))
+            callers.append(call[0])
         for caller in callers:
             pairing.last_answer[caller] = index
         if not callers:

@@ -58,7 +58,8 @@ def _place(
     conversation: Conversation, first_dropped: int, shortened: Collection[int]
 ) -> int | None:
     if first_dropped >= 0:
-        return first_dropped
+        return conversation.place_at_gap(first_dropped)
     # A result that answers a call held by the provider must stay at the very start.
     starts = (conversation.group_of(index)[0] for index in sorted(shortened))
-    return next((start for start in starts if not conversation.entries[start].results), None)
+    start = next((start for start in starts if not conversation.entries[start].results), None)
+    return None if start is None else conversation.place_at_gap(start)
