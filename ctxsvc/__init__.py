@@ -21,6 +21,7 @@ from ctxsvc.api import (
     select,
 )
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
+from ctxsvc.base.blobs import for_boto3
 from ctxsvc.client.results import (
     Appended,
     CardRanking,
@@ -158,6 +159,7 @@ __all__ = [
     "fetch",
     "fetch_tool",
     "fit",
+    "for_boto3",
     "load_models",
     "load_prompts",
     "match_prompts",

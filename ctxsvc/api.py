@@ -72,7 +72,8 @@ def select(
         strategy: auto, stable, recall, agent, or one of the hybrid's: sliding_window, relevance,
             summary, adaptive and combined.
         options: `Options`, one strategy's options, or a mapping of the same keys.
-        format: openai_chat, openai_responses, anthropic, gemini or message. Detected if None.
+        format: openai_chat, openai_responses, anthropic, gemini, bedrock, ai_sdk or message.
+            Detected if None.
         model: Decides how tokens are counted.
         system: System text that is sent beside the messages. It is charged, not returned.
         tools: Tool schemas, likewise.

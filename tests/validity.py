@@ -1,7 +1,7 @@
 """What each provider accepts, written from its rules and sharing no code with ctxsvc.
 
-Formats are openai_chat, openai_responses, anthropic, gemini and typed. The last call of a list may
-be unanswered, and the list may end on a reply: both are the caller's affair.
+The last call of a list may be unanswered, and the list may end on a reply: both are the caller's
+affair.
 """
 
 import hashlib
@@ -9,7 +9,10 @@ import json
 from collections import Counter, defaultdict
 from itertools import groupby
 
+from tests import validity_ai_sdk, validity_bedrock
+
 THINKING = ("thinking", "redacted_thinking")
+WITH_SIGNED_THINKING = ("anthropic", "bedrock", "ai_sdk")
 
 
 def faults(format, messages, *, given=None):
@@ -21,7 +24,15 @@ def faults(format, messages, *, given=None):
     found = list(_CHECKERS[format](messages))
     if format == "openai_responses" and given is not None:
         found += _parted_items(given, messages)
+    if format == "bedrock" and given is not None:
+        found += validity_bedrock.new_faults(given, messages)
     return found
+
+
+def is_signed_thinking(block):
+    """Claude's, in any format that carries it."""
+    options = block.get("providerOptions", {})
+    return block.get("type") in THINKING or "reasoningContent" in block or "anthropic" in options
 
 
 def is_request(format, message):
@@ -34,6 +45,8 @@ def is_request(format, message):
     if format == "anthropic":
         ordinary = any(block["type"] != "tool_result" for block in _blocks(message))
         return message["role"] == "user" and ordinary
+    if format == "bedrock":
+        return message["role"] == "user" and bool(validity_bedrock.asked(message))
     return message.get("role") == "user"
 
 
@@ -56,7 +69,7 @@ def _asked(format, request):
         return [block for block in _blocks(request) if block["type"] != "tool_result"]
     if format == "gemini":
         return [part for part in request["parts"] if _part(part, "Response") is None]
-    return request
+    return validity_bedrock.asked(request) if format == "bedrock" else request
 
 
 def _openai_chat(messages):
@@ -206,6 +219,8 @@ _CHECKERS = {
     "openai_responses": _openai_responses,
     "anthropic": _anthropic,
     "gemini": _gemini,
+    "bedrock": validity_bedrock.faults,
+    "ai_sdk": validity_ai_sdk.faults,
     "typed": _typed,
 }
 FORMATS = tuple(_CHECKERS)

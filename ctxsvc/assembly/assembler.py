@@ -213,5 +213,8 @@ def _system_with(conversation: Conversation, request: Request, text: str) -> Any
 
 def _ends_with(system: Any, text: str) -> bool:
     while system and isinstance(system, dict | list):
-        system = system[-1] if isinstance(system, list) else system.get("parts", system.get("text"))
+        if isinstance(system, list):
+            system = system[-1]
+        else:
+            system = system.get("parts") or system.get("text") or system.get("content")
     return isinstance(system, str) and f"\n\n{system}".endswith(f"\n\n{text}")

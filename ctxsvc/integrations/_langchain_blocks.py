@@ -92,7 +92,7 @@ def as_content(block: Json) -> Json:
         return {**rest, "type": "server_tool_use", "id": block.get("id")}
     if kind == "server_tool_result" or kind in _REPLIES:
         return {**rest, "type": "server_tool_result", "tool_use_id": rest.pop("tool_call_id", None)}
-    return rest
+    return {"type": "other", **rest}  # Bedrock's have none, and would be refused as its own
 
 
 def with_cuts(content: Any, edited: list[Json]) -> Any:

@@ -20,6 +20,8 @@ TOOLS = {
     "openai_responses": [{"type": "function", "name": "search", "parameters": SCHEMA}],
     "anthropic": [{"name": "search", "input_schema": SCHEMA}],
     "gemini": [{"functionDeclarations": [{"name": "search", "parameters": SCHEMA}]}],
+    "bedrock": [{"toolSpec": {"name": "search", "inputSchema": {"json": SCHEMA}}}],
+    "ai_sdk": [{"type": "function", "name": "search", "inputSchema": SCHEMA}],
 }
 
 
@@ -58,7 +60,7 @@ def check(format, given, context, max_tokens, reserve_tokens=0, model=None, **_)
         assert validity.keeps_request(format, given, messages[row + 1 :])
         # Only a tool round whose results share a message with the request may come between.
         requests = [m for m in given if validity.is_request(format, m)]
-        if requests and "tool_result" not in repr(requests[-1]) and format != "anthropic":
+        if requests and "toolResult" not in repr(requests[-1]) and format != "anthropic":
             assert messages[row + 1] == requests[-1]
 
 
@@ -166,7 +168,7 @@ def test_the_unchanged_prefix_is_unchanged(client, name, sources, format, mode):
             size = context.unchanged_prefix
             assert context.messages[:size] == before[:size]
             before, claimed = context.messages, claimed + size
-    assert claimed or (format == "anthropic" and mode != "session")
+    assert claimed or (format in validity.WITH_SIGNED_THINKING and mode != "session")
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -7,11 +7,12 @@ import json
 from contextlib import suppress
 
 import ctxsvc
+from ctxsvc.adapters.formats import FORMATS
 from ctxsvc.base import jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.strategies import STRATEGIES
 
-_FORMATS = None, "openai_chat", "openai_responses", "anthropic", "gemini", "message"
+_FORMATS = None, *FORMATS
 _ODD_VALUES = None, True, -1, 2**70, 0.5, "", "tool", "\ud800", [], {}, [None], [[]], [{}], {"": []}
 _ASK = {"role": "user", "content": "Where is order 42? 北京"}
 _RESULT = "It left Lisbon on Tuesday. " * 12
@@ -50,6 +51,37 @@ _CONVERSATIONS = {
         {
             "role": "user",
             "content": [{"type": "tool_result", "tool_use_id": "c", "content": _RESULT}],
+        },
+    ],
+    "bedrock": [
+        {"role": "user", "content": [{"image": {"source": {"bytes": _IMAGE}}}]},
+        {
+            "role": "assistant",
+            "content": [
+                {"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "abc"}}},
+                {"toolUse": {"toolUseId": "x", "name": "f", "input": {}}},
+            ],
+        },
+        {
+            "role": "user",
+            "content": [{"toolResult": {"toolUseId": "x", "content": [{"json": _ASK}]}}],
+        },
+    ],
+    "ai_sdk": [
+        {"role": "user", "content": [{"type": "image", "image": _IMAGE}]},
+        {
+            "role": "assistant",
+            "content": [
+                {"type": "tool-call", "toolCallId": "x", "toolName": "f", "input": {}},
+                {"type": "tool-approval-request", "toolCallId": "x", "approvalId": "a"},
+            ],
+        },
+        {
+            "role": "tool",
+            "content": [
+                {"type": "tool-approval-response", "approvalId": "a", "approved": True},
+                {"type": "tool-result", "toolCallId": "x", "output": {"value": _ASK}},
+            ],
         },
     ],
     "gemini": [

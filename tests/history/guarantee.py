@@ -47,7 +47,8 @@ def role_of(message):
 def text_of(message):
     if isinstance(message, ctxsvc.Message):
         return message.content
-    return message["parts"][0]["text"] if "parts" in message else message["content"]
+    content = message.get("parts") or message["content"]
+    return content if isinstance(content, str) else content[0]["text"]
 
 
 def added_text(message, label):
@@ -112,7 +113,9 @@ def _check_accounts(messages, selection):
     if summarized:
         place = summary_place(selection)
         assert text_of(output.pop(place)) == SUMMARY_LABEL + selection.summary.text
-        assert place == sum(index < summarized[0] for index in selection.kept)
+        at_gap = sum(index < summarized[0] for index in selection.kept)
+        # Bedrock's moves up past tool rounds, so as not to follow their results.
+        assert place == at_gap or (selection.format == "bedrock" and place < at_gap)
         assert summarized[-1] < selection.summary.covers
     for index, message in zip(selection.kept, output, strict=True):
         if decisions[index].fate == "kept":

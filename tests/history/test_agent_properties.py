@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from itertools import pairwise
@@ -49,9 +50,7 @@ def test_it_meets_the_guarantee_with_any_options(format, make):
             newest = max((r for r, m in enumerate(history) if is_request(format, m)), default=None)
             for row, sent in zip(selection.kept, without_agents_additions(selection), strict=False):
                 if selection.summary is None and (row == newest or row in ask["pin"]):
-                    holds_results = "result" in repr(history[row]) or "Response" in repr(
-                        history[row]
-                    )
+                    holds_results = re.search("[rR]esult|Response", repr(history[row]))
                     assert holds_results or not is_request(format, sent) or sent is history[row]
             shortened += any(d.reason == "parts_cut" for d in selection.decisions)
     assert shortened

@@ -26,6 +26,10 @@ def claude(messages, **more):
     return {"model": "claude-sonnet-4-5", "max_tokens": 1000, "messages": messages, **more}
 
 
+def converse(role, said):
+    return {"role": role, "content": [{"text": said}]}
+
+
 BODIES = {
     "openai_chat": (
         "messages",
@@ -46,6 +50,11 @@ BODIES = {
         "messages",
         claude(turns(40), system="Be brief.", metadata={"user_id": "7"}),
         {"output_config": {"format": {"type": "json_schema", "schema": SCHEMA}}},
+    ),
+    "bedrock": (
+        "messages",
+        {"modelId": "meta.llama3-3-70b-instruct-v1:0", "messages": turns(40, converse)},
+        {"toolConfig": {"tools": [{"toolSpec": {"name": "x", "inputSchema": {"json": SCHEMA}}}]}},
     ),
     "gemini": (
         "contents",
@@ -227,6 +236,23 @@ def test_they_go_around_the_callers_own_and_within_four(door, own, more, expecte
     fitted = door.fit(claude(messages, **more))
     assert marked(fitted) == expected
     assert all(fitted.messages[position] is messages[position] for position in own)
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", [0, 6, 8]),
+        ("meta.llama3-3-70b-instruct-v1:0", []),
+    ],
+)
+def test_bedrock_gets_cache_points_for_the_models_that_take_them(door, model, expected):
+    image = {"image": {"format": "png", "source": {"bytes": b"not really a picture"}}}
+    messages = turns(9, converse)[:9]
+    messages[0]["content"].insert(0, image)
+    fitted = door.fit({"modelId": model, "messages": messages}, 50_000)
+    point = {"cachePoint": {"type": "default"}}
+    assert [n for n, each in enumerate(fitted.messages) if point in each["content"]] == expected
+    assert without_marks(fitted.messages) == messages
 
 
 def test_none_goes_on_thinking_or_on_empty_text():

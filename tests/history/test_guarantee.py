@@ -72,7 +72,7 @@ def test_a_two_megabyte_result_is_shortened(format):
         assert selection.tokens > least
 
 
-@pytest.mark.parametrize("format", ["anthropic", "gemini"])
+@pytest.mark.parametrize("format", ["anthropic", "gemini", "bedrock", "ai_sdk"])
 def test_output_opens_with_a_user_turn_where_that_is_safest(format):
     messages = conversations.generate(format, 2)
     for strategy in STRATEGIES:
@@ -80,7 +80,8 @@ def test_output_opens_with_a_user_turn_where_that_is_safest(format):
             selection = checked_or_least(
                 messages, format=format, strategy=strategy, max_tokens=budget, query=QUERY
             )
-            assert is_request(format, selection.messages[0])
+            turns = [message for message in selection.messages if message["role"] != "system"]
+            assert is_request(format, turns[0])
 
 
 @needs_samples

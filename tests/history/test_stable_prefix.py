@@ -11,7 +11,7 @@ import ctxsvc
 from tests import conversations
 from tests.history.guarantee import checked, checked_or_least, cold, product_name
 from tests.history.sketches import calls, priced, result, says, words
-from tests.validity import FORMATS, is_request
+from tests.validity import FORMATS, is_request, is_signed_thinking
 
 SUMMARIZE = {"stable": {"summarize": True}}
 every_format = pytest.mark.parametrize("format", FORMATS)
@@ -47,7 +47,7 @@ def without_thinking(messages):
     def bare(message):
         if not (isinstance(message, dict) and isinstance(message.get("content"), list)):
             return message
-        blocks = [block for block in message["content"] if "thinking" not in block["type"]]
+        blocks = [block for block in message["content"] if not is_signed_thinking(block)]
         return message | {"content": blocks}
 
     return list(map(bare, messages))

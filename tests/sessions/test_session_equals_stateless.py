@@ -14,7 +14,7 @@ from ctxsvc.testing import Server
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.v1.session_pb2_grpc import SessionServiceStub
 from tests.conversations import WORDS, generate
-from tests.validity import FORMATS, THINKING
+from tests.validity import FORMATS, THINKING, WITH_SIGNED_THINKING
 
 # Small enough for a short conversation to pass every threshold.
 OPTIONS = {
@@ -125,8 +125,8 @@ def outcome(select, *messages, **settings):
 @pytest.mark.parametrize("format", FORMATS)
 def test_any_series_of_writes(servers, name, format, seed):
     # Signed thinking is where a session knows better after a rewrite, so it gets only one of them.
-    signs = format == "anthropic" and seed == 0
-    history = History(format, seed, thinking=0 if format == "anthropic" and not signs else 0.5)
+    signs = format in WITH_SIGNED_THINKING and seed == 0
+    history = History(format, seed, thinking=0.5 * (signs or format not in WITH_SIGNED_THINKING))
     with servers[0].client() as roomy, servers[1].client() as cramped:
         chats = [roomy.session(name), cramped.session(name)]
         chats[0].create(format=history.format)
@@ -167,7 +167,9 @@ def test_a_crash_changes_nothing_even_for_an_open_stream():
             stream.close()
 
 
-@pytest.mark.parametrize("format", ["openai_chat", "openai_responses", "anthropic", "gemini"])
+@pytest.mark.parametrize(
+    "format", ["openai_chat", "openai_responses", "anthropic", "gemini", "bedrock", "ai_sdk"]
+)
 def test_a_generated_stub_can_apply_the_changes(server, client, name, format):
     history, chat, context = History(format, 1, thinking=0), client.session(name), []
     chat.create(format=format, max_tokens=2500)

@@ -9,7 +9,7 @@ from ctxsvc import Prompt
 from tests.server.probes import MIB, MeteredServer
 from tests.sessions.test_session_equals_stateless import History, outcome
 from tests.stored.test_stored_equals_stateless import NOW, Cards, Prompts
-from tests.validity import FORMATS
+from tests.validity import FORMATS, WITH_SIGNED_THINKING
 
 pytestmark = pytest.mark.soak
 
@@ -44,8 +44,8 @@ def run(seed, prepare):
 
 def session_steps(client, format, seed):
     # A session knows better than a plain call which signed thinking a rewrite has spoiled.
-    signs = format == "anthropic" and seed % 2 == 0
-    history = History(format, seed, thinking=0 if format == "anthropic" and not signs else 0.5)
+    signs = format in WITH_SIGNED_THINKING and seed % 2 == 0
+    history = History(format, seed, thinking=0.5 * (signs or format not in WITH_SIGNED_THINKING))
     chat = client.session(format)
     chat.create(format=history.format)
     stream = chat.stream()

@@ -84,7 +84,7 @@ def _conversation(value: Any, place: str) -> ConversationFile:
         return ConversationFile(messages=_messages(_items(value, place)), source=place)
     fields = _fields(value)
     key = _list_key(fields)
-    model, label = fields.get("model"), _first(fields, _ID_KEYS)
+    model, label = _first(fields, ("model", "modelid")), _first(fields, _ID_KEYS)
     if not isinstance(model, str | None):
         raise file_error(place, f'"model" is {kind_of(model)}; give a string')
     return ConversationFile(
@@ -129,9 +129,9 @@ def _items(values: list[Any], place: str) -> list[_Placed]:
 
 
 def _fields(wrapper: dict[str, Any]) -> dict[str, Any]:
-    """A wrapper's keys in lower case, with those of a request or a Gemini config inside it."""
+    """A wrapper's keys in lower case, with those of a request or of a config inside it."""
     fields = {key.lower(): value for key, value in wrapper.items()}
-    for inner in (*_BODY_KEYS, "config"):
+    for inner in (*_BODY_KEYS, "config", "toolconfig"):
         if isinstance(fields.get(inner), dict):
             fields = {key.lower(): value for key, value in fields[inner].items()} | fields
     return fields

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ctxsvc.adapters.formats.ai_sdk import AiSdk
 from ctxsvc.adapters.formats.anthropic import Anthropic
 from ctxsvc.adapters.formats.base import BaseFormat
+from ctxsvc.adapters.formats.bedrock import Bedrock
 from ctxsvc.adapters.formats.gemini import Gemini
 from ctxsvc.adapters.formats.openai_chat import OpenAIChat
 from ctxsvc.adapters.formats.openai_responses import OpenAIResponses
@@ -15,8 +17,11 @@ from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
 
-_KINDS: list[type[BaseFormat]] = [OpenAIChat, OpenAIResponses, Anthropic, Gemini, Typed]
+_KINDS: list[type[BaseFormat]]
+_KINDS = [OpenAIChat, OpenAIResponses, Anthropic, Gemini, Bedrock, AiSdk, Typed]
 FORMATS = {kind.name: kind for kind in _KINDS}
+# The AI SDK has a tool role and signatures too, so it is asked before the formats known by those.
+_IN_ASKING_ORDER = sorted(_KINDS, key=lambda kind: kind is not AiSdk)
 
 _PLAIN_ROLES = ("user", "assistant")
 
@@ -38,7 +43,7 @@ def format_of_messages(messages: Iterable[Json]) -> str | None:
     for message in messages:
         is_text = len(message) == 2 and type(message.get("content")) is str
         if not (is_text and message.get("role") in _PLAIN_ROLES):
-            for kind in _KINDS:
+            for kind in _IN_ASKING_ORDER:
                 if kind.owns_message(message):
                     return kind.name
     return None
@@ -46,7 +51,7 @@ def format_of_messages(messages: Iterable[Json]) -> str | None:
 
 def format_of_tools(tools: Any) -> str | None:
     for tool in tools if isinstance(tools, list) else ():
-        for kind in _KINDS if isinstance(tool, dict) else ():
+        for kind in _IN_ASKING_ORDER if isinstance(tool, dict) else ():
             if kind.owns_tool(tool):
                 return kind.name
     return None
@@ -54,7 +59,8 @@ def format_of_tools(tools: Any) -> str | None:
 
 def format_of_system(system: Any) -> str:
     """A format that can read this system value."""
-    return next((kind.name for kind in _KINDS if kind.owns_system(system)), OpenAIChat.name)
+    owners = (kind.name for kind in _IN_ASKING_ORDER if kind.owns_system(system))
+    return next(owners, OpenAIChat.name)
 
 
 def format_of_list_key(key: str | None) -> str | None:

@@ -21,6 +21,7 @@ from ctxsvc.adapters.formats import (
 )
 from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import LONG_PART
+from ctxsvc.adapters.formats.strangers import refuse_stranger
 from ctxsvc.adapters.formats.values import as_object, checked_fingerprints, converted
 from ctxsvc.adapters.models.table import ModelTable
 from ctxsvc.base import jsontext
@@ -199,6 +200,8 @@ def _objects(
 
 def _entry(format: Format, value: Json, row: int) -> Entry:
     try:
+        if len(value) > 2 or type(value.get("content")) is not str:
+            refuse_stranger(format.name, value)
         entry = format.read(value)
         if len(entry.text) >= LONG_PART and (entry.calls or entry.is_from_user):
             entry.parts = format.parts(value, entry)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ctxsvc._core.fingerprint import TooDeep, fingerprints, is_plain
-from ctxsvc.base import checks, jsontext
+from ctxsvc.base import blobs, checks, jsontext
 from ctxsvc.errors import InvalidArgument, LimitExceeded, invalid
 from ctxsvc.history.format import Json, Shape
 from ctxsvc.history.message import Message, check_message, message_from
@@ -85,5 +85,15 @@ def _plain(message: Any) -> Any:
     return converted(jsontext.plain, message)
 
 
+def value_like(original: Any, text: str) -> Any:
+    """The shortened text of a JSON value, as a value of the same kind."""
+    return jsontext.loads(text.encode()) if isinstance(original, dict | list) else text
+
+
+def _opened(message: Any) -> Json:
+    plain = as_object(message, 0)
+    return plain if plain is message else dict(blobs.with_bytes_of(message, plain))
+
+
 _TYPED = Shape(partial(as_object, row=0), message_from)
-_DICTS = Shape(partial(as_object, row=0), dict)
+_DICTS = Shape(_opened, dict)

@@ -226,10 +226,11 @@ def _tokenizer(value: Any, folder: Path) -> Tokenizer:
     if isinstance(value, list) and value:
         return Highest(_tokenizer(each, folder) for each in value)
     if isinstance(value, dict):
-        _check_keys("tokenizer", value, ("factor", "single_digits"))
+        _check_keys("tokenizer", value, ("factor", "single_digits", "capitals"))
         return Estimate(
             checks.real("tokenizer.factor", value.get("factor"), least=0.1, most=100),
             single_digits=checks.flag("tokenizer.single_digits", value.get("single_digits", False)),
+            capitals=checks.real("tokenizer.capitals", value.get("capitals", 0), least=0, most=1),
         )
     if value in ENCODINGS:
         return openai_encoding(value)

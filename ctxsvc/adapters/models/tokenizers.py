@@ -24,6 +24,7 @@ FITTED = ("claude-3", "claude-4.7")
 # toktok's single count is the cheaper call but holds the GIL; its batch count lets go of it.
 _LONG_TEXT = 16_384
 _LONGEST_TOKEN = 16
+_CAPITALS = bytes(range(ord("A"), ord("Z") + 1))
 _LOADING = threading.Lock()
 
 
@@ -105,12 +106,14 @@ class Estimate:
     """A multiple of the higher of the o200k and cl100k counts.
 
     Those two spend a token on up to three digits. `single_digits` adds the difference for a
-    tokenizer that spends one on each.
+    tokenizer that spends one on each. `capitals` is added for each capital letter, for one that
+    has fewer words in capitals.
     """
 
     exact = False
 
-    def __init__(self, factor: float, *, single_digits: bool = False) -> None:
+    def __init__(self, factor: float, *, single_digits: bool = False, capitals: float = 0) -> None:
+        self._capitals = capitals
         self._factor = factor
         self._single_digits = single_digits
         self._o200k = openai_encoding("o200k_base").count
@@ -122,6 +125,9 @@ class Estimate:
             plain = text.encode("ascii", "ignore")
             digits = len(plain) - len(plain.translate(None, b"0123456789"))
             tokens += 2 * digits // 3
+        if self._capitals:
+            plain = text.encode("ascii", "ignore")
+            tokens += int(self._capitals * (len(plain) - len(plain.translate(None, _CAPITALS))))
         return tokens
 
 

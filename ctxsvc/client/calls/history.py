@@ -6,7 +6,7 @@ from typing import Any
 from ctxsvc.adapters.formats.values import as_messages
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
-from ctxsvc.base import checks, jsontext
+from ctxsvc.base import blobs, checks, jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.client.calls.prompts import tag_query
 from ctxsvc.client.exchange import Exchange, Handle, request_id_or_new, unary
@@ -71,7 +71,14 @@ def _selection(reply: Any, given: list[Any]) -> Selection:
 
 def selected_messages(reply: Any, given: list[Any]) -> list[Any]:
     """From a selection that came as a change against the messages `given`."""
-    return selection.applied(reply, given, wire.read_messages(reply.messages))
+    new = _like(given, wire.read_messages(reply.messages), reply.format)
+    return selection.applied(reply, given, new)
+
+
+def _like(given: list[Any], new: list[Any], format: int) -> list[Any]:
+    """Bedrock's messages come back with bytes to a caller who sent bytes."""
+    is_boto3 = bool(new) and wire.format_name(format) == "bedrock" and blobs.holds_bytes(given)
+    return blobs.for_boto3(new) if is_boto3 else new
 
 
 def select(
@@ -272,14 +279,16 @@ def assemble(
         calibration,
     )
     write_settings(request.settings, settings)
+    given = [] if messages is None else as_messages(messages)
     if messages is not None:
-        _write_history(request, as_messages(messages), format, pin, summary)
+        _write_history(request, given, format, pin, summary)
     elif format or summary or checks.listed("pin", pin):
         raise invalid("session", "has its own format, pins and summary; leave those arguments out")
     reply = yield from unary("Assemble", request)
+    fields = selection.read_fields(reply.selection)
     return Context(
-        messages=wire.read_messages(reply.selection.messages),
-        **selection.read_fields(reply.selection),
+        messages=_like(given, wire.read_messages(reply.selection.messages), reply.selection.format),
+        **fields,
         system=wire.read_system(reply.system, DEFAULT_LIMITS) if reply.HasField("system") else None,
         tools=wire.read_tools(reply.tools_json, DEFAULT_LIMITS) if reply.tools_json else None,
         account=from_reply(TokenAccount, reply.account),

@@ -1,0 +1,254 @@
+"""Model messages of Vercel's AI SDK, versions 4 to 7, whichever provider they are bound for."""
+
+from collections.abc import Iterator
+from itertools import count as counter
+from types import MappingProxyType
+from typing import Any
+
+from ctxsvc.adapters.formats import ai_sdk_parts as parts
+from ctxsvc.adapters.formats import bodies
+from ctxsvc.adapters.formats.base import BaseFormat, Place
+from ctxsvc.adapters.formats.bodies import Extras
+from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
+from ctxsvc.errors import invalid
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
+from ctxsvc.history.format import Json, Rules
+
+_CALL, _RESULT = "tool-call", "tool-result"
+_REQUEST, _RESPONSE = "tool-approval-request", "tool-approval-response"
+_REASONING = ("reasoning", "redacted-reasoning")
+_OWN_TYPES = (_CALL, _RESULT, _REQUEST, _RESPONSE, "redacted-reasoning", "reasoning-file")
+_HOMES = {_CALL: MODEL, _REQUEST: MODEL, _RESPONSE: TOOL} | dict.fromkeys(_REASONING, MODEL)
+# Version 4 gives its response messages an id.
+_KNOWN_KEYS = frozenset({"role", "content", "id", "summary", *parts.OPTIONS})
+_OTHERS_TYPES = {
+    "anthropic": ("tool_use", "tool_result", "thinking"),
+    "openai_chat": ("image_url",),
+}
+
+
+def _is_own(part: Json) -> bool:
+    kind = part.get("type")
+    if kind == "text":
+        return "providerOptions" in part
+    if kind == "reasoning":
+        return "text" in part and ("signature" in part or "providerOptions" in part)
+    if kind == "file":
+        return "data" in part and bool(parts.media_type(part))
+    # Hugging Face's chat templates have the same part, for a path or a URL.
+    if kind == "image" and isinstance(image := part.get("image"), str):
+        return bool(parts.media_type(part)) or "." not in image
+    return kind in _OWN_TYPES
+
+
+def _approvals(content: list[Json]) -> dict[str, str]:
+    """By the id of each call in a reply that asks for approval, the id of that request."""
+    called = {string(part, "toolCallId") for part in content if part.get("type") == _CALL}
+    asked = [part for part in content if part.get("type") == _REQUEST]
+    ids = {string(part, "toolCallId"): string(part, "approvalId") for part in asked}
+    return {call: approval for call, approval in ids.items() if call in called}
+
+
+def _is_call(part: Json, approvals: dict[str, str]) -> bool:
+    """Whether a tool message may answer it. A provider answers for the tools that it runs."""
+    has_approval = string(part, "toolCallId") in approvals
+    if part.get("type") == _REQUEST:
+        return not has_approval  # it stands in for a call in an earlier message
+    return part.get("type") == _CALL and (has_approval or not part.get("providerExecuted"))
+
+
+def _input_key(call: Json) -> str:
+    return "args" if "args" in call and "input" not in call else "input"
+
+
+class AiSdk(BaseFormat):
+    name = "ai_sdk"
+    # The provider is not known, so these suit the strictest.
+    rules = Rules(merges_model_turns=True, opens_with_user=True)
+    roles = MappingProxyType({"system": SYSTEM, "user": USER, "assistant": MODEL, "tool": TOOL})
+    own_keys = ("maxOutputTokens", "maxTokens", "providerOptions", "toolChoice", "activeTools")
+    system_keys = ("instructions", "system")
+    billed_keys = ("toolChoice", "providerOptions", "responseFormat", "schema")
+    output_cap_keys = ("maxOutputTokens", "maxTokens")
+
+    @staticmethod
+    def owns_message(message: Json) -> bool:
+        return "providerOptions" in message or any(map(_is_own, blocks_of(message)))
+
+    @staticmethod
+    def owns_tool(tool: Json) -> bool:
+        return tool.get("type") == "function" and "inputSchema" in tool
+
+    @staticmethod
+    def owns_system(system: Any) -> bool:
+        first = system[0] if isinstance(system, list) and system else system
+        return isinstance(first, dict) and "role" in first and "content" in first
+
+    @staticmethod
+    def tool(name: str, description: str, parameters: Json) -> Json:
+        fields = {"name": name, "description": description, "inputSchema": parameters}
+        return {"type": "function", **fields}
+
+    def read_extras(self, extras: Json) -> Extras:
+        output = member(extras, "responseFormat") if "responseFormat" in extras else extras
+        thinking = parts.option(extras, "thinking") or parts.option(extras, "reasoningConfig")
+        choice = extras.get("toolChoice")
+        kind = choice.get("type") if isinstance(choice, dict) else choice
+        return Extras(
+            output=output if output.get("schema") else None,
+            forces_tool=kind in ("required", "tool"),
+            thinks=isinstance(thinking, dict) and thinking.get("type") not in (None, "disabled"),
+        )
+
+    def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:
+        if isinstance(tools, dict):  # a ToolSet, which has them by name
+            listed = objects("tools", list(tools.values()))
+            tools = [{**tool, "name": name} for name, tool in zip(tools, listed, strict=True)]
+        plain = [_plain_tool(tool) for tool in objects("tools", tools or None)]
+        return super().request_tokens(system, plain, extras)
+
+    def read(self, message: Json) -> Entry:
+        for key in ("tool_calls", "tool_call_id"):
+            if message.get(key):
+                raise self.wrong_format(key, "openai_chat")
+        if "parts" in message and "content" not in message:
+            raise self.wrong_format("parts", "gemini")
+        reading = self.begin(message.get("role"))
+        entry, content = reading.entry, message.get("content")
+        if entry.role is TOOL:
+            for part in objects("content", content):
+                self._read_answer(reading, part)
+            entry.joins_previous = not content
+        elif isinstance(content, list):
+            self._read_parts(reading, objects("content", content))
+        else:
+            self.read_content(reading, content)
+        reading.extras(message, _KNOWN_KEYS)
+        entry = reading.finish()
+        if entry.calls and isinstance(content, list):
+            _note_approvals(entry, content)
+        return entry
+
+    def _read_answer(self, reading: Reading, part: Json) -> None:
+        kind = string(part, "type")
+        if kind not in (_RESULT, _RESPONSE):
+            problem = f"has a part of type {kind[:40]!r}, in a tool message"
+            raise invalid("content", f"{problem}; give {_RESULT} or {_RESPONSE} parts")
+        reading.begin_result()
+        if kind == _RESULT:
+            parts.read_result(reading, part)
+        else:
+            reading.charge(string(part, "reason"))
+        reading.end_result(string(part, "toolCallId" if kind == _RESULT else "approvalId"))
+
+    def _read_parts(self, reading: Reading, content: list[Json]) -> None:
+        entry, approvals = reading.entry, _approvals(content)
+        called = {string(part, "toolCallId") for part in content if part.get("type") == _CALL}
+        for part in content:
+            kind = self._checked_type(part, entry)
+            signed = self._signature_tokens(reading, part)
+            if not _is_call(part, approvals):
+                entry.tokens += signed
+                self.read_block(reading, part)
+            elif kind == _CALL:
+                name, arguments = string(part, "toolName"), string(part, _input_key(part))
+                reading.call(string(part, "toolCallId"), name, arguments, signed)
+            else:
+                reading.call(string(part, "approvalId"), "", "")
+            # The provider's result, or a request for approval, may come a message after its call.
+            if kind in (_RESULT, _REQUEST) and string(part, "toolCallId") not in called:
+                entry.joins_previous = True
+
+    def _checked_type(self, part: Json, entry: Entry) -> str:
+        kind = string(part, "type")
+        for other, kinds in _OTHERS_TYPES.items():
+            if kind in kinds:
+                raise self.wrong_format(f"content.{kind}", other)
+        home = TOOL if kind == _RESULT and entry.role is not MODEL else _HOMES.get(kind, entry.role)
+        if home is not entry.role:
+            raise invalid("content", f"has a {kind} part; give it the role {home.value}")
+        return kind
+
+    def _signature_tokens(self, reading: Reading, part: Json) -> int:
+        """Gemini's, which may be on any part and goes wherever that part goes."""
+        signature = parts.option(part, "thoughtSignature")
+        is_billed = signature and self.model.framing.bills_signatures
+        return reading.price(signature, "signature") if is_billed else 0
+
+    def read_block(self, reading: Reading, block: Json) -> None:
+        kind = block.get("type")
+        if kind in _REASONING:
+            seal = parts.claude_seal(block)
+            sealed = json_text(seal or parts.option(block, "reasoningEncryptedContent") or "")
+            tokens = reading.sealed(string(block, "text"), sealed)
+            reading.entry.thinking += tokens if seal else 0
+        elif kind != _REQUEST:  # which the model is not shown
+            parts.read_part(reading, block)
+
+    def is_body(self, block: Json) -> bool:
+        return parts.is_body(block)
+
+    def argument_places(self, message: Json) -> Iterator[Place]:
+        approvals = _approvals(message["content"])
+        for place, part in enumerate(message["content"]):
+            is_ours = part.get("type") == _CALL and not part.get("providerExecuted")
+            # An approval is for the very arguments that the user saw.
+            is_fixed = string(part, "toolCallId") in approvals
+            if is_ours and not (is_fixed or parts.option(part, "thoughtSignature")):
+                yield ("content", place, _input_key(part)), part.get(_input_key(part))
+
+    def _edit(self, message: Json, edit: Edit) -> Json:
+        content = message["content"]
+        if message["role"] == "tool":
+            texts, positions = dict(edit.bodies), counter()
+            content = [
+                parts.cut_result(part, texts, positions) if part["type"] == _RESULT else part
+                for part in content
+            ]
+            kept = [part for row, part in enumerate(content) if row not in edit.without_results]
+            return {**message, "content": kept}
+        approvals = _approvals(content)
+        calls = [row for row, part in enumerate(content) if _is_call(part, approvals)]
+        gone = {calls[position] for position in edit.without_calls}
+        gone_ids = {string(content[row], "toolCallId") for row in gone}
+        for row, part in enumerate(content):
+            is_stale = edit.without_thinking and parts.claude_seal(part)
+            if is_stale or (
+                part.get("type") == _REQUEST and string(part, "toolCallId") in gone_ids
+            ):
+                gone.add(row)
+        return {**message, "content": [p for row, p in enumerate(content) if row not in gone]}
+
+    def read_system(self, reading: Reading, system: Any) -> None:
+        if isinstance(system, str):
+            reading.text(system)
+        else:
+            for message in objects("system", [system] if isinstance(system, dict) else system):
+                self.read_content(reading, message.get("content", [message]), "system")
+
+    def with_system_text(self, system: Any, text: str) -> Any:
+        if not system or isinstance(system, str):
+            return super().with_system_text(system or None, text)
+        messages = system if isinstance(system, list) else [system]
+        return [*messages, {"role": "system", "content": text}]
+
+
+def _note_approvals(entry: Entry, content: list[Json]) -> None:
+    approvals = _approvals(content)
+    made = [part for part in content if _is_call(part, approvals)]
+    entry.calls = tuple(
+        call._replace(
+            approval=approvals.get(call.id),
+            is_optional=part["type"] == _REQUEST or bool(part.get("providerExecuted")),
+        )
+        for call, part in zip(entry.calls, made, strict=True)
+    )
+
+
+def _plain_tool(tool: Json) -> Json:
+    """Without what only the SDK reads."""
+    if tool.get("type") in ("provider", "provider-defined"):
+        return {"type": string(tool, "id").rpartition(".")[2]}
+    schema = member(tool, "inputSchema") or member(tool, "parameters")
+    shown = bodies.given(tool, ("name", "description", "inputExamples"))
+    return {**shown, "parameters": member(schema, "jsonSchema") or schema} if shown else tool
