@@ -25,6 +25,17 @@ cdef int compare_indexes(const void *a, const void *b) noexcept nogil:
     return ((<int64_t *>a)[0] > (<int64_t *>b)[0]) - ((<int64_t *>a)[0] < (<int64_t *>b)[0])
 
 
+cdef bint is_nearly_ascending(const int64_t *items, Py_ssize_t n) noexcept nogil:
+    """Whether each is greater than all but the few just before it, so that insertion is quick."""
+    cdef Py_ssize_t i
+    cdef int64_t highest = -1
+    for i in range(FEW, n):
+        highest = max(highest, items[i - FEW])
+        if items[i] < highest:
+            return False
+    return True
+
+
 cdef inline bint better(Scored a, Scored b) noexcept nogil:
     return (a.score > b.score) | ((a.score == b.score) & (a.index > b.index))
 
@@ -185,6 +196,13 @@ cdef class Window:
                 return False
         return True
 
+    def take_each(self, const int64_t[::1] items not None, int64_t limit, uint8_t mark):
+        """Takes each item in turn, skipping those that would bring `used` over `limit`."""
+        cdef Py_ssize_t i
+        self.locate()
+        for i in range(items.shape[0]):
+            self.take(items[i], limit, mark)
+
     def fill(
         self,
         const int64_t[::1] items not None,
@@ -275,7 +293,11 @@ cdef class Window:
         """The items taken, ascending."""
         cdef Py_ssize_t i, j
         cdef int64_t item
-        if self.count > 4 * FEW:
+        if self.count and self.order[0] > self.order[self.count - 1]:  # as `fill` leaves them
+            for i in range(self.count // 2):
+                j = self.count - 1 - i
+                self.order[i], self.order[j] = self.order[j], self.order[i]
+        if self.count > 4 * FEW and not is_nearly_ascending(self.order, self.count):
             qsort(self.order, self.count, sizeof(int64_t), compare_indexes)
         for i in range(1, self.count):
             item, j = self.order[i], i
@@ -299,24 +321,3 @@ cdef class Window:
             return [found[i] for i in range(count) if self.costs[found[i]] >= 0]
         finally:
             free(found)
-
-
-def runs(const uint8_t[::1] marks not None):
-    """The marks as (start, length, mark) for each run of equal ones."""
-    cdef Py_ssize_t start = 0, i
-    found = []
-    for i in range(1, marks.shape[0] + 1):
-        if i == marks.shape[0] or marks[i] != marks[start]:
-            found.append((start, i - start, marks[start]))
-            start = i
-    return found
-
-
-def fill_blanks(bytearray marks not None, uint8_t mark):
-    """A copy with `mark` in place of each zero."""
-    cdef bytearray filled = marks.copy()
-    cdef uint8_t *at = filled
-    cdef Py_ssize_t i
-    for i in range(len(filled)):
-        at[i] = at[i] if at[i] else mark
-    return filled

@@ -2,9 +2,10 @@
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from ctxsvc._core.window import Window, fill_blanks
+from ctxsvc._core.marks import fill_blanks
+from ctxsvc._core.window import Window
 from ctxsvc.history.conversation.conversation import Conversation, last_before
 from ctxsvc.history.conversation.entry import Body, Edit
 from ctxsvc.history.decisions import Mark
@@ -105,12 +106,11 @@ class Budget:
             self._spent(window.used - before)
         return is_kept
 
-    def keep_each(self, indexes: Iterable[int], share: float, mark: Mark) -> None:
+    def keep_each(self, indexes: "array[int]", share: float, mark: Mark) -> None:
         """As `keep`, for each message in turn and with one share between them."""
         window, before = self._window, self._window.used
         limit = self._limit(share, self._slack() if self.is_tight else 0)
-        for index in indexes:
-            window.take_all(array("q", [index]), limit, mark)
+        window.take_each(indexes, limit, mark)
         if window.used > before:
             self._spent(window.used - before)
 

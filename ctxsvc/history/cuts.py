@@ -11,10 +11,11 @@ only to spare the next call the replay.
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
-from ctxsvc._core.window import fill_blanks
+from ctxsvc._core.marks import fill_blanks, lifted, total, unmarked
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import prefix, priorities
 from ctxsvc.history.budget import Budget, Shortenable, Shortfall
@@ -29,7 +30,7 @@ from ctxsvc.history.rooms import Rooms
 _MANY_CUTS = 4
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Cut:
     """What was left of the first `end` messages. The default stands before the first cut."""
 
@@ -177,7 +178,7 @@ class Replay:
         budget = self._budget(end, marks)
         wanted = priorities.take(conversation, budget)
         sent = [*earlier.marks, *between(conversation.present, earlier.end, end)]
-        candidates = array("q", [index for index in sent if marks[index] == UNDECIDED])
+        candidates = unmarked(sent, marks)
         has_gaps = len(earlier.marks) < bisect_left(conversation.present, earlier.end)
         overflow = Overflow(
             budget, self._rooms.at(end), wanted, candidates, earlier, has_gaps, costs
@@ -186,23 +187,23 @@ class Replay:
 
         kept = sorted(budget.required + thinned.taken)
         edits = {**budget.edits, **thinned.edits}
-        used = sum(map(conversation.costs_without_thinking.__getitem__, kept))
+        used = total(conversation.costs_without_thinking, kept)
         used += thinned.set_aside + sum(addition.tokens for addition in thinned.additions)
+        first_gap = max(0, marks.find(UNDECIDED)) if earlier.set_aside or thinned.set_aside else end
         cut = Cut(
             end,
-            {index: marks[index] for index in kept},
+            lifted(kept, marks),
             edits,
             thinned.additions,
             thinned.set_aside,
-            kept_cost=sum(map(conversation.costs.__getitem__, kept)),
+            kept_cost=total(conversation.costs, kept),
             used=used - sum(edit.saved for edit in edits.values()),
             shortfall=budget.shortfall,
             priorities=wanted,
             carried=thinned.carried,
         )
-        cut = replace(cut, first_change=self._first_change(earlier, sent, cut))
-        for index in kept:
-            marks[index] = UNDECIDED
+        # A summary stands at the first gap.
+        cut.first_change = min(first_gap, self._first_change(earlier, sent, cut))
         return cut
 
     def _first_change(self, earlier: Cut, sent: list[int], cut: Cut) -> int:
@@ -214,12 +215,11 @@ class Replay:
             is_edited = cut.edits.get(index) != earlier.edits.get(index)
             return index not in cut.marks or loses_thinking or is_edited
 
-        brought_back = (i for i in cut.marks if i < earlier.end and i not in earlier.marks)
-        places = [next(filter(differs, sent), cut.end), next(brought_back, cut.end)]
+        first_new = next(filterfalse(earlier.marks.__contains__, cut.marks), cut.end)
+        brought_back = first_new if first_new < earlier.end else cut.end
+        places = [next(filter(differs, sent), cut.end), brought_back]
         if cut.additions != earlier.additions:
             places += [addition.place for addition in (*cut.additions, *earlier.additions)]
-        if earlier.set_aside or cut.set_aside:
-            places.append(max(0, self._scratch_marks.find(UNDECIDED)))
         if earlier.end > prefix.previous_request(conversation, cut.end):
             places.append(earlier.first_change)  # no reply has seen that one either
         return min(places)

@@ -2,22 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
+from ctxsvc._core.messages import Answers as Answers
+from ctxsvc._core.messages import PlainMessages
 from ctxsvc.history.conversation.entry import Edit, Entry, Part
 
 Json = dict[str, Any]
 
 LOADED_TOOLS = "loaded_tools"  # in a request's extras: deferred tools that its messages load
-
-
-class Answers(Enum):
-    """Where the results of a turn's calls may stand."""
-
-    NEXT_MESSAGES = auto()
-    NEXT_MESSAGE = auto()  # all of them, in one message
-    ANYWHERE_LATER = auto()  # and leading results answer calls that the provider holds
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -50,8 +43,15 @@ class Format(Protocol):
     system_is_message: bool
     adds_up: bool  # text costs the sum of its parts, if each ends in punctuation and a line break
     warnings: tuple[str, ...]
+    uncached_length: int  # a plain message with less text is read as quickly as it is looked up
 
-    def count(self, text: str) -> int: ...
+    @property
+    def count(self) -> Callable[[str], int]: ...
+
+    @property
+    def plain(self) -> PlainMessages:
+        """Gives what `read` would for the commonest messages, and far more quickly."""
+        ...
 
     def read(self, message: Json) -> Entry:
         """Raises InvalidArgument for a message that is not of this format."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from ctxsvc._core.shortening import NOT_JSON, continues_character, marker, parsed_json
 from ctxsvc.history import handles
-from ctxsvc.history.shorten import NOT_JSON, continues_character, marker, parsed_json
 
 PIECE_CHARACTERS = 400
 _LEAD_CHARACTERS = 100  # of the first line, which says what the rest is and always stays

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
+from ctxsvc._core.marks import total
 from ctxsvc.errors import invalid
 from ctxsvc.history import prefix, strategies
 from ctxsvc.history.budget import UNLIMITED, Shortfall
@@ -170,7 +171,7 @@ def _repaired(conversation: Conversation, choice: Choice) -> Choice:
 def _tokens(conversation: Conversation, choice: Choice) -> int:
     tokens = choice.kept_cost
     if tokens is None:
-        tokens = sum(map(conversation.costs.__getitem__, choice.kept))
+        tokens = total(conversation.costs, choice.kept)
     for edit in choice.edits.values():
         tokens -= edit.saved
     for addition in choice.additions:

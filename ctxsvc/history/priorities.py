@@ -98,4 +98,4 @@ def _opening_turn(conversation: Conversation, end: int) -> "array[int]":
 def _take_turn(budget: Budget, turn: "array[int]", share: float, may_shorten: bool) -> None:
     """Of a turn that is too large, the ends are likeliest to say what to do with the rest."""
     if not budget.keep(turn, share, Mark.REQUEST, may_shorten) and len(turn) > 1:
-        budget.keep_each([*turn[: -_ENDS_OF_A_TURN - 1 : -1], turn[0]], share, Mark.REQUEST)
+        budget.keep_each(turn[: -_ENDS_OF_A_TURN - 1 : -1] + turn[:1], share, Mark.REQUEST)

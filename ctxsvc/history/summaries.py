@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ctxsvc._core.window import fill_blanks
+from ctxsvc._core.marks import fill_blanks
 from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation, between
 from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ctxsvc._core.window import runs
+from ctxsvc._core.marks import runs
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.lazy import LazySequence

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from ctxsvc._core.bm25 import Bm25
+from ctxsvc._core.marks import runs
 from ctxsvc._core.similarity import WordSets
-from ctxsvc._core.window import Window, runs
+from ctxsvc._core.window import Window
 
 NEEDED, TAKEN = 5, 6
 seeds = pytest.mark.parametrize("seed", range(40))

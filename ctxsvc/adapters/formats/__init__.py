@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ctxsvc._core.messages import next_not_plain
 from ctxsvc.adapters.formats.ai_sdk import AiSdk
 from ctxsvc.adapters.formats.anthropic import Anthropic
 from ctxsvc.adapters.formats.base import BaseFormat
@@ -14,16 +15,14 @@ from ctxsvc.adapters.formats.typed import Typed
 from ctxsvc.adapters.formats.values import as_object
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.base import checks
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import invalid
-from ctxsvc.history.format import Json
 
 _KINDS: list[type[BaseFormat]]
 _KINDS = [OpenAIChat, OpenAIResponses, Anthropic, Gemini, Bedrock, AiSdk, Typed]
 FORMATS = {kind.name: kind for kind in _KINDS}
 # The AI SDK has a tool role and signatures too, so it is asked before the formats known by those.
 _IN_ASKING_ORDER = sorted(_KINDS, key=lambda kind: kind is not AiSdk)
-
-_PLAIN_ROLES = ("user", "assistant")
 
 
 def check_format(name: object) -> None:
@@ -38,11 +37,19 @@ def format_of_typed(named: str | None) -> str:
     return Typed.name
 
 
-def format_of_messages(messages: Iterable[Json]) -> str | None:
+def format_of_messages(messages: Iterable[Any], first_row: int = 0) -> str | None:
     """The format that the first telling message belongs to. Plain text turns tell nothing."""
-    for message in messages:
-        is_text = len(message) == 2 and type(message.get("content")) is str
-        if not (is_text and message.get("role") in _PLAIN_ROLES):
+    return format_opening_each(list(messages), 0, first_row)
+
+
+def format_opening_each(messages: list[Any], start: int, first_row: int = 0) -> str | None:
+    """Puts the JSON object of each message that it looks at in its place, to be parsed but once."""
+    while (place := next_not_plain(messages, start)) < len(messages):
+        checkpoint()
+        message = messages[place] = as_object(messages[place], first_row + place)
+        start = next_not_plain(messages, place)
+        if start == place:
+            start += 1
             for kind in _IN_ASKING_ORDER:
                 if kind.owns_message(message):
                     return kind.name
@@ -78,9 +85,8 @@ def format_of_body(body: Any, models: ModelTable | None = None) -> str:
         if any(body.get(key) is not None for key in kind.own_keys):
             return kind.name
     parts = kinds[0].split(body)
-    messages = (m if type(m) is dict else as_object(m, row) for row, m in enumerate(parts.messages))
     names = [kind.name for kind in kinds]
-    if shown := format_of_messages(messages) or format_of_tools(parts.tools):
+    if shown := format_of_messages(parts.messages) or format_of_tools(parts.tools):
         if shown not in names:
             problem = f"is where {' and '.join(names)} keep theirs, but this request is in {shown}"
             raise invalid(kinds[0].list_key, f"{problem}; keep to one format, or name one")

@@ -236,13 +236,9 @@ class AiSdk(BaseFormat):
 def _note_approvals(entry: Entry, content: list[Json]) -> None:
     approvals = _approvals(content)
     made = [part for part in content if _is_call(part, approvals)]
-    entry.calls = tuple(
-        call._replace(
-            approval=approvals.get(call.id),
-            is_optional=part["type"] == _REQUEST or bool(part.get("providerExecuted")),
-        )
-        for call, part in zip(entry.calls, made, strict=True)
-    )
+    for call, part in zip(entry.calls, made, strict=True):
+        call.approval = approvals.get(call.id)
+        call.is_optional = part["type"] == _REQUEST or bool(part.get("providerExecuted"))
 
 
 def _plain_tool(tool: Json) -> Json:

@@ -6,13 +6,14 @@ from functools import cached_property
 from itertools import count as counter
 from typing import Any
 
+from ctxsvc._core.messages import PlainMessages
 from ctxsvc.adapters.formats import bodies
 from ctxsvc.adapters.formats.bodies import Extras, RequestParts
 from ctxsvc.adapters.formats.breakpoints import Marking, with_breakpoints
 from ctxsvc.adapters.formats.reading import LONG_PART, Reading, json_text, objects
 from ctxsvc.adapters.formats.tool_schemas import schema_tokens, tool_tokens
 from ctxsvc.adapters.models.table import Model, window_of
-from ctxsvc.adapters.models.tokenizers import ENCODINGS, openai_encoding
+from ctxsvc.adapters.models.tokenizers import ENCODINGS, TokenizerFile, openai_encoding
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, Part, Role
@@ -32,6 +33,8 @@ class BaseFormat(ABC):
     roles: Mapping[str, Role]
     text_type = "text"
     has_request_overhead = True
+    has_plain_turns = True  # a role and a string as `content` make a message
+    has_chat_tools = False  # calls and results are written as in OpenAI chat
     can_be_exact = False  # whether recorded bills show that its plain text is billed as counted
     list_key = "messages"  # where a request holds them
     # The other fields of a request's body.
@@ -56,6 +59,10 @@ class BaseFormat(ABC):
         self._openings = {
             name: (role, overheads.get(role, framing.message)) for name, role in self.roles.items()
         }
+        self.count = model.tokenizer.count
+        plain_roles = self._openings if self.has_plain_turns else {}
+        self.plain = PlainMessages(model, plain_roles, self.has_chat_tools)
+        self.uncached_length = 0 if isinstance(model.tokenizer, TokenizerFile) else LONG_PART
 
     @staticmethod
     def owns_message(message: Json) -> bool:
@@ -110,9 +117,6 @@ class BaseFormat(ABC):
     @staticmethod
     def continues(body: Json) -> bool:
         return False
-
-    def count(self, text: str) -> int:
-        return self.model.tokenizer.count(text)
 
     @abstractmethod
     def read(self, message: Json) -> Entry: ...

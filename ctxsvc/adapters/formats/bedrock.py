@@ -49,6 +49,7 @@ def _is_call(block: Json) -> bool:
 
 class Bedrock(BaseFormat):
     name = "bedrock"
+    has_plain_turns = False
     rules = Rules(
         answers=Answers.NEXT_MESSAGE,
         opens_with_user=True,

@@ -56,6 +56,7 @@ def _role_of_bare_part(item: Any, row: int) -> str | None:
 
 class Gemini(BaseFormat):
     name = "gemini"
+    has_plain_turns = False
     rules = Rules(answers=Answers.NEXT_MESSAGE, opens_with_user=True, call_follows_user=True)
     roles = MappingProxyType(
         {"user": USER, "model": MODEL, "function": USER, "tool": USER, "system": SYSTEM}

@@ -23,6 +23,7 @@ class OpenAIChat(BaseFormat):
     system_is_message = True
     is_openai = True
     can_be_exact = True
+    has_chat_tools = True
     roles = MappingProxyType(
         {
             "system": SYSTEM,
@@ -74,10 +75,6 @@ class OpenAIChat(BaseFormat):
 
     def read(self, message: Json) -> Entry:
         role, content = message.get("role"), message.get("content")
-        # Most messages are plain text, and this reads them in half the time.
-        if len(message) == 2 and content and type(content) is str and role in ("user", "assistant"):
-            kind, overhead = self._openings[role]
-            return Entry(kind, overhead + self.count(content), content)
         reading = self.begin(role)
         entry = reading.entry
         if entry.role is TOOL:

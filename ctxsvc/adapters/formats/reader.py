@@ -1,12 +1,12 @@
 """Turns callers' messages into a conversation, without reading again what was read before.
 
-Two caches serve this. One holds each message's entry, by its fingerprint. The other holds whole
-conversations, by the fingerprint of their messages, so a list that has only grown since the last
-call keeps its groups, its cuts and its search index.
+Two caches serve this. One holds the entry of each message that is slow to read, by its fingerprint.
+The other holds whole conversations, by the fingerprint of their messages, so a list that has only
+grown since the last call keeps its groups, its cuts and its search index.
 """
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -18,6 +18,7 @@ from ctxsvc.adapters.formats import (
     format_of_messages,
     format_of_tools,
     format_of_typed,
+    format_opening_each,
 )
 from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import LONG_PART
@@ -31,10 +32,10 @@ from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Entry
-from ctxsvc.history.format import Format, Json
+from ctxsvc.history.format import Format
 from ctxsvc.history.message import Message
 
-_AT_ONCE = 32  # messages read between visits to the cache
+_AT_ONCE = 64  # messages read between visits to the cache
 _NEWEST_PREFIXES = 256  # how far back to look for the list that was sent before
 
 # A table's own hash is its address, which a later table may take over with other counts.
@@ -91,7 +92,7 @@ class Reader:
 
     def shape(self, messages: Sequence[Any], first_row: int = 0) -> str | None:
         """The format that the messages show, if they show one."""
-        return format_of_messages(_objects(messages, first_row))
+        return format_of_messages(messages, first_row)
 
     def fallback(self, first: Any, model: str | None, tools: Any) -> str:
         """The format of a list of plain text turns that begins with `first`."""
@@ -107,8 +108,12 @@ class Reader:
 
     def entries(self, format: Format, messages: list[Any], first_row: int = 0) -> list[Entry]:
         """Reads messages whose nesting has been checked, with no cache."""
-        values = enumerate(_objects(messages, first_row), first_row)
-        return [_entry(format, value, row) for row, value in values]
+        entries = []
+        for row, message in enumerate(messages, first_row):
+            if not row % _AT_ONCE:
+                checkpoint()
+            entries.append(_entry(format, message, row))
+        return entries
 
     def borrow(
         self, messages: list[Any], format: str | None, model: str | None, tools: Any
@@ -118,16 +123,16 @@ class Reader:
         check_format(format)
         if messages and isinstance(messages[0], Message):
             format = format_of_typed(format)
+        first = messages[0] if messages else None
         each, prefixes = self._fingerprints(messages, self._seed, "messages")
         context = hash((format, model))
         loan = self._cache.pop_first(map(context.__xor__, prefixes[: -_NEWEST_PREFIXES - 1 : -1]))
         known = len(loan.conversation) if loan else 0
-        # Parsed here so that telling the format and reading share the work.
-        parsed: dict[int, Json] = {}
         shape = format or (loan.shape if loan else None)
-        if shape is None:
-            shape = format_of_messages(_objects(messages[known:], known, parsed))
-        name = shape or self.fallback(messages[0] if messages else None, model, tools)
+        if shape is None and known < len(messages):
+            messages = messages.copy()
+            shape = format_opening_each(messages, known)
+        name = shape or self.fallback(first, model, tools)
         if loan is None or loan.conversation.format.name != name:
             loan, known = Loan(Conversation(self.format(name, model)), shape), 0
         loan.shape, loan.key = shape, prefixes[-1] ^ context if messages else 0
@@ -135,28 +140,26 @@ class Reader:
             entries: list[Entry] = []
             bound, salt = loan.conversation.format, hash((name, model, "entry"))
             for start in range(known, len(messages), _AT_ONCE):
-                keys = [mark ^ salt for mark in each[start : start + _AT_ONCE]]
-                entries += self._cached_entries(bound, messages, parsed, start, keys)
+                entries += self._cached_entries(bound, messages, start, each, salt)
             loan.conversation.extend(entries)
         return loan
 
     def _cached_entries(
-        self,
-        format: Format,
-        messages: list[Any],
-        parsed: dict[int, Json],
-        start: int,
-        keys: list[int],
+        self, format: Format, messages: list[Any], start: int, marks: "array[int]", salt: int
     ) -> list[Any]:
-        """The entries of the messages from `start`, which have those keys."""
+        """The entries of the next few messages from `start`. `marks` are their fingerprints."""
         checkpoint()
-        entries, new = self._cache.get_each(keys), []
-        for row, entry in enumerate(entries, start):
-            if entry is None:
-                entry = _entry(format, parsed.get(row) or as_object(messages[row], row), row)
-                entries[row - start] = entry
-                new.append((keys[row - start], entry, entry.nbytes))
-        self._cache.put_each(new)
+        entries, others = format.plain.read_each(
+            messages[start : start + _AT_ONCE], format.uncached_length
+        )
+        if others:
+            keys, new = [marks[start + place] ^ salt for place in others], []
+            for place, key, entry in zip(others, keys, self._cache.get_each(keys), strict=True):
+                if entry is None:
+                    entry = _entry(format, messages[start + place], start + place)
+                    new.append((key, entry, entry.nbytes))
+                entries[place] = entry
+            self._cache.put_each(new)
         return entries
 
     def give_back(self, loan: Loan) -> None:
@@ -186,23 +189,12 @@ def _is_priced(message: Any) -> bool:
     return type(fields.get("token_count")) is int
 
 
-def _objects(
-    messages: Sequence[Any], first_row: int, parsed: dict[int, Json] | None = None
-) -> Iterator[Json]:
-    for row, message in enumerate(messages, first_row):
-        if not row % _AT_ONCE:
-            checkpoint()
-        value = as_object(message, row)
-        if parsed is not None:
-            parsed[row] = value
-        yield value
-
-
-def _entry(format: Format, value: Json, row: int) -> Entry:
+def _entry(format: Format, message: Any, row: int) -> Entry:
+    value = as_object(message, row)
     try:
-        if len(value) > 2 or type(value.get("content")) is not str:
+        if (entry := format.plain.read(value)) is None:
             refuse_stranger(format.name, value)
-        entry = format.read(value)
+            entry = format.read(value)
         if len(entry.text) >= LONG_PART and (entry.calls or entry.is_from_user):
             entry.parts = format.parts(value, entry)
         return entry

@@ -48,6 +48,7 @@ class Typed(OpenAIChat):
 def _set_cost(entry: Entry, tokens: int) -> None:
     for body in entry.bodies:
         body.tokens = max(0, body.tokens + tokens - entry.tokens)
-    entry.calls = tuple(call._replace(tokens=0) for call in entry.calls)
+    for call in entry.calls:
+        call.tokens = 0
     entry.tokens = tokens
     entry.estimated = entry.has_media = entry.unsized = False

@@ -66,6 +66,8 @@ def converted(conversion: Callable[[Any], Any], value: Any) -> Any:
 
 
 def as_object(message: Any, row: int) -> Json:
+    if type(message) is dict and is_plain(message):
+        return message
     try:
         value = jsontext.loads(message) if type(message) is bytes else _plain(message)
     except InvalidArgument as error:

@@ -4,12 +4,12 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
 
+from ctxsvc._core.messages import Carry, Instructions, bytes_of, link, pair, record
 from ctxsvc._core.similarity import WordSets
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body, Edit, Entry
-from ctxsvc.history.conversation.instructions import Instructions
-from ctxsvc.history.conversation.linking import Carry, Links, link
 from ctxsvc.history.conversation.memo import Memo
 from ctxsvc.history.conversation.message_index import MessageIndex
+from ctxsvc.history.conversation.repair import repair
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.format import Answers, Format
 
@@ -67,21 +67,16 @@ class Conversation:
         self.entries += entries
         if len(self.entries) == known:
             return
-        for entry in self.entries[known:]:
-            self._entry_bytes += entry.nbytes
-            if self._lost_call_ids and self._answers_lost_call(entry):
-                self._carry = Carry()
+        self._entry_bytes += bytes_of(self.entries, known)
+        if self._lost_call_ids and any(map(self._answers_lost_call, self.entries[known:])):
+            self._carry = Carry()
         start = self._carry.start
         # Most appends leave the last group as it was, and with it a cut that was made at its end.
-        grouping = self._grouping(start, known) if self.memo.rests_beyond(start) else None
+        is_rested_on = known > start and self.memo.rests_beyond(start)
+        grouping = self._grouping(start, known) if is_rested_on else None
         if start < known:
             self._forget_from(start)
-        for column in (self.needs_before, self.needs_after):
-            column += _NO_LINK * (len(self.entries) - start)
-        links = link(
-            self.entries, self._carry, self.format.rules, self.needs_before, self.needs_after
-        )
-        self._record(start, links)
+        self._link_from(start)
         if grouping is not None and grouping != self._grouping(start, known):
             self.memo.forget_from(start)
 
@@ -103,13 +98,13 @@ class Conversation:
         )
 
     def _forget_from(self, start: int) -> None:
-        for index in range(start, len(self.costs)):
+        forgotten = range(start, len(self.costs))
+        for index in forgotten if self.faults else ():
             self.repairs.pop(index, None)
             self.faults.pop(index, None)
-            self.thinkers.discard(index)
-            self.estimates.discard(index)
-            self.unsized.discard(index)
-            self.loaders.discard(index)
+        for marked in filter(None, (self.thinkers, self.estimates, self.unsized, self.loaders)):
+            for index in forgotten:
+                marked.discard(index)
         for column in (
             self.costs,
             self.costs_without_thinking,
@@ -124,55 +119,25 @@ class Conversation:
         if (previous := self._carry.previous) >= 0:
             self.needs_after[previous] = -1
 
-    def _record(self, start: int, links: Links) -> None:
-        self._carry, repairs = links.carry, links.repairs
-        self._lost_call_ids |= repairs.lost_call_ids
-        self.send_points.extend(links.send_points)
-        self.repairs.update(repairs.edits)
-        self.faults.update(sorted(repairs.faults.items()))
-        self.blank_marks += bytes(len(self.entries) - start)
-        total = self.running_costs[-1]
-        for index in range(start, len(self.entries)):
-            entry = self.entries[index]
-            cost = bare = entry.tokens
-            if index in repairs.left_out:
-                cost = bare = -1
+    def _link_from(self, start: int) -> None:
+        entries, rules, carry = self.entries, self.format.rules, self._carry
+        no_links = _NO_LINK * (len(entries) - start)
+        self.needs_before += no_links
+        self.needs_after += no_links
+        pairing = pair(entries, start, rules, carry.leading)
+        repairs = repair(entries, start, carry.previous, rules, pairing)
+        self._carry, send_points = link(
+            entries, carry, rules, pairing, repairs.left_out, self.needs_before, self.needs_after
+        )
+        self.send_points.extend(send_points)
+        record(self, start, repairs, pairing.held_by_provider, OWN_LABELS)
+        self.blank_marks += bytes(len(entries) - start)
+        if repairs.faults:
+            self._lost_call_ids |= repairs.lost_call_ids
+            self.repairs.update(repairs.edits)
+            self.faults.update(sorted(repairs.faults.items()))
+            for index in repairs.left_out:
                 self.blank_marks[index] = Mark.BROKEN
-            else:
-                if index in repairs.edits:
-                    cost = bare = cost - repairs.edits[index].saved
-                elif entry.thinking:
-                    bare = 0 if entry.is_only_thinking else cost - entry.thinking
-                    self.thinkers.add(index)
-                total += cost
-                self.present.append(index)
-                (self.systems if entry.role is SYSTEM else self.non_system).append(index)
-                if entry.role is MODEL:
-                    self.replies.append(index)
-                elif entry.is_from_user and not self._is_our_own(entry):
-                    self.requests.append(index)
-                if entry.bodies:
-                    self.results.append(index)
-                if entry.pinned or index in links.standing:
-                    self.pins.append(index)
-                if entry.estimated:
-                    self.estimates.add(index)
-                    if entry.unsized:
-                        self.unsized.add(index)
-                    if entry.loads:
-                        self.loaders.add(index)
-            self.costs.append(cost)
-            self.costs_without_thinking.append(bare)
-            self.running_costs.append(total)
-
-    def _is_our_own(self, entry: Entry) -> bool:
-        """For the last message that was recorded, in a selection that has come back as input.
-
-        A user may write our label too, so it counts only where ours would hide the real request.
-        """
-        if not (entry.text.startswith(OWN_LABELS) and self.requests):
-            return False
-        return not self.replies or self.replies[-1] < self.requests[-1]
 
     def turn_start(self, end: int) -> int:
         """Where a message of ours can stand before the newest request among the first `end`.
@@ -211,10 +176,10 @@ class Conversation:
             group.append(index)
         return group
 
-    def instructions(self, end: int) -> list[int]:
+    def instructions(self, end: int) -> "array[int]":
         """The user's messages before `end` that set tool work going, the most wanted first."""
         if not self.results:
-            return []
+            return array("q")
         self._instructions = self._instructions or Instructions()
         return self._instructions.before(end, self.entries)
 
@@ -224,10 +189,10 @@ class Conversation:
 
     def bodies(self, index: int) -> list[tuple[int, Body]]:
         """The parts of a message that can be shortened, with their positions."""
-        repair = self.repairs.get(index)
-        gone = repair.without_results if repair else ()
-        bodies = enumerate(self.entries[index].bodies)
-        return [(position, body) for position, body in bodies if body.result not in gone]
+        bodies = list(enumerate(self.entries[index].bodies))
+        if (edit := self.repairs.get(index)) is None:
+            return bodies
+        return [each for each in bodies if each[1].result not in edit.without_results]
 
     def open_reply(self, end: int) -> int:
         """The message with the thinking of the latest reply before `end`, if that calls tools."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from ctxsvc._core.messages import Pairing
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry, Role
-from ctxsvc.history.conversation.pairing import Pairing
 from ctxsvc.history.format import Rules
 
 NO_CALL = "a tool result has no call before it"
@@ -56,7 +56,7 @@ def repair(
         repairs.leave_out(index, IN_THE_WAY)
     if rules.call_follows_user:
         _remove_stranded_calls(entries, start, previous, pairing, repairs)
-    if rules.merges_model_turns:
+    if rules.merges_model_turns and pairing.has_reasoning:
         _remove_severed_turns(entries, pairing, repairs)
         _remove_stranded_reasoning(entries, start, repairs)
     if rules.system_needs_neighbours and (repairs.left_out or previous < start - 1):

@@ -4,8 +4,8 @@ from array import array
 
 import numpy as np
 
+from ctxsvc._core.marks import fill_blanks
 from ctxsvc._core.signals import add_up, pick
-from ctxsvc._core.window import fill_blanks
 from ctxsvc.history import priorities, summaries
 from ctxsvc.history.budget import Budget
 from ctxsvc.history.choice import Change, Choice

@@ -8,10 +8,10 @@ from array import array
 from functools import partial
 from typing import NamedTuple
 
-from ctxsvc._core.window import fill_blanks
+from ctxsvc._core.marks import fill_blanks, total
 from ctxsvc.history import summaries
 from ctxsvc.history.choice import Choice
-from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.conversation import Conversation, between
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.cuts import Cutter, Overflow, Replay, Thinned
 from ctxsvc.history.decisions import UNDECIDED, Mark
@@ -40,14 +40,14 @@ def _thin(conversation: Conversation, request: Request, overflow: Overflow) -> T
     target = 0 if budget.is_tight else overflow.refilled(options.refill)
 
     for_summary = 0
-    must_drop = sum(map(stubs.costs.__getitem__, candidates)) > target
+    must_drop = total(stubs.costs, candidates) > target
     if not budget.is_tight and (must_drop or overflow.has_gaps):
         for_summary = min(target, _summary_allowance(conversation, request, budget.free))
 
     window = budget.window(stubs.costs)
     dropped = window.fill(candidates, target - for_summary, Mark.RECENT)
     taken = window.taken()
-    shortened = [index for index in taken if index in stubs.edits]
+    shortened = list(filter(stubs.edits.__contains__, taken)) if stubs.edits else []
     if not dropped:
         # Stubs alone made room, so the newest results stay whole for as long as it lasts.
         spare = target - for_summary - window.used
@@ -78,13 +78,11 @@ def _stubs(conversation: Conversation, cap: int, end: int) -> _Stubs:
     costs, edits = stubs
     del costs[start:]
     costs += conversation.costs_without_thinking[start:end]
-    for index in range(start, end):
-        if conversation.entries[index].bodies:
-            edits.pop(index, None)
-            edit = shorten_bodies(conversation.bodies(index), cap, conversation.format.count)
-            if edit and costs[index] >= 0:
-                edits[index] = edit
-                costs[index] -= edit.saved
+    for index in between(conversation.results, start, end):
+        edits.pop(index, None)
+        if edit := shorten_bodies(conversation.bodies(index), cap, conversation.format.count):
+            edits[index] = edit
+            costs[index] -= edit.saved
     settled = max(start, min(end, conversation.settled))
     conversation.memo.put(key, (settled, stubs), rests_on=settled)
     return _Stubs(costs, edits)

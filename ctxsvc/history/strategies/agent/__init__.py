@@ -6,7 +6,7 @@ what went. With a query, older messages that answer it are `recalled` in a block
 
 from functools import partial
 
-from ctxsvc._core.window import fill_blanks
+from ctxsvc._core.marks import fill_blanks
 from ctxsvc.history import summaries
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation

@@ -1,0 +1,140 @@
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Any
+
+from ctxsvc.adapters.models.table import Model
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import Part
+from ctxsvc.history.conversation.repair import Repairs
+from ctxsvc.history.format import Rules
+
+LONG_PART: int
+
+class Role(Enum):
+    SYSTEM = "system"
+    USER = "user"
+    MODEL = "assistant"
+    TOOL = "tool"
+
+class Answers(Enum):
+    NEXT_MESSAGES = 1
+    NEXT_MESSAGE = 2
+    ANYWHERE_LATER = 3
+
+class Call:
+    id: str
+    tokens: int
+    approval: str | None
+    is_optional: bool
+
+class Result:
+    ids: tuple[str, ...]
+    tokens: int
+
+class Body:
+    result: int
+    text: str | None
+    tokens: int
+    least: int | None
+    last_cut: tuple[int, str, int] | None
+    handle: str
+    part: Part | None
+    def __init__(
+        self, result: int, text: str | None, tokens: int, handle: str = "", part: Part | None = None
+    ) -> None: ...
+
+class Entry:
+    role: Role
+    tokens: int
+    text: str
+    has_own_content: bool
+    calls: tuple[Call, ...]
+    results: tuple[Result, ...]
+    bodies: tuple[Body, ...]
+    parts: tuple[Part, ...]
+    thinking: int
+    is_reasoning: bool
+    joins_previous: bool
+    estimated: bool
+    has_media: bool
+    loads: tuple[str, ...]
+    unsized: bool
+    pinned: bool
+    name: str | None
+    timestamp: float
+    importance: float
+    def __init__(self, role: Role, tokens: int, text: str = "") -> None: ...
+    @property
+    def is_only_thinking(self) -> bool: ...
+    @property
+    def is_from_user(self) -> bool: ...
+    @property
+    def speaker(self) -> str: ...
+    @property
+    def nbytes(self) -> int: ...
+
+class Tally:
+    entry: Entry
+    model: Model
+    count: Callable[[str], int]
+    bodies: list[Body]
+    is_in_result: bool
+    def __init__(self, model: Model, role: Role, overhead: int) -> None: ...
+    def finish(self) -> Entry: ...
+    def text(self, text: str) -> None: ...
+    def searchable(self, text: str) -> None: ...
+    def content(self, text: str | None, tokens: int) -> None: ...
+    def add_body(self, text: str | None, tokens: int) -> None: ...
+    def call(self, call_id: str, name: str, arguments: str, extra_tokens: int = 0) -> None: ...
+    def begin_result(self) -> None: ...
+    def end_result(self, *ids: str) -> None: ...
+
+class PlainMessages:
+    def __init__(
+        self, model: Model, openings: dict[str, tuple[Role, int]], chat_tools: bool
+    ) -> None: ...
+    def read(self, message: object) -> Entry | None: ...
+    def read_each(
+        self, messages: list[Any], longest: int
+    ) -> tuple[list[Entry | None], list[int]]: ...
+
+class Pairing:
+    last_answer: dict[int, int]
+    unanswered: defaultdict[int, set[int]]
+    orphans: defaultdict[int, set[int]]
+    held_by_provider: set[int]
+    in_the_way: list[int]
+    has_reasoning: bool
+
+class Carry:
+    start: int
+    previous: int
+    leading: bool
+
+class Instructions:
+    def before(self, end: int, entries: list[Entry]) -> array[int]: ...
+
+def json_text(value: Any) -> str: ...
+def string(holder: Mapping[str, Any], key: str) -> str: ...
+def member(holder: Mapping[str, Any], key: str) -> dict[str, Any]: ...
+def next_not_plain(messages: list[Any], start: int) -> int: ...
+def pair(entries: list[Entry], start: int, rules: Rules, leading: bool) -> Pairing: ...
+def link(
+    entries: list[Entry],
+    carry: Carry,
+    rules: Rules,
+    pairing: Pairing,
+    left_out: set[int],
+    needs_before: array[int],
+    needs_after: array[int],
+) -> tuple[Carry, list[int]]: ...
+def bytes_of(entries: list[Entry], start: int) -> int: ...
+def record(
+    conversation: Conversation,
+    start: int,
+    repairs: Repairs,
+    standing: set[int],
+    own_labels: tuple[str, ...],
+) -> None: ...

@@ -1,0 +1,119 @@
+# Pairs tool results with their calls, and finds those that have no partner.
+
+
+class Answers(Enum):
+    """Where the results of a turn's calls may stand."""
+
+    NEXT_MESSAGES = auto()
+    NEXT_MESSAGE = auto()  # all of them, in one message
+    ANYWHERE_LATER = auto()  # and leading results answer calls that the provider holds
+
+
+cdef object AT_ONCE_ONLY = Answers.NEXT_MESSAGE, ANYWHERE = Answers.ANYWHERE_LATER
+
+
+@cython.final
+cdef class Pairing:
+    """Keys are message indexes, and the sets hold positions within a message."""
+
+    cdef readonly dict last_answer
+    cdef readonly object unanswered, orphans
+    cdef readonly set held_by_provider
+    cdef readonly list in_the_way  # between a call and its results
+    cdef readonly bint has_reasoning
+    # A call is named by its message and its position there.
+    cdef dict waiting  # id: calls
+    cdef dict approvals_asked  # id: call
+    cdef dict approvals_given  # call: results
+
+    def __cinit__(self):
+        self.unanswered, self.orphans = defaultdict(set), defaultdict(set)
+        self.last_answer, self.held_by_provider, self.in_the_way = {}, set(), []
+        self.waiting, self.approvals_asked, self.approvals_given = {}, {}, {}
+
+    cdef expect(self, Entry entry, Py_ssize_t index):
+        cdef Call call
+        for position, call in enumerate(entry.calls):
+            self.waiting.setdefault(call.id, []).append((index, position))
+            if call.approval is not None:
+                self.approvals_asked[call.approval] = index, position
+
+    cdef answer(self, Entry entry, Py_ssize_t index):
+        cdef Result result
+        cdef list calls
+        cdef bint is_answer
+        for position, result in enumerate(entry.results):
+            is_answer = False
+            for call_id in result.ids:
+                calls = self.waiting.get(call_id)
+                if calls:
+                    self.last_answer[calls.pop()[0]], is_answer = index, True
+            call = self.approvals_asked.get(result.ids[0]) if self.approvals_asked else None
+            if call:
+                self.approvals_given.setdefault(call, []).append((index, position))
+                self.last_answer[call[0]], is_answer = index, True
+            if not is_answer:
+                self.orphans[index].add(position)
+
+    cdef give_up(self, list entries, Py_ssize_t before):
+        cdef Py_ssize_t index
+        for calls in self.waiting.values():
+            for index, position in calls:
+                if index < before and not entry_at(entries, index).calls[position].is_optional:
+                    self.unanswered[index].add(position)
+                    for answer, place in self.approvals_given.get((index, position), ()):
+                        self.orphans[answer].add(place)
+        self.waiting.clear()
+        self.approvals_asked.clear()
+
+    cdef spoil_round(self, list entries, Py_ssize_t turn, Py_ssize_t answer):
+        """A signature covers a turn's calls together, so one missing result takes them all out."""
+        self.last_answer.pop(turn, None)
+        self.unanswered[turn].update(range(len(entry_at(entries, turn).calls)))
+        self.orphans[answer].update(range(len(entry_at(entries, answer).results)))
+
+
+def pair(list entries not None, Py_ssize_t start, rules, bint leading):
+    """Looks at entries from `start`. `leading` says that only system messages come before."""
+    cdef Pairing pairing = Pairing()
+    cdef bint anywhere = rules.answers is ANYWHERE, at_once = rules.answers is AT_ONCE_ONLY
+    cdef bint merges = rules.merges_model_turns, call_follows_user = rules.call_follows_user
+    cdef bint same_turn
+    cdef Py_ssize_t index, turn = start
+    cdef Py_ssize_t open_from = start  # calls from here on may still be answered
+    cdef list trailing = []  # more of a turn whose calls must be answered at once
+    cdef Entry entry
+    for index in range(start, len(entries)):
+        entry = entry_at(entries, index)
+        pairing.has_reasoning |= entry.is_reasoning
+        if entry.results:
+            if leading and anywhere:
+                pairing.held_by_provider.add(index)
+                continue
+            pairing.answer(entry, index)
+            if at_once:
+                if any(pairing.waiting.values()):
+                    pairing.spoil_round(entries, turn, index)
+                if turn in pairing.last_answer:
+                    pairing.in_the_way += trailing
+                pairing.waiting.clear()
+                trailing = []
+            if not entry.has_own_content:
+                continue
+        leading = leading and entry.role is SYSTEM
+        same_turn = (
+            entry.role is MODEL and index > start and entry_at(entries, index - 1).role is MODEL
+        )
+        if same_turn and call_follows_user and pairing.waiting and not entry.calls:
+            trailing.append(index)
+        elif not (same_turn and merges):
+            open_from = index
+            if trailing:
+                trailing = []
+            if pairing.waiting and not anywhere:
+                pairing.give_up(entries, index)
+        if entry.calls:
+            turn = index
+            pairing.expect(entry, index)
+    pairing.give_up(entries, len(entries) if trailing else open_from)
+    return pairing

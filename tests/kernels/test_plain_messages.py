@@ -1,0 +1,103 @@
+"""The compiled reader of common messages gives what each format's own reader does."""
+
+import array
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ctxsvc._core.messages import Carry, Entry, Role, link, next_not_plain, pair
+from ctxsvc._core.shortening import Shortener
+from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.adapters.formats.reader import Reader
+from ctxsvc.adapters.formats.strangers import refuse_stranger
+from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import DEFAULT_LIMITS
+from ctxsvc.history.format import Rules
+
+READER = Reader(builtin_models(), ByteCache(0), DEFAULT_LIMITS)
+MODELS = [None, "gpt-5", "claude-sonnet-4-5", "gemini-2.5-pro"]
+
+texts = st.text(max_size=12) | st.sampled_from(['{"a": "b\\n\\u00e9"}', "\ud83d", "word " * 130])
+odd = st.sampled_from([None, 0, "", [], {}, True])
+mostly_text = st.one_of(texts, texts, texts, odd)
+calls = st.fixed_dictionaries(
+    {
+        "id": mostly_text,
+        "type": st.just("function"),
+        "function": st.fixed_dictionaries({"name": mostly_text, "arguments": mostly_text}),
+    }
+)
+usual = st.one_of(
+    st.fixed_dictionaries(
+        {"role": st.sampled_from(["user", "assistant", "system", "tool"]), "content": mostly_text}
+    ),
+    st.fixed_dictionaries(
+        {"role": st.just("tool"), "content": mostly_text, "tool_call_id": mostly_text},
+        optional={"name": mostly_text},
+    ),
+    st.fixed_dictionaries(
+        {"role": st.just("assistant"), "tool_calls": st.lists(calls | odd, max_size=2)},
+        optional={"content": mostly_text},
+    ),
+)
+more = st.dictionaries(st.sampled_from(["name", "pinned", "refusal", "id"]), texts, max_size=1)
+messages = usual | st.builds(dict.__or__, usual, more)
+
+
+def described(value):
+    if isinstance(value, tuple):
+        return list(map(described, value))
+    if type(value).__module__ != Entry.__module__ or isinstance(value, Role):
+        return None if isinstance(value, float) and math.isnan(value) else value
+    return {name: described(getattr(value, name)) for name in dir(value) if name[0] != "_"}
+
+
+@settings(max_examples=400, derandomize=True, deadline=None)
+@given(messages, st.sampled_from(MODELS))
+def test_it_reads_as_the_format_does_or_not_at_all(message, model):
+    for name in FORMATS:
+        format = READER.format(name, model)
+        if (entry := format.plain.read(message)) is not None:
+            refuse_stranger(name, message)
+            assert described(entry) == described(format.read(message))
+
+
+def test_it_takes_the_usual_messages_and_leaves_long_ones_to_the_cache():
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    given = [
+        {"role": "user", "content": "hi"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "name": "f", "content": "ok"},
+        {"role": "user", "content": "x" * 50},
+        b"{}",
+    ]
+    entries, others = READER.format("openai_chat", None).plain.read_each(given, 50)
+    assert others == [3, 4]
+    assert [entry.text for entry in entries[:3]] == ["hi", "f {}", "ok"]
+    assert READER.format("anthropic", None).plain.read_each(given, 51)[1] == [1, 2, 4]
+    assert [next_not_plain(given, start) for start in (0, 3, 5)] == [1, 4, 5]
+
+
+def test_linking_refuses_what_would_take_it_out_of_bounds():
+    entries, rules = [Entry(Role.USER, 1)] * 3, Rules()
+    short = array.array("q", [-1, -1])
+    with pytest.raises(ValueError, match="every entry needs a place"):
+        link(entries, Carry(), rules, pair(entries, 0, rules, True), set(), short, short)
+    with pytest.raises(TypeError):
+        pair([*entries, "no entry"], 0, rules, True)
+    with pytest.raises(IndexError):
+        pair(entries, -1, rules, True)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.text("a \u0301\u200d😀🇩\ud83d", max_size=30), st.integers(-3, 40))
+def test_shortened_text_keeps_both_ends(text, size):
+    shorter = Shortener(text, "", None).in_characters(size)
+    head, _, rest = shorter.partition("[… ")
+    count, _, tail = rest.partition(" chars cut …]")
+    assert text.startswith(head)
+    assert text.endswith(tail)
+    assert len(head) + int(count or 0) + len(tail) == len(text)
