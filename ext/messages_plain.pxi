@@ -26,9 +26,23 @@ cdef tuple plain_call(call):
     return None if None in found else found
 
 
-def next_not_plain(list messages not None, Py_ssize_t start):
-    """The first place from `start` on that holds more than a plain turn, or else the length."""
-    while start < len(messages) and plain_text(messages[start]) is not None:
+cdef opened(message):
+    """JSON text as its value. Plain messages hold no numbers, so none of theirs is rounded."""
+    if type(message) is not bytes:
+        return message
+    try:
+        return load_json(message)
+    except orjson.JSONDecodeError:
+        return None
+
+
+def open_plain_turns(list messages not None, Py_ssize_t start, Py_ssize_t end):
+    """Puts each plain turn in place as an object. Returns the first place with more, or `end`."""
+    while start < end:
+        message = opened(messages[start])
+        if plain_text(message) is None:
+            break
+        messages[start] = message
         start += 1
     return start
 
@@ -60,7 +74,10 @@ cdef class PlainMessages:
 
     cdef Entry entry_of(self, message, Py_ssize_t longest):
         cdef int64_t overhead
-        if type(message) is not dict or not self.openings:
+        if not self.openings or (type(message) is bytes and len(<bytes>message) >= longest):
+            return None
+        message = opened(message)
+        if type(message) is not dict:
             return None
         text = plain_text(message)
         if text:

@@ -60,19 +60,29 @@ cdef str cut_text(str text, Py_ssize_t size, str handle):
     return f"{text[:head]}{marker(tail - head, 'chars', handle)}{text[tail:]}"
 
 
-cdef prune(value, Py_ssize_t size, str handle):
+cdef Py_ssize_t length_of(value, dict known) except -1:
+    """Each try at a size asks again, so the lengths of arrays and objects are `known` by identity."""
+    if type(value) is not dict and type(value) is not list:
+        return len(dumps(value))
+    length = known.get(<size_t><void *>value)
+    if length is None:
+        length = known[<size_t><void *>value] = len(dumps(value))
+    return length
+
+
+cdef prune(value, Py_ssize_t size, str handle, dict known):
     cdef list head, tail, keys
     cdef Py_ssize_t missing
     if type(value) is str:
         shorter = cut_text(value, size, handle)
         return shorter if len(shorter) < len(<str>value) else value
     if type(value) is list and value:
-        head, tail = ends(value, None, size, handle)
+        head, tail = ends(value, None, size, handle, known)
         missing = len(<list>value) - len(head) - len(tail)
         return head + [marker(missing, "items", handle)] + tail if missing else head + tail
     if type(value) is dict and value:
         keys = list(<dict>value)
-        head, tail = ends(list((<dict>value).values()), keys, size, handle)
+        head, tail = ends(list((<dict>value).values()), keys, size, handle, known)
         pruned = {keys[place]: item for place, item in enumerate(head)}
         missing = len(keys) - len(head) - len(tail)
         if missing:
@@ -83,7 +93,7 @@ cdef prune(value, Py_ssize_t size, str handle):
     return value
 
 
-cdef tuple ends(list members, list keys, Py_ssize_t size, str handle):
+cdef tuple ends(list members, list keys, Py_ssize_t size, str handle, dict known):
     """The members kept from each end. An array has no `keys`.
 
     An object's members differ, so the large ones shrink to let the rest in. An array's are alike,
@@ -93,7 +103,7 @@ cdef tuple ends(list members, list keys, Py_ssize_t size, str handle):
     cdef list head = [], tail = [], lengths = None
     cdef bint from_head
     if keys is not None and len(members) * 4 < size:
-        lengths = [len(dumps(item)) for item in members]
+        lengths = [length_of(item, known) for item in members]
         for name in keys:
             left -= len(name) + 3
         cap = max(2 * SMALLEST_MEMBER, fair_cap(lengths, left))
@@ -102,12 +112,12 @@ cdef tuple ends(list members, list keys, Py_ssize_t size, str handle):
         place = len(head) if from_head else -1 - len(tail)
         item = members[place]
         key = 0 if keys is None else len(keys[place]) + 3
-        length = len(dumps(item)) if lengths is None else lengths[place]
+        length = length_of(item, known) if lengths is None else lengths[place]
         room = min(cap, size - key)
         if length > room:
             if room < SMALLEST_MEMBER or type(item) is Raw:
                 break
-            item, length = prune(item, room, handle), room
+            item, length = prune(item, room, handle, known), room
         (head if from_head else tail).append(item)
         size -= key + length
     tail.reverse()
@@ -131,10 +141,11 @@ cdef class Shortener:
 
     cdef str text, handle
     cdef object value, paged
+    cdef dict lengths
 
     def __cinit__(self, str text not None, str handle not None, paged):
         self.text, self.handle, self.paged = text, handle, paged
-        self.value = parsed_json(text)
+        self.value, self.lengths = parsed_json(text), {}
 
     cpdef str in_characters(self, Py_ssize_t size):
         """The text in about that many characters, plus its markers."""
@@ -144,7 +155,7 @@ cdef class Shortener:
             return cut_text(self.text, size, handle)
         if self.value is UNWIELDY:
             return json.dumps({"text": cut_text(self.text, size, handle)})
-        return dumps(prune(self.value, size, handle)).decode()
+        return dumps(prune(self.value, size, handle, self.lengths)).decode()
 
     def in_tokens(self, cap, whole, count):
         """The text, of `whole` tokens, in `cap` or as near as its marker allows; and its tokens."""

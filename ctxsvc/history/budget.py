@@ -10,7 +10,7 @@ from ctxsvc.history.conversation.conversation import Conversation, last_before
 from ctxsvc.history.conversation.entry import Body, Edit
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.request import Request
-from ctxsvc.history.shorten import least_tokens, shorten_bodies
+from ctxsvc.history.shorten import Parsed, least_tokens, shorten_bodies
 
 UNLIMITED = 2**60
 _MOST_GIVEN_UP = 0.5  # of the space that required results could have
@@ -42,6 +42,7 @@ class Budget:
         share: float = 1.0,
         marks: bytearray | None = None,
         shortenable: Shortenable | None = None,
+        parsed: Parsed | None = None,
     ) -> None:
         self.conversation = conversation
         self.end = end
@@ -51,6 +52,7 @@ class Budget:
         self.is_tight = False
         self._pins = request.pins
         self._share = share
+        self._parsed = parsed
         self._shortenable = shortenable
         self._window = window = self.window()
         window.require(last_before(conversation.requests, end), Mark.REQUEST)
@@ -165,7 +167,7 @@ class Budget:
 
         cap = bisect_right(range(1, max(sizes, default=0) + 1), target, key=total)
         for index, found in bodies.items():
-            if edit := shorten_bodies(found, cap, count):
+            if edit := shorten_bodies(found, cap, count, self._parsed):
                 self.edits[index] = edit
                 self.free += edit.saved
 

@@ -6,82 +6,32 @@ out, and that is a *cut*. After a cut, messages are only appended, until the nex
 
 So the same arguments always give the same cuts. The last one is kept in the conversation's memo
 only to spare the next call the replay.
+
+After a crowded cut nearly every request overflows, and replaying them all would be quadratic. So
+for a stretch each is cut by itself, from the crowded cut, and the replay passes over them.
 """
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import filterfalse
-from typing import Any, NamedTuple
+from itertools import filterfalse, pairwise
+from typing import NamedTuple
 
 from ctxsvc._core.marks import fill_blanks, lifted, total, unmarked
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import prefix, priorities
-from ctxsvc.history.budget import Budget, Shortenable, Shortfall
-from ctxsvc.history.choice import Addition, Change, Choice
+from ctxsvc.history.budget import Budget, Shortfall
+from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation, between
-from ctxsvc.history.conversation.entry import Edit
+from ctxsvc.history.cut import Cut, Cutter, Overflow
 from ctxsvc.history.decisions import UNDECIDED, Mark
-from ctxsvc.history.priorities import NO_PRIORITIES, Priorities
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
+from ctxsvc.history.shorten import Parsed
 
 _MANY_CUTS = 4
-
-
-@dataclass(slots=True, eq=False)
-class Cut:
-    """What was left of the first `end` messages. The default stands before the first cut."""
-
-    end: int = 0
-    marks: Mapping[int, int] = field(default_factory=dict)  # of the kept messages, ascending
-    edits: Mapping[int, Edit] = field(default_factory=dict)
-    additions: Sequence[Addition] = ()
-    set_aside: int = 0  # tokens for a summary, which is made only for the cut that is in force
-    kept_cost: int = 0  # of the kept messages as they were given
-    used: int = 0  # after edits, without any thinking, and with what is added or set aside
-    shortfall: int = 0  # by which the required messages alone overflow
-    first_change: int = 0  # the first message dropped or edited since the last reply
-    priorities: Priorities = NO_PRIORITIES
-    carried: Any = None  # the strategy's own, for its next cut
-
-
-class Overflow(NamedTuple):
-    """A history that is to be thinned out. Its required messages and priorities are taken."""
-
-    budget: Budget
-    room: int
-    priorities: Priorities
-    candidates: "array[int]"  # the other messages that would have been sent, ascending
-    earlier: Cut
-    has_gaps: bool  # whether earlier cuts dropped anything
-    scratch_costs: "array[int]"  # each message's cost, for the strategy to lower as it likes
-
-    def refilled(self, share: float) -> int:
-        """The tokens that the strategy may fill. The open turn counts among them."""
-        open_turn = self.priorities.open_turn_tokens
-        return max(0, int((self.budget.free + open_turn) * share) - open_turn)
-
-
-class Thinned(NamedTuple):
-    """What a strategy keeps beside the required messages. It has marked each of `taken`."""
-
-    taken: list[int]
-    edits: Mapping[int, Edit]
-    set_aside: int
-    additions: Sequence[Addition] = ()
-    carried: Any = None
-
-
-class Cutter(NamedTuple):
-    """A strategy's way of making a cut."""
-
-    thin: Callable[[Overflow], Thinned]
-    depends_on: Hashable  # all that `thin` goes by, apart from the overflow
-    required_share: float  # of their room, that oversized required results keep
-    shortenable: Shortenable | None = None
-    edited: Mark = Mark.RESULT_CUT
+# A cut that keeps this many messages and leaves this little room is *crowded*.
+_CROWD, _CROWDED_SHARE = 256, 0.97
+_KEPT_FOR_EACH_SKIPPED = 32
 
 
 class Replay:
@@ -103,6 +53,7 @@ class Replay:
         self._key = "cut", rooms, request.pins, request.options.preserve_system, cutter.depends_on
         self._scratch_marks = bytearray()
         self._scratch_costs = array("q")
+        self._parsed: Parsed = {}
 
     def last_cut(self) -> tuple[Cut, Choice]:
         """The cut that is in force, and what it keeps with all the messages after it.
@@ -111,10 +62,11 @@ class Replay:
         """
         size, memo = len(self._conversation), self._conversation.memo
         laid_out = self._last_cut_at_a_send_point()
-        if self.used(laid_out.cut, size) > self._rooms.now:
+        if self.used(laid_out.cut, size) > self._rooms.now or self._skips(laid_out.cut, size):
             # The end is no send point until a reply follows it, so its cut is remembered apart.
             if (at_end := self._made_at_the_end(laid_out.cut, size)) is None:
                 at_end = self._laid_out(self._cut(laid_out.cut, size))
+                self._find_first_change(laid_out.cut, at_end.cut)
                 held = laid_out.cut.end, at_end
                 memo.put((self._key, "end"), held, rests_on=size, nbytes=at_end.nbytes)
             laid_out = at_end
@@ -128,8 +80,10 @@ class Replay:
 
     def _budget(self, end: int, marks: bytearray | None = None) -> Budget:
         share, shortenable = self._cutter.required_share, self._cutter.shortenable
-        room = self._rooms.at(end)
-        return Budget(self._conversation, self._request, room, end, share, marks, shortenable)
+        room, parsed = self._rooms.at(end), self._parsed
+        return Budget(
+            self._conversation, self._request, room, end, share, marks, shortenable, parsed
+        )
 
     def _made_at_the_end(self, earlier: Cut, end: int) -> "_LaidOut | None":
         """The cut that a call made after that one, when the history had `end` messages."""
@@ -140,14 +94,20 @@ class Replay:
         conversation = self._conversation
         laid_out: _LaidOut = conversation.memo.get(self._key) or _BEFORE_ANY_CUT
         cut, cuts, made = laid_out.cut, 0, None
-        while (end := self._next_overflow(cut)) is not None:
+        unseen = [cut]  # the last cut that a reply has seen, and those after it
+        while (end := self._next_cut(cut)) is not None:
             checkpoint()
+            if cut.end <= prefix.previous_request(conversation, end):
+                unseen = [cut]
             made = self._made_at_the_end(cut, end)
             cut, cuts = made.cut if made else self._cut(cut, end), cuts + 1
+            unseen.append(cut)
             if cuts == _MANY_CUTS:
                 # With too much that is required, every turn is a cut and the last one fails.
                 self._check(self._budget(len(conversation)).shortfall)
         if cuts:
+            for earlier, later in pairwise(unseen):
+                self._find_first_change(earlier, later)
             laid_out = made or self._laid_out(cut)
             conversation.memo.put(self._key, laid_out, rests_on=cut.end, nbytes=laid_out.nbytes)
         return laid_out
@@ -158,6 +118,20 @@ class Replay:
         used = cut.used + conversation.running_costs[end] - conversation.running_costs[cut.end]
         held = conversation.open_reply(end)
         return used + (conversation.thinking_cost(held) if held < cut.end else 0)
+
+    def _is_crowded(self, cut: Cut) -> bool:
+        return len(cut.marks) >= _CROWD and cut.used > _CROWDED_SHARE * self._rooms.at(cut.end)
+
+    def _skips(self, cut: Cut, end: int) -> bool:
+        """Whether a request between the two had a cut of its own, which the replay passed over."""
+        return self._is_crowded(cut) and (self._next_overflow(cut) or end) < end
+
+    def _next_cut(self, cut: Cut) -> int | None:
+        if (end := self._next_overflow(cut)) is None or not self._is_crowded(cut):
+            return end
+        points, stretch = self._conversation.send_points, len(cut.marks) // _KEPT_FOR_EACH_SKIPPED
+        place = bisect_left(points, max(end, cut.end + stretch))
+        return points[place] if place < len(points) else None
 
     def _next_overflow(self, cut: Cut) -> int | None:
         conversation, points, after = self._conversation, self._conversation.send_points, cut.end
@@ -177,8 +151,7 @@ class Replay:
         costs += conversation.costs_without_thinking[len(costs) : end]
         budget = self._budget(end, marks)
         wanted = priorities.take(conversation, budget)
-        sent = [*earlier.marks, *between(conversation.present, earlier.end, end)]
-        candidates = unmarked(sent, marks)
+        candidates = unmarked(self._sent(earlier, end), marks)
         has_gaps = len(earlier.marks) < bisect_left(conversation.present, earlier.end)
         overflow = Overflow(
             budget, self._rooms.at(end), wanted, candidates, earlier, has_gaps, costs
@@ -189,8 +162,9 @@ class Replay:
         edits = {**budget.edits, **thinned.edits}
         used = total(conversation.costs_without_thinking, kept)
         used += thinned.set_aside + sum(addition.tokens for addition in thinned.additions)
+        # A summary stands at the first gap.
         first_gap = max(0, marks.find(UNDECIDED)) if earlier.set_aside or thinned.set_aside else end
-        cut = Cut(
+        return Cut(
             end,
             lifted(kept, marks),
             edits,
@@ -199,14 +173,17 @@ class Replay:
             kept_cost=total(conversation.costs, kept),
             used=used - sum(edit.saved for edit in edits.values()),
             shortfall=budget.shortfall,
+            first_change=first_gap,
             priorities=wanted,
             carried=thinned.carried,
         )
-        # A summary stands at the first gap.
-        cut.first_change = min(first_gap, self._first_change(earlier, sent, cut))
-        return cut
 
-    def _first_change(self, earlier: Cut, sent: list[int], cut: Cut) -> int:
+    def _sent(self, earlier: Cut, end: int) -> list[int]:
+        """What a request of `end` messages would have held, had there been no new cut."""
+        return [*earlier.marks, *between(self._conversation.present, earlier.end, end)]
+
+    def _find_first_change(self, earlier: Cut, cut: Cut) -> None:
+        """Only the newest cuts of a replay need this."""
         conversation = self._conversation
         held = conversation.open_reply(cut.end)
 
@@ -217,12 +194,14 @@ class Replay:
 
         first_new = next(filterfalse(earlier.marks.__contains__, cut.marks), cut.end)
         brought_back = first_new if first_new < earlier.end else cut.end
-        places = [next(filter(differs, sent), cut.end), brought_back]
+        places = [next(filter(differs, self._sent(earlier, cut.end)), cut.end), brought_back]
         if cut.additions != earlier.additions:
             places += [addition.place for addition in (*cut.additions, *earlier.additions)]
         if earlier.end > prefix.previous_request(conversation, cut.end):
             places.append(earlier.first_change)  # no reply has seen that one either
-        return min(places)
+        if self._skips(earlier, cut.end):
+            places.append(_after_fixed_opening(conversation, cut))
+        cut.first_change = min(cut.first_change, *places)
 
     def _laid_out(self, cut: Cut) -> "_LaidOut":
         marks = self._conversation.blank_marks[: cut.end]
@@ -242,6 +221,15 @@ class Replay:
             warnings=cut.priorities.warnings(laid_out.marks, cut.end == size) if cut.end else (),
             kept_cost=cut.kept_cost + running[size] - running[cut.end],
         )
+
+
+def _after_fixed_opening(conversation: Conversation, cut: Cut) -> int:
+    """Where the messages end that every cut sends first and untouched."""
+    for index, entry in enumerate(conversation.entries):
+        may_change = entry.calls or entry.results or entry.parts or entry.thinking
+        if may_change or cut.marks.get(index) not in (Mark.SYSTEM, Mark.PINNED):
+            return index
+    return cut.end
 
 
 class _LaidOut(NamedTuple):

@@ -7,16 +7,21 @@ from ctxsvc.history.conversation.entry import Body, Edit
 from ctxsvc.history.handles import with_page
 
 Count = Callable[[str], int]
+Parsed = dict[Body, Shortener]  # long ones, for a caller who will shorten them again and again
 
 MEDIA_MARKER = "[… media cut …]"
+_WORTH_KEEPING_PARSED = 8192  # characters
+_MOST_KEPT_PARSED = 16
 
 
-def shorten_bodies(bodies: list[tuple[int, Body]], cap: int, count: Count) -> Edit | None:
+def shorten_bodies(
+    bodies: list[tuple[int, Body]], cap: int, count: Count, parsed: Parsed | None = None
+) -> Edit | None:
     """Brings each body down to `cap` tokens, or as near as its marker allows."""
     cuts = []
     for position, body in bodies:
         if body.tokens > cap:
-            text, tokens = _cut(body, cap, count)
+            text, tokens = _cut(body, cap, count, parsed)
             if tokens < body.tokens:
                 cuts.append((position, body, text, tokens))
     return edit_of(cuts)
@@ -43,10 +48,16 @@ def least_tokens(body: Body, count: Count) -> int:
     return body.least
 
 
-def _cut(body: Body, cap: int, count: Count) -> tuple[str, int]:
+def _cut(body: Body, cap: int, count: Count, parsed: Parsed | None) -> tuple[str, int]:
     if body.text is None:
         return MEDIA_MARKER, count(MEDIA_MARKER)
     if not (last := body.last_cut) or last[0] != cap:
-        shortened = Shortener(body.text, body.handle, with_page).in_tokens(cap, body.tokens, count)
-        body.last_cut = last = cap, *shortened
+        shortener = (parsed and parsed.pop(body, None)) or Shortener(
+            body.text, body.handle, with_page
+        )
+        if parsed is not None and len(body.text) >= _WORTH_KEEPING_PARSED:
+            parsed[body] = shortener
+            if len(parsed) > _MOST_KEPT_PARSED:
+                del parsed[next(iter(parsed))]
+        body.last_cut = last = cap, *shortener.in_tokens(cap, body.tokens, count)
     return last[1:]

@@ -1,13 +1,14 @@
 """The compiled reader of common messages gives what each format's own reader does."""
 
 import array
+import json
 import math
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxsvc._core.messages import Carry, Entry, Role, link, next_not_plain, pair
+from ctxsvc._core.messages import Carry, Entry, Role, link, open_plain_turns, pair
 from ctxsvc._core.shortening import Shortener
 from ctxsvc.adapters.formats import FORMATS
 from ctxsvc.adapters.formats.reader import Reader
@@ -63,6 +64,8 @@ def test_it_reads_as_the_format_does_or_not_at_all(message, model):
         if (entry := format.plain.read(message)) is not None:
             refuse_stranger(name, message)
             assert described(entry) == described(format.read(message))
+            from_text = format.plain.read(json.dumps(message).encode())
+            assert from_text is None or described(from_text) == described(entry)
 
 
 def test_it_takes_the_usual_messages_and_leaves_long_ones_to_the_cache():
@@ -78,7 +81,7 @@ def test_it_takes_the_usual_messages_and_leaves_long_ones_to_the_cache():
     assert others == [3, 4]
     assert [entry.text for entry in entries[:3]] == ["hi", "f {}", "ok"]
     assert READER.format("anthropic", None).plain.read_each(given, 51)[1] == [1, 2, 4]
-    assert [next_not_plain(given, start) for start in (0, 3, 5)] == [1, 4, 5]
+    assert [open_plain_turns(given, start, 5) for start in (0, 3, 5)] == [1, 4, 5]
 
 
 def test_linking_refuses_what_would_take_it_out_of_bounds():

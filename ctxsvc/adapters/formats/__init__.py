@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ctxsvc._core.messages import next_not_plain
+from ctxsvc._core.messages import open_plain_turns
 from ctxsvc.adapters.formats.ai_sdk import AiSdk
 from ctxsvc.adapters.formats.anthropic import Anthropic
 from ctxsvc.adapters.formats.base import BaseFormat
@@ -23,6 +23,7 @@ _KINDS = [OpenAIChat, OpenAIResponses, Anthropic, Gemini, Bedrock, AiSdk, Typed]
 FORMATS = {kind.name: kind for kind in _KINDS}
 # The AI SDK has a tool role and signatures too, so it is asked before the formats known by those.
 _IN_ASKING_ORDER = sorted(_KINDS, key=lambda kind: kind is not AiSdk)
+_AT_ONCE = 256  # plain turns between looks at whether the caller has gone
 
 
 def check_format(name: object) -> None:
@@ -44,15 +45,15 @@ def format_of_messages(messages: Iterable[Any], first_row: int = 0) -> str | Non
 
 def format_opening_each(messages: list[Any], start: int, first_row: int = 0) -> str | None:
     """Puts the JSON object of each message that it looks at in its place, to be parsed but once."""
-    while (place := next_not_plain(messages, start)) < len(messages):
+    while start < len(messages):
         checkpoint()
-        message = messages[place] = as_object(messages[place], first_row + place)
-        start = next_not_plain(messages, place)
-        if start == place:
-            start += 1
+        end = min(start + _AT_ONCE, len(messages))
+        if (start := open_plain_turns(messages, start, end)) < end:
+            message = messages[start] = as_object(messages[start], first_row + start)
             for kind in _IN_ASKING_ORDER:
                 if kind.owns_message(message):
                     return kind.name
+            start += 1
     return None
 
 

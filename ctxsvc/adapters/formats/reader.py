@@ -108,11 +108,13 @@ class Reader:
 
     def entries(self, format: Format, messages: list[Any], first_row: int = 0) -> list[Entry]:
         """Reads messages whose nesting has been checked, with no cache."""
-        entries = []
-        for row, message in enumerate(messages, first_row):
-            if not row % _AT_ONCE:
-                checkpoint()
-            entries.append(_entry(format, message, row))
+        entries: list[Any] = []
+        for start in range(0, len(messages), _AT_ONCE):
+            checkpoint()
+            some, others = format.plain.read_each(messages[start : start + _AT_ONCE], LONG_PART)
+            for place in others:
+                some[place] = _entry(format, messages[start + place], first_row + start + place)
+            entries += some
         return entries
 
     def borrow(

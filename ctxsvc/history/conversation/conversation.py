@@ -62,6 +62,12 @@ class Conversation:
         """How many messages an ordinary append leaves as they are."""
         return self._carry.start
 
+    @property
+    def unsettled_work(self) -> int:
+        """About how many messages and calls the next append will link again."""
+        start = self._carry.start
+        return len(self.entries) - start + (len(self.entries[start].calls) if self.entries else 0)
+
     def extend(self, entries: Iterable[Entry]) -> None:
         known = len(self.entries)
         self.entries += entries

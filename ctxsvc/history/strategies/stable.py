@@ -13,7 +13,8 @@ from ctxsvc.history import summaries
 from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation, between
 from ctxsvc.history.conversation.entry import Edit
-from ctxsvc.history.cuts import Cutter, Overflow, Replay, Thinned
+from ctxsvc.history.cut import Cutter, Overflow, Thinned
+from ctxsvc.history.cuts import Replay
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms

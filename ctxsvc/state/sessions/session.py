@@ -101,7 +101,11 @@ class Session(Resident):
         is_append = not removes and all(i.key and i.key not in self.index_of for i in puts)
         usual = self.meta.get("format"), self.notes.settings.model
         is_settled = usual in self._conversations or self._was_read_as_before()
-        return self.is_large and not (is_append and is_settled)
+        # An append links the last group again, and parallel calls can make that very long.
+        is_short = all(
+            each.unsettled_work <= _INLINE_MESSAGES for each in self._conversations.values()
+        )
+        return (self.is_large and not (is_append and is_settled)) or not is_short
 
     @property
     def is_large(self) -> bool:

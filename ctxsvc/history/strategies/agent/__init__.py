@@ -4,13 +4,14 @@
 what went. With a query, older messages that answer it are `recalled` in a block.
 """
 
-from functools import partial
+from functools import cache, partial
 
 from ctxsvc._core.marks import fill_blanks
 from ctxsvc.history import summaries
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.cuts import Cutter, Replay
+from ctxsvc.history.cut import Cutter
+from ctxsvc.history.cuts import Replay
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
@@ -29,7 +30,8 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
         partial(thinning.thin, conversation, request),
         depends_on=(options.agent, options.summary_share, request.summary),
         required_share=thinning.required_share(options.agent.refill),
-        shortenable=partial(parts.of_required, conversation),
+        # A pinned message is required at every cut, and keeps what was worked out for it.
+        shortenable=cache(partial(parts.of_required, conversation)),
         edited=Mark.PARTS_CUT,
     )
     replay = Replay(conversation, request, for_history, cutter, overdraft=for_block)

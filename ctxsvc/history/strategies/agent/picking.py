@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
-from ctxsvc.history.cuts import Overflow
+from ctxsvc.history.cut import Overflow
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.strategies.agent.parts import Parted, edit_keeping
 from ctxsvc.history.strategies.agent.scores import Place

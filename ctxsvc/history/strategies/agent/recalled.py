@@ -16,7 +16,7 @@ from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import RECALL_LABEL, SYSTEM
 from ctxsvc.history.conversation.message_index import WEIGHTS
-from ctxsvc.history.cuts import Cut
+from ctxsvc.history.cut import Cut
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.excerpts import searchable
 from ctxsvc.history.relevance import signals

@@ -8,7 +8,7 @@ from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import handles, summaries
 from ctxsvc.history.conversation.conversation import Conversation, between
 from ctxsvc.history.conversation.entry import Edit
-from ctxsvc.history.cuts import Overflow, Thinned
+from ctxsvc.history.cut import Overflow, Thinned
 from ctxsvc.history.decisions import UNDECIDED
 from ctxsvc.history.request import Request
 from ctxsvc.history.strategies.agent import note, scores
