@@ -38,6 +38,8 @@ def run(report: Report) -> None:
     history = joined(conversations)
     with report.table("1,000 dicts at 8,000 tokens; the peer only estimates its counts"):
         _speed(report, _unseen(history, 1000))
+    with report.table("1,000 dicts never seen, at 8,000 tokens"):
+        _never_seen(report, history)
     with report.table("cost for each message, at 100,000 beside 1,000"):
         _growth(report, history)
 
@@ -143,7 +145,15 @@ def _unseen(history: list[Json], size: int) -> list[Json]:
     messages = [history[0], *islice(cycle(history[1:]), size - 1)]
     while messages[-1]["role"] != "user":
         messages.pop()
-    return [old | {"content": f"{old['content'] or ''} #{next(_salts)}"} for old in messages]
+    return [old | {"content": _marked(old["content"] or "")} for old in messages]
+
+
+def _marked(text: str) -> str:
+    """JSON is marked with white space, so that it is still shortened as JSON, which is slower."""
+    salt = next(_salts)
+    if text.startswith(("{", "[")):
+        return text + f"{salt:b}".replace("0", " ").replace("1", "\t")
+    return f"{text} #{salt}"
 
 
 def _select(messages: list[Json]) -> ctxsvc.Selection:
@@ -165,7 +175,6 @@ def _speed(report: Report, messages: list[Json]) -> None:
         "The same list again": partial(_select, messages),
         "The list with a new turn": Fresh(grown, _select),
         "Parsed again from JSON": Fresh(partial(json.loads, text), _select),
-        "Never seen": Fresh(partial(_unseen, messages, len(messages)), _select),
     }
     peers = {
         f"{PEER}, prebuilt objects": partial(trim, objects, BUDGET),
@@ -174,6 +183,27 @@ def _speed(report: Report, messages: list[Json]) -> None:
     took = medians({**cases, **peers})
     for number, (work, peer) in enumerate((work, peer) for work in cases for peer in peers):
         report.faster(work, took[work], peer, took[peer], 3 if number == 0 else None)
+
+
+def _never_seen(report: Report, history: list[Json]) -> None:
+    turns = [
+        {"role": message["role"], "content": message["content"]}
+        for message in history
+        if message["role"] in ("user", "assistant") and not message.get("tool_calls")
+    ]
+    kinds = {
+        "Plain turns": (turns, None),
+        "Plain turns, for Claude": (turns, "claude-sonnet-4-5"),
+        "Tool transcripts": (history, None),
+    }
+    for work, (messages, model) in kinds.items():
+        unseen = partial(_unseen, messages, 1000)
+        select = partial(ctxsvc.select, max_tokens=BUDGET, model=model)
+        assert select(given := unseen()).messages[-1] == given[-1]
+        assert trim(given, BUDGET)[-1].content == given[-1]["content"]
+        peer = Fresh(unseen, lambda dicts: trim(dicts, BUDGET))
+        took = medians({"ours": Fresh(unseen, select), "peer": peer})
+        report.faster(work, took["ours"], f"{PEER}, dicts", took["peer"], 1.4)
 
 
 def _growth(report: Report, history: list[Json]) -> None:

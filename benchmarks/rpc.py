@@ -47,7 +47,7 @@ def _small(report: Report, server: Served, client: ctxsvc.Client) -> None:
     }
     took = medians({**cases, "no-op": server.no_op()}, rounds=60)
     for work in cases:
-        report.costlier(work, took[work], "a no-op", took["no-op"], 2)
+        report.costlier(work, took[work], "a no-op", took["no-op"], 1.6 if "2 are" in work else 2)
 
 
 def _bulk(report: Report, server: Served, client: ctxsvc.Client) -> None:
