@@ -66,11 +66,23 @@ cdef class Pairing:
         self.waiting.clear()
         self.approvals_asked.clear()
 
-    cdef spoil_round(self, list entries, Py_ssize_t turn, Py_ssize_t answer):
-        """A signature covers a turn's calls together, so one missing result takes them all out."""
-        self.last_answer.pop(turn, None)
-        self.unanswered[turn].update(range(len(entry_at(entries, turn).calls)))
-        self.orphans[answer].update(range(len(entry_at(entries, answer).results)))
+    cdef list answered_between(self, Py_ssize_t first, Py_ssize_t last):
+        return [index for index in range(first, last + 1) if index in self.last_answer]
+
+    cdef spoil_round(self, list entries, list answered, Py_ssize_t answer):
+        """A signature covers a message's calls together, so one missing result takes them all out.
+
+        The rest of the round stays if the messages that lack a result have none at all.
+        """
+        lacking = {index for calls in self.waiting.values() for index, _ in calls}
+        if lacking.isdisjoint(answered):
+            self.in_the_way += [index for index in lacking if answered and index > answered[0]]
+        else:
+            lacking.update(answered)
+            self.orphans[answer].update(range(len(entry_at(entries, answer).results)))
+        for index in lacking:
+            self.last_answer.pop(index, None)
+            self.unanswered[index].update(range(len(entry_at(entries, index).calls)))
 
 
 def pair(list entries not None, Py_ssize_t start, rules, bint leading):
@@ -93,8 +105,8 @@ def pair(list entries not None, Py_ssize_t start, rules, bint leading):
             pairing.answer(entry, index)
             if at_once:
                 if any(pairing.waiting.values()):
-                    pairing.spoil_round(entries, turn, index)
-                if turn in pairing.last_answer:
+                    pairing.spoil_round(entries, pairing.answered_between(open_from, turn), index)
+                if trailing and pairing.answered_between(open_from, turn):
                     pairing.in_the_way += trailing
                 pairing.waiting.clear()
                 trailing = []
@@ -104,8 +116,9 @@ def pair(list entries not None, Py_ssize_t start, rules, bint leading):
         same_turn = (
             entry.role is MODEL and index > start and entry_at(entries, index - 1).role is MODEL
         )
-        if same_turn and call_follows_user and pairing.waiting and not entry.calls:
-            trailing.append(index)
+        if same_turn and call_follows_user and pairing.waiting and not (entry.calls and trailing):
+            if not entry.calls:
+                trailing.append(index)
         elif not (same_turn and merges):
             open_from = index
             if trailing:

@@ -207,6 +207,9 @@ def _gemini(contents):
             sorted(found["name"] for part in content["parts"] if (found := _part(part, kind)))
             for kind in ("Call", "Response")
         )
+        if calls and waiting:  # More calls of the same turn, all to be answered together.
+            waiting = sorted(waiting + calls)
+            continue
         if calls and previous != "user":
             yield f"{row}: a call must directly follow a user or response turn"
         if responses != waiting:

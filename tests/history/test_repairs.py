@@ -49,6 +49,7 @@ PIECES = {
         *(gemini("model", function_call("x")), gemini("user", function_response("x"))),
         gemini("model", "Looking.", function_call("x"), function_call("y")),
         gemini("user", function_response("y"), function_response("x"), "And then?"),
+        gemini("model", "And this.", function_call("y")),
     ],
 }
 
@@ -179,3 +180,21 @@ def test_a_streamed_chunk_after_a_gemini_call_gives_way_to_the_round(strategy):
     selection = checked(messages, format="gemini", strategy=strategy)
     assert selection.kept == [0, 1, 4]
     assert "stands between" in selection.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("answered", "kept"),
+    [("xy", [0, 1, 2, 3, 4]), ("x", [0, 1, 3, 4]), ("y", [0, 2, 3, 4]), ("z", [0, 4])],
+)
+def test_gemini_calls_in_contents_of_their_own_are_answered_together(answered, kept):
+    messages = [
+        gemini("user", "Look both up."),
+        gemini("model", function_call("x")),
+        gemini("model", function_call("y")),
+        gemini("user", *map(function_response, answered)),
+        gemini("user", "Well?"),
+    ]
+    selection = checked(messages, format="gemini")
+    assert selection.kept == kept
+    assert bool(selection.warnings) == (answered != "xy")
+    assert checked(messages, format="gemini", **window(2)).kept in ([4], [0, 4], kept)

@@ -111,6 +111,11 @@ class Gemini(BaseFormat):
     def read_extras(self, extras: Json) -> Extras:
         return Extras(output={"schema": bodies.first_given(extras, _SCHEMA)})
 
+    def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:
+        """The API takes one tool in place of a list."""
+        listed = [tools] if tools and isinstance(tools, dict) else tools
+        return super().request_tokens(system, listed, extras)
+
     def read(self, message: Json) -> Entry:
         if "parts" not in message and "content" in message:
             raise self.wrong_format("content", "openai_chat or anthropic")

@@ -75,14 +75,16 @@ def _remove_stranded_calls(
 ) -> None:
     """A call gives way to what stood before its turn. Text in its own turn gives way to it."""
     turn, before_turn = start, previous
+    after_call = start  # the calls of a turn may stand in several messages
     for index in range(start, len(entries)):
         entry = entries[index]
         if entry.role is not MODEL or entries[turn].role is not MODEL:
             turn, before_turn = index, previous
         if entry.calls and index not in pairing.unanswered:
             is_stranded = before_turn < 0 or entries[before_turn].role is not USER
-            for member in range(turn, index + is_stranded):
+            for member in range(max(turn, after_call), index + is_stranded):
                 repairs.leave_out(member, STRANDED_CALL)
+            after_call = index + 1
             if is_stranded:
                 previous = before_turn
                 if (answer := pairing.last_answer.pop(index, None)) is not None:
