@@ -41,6 +41,14 @@ def bytes_of(list entries not None, Py_ssize_t start):
     return total
 
 
+def has_bonds(list entries not None, Py_ssize_t start):
+    cdef Py_ssize_t index
+    for index in range(start, len(entries)):
+        if entry_at(entries, index).bonds is not None:
+            return True
+    return False
+
+
 def record(conversation, Py_ssize_t start, repairs, set standing not None, tuple own_labels):
     """Appends the messages from `start` on to each of the conversation's columns and sets.
 

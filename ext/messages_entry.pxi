@@ -69,7 +69,7 @@ cdef class Entry:
     cdef public bint has_own_content  # anything but calls, results and signed thinking
     cdef readonly tuple calls
     cdef public tuple results
-    cdef readonly tuple bodies
+    cdef public tuple bodies
     cdef public tuple parts
     cdef public int64_t thinking  # tokens that are valid only behind an unchanged prefix
     cdef public bint is_reasoning  # an item that must be followed by what it led to
@@ -82,6 +82,7 @@ cdef class Entry:
     cdef public str name
     cdef public double timestamp
     cdef public double importance
+    cdef public object bonds  # to distant messages, which few have
 
     def __cinit__(self, role, int64_t tokens, str text not None=""):
         self.role, self.tokens, self.text = role, tokens, text

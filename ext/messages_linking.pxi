@@ -103,6 +103,8 @@ def link(
             continue
 
         in_group = index <= answered_by or (role is MODEL and previous >= group_start)
+        if pairing.late and index in pairing.late:
+            in_group = True
         if previous >= 0 and (in_group or entry.joins_previous):
             needs_before[index], needs_after[previous] = previous, index
         elif role is MODEL:

@@ -20,6 +20,8 @@ cdef class Pairing:
     cdef readonly object unanswered, orphans
     cdef readonly set held_by_provider
     cdef readonly list in_the_way  # between a call and its results
+    # Results of calls left open: the position, the message that left it open, and if it is final.
+    cdef readonly dict late
     cdef readonly bint has_reasoning
     # A call is named by its message and its position there.
     cdef dict waiting  # id: calls
@@ -29,6 +31,7 @@ cdef class Pairing:
     def __cinit__(self):
         self.unanswered, self.orphans = defaultdict(set), defaultdict(set)
         self.last_answer, self.held_by_provider, self.in_the_way = {}, set(), []
+        self.late = {}
         self.waiting, self.approvals_asked, self.approvals_given = {}, {}, {}
 
     cdef expect(self, Entry entry, Py_ssize_t index):

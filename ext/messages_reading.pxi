@@ -47,7 +47,7 @@ def member(holder, key):
     return value if isinstance(value, dict) else {}
 
 
-cdef str readable(str text):
+cpdef str readable(str text):
     """A tool's JSON with its escapes undone, since they hide words from search and summaries."""
     is_json = "\\" in text and text.lstrip().startswith(("{", "[", '"'))
     return ESCAPE.sub(_unescaped, text) if is_json else text
@@ -79,7 +79,8 @@ cdef class Tally:
     cdef readonly object model, count
     cdef readonly list bodies
     cdef readonly bint is_in_result
-    cdef list texts, calls, results
+    cdef readonly list calls
+    cdef list texts, results
     cdef int64_t result_from
 
     def __cinit__(self, model, role, int64_t overhead):
@@ -91,7 +92,7 @@ cdef class Tally:
     cpdef Entry finish(self):
         cdef Entry entry = self.entry
         entry.text = "\n".join(self.texts)
-        if self.calls or self.results:
+        if self.calls or self.results or self.bodies:
             entry.calls, entry.results = tuple(self.calls), tuple(self.results)
             entry.bodies = tuple(self.bodies)
         return entry
@@ -129,6 +130,10 @@ cdef class Tally:
         self.texts.append(f"{name} {readable(arguments)}")
         self.entry.tokens += tokens
         self.entry.estimated = True
+        self.calls.append(Call.__new__(Call, call_id, tokens))
+
+    def add_call(self, str call_id not None, int64_t tokens):
+        """One that has been charged in some other way."""
         self.calls.append(Call.__new__(Call, call_id, tokens))
 
     cpdef begin_result(self):

@@ -1,11 +1,11 @@
 """Fills a token budget with items that depend on each other.
 
-Each item may need one item before it and one after it. Taking an item takes everything it needs,
-directly or not, or else nothing.
+Each item may need one item before it and one after it, and a few are tied to more. Taking an item
+takes everything it needs, directly or not, or else nothing.
 """
 
 from cpython.array cimport array
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc, qsort
 from libc.string cimport memset
 
@@ -65,6 +65,8 @@ cdef class Window:
 
     A link of -1, or to an item past the end, is no link. An item of negative cost is never taken.
     Items taken only because another needs them get the mark `needed`.
+
+    `ties` are ascending. Each has an item in its upper 32 bits, and one that it needs in the lower.
     """
 
     # The arrays are held without a buffer, which would stop their owner from growing them for as
@@ -73,6 +75,9 @@ cdef class Window:
     cdef const int64_t *costs
     cdef const int64_t *before
     cdef const int64_t *after
+    cdef array tied
+    cdef const int64_t *ties
+    cdef Py_ssize_t tie_count
     cdef uint8_t[::1] marks
     cdef int64_t *order
     cdef uint8_t *misfits  # during `fill_best`, so that a long chain is not walked for each member
@@ -89,10 +94,14 @@ cdef class Window:
         array after not None,
         uint8_t[::1] marks not None,
         uint8_t needed,
+        array ties=None,
     ):
+        if ties is not None and ties.ob_descr.typecode != b"q":
+            raise ValueError("ties must be an array of type q")
         if not needed:
             raise ValueError("a mark cannot be zero")
         self.columns = costs, before, after
+        self.tied = ties
         self.marks = marks
         self.size = marks.shape[0]
         self.needed = needed
@@ -108,6 +117,8 @@ cdef class Window:
 
     cdef int locate(self) except -1:
         self.costs, self.before, self.after = self.column(0), self.column(1), self.column(2)
+        if self.tied is not None:
+            self.ties, self.tie_count = <const int64_t *>self.tied.data.as_voidptr, len(self.tied)
         return 0
 
     cdef inline int64_t visit(self, int64_t item) except -1 nogil:
@@ -118,6 +129,20 @@ cdef class Window:
         self.count += 1
         self.marks[item] = self.needed
         return self.costs[item]
+
+    cdef int64_t visit_tied(self, int64_t item) except -1 nogil:
+        cdef Py_ssize_t low = 0, high = self.tie_count, middle
+        cdef int64_t cost = 0
+        while low < high:
+            middle = (low + high) // 2
+            if self.ties[middle] >> 32 < item:
+                low = middle + 1
+            else:
+                high = middle
+        while low < self.tie_count and self.ties[low] >> 32 == item:
+            cost += self.visit(<uint32_t>self.ties[low])
+            low += 1
+        return cost
 
     cdef int take(self, int64_t item, int64_t limit, uint8_t mark) except -1 nogil:
         """Returns 0 if the item does not fit."""
@@ -134,6 +159,8 @@ cdef class Window:
                 used = limit + 1
             used += self.visit(self.before[self.order[i]])
             used += self.visit(self.after[self.order[i]])
+            if self.tie_count:
+                used += self.visit_tied(self.order[i])
             i += 1
         if used > limit:
             self.give_back(first, self.used)

@@ -9,7 +9,7 @@ import json
 from collections import Counter, defaultdict
 from itertools import groupby
 
-from tests import validity_ai_sdk, validity_bedrock
+from tests import validity_ai_sdk, validity_bedrock, validity_distant
 
 THINKING = ("thinking", "redacted_thinking")
 WITH_SIGNED_THINKING = ("anthropic", "bedrock", "ai_sdk")
@@ -24,6 +24,9 @@ def faults(format, messages, *, given=None):
     found = list(_CHECKERS[format](messages))
     if format == "openai_responses" and given is not None:
         found += _parted_items(given, messages)
+        found += validity_distant.responses_losses(given, messages)
+    if format == "anthropic" and given is not None:
+        found += validity_distant.anthropic_losses(given, messages)
     if format == "bedrock" and given is not None:
         found += validity_bedrock.new_faults(given, messages)
     return found
@@ -110,6 +113,7 @@ def _is_generated(item):
 
 
 def _openai_responses(items):
+    yield from validity_distant.update_faults(items)
     called, waiting = set(), defaultdict(list)
     leading = True  # The provider may hold the calls of leading outputs.
     for row, item in enumerate(items):
@@ -121,7 +125,7 @@ def _openai_responses(items):
             continue
         leading = leading and item.get("role") in ("system", "developer")
         called.add(call)
-        if item.get("type") in ("function_call", "custom_tool_call"):
+        if item.get("type") in ("function_call", "custom_tool_call") and not item.get("async"):
             waiting[call].append(row)
         if item.get("type") == "reasoning" and item.get("id"):
             following = items[row + 1 : row + 2]
@@ -166,6 +170,7 @@ def _blocks(message):
 
 
 def _anthropic(messages):
+    yield from validity_distant.server_tool_faults(messages)
     for row, message in enumerate(messages):
         blocks = _blocks(message)
         is_empty = not blocks or any(b["type"] == "text" and not b["text"] for b in blocks)
@@ -177,14 +182,19 @@ def _anthropic(messages):
         for role, run in groupby(messages, lambda message: message["role"])
     ]
     roles = [None, *(role for role, _ in turns), None]
-    waiting = []
+    waiting, running = [], set()
     for turn, (role, blocks) in enumerate(turns):
         if role == "system" and (roles[turn] != "user" or roles[turn + 2] == "user"):
             yield f"turn {turn}: a system message belongs after a user turn, and not before one"
         is_result = [block["type"] == "tool_result" for block in blocks]
         if is_result != sorted(is_result, reverse=True):
             yield f"turn {turn}: a tool result comes after other content"
-        results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+        results = []
+        for block in (block for block in blocks if block["type"] == "tool_result"):
+            call = block["tool_use_id"]
+            if call not in running:
+                results.append(call)
+            running = running | {call} if block.get("status") == "running" else running - {call}
         is_open = turn == len(turns) - 1 and all(is_result) and Counter(results) < Counter(waiting)
         if sorted(results) != sorted(waiting) and not is_open:
             yield f"turn {turn}: holds the results {results} after the calls {waiting}"

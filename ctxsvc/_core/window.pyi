@@ -13,6 +13,7 @@ class Window:
         after: array[int],
         marks: bytearray | NDArray[np.uint8],
         needed: int,
+        ties: array[int] | None = None,
     ) -> Self: ...
     @property
     def used(self) -> int: ...

@@ -51,17 +51,20 @@ class Budget:
         self.shortfall = 0
         self.is_tight = False
         self._pins = request.pins
+        ties = conversation.ties
         self._share = share
         self._parsed = parsed
         self._shortenable = shortenable
         self._window = window = self.window()
         window.require(last_before(conversation.requests, end), Mark.REQUEST)
         if conversation.systems and request.options.preserve_system:
-            window.fill(conversation.systems, UNLIMITED, Mark.SYSTEM)
+            window.fill(ties.systems(end) if ties else conversation.systems, UNLIMITED, Mark.SYSTEM)
+        if ties:
+            self._pins += tuple(ties.settings(end))
         if conversation.pins:
             window.fill(conversation.pins, UNLIMITED, Mark.PINNED)
-        if request.pins:
-            window.fill(array("q", request.pins), UNLIMITED, Mark.PINNED)
+        if self._pins:
+            window.fill(array("q", self._pins), UNLIMITED, Mark.PINNED)
         window.require(last_before(conversation.present, end), Mark.NEWEST)
         if conversation.systems:
             window.require(last_before(conversation.non_system, end), Mark.NEWEST)
@@ -89,9 +92,9 @@ class Budget:
         conversation = self.conversation
         if costs is None:
             costs = conversation.costs_without_thinking
-        return Window(
-            costs, conversation.needs_before, conversation.needs_after, self.marks, Mark.NEEDED
-        )
+        links = conversation.needs_before, conversation.needs_after
+        ties = conversation.ties.needs if conversation.ties else None
+        return Window(costs, *links, self.marks, Mark.NEEDED, ties)
 
     def keep(
         self, indexes: "array[int]", share: float, mark: Mark, may_shorten: bool = False

@@ -4,6 +4,8 @@ Nothing is stored between calls. The history is replayed from its start, and at 
 request was sent it is checked against the budget. If it overflows there, the strategy thins it
 out, and that is a *cut*. After a cut, messages are only appended, until the next overflow.
 
+A cut is also made when a new message needs one that was dropped, to bring that one back.
+
 So the same arguments always give the same cuts. The last one is kept in the conversation's memo
 only to spare the next call the replay.
 
@@ -62,7 +64,9 @@ class Replay:
         """
         size, memo = len(self._conversation), self._conversation.memo
         laid_out = self._last_cut_at_a_send_point()
-        if self.used(laid_out.cut, size) > self._rooms.now or self._skips(laid_out.cut, size):
+        is_over = self.used(laid_out.cut, size) > self._rooms.now
+        is_lacking = self._first_lacking(laid_out.cut, size) is not None
+        if is_over or is_lacking or self._skips(laid_out.cut, size):
             # The end is no send point until a reply follows it, so its cut is remembered apart.
             if (at_end := self._made_at_the_end(laid_out.cut, size)) is None:
                 at_end = self._laid_out(self._cut(laid_out.cut, size))
@@ -133,7 +137,17 @@ class Replay:
         place = bisect_left(points, max(end, cut.end + stretch))
         return points[place] if place < len(points) else None
 
+    def _first_lacking(self, cut: Cut, end: int) -> int | None:
+        ties = self._conversation.ties
+        return ties.first_lacking(cut.end, end, cut.marks) if ties and cut.end else None
+
     def _next_overflow(self, cut: Cut) -> int | None:
+        """The first send point that is over the budget, or that needs a dropped message."""
+        points, over = self._conversation.send_points, self._next_over_budget(cut)
+        lacking = self._first_lacking(cut, over or (points[-1] if points else 0))
+        return over if lacking is None else points[bisect_right(points, lacking)]
+
+    def _next_over_budget(self, cut: Cut) -> int | None:
         conversation, points, after = self._conversation, self._conversation.send_points, cut.end
         # Thinking that the cut had to hold counts until the next reply.
         for place in range(bisect_right(points, after), len(points)):
@@ -227,7 +241,12 @@ def _after_fixed_opening(conversation: Conversation, cut: Cut) -> int:
     """Where the messages end that every cut sends first and untouched."""
     for index, entry in enumerate(conversation.entries):
         may_change = entry.calls or entry.results or entry.parts or entry.thinking
-        if may_change or cut.marks.get(index) not in (Mark.SYSTEM, Mark.PINNED):
+        if (
+            may_change
+            or entry.bonds
+            or entry.bodies
+            or cut.marks.get(index) not in (Mark.SYSTEM, Mark.PINNED)
+        ):
             return index
     return cut.end
 

@@ -9,6 +9,7 @@ from rs_bpe.bpe import openai as second_tokenizer
 import ctxsvc
 from ctxsvc.adapters.models.table import builtin_models
 from tests.validity import faults, keeps_request
+from tests.validity_distant import is_cleared
 
 STRATEGIES = (
     "stable",
@@ -100,6 +101,7 @@ def _check_required(messages, selection, asked):
     required = {*asked.get("pin", ()), *range(len(messages))[-1:]}
     if (asked.get("options") or {}).get("preserve_system", True):
         required |= {i for i, m in enumerate(messages) if role_of(m) in ("system", "developer")}
+        required -= {i for i in required - {*asked.get("pin", ())} if is_cleared(messages, i)}
     lost = [i for i in required - {*selection.kept} if selection.decisions[i].reason != "emptied"]
     assert not lost, f"required messages {lost} are missing"
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import count as counter
 from types import MappingProxyType
 
+from ctxsvc.adapters.formats.anthropic_bonds import bonds_of, is_awaited, served_ids
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras, object_at
 from ctxsvc.adapters.formats.breakpoints import CacheControl, Marking
@@ -13,10 +14,13 @@ from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Json, Rules
 
 _THINKING = ("thinking", "redacted_thinking")
-_OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "container_upload")
+_OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "container_upload", "compaction")
 _DOCUMENT_TOKENS = 40  # the tags around a document of text
 # The last five are on the SDK's response object, which callers append as it is.
-_KNOWN_KEYS = frozenset({"role", "content", "id", "type", "model", "stop_reason", "usage"})
+_KNOWN_KEYS = frozenset(
+    {"role", "content", "clear_at", "id", "type", "model", "stop_reason", "usage"}
+)
+_ORDINARY = ("text", "tool_use", "tool_result", "image", "document", *_THINKING)
 
 
 class Anthropic(BaseFormat):
@@ -37,7 +41,7 @@ class Anthropic(BaseFormat):
 
     @staticmethod
     def owns_message(message: Json) -> bool:
-        return any(
+        return "clear_at" in message or any(
             str(block.get("type")).endswith(_OWN_BLOCKS)
             or "signature" in block
             or "source" in block
@@ -80,16 +84,25 @@ class Anthropic(BaseFormat):
         if not isinstance(content, list):
             self.read_content(reading, content)
             content = []
+        served: set[str] | None = None
         server_calls: set[str] = set()
+        may_bond = "clear_at" in message
         for block in content:
-            if isinstance(block, dict):
-                self._read_top_block(reading, block, server_calls)
-            else:
+            if not isinstance(block, dict):
                 self.read_content(reading, [block])
+            elif block.get("type") in _ORDINARY:
+                self._read_top_block(reading, block)
+                may_bond = may_bond or "status" in block or "caller" in block
+            else:
+                may_bond, served = True, served_ids(message) if served is None else served
+                self._read_rare_block(reading, block, served, server_calls)
         reading.extras(message, _KNOWN_KEYS)
-        return reading.finish()
+        entry = reading.finish()
+        if may_bond:
+            entry.bonds = bonds_of(message, entry)
+        return entry
 
-    def _read_top_block(self, reading: Reading, block: Json, server_calls: set[str]) -> None:
+    def _read_top_block(self, reading: Reading, block: Json) -> None:
         entry, kind = reading.entry, string(block, "type")
         if kind in ("tool_use", "tool_result", *_THINKING):
             role = USER if kind == "tool_result" else MODEL
@@ -105,11 +118,19 @@ class Anthropic(BaseFormat):
             sealed = string(block, "signature") or string(block, "data")
             entry.thinking += reading.sealed(string(block, "thinking"), sealed)
         else:
-            if kind.endswith("_tool_use"):
-                server_calls.add(string(block, "id"))
-            elif kind.endswith("_tool_result") and string(block, "tool_use_id") not in server_calls:
-                entry.joins_previous = True  # a server tool that an earlier message called
-            entry.pinned |= kind == "compaction"  # it is all that is left of what came before
+            self.read_block(reading, block)
+
+    def _read_rare_block(
+        self, reading: Reading, block: Json, served: set[str], server_calls: set[str]
+    ) -> None:
+        entry, kind = reading.entry, string(block, "type")
+        if kind.endswith("_tool_use"):
+            server_calls.add(string(block, "id"))
+        elif kind.endswith("_tool_result") and string(block, "tool_use_id") not in server_calls:
+            entry.joins_previous = True  # a server tool that an earlier message called
+        if entry.role is MODEL and is_awaited(block, served):
+            reading.awaited_call(block)
+        else:
             self.read_block(reading, block)
 
     def read_block(self, reading: Reading, block: Json) -> None:
@@ -146,14 +167,14 @@ class Anthropic(BaseFormat):
 
     def _edit(self, message: Json, edit: Edit) -> Json:
         texts, bodies, calls, results = dict(edit.bodies), counter(), counter(), counter()
-        blocks = []
+        blocks, served = [], served_ids(message) if edit.without_calls else set()
         for block in message["content"]:
             kind = block.get("type") if isinstance(block, dict) else None
             if kind == "tool_result":
                 if texts and block.get("content") is not None:
                     block = {**block, "content": self.cut_output(block["content"], texts, bodies)}
                 gone = next(results) in edit.without_results
-            elif kind == "tool_use":
+            elif kind == "tool_use" or (kind and edit.without_calls and is_awaited(block, served)):
                 gone = next(calls) in edit.without_calls
             else:
                 gone = edit.without_thinking and kind in _THINKING

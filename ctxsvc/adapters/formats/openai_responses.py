@@ -7,14 +7,16 @@ from typing import Any
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
+from ctxsvc.adapters.formats.responses_bonds import CONFIGURATION, bonds_of
 from ctxsvc.adapters.formats.tool_schemas import tool_tokens
-from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, UNPAIRED, USER, Edit, Entry
 from ctxsvc.history.format import Answers, Json, Rules
 
 _BOOKKEEPING = frozenset({"type", "id", "role", "status", "phase", "call_id"})
 _TEXT = ("input_text", "output_text", "text")
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _IMAGES = ("input_image", "computer_screenshot")
+_UNBONDED = ("function_call_output", "reasoning")
 # Encrypted content has an envelope of over this many characters, however little it holds.
 _ENVELOPE = 800
 
@@ -83,11 +85,14 @@ class OpenAIResponses(BaseFormat):
             reading = self.begin(message.get("role"))
             self.read_content(reading, message.get("content"))
             self._read_rest(reading, message, "content")
-        elif answered := _answered(kind, message):
+            return reading.finish()
+        bonds = None if kind in _UNBONDED else bonds_of(kind, message)
+        if answered := _answered(kind, message):
             reading = self._read_result(message, answered)
         else:
-            reading = self.begin("assistant")
-            self._read_model_item(reading, kind, message)
+            reading = self.begin("developer" if kind == CONFIGURATION else "assistant")
+            self._read_model_item(reading, kind, message, is_open=bool(bonds and bonds.opens))
+        reading.entry.bonds = bonds
         return reading.finish()
 
     def _read_rest(self, reading: Reading, item: Json, *read: str) -> None:
@@ -112,7 +117,7 @@ class OpenAIResponses(BaseFormat):
         reading.end_result(call_id)
         return reading
 
-    def _read_model_item(self, reading: Reading, kind: str, item: Json) -> None:
+    def _read_model_item(self, reading: Reading, kind: str, item: Json, is_open: bool) -> None:
         rest = {key: value for key, value in item.items() if key not in _BOOKKEEPING}
         call_id = _call_id(item, "id" if kind == "mcp_approval_request" else "call_id")
         if kind in ("reasoning", "compaction"):
@@ -120,8 +125,6 @@ class OpenAIResponses(BaseFormat):
             visible = "\n".join(string(part, "text") for part in parts)
             reading.sealed(visible, string(item, "encrypted_content")[_ENVELOPE:])
             reading.entry.is_reasoning = kind == "reasoning"
-            # A compaction is all that is left of what came before.
-            reading.entry.pinned = kind == "compaction"
         elif call_id:
             name = json_text(rest.pop("name", kind))
             arguments = json_text(
@@ -129,7 +132,10 @@ class OpenAIResponses(BaseFormat):
             )
             # Each call is an item of its own here, with no wrapper around several.
             extra = (reading.price(rest) if rest else 0) - self.model.framing.parallel_call
-            reading.call(call_id, name, arguments, extra)
+            reading.call(UNPAIRED if is_open else call_id, name, arguments, extra)
+            reading.calls[-1].is_optional = is_open
+        elif is_open:
+            reading.awaited_call(rest or item)
         elif kind == "image_generation_call":
             reading.image(string(item, "result"))
         elif kind == "tool_search_output":

@@ -14,6 +14,7 @@ from ctxsvc.adapters.formats import media
 from ctxsvc.adapters.formats.embedded import Embedded
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
+from ctxsvc.history.conversation.entry import UNPAIRED
 from ctxsvc.history.format import Json
 
 _UNSIZED_PAGES = 3
@@ -72,6 +73,14 @@ class Reading(Tally):
         self.searchable(json_text(found.rest))
         self.entry.tokens += self._priced(found)
         self.entry.has_own_content |= not self.is_in_result
+
+    def awaited_call(self, block: Json) -> None:
+        """A call that has no rule of its own, and whose result is for a later message."""
+        before, had_content = self.entry.tokens, self.entry.has_own_content
+        self.block(block)
+        self.entry.has_own_content = had_content
+        self.add_call(UNPAIRED, self.entry.tokens - before)
+        self.calls[-1].is_optional = True
 
     def extras(self, holder: Json, known: Collection[str]) -> None:
         for key, value in holder.items():

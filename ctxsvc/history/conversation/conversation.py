@@ -4,12 +4,13 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
 
-from ctxsvc._core.messages import Carry, Instructions, bytes_of, link, pair, record
+from ctxsvc._core.messages import Carry, Instructions, bytes_of, has_bonds, link, pair, record
 from ctxsvc._core.similarity import WordSets
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body, Edit, Entry
 from ctxsvc.history.conversation.memo import Memo
 from ctxsvc.history.conversation.message_index import MessageIndex
 from ctxsvc.history.conversation.repair import repair
+from ctxsvc.history.conversation.ties import Ties
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.format import Answers, Format
 
@@ -45,6 +46,7 @@ class Conversation:
         self.estimates: set[int] = set()
         self.unsized: set[int] = set()
         self.loaders: set[int] = set()  # of deferred tools
+        self.ties: Ties | None = None
         self.memo = Memo()
         self._carry = Carry()
         self._lost_call_ids: set[str] = set()
@@ -75,6 +77,10 @@ class Conversation:
             return
         self._entry_bytes += bytes_of(self.entries, known)
         if self._lost_call_ids and any(map(self._answers_lost_call, self.entries[known:])):
+            self._carry = Carry()
+        if not self.ties and has_bonds(self.entries, known):
+            self.ties = Ties()
+        if self.ties and self.ties.notice(self.entries) < self._carry.start:
             self._carry = Carry()
         start = self._carry.start
         # Most appends leave the last group as it was, and with it a cut that was made at its end.
@@ -131,7 +137,11 @@ class Conversation:
         self.needs_before += no_links
         self.needs_after += no_links
         pairing = pair(entries, start, rules, carry.leading)
+        if self.ties:
+            self.ties.amend(entries, start, pairing)
         repairs = repair(entries, start, carry.previous, rules, pairing)
+        if self.ties:
+            self.ties.record(entries, start, carry.previous, pairing, repairs)
         self._carry, send_points = link(
             entries, carry, rules, pairing, repairs.left_out, self.needs_before, self.needs_after
         )
@@ -240,7 +250,7 @@ class Conversation:
     @property
     def nbytes(self) -> int:
         size = 4096 + self._entry_bytes + self.memo.nbytes
-        for built in (self._word_sets, self._index, self._earlier_index):
+        for built in (self._word_sets, self._index, self._earlier_index, self.ties):
             size += 0 if built is None else built.nbytes
         return size
 

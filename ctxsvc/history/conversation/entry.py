@@ -12,7 +12,25 @@ NOTE_LABEL = "[Note on earlier history; not written by the user]\n"
 RECALL_LABEL = "[Quoted from earlier in this conversation, for the next request]\n"
 OWN_LABELS = (SUMMARY_LABEL, BLOCK_LABEL, NOTE_LABEL, RECALL_LABEL)
 
+UNPAIRED = "\0"  # the id of a call whose results are found by its message's bonds
+ANY_CALL = "\0*"  # opened by a reference to a call, which does not give the call's id
+THIS_TURN = "this turn"  # a setting that the next user message clears
+
 SYSTEM, USER, MODEL, TOOL = Role
+
+
+class Bonds(NamedTuple):
+    """How a message depends on distant ones, by names that its format chooses."""
+
+    offers: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # the newest earlier message that offers each, if there is one
+    joins: tuple[str, ...] = ()  # as `needs`, and that message needs this one too
+    apart_from: tuple[str, ...] = ()  # it may not come to stand just after one that offers these
+    opens: tuple[str, ...] = ()  # ids of calls that may get a result in any later turn
+    # By position, calls that are lost unless a message joins the name before the user speaks.
+    awaits: tuple[tuple[int, str], ...] = ()
+    sets: tuple[str, ...] = ()  # it is required until a later message sets each of these
+    amends: tuple[str, ...] = ()  # as `sets`, but earlier messages stay in force
 
 
 class Part(NamedTuple):
