@@ -85,8 +85,9 @@ def without_stale_thinking(conversation: Conversation, choice: Choice, outside: 
         else:
             edit = edits.get(index, Edit())
             edits[index] = edit._replace(saved=edit.saved + entry.thinking, without_thinking=True)
-            marks[index] = marks[index] if edit.parts else Mark.THINKING_REMOVED
-    if held in stale and (held < outside or marks[:held].translate(None, _INTACT)):
+            marks[index] = marks[index] if edit.parts or edit.bodies else Mark.THINKING_REMOVED
+    is_cut = held in edits and bool(edits[held].bodies)
+    if held in stale and (held < outside or is_cut or marks[:held].translate(None, _INTACT)):
         warnings.append(_STALE_THINKING.format(held))
     choice = choice._replace(edits=edits, warnings=warnings)
     return _without_emptied(conversation, choice, emptied) if emptied else choice

@@ -90,7 +90,7 @@ def test_media_in_a_result_gives_way_to_a_marker_and_the_users_text_stays():
     document = {
         "type": "document",
         "title": words(9),
-        "source": {"type": "text", "data": words(900)},
+        "source": {"type": "url", "url": "https://example.com/a.pdf"},
     }
     answer = says("user", [tool_result("x", [text("Here."), image, document]), text(words(40))])
     messages = [USER, says("assistant", [sketches.tool_use("x")]), answer]

@@ -9,6 +9,7 @@ from ctxsvc.adapters.formats import ai_sdk_parts as parts
 from ctxsvc.adapters.formats import bodies
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras
+from ctxsvc.adapters.formats.inner_texts import with_texts
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
@@ -127,6 +128,8 @@ class AiSdk(BaseFormat):
         entry = reading.finish()
         if entry.calls and isinstance(content, list):
             _note_approvals(entry, content)
+            if entry.thinking:
+                entry.bodies = ()  # while its round is open, it must stay as it was signed
         return entry
 
     def _read_answer(self, reading: Reading, part: Json) -> None:
@@ -147,7 +150,10 @@ class AiSdk(BaseFormat):
         for part in content:
             kind = self._checked_type(part, entry)
             signed = self._signature_tokens(reading, part)
-            if not _is_call(part, approvals):
+            if kind == _RESULT:
+                entry.tokens += signed
+                reading.structured_result(_shown(part))
+            elif not _is_call(part, approvals):
                 entry.tokens += signed
                 self.read_block(reading, part)
             elif kind == _CALL:
@@ -207,6 +213,8 @@ class AiSdk(BaseFormat):
             ]
             kept = [part for row, part in enumerate(content) if row not in edit.without_results]
             return {**message, "content": kept}
+        if edit.bodies:
+            content = _with_served_texts(content, dict(edit.bodies))
         approvals = _approvals(content)
         calls = [row for row, part in enumerate(content) if _is_call(part, approvals)]
         gone = {calls[position] for position in edit.without_calls}
@@ -231,6 +239,19 @@ class AiSdk(BaseFormat):
             return super().with_system_text(system or None, text)
         messages = system if isinstance(system, list) else [system]
         return [*messages, {"role": "system", "content": text}]
+
+
+def _shown(part: Json) -> Json:
+    return {key: value for key, value in part.items() if key not in parts.OPTIONS}
+
+
+def _with_served_texts(content: list[Json], texts: dict[int, str]) -> list[Json]:
+    """Shortens the results that a provider's own tools put in a reply."""
+    positions = counter()
+    return [
+        part | with_texts(_shown(part), texts, positions) if part.get("type") == _RESULT else part
+        for part in content
+    ]
 
 
 def _note_approvals(entry: Entry, content: list[Json]) -> None:

@@ -8,6 +8,7 @@ from ctxsvc.adapters.formats.anthropic_bonds import bonds_of, is_awaited, served
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras, object_at
 from ctxsvc.adapters.formats.breakpoints import CacheControl, Marking
+from ctxsvc.adapters.formats.inner_texts import has_inner_texts, with_texts, without_texts
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, member, objects, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
@@ -100,6 +101,8 @@ class Anthropic(BaseFormat):
         entry = reading.finish()
         if may_bond:
             entry.bonds = bonds_of(message, entry)
+            if entry.thinking and entry.calls:
+                entry.bodies = ()  # while its round is open, it must stay as it was signed
         return entry
 
     def _read_top_block(self, reading: Reading, block: Json) -> None:
@@ -130,6 +133,9 @@ class Anthropic(BaseFormat):
             entry.joins_previous = True  # a server tool that an earlier message called
         if entry.role is MODEL and is_awaited(block, served):
             reading.awaited_call(block)
+        elif entry.role is MODEL and kind.endswith("_tool_result"):
+            reading.structured_result(block)
+            entry.loads += _loaded_tools(block)
         else:
             self.read_block(reading, block)
 
@@ -140,12 +146,21 @@ class Anthropic(BaseFormat):
             reading.extras(block, ("type", "text", "cache_control"))
         elif kind == "image":
             reading.image(string(source or block, "data"))  # MCP's has no source
+        elif kind == "document" and has_inner_texts(block):
+            self._read_text_document(reading, block)
         elif kind == "document":
             with reading.in_one_piece(removable=True):
                 self._read_document(reading, block, source)
         else:
-            reading.block(block)
+            reading.block_or_texts(block)
             reading.entry.loads += _loaded_tools(block)
+
+    def _read_text_document(self, reading: Reading, block: Json) -> None:
+        structure, texts = without_texts(block)
+        with reading.in_one_piece(removable=False):
+            self._read_document(reading, structure, structure["source"])
+        for text in texts:
+            reading.text(text)
 
     def _read_document(self, reading: Reading, block: Json, source: Json) -> None:
         reading.entry.estimated = True
@@ -177,6 +192,8 @@ class Anthropic(BaseFormat):
             elif kind == "tool_use" or (kind and edit.without_calls and is_awaited(block, served)):
                 gone = next(calls) in edit.without_calls
             else:
+                if message["role"] == "assistant" and str(kind).endswith("_tool_result"):
+                    block = with_texts(block, texts, bodies)
                 gone = edit.without_thinking and kind in _THINKING
             if not gone:
                 blocks.append(block)

@@ -10,6 +10,7 @@ from ctxsvc._core.messages import PlainMessages
 from ctxsvc.adapters.formats import bodies
 from ctxsvc.adapters.formats.bodies import Extras, RequestParts
 from ctxsvc.adapters.formats.breakpoints import Marking, with_breakpoints
+from ctxsvc.adapters.formats.inner_texts import has_inner_texts, with_texts
 from ctxsvc.adapters.formats.reading import LONG_PART, Reading, json_text, objects
 from ctxsvc.adapters.formats.tool_schemas import schema_tokens, tool_tokens
 from ctxsvc.adapters.models.table import Model, window_of
@@ -191,6 +192,8 @@ class BaseFormat(ABC):
         for block in output:
             if not isinstance(block, dict):
                 block = texts.get(next(positions), block)
+            elif has_inner_texts(block):
+                block = with_texts(block, texts, positions)
             elif self.is_body(block) and (text := texts.get(next(positions))) is not None:
                 kept = block if block["type"].endswith("text") else {"type": self.text_type}
                 block = {**kept, "text": text}

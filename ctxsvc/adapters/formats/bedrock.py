@@ -9,6 +9,7 @@ from ctxsvc.adapters.formats import bodies
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras, RequestParts
 from ctxsvc.adapters.formats.breakpoints import CachePoint, Marking
+from ctxsvc.adapters.formats.inner_texts import with_texts, without_texts
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
 from ctxsvc.adapters.formats.values import value_like
 from ctxsvc.base import jsontext
@@ -161,6 +162,12 @@ class Bedrock(BaseFormat):
             reading.image(string(member(fields, "source"), "bytes"))
         elif kind in ("video", "audio"):
             reading.document(string(member(fields, "source"), "bytes"), f"{kind}/")
+        elif _is_text_document(block):
+            structure, texts = without_texts(fields)
+            with reading.in_one_piece(removable=False):
+                self._read_document(reading, structure)
+            for text in texts:
+                reading.text(text)
         elif kind == "document":
             with reading.in_one_piece(removable=True):
                 self._read_document(reading, fields)
@@ -225,6 +232,8 @@ class Bedrock(BaseFormat):
                 for part in block[kind]["content"]
             ]
             return {kind: {**block[kind], "content": parts}}
+        if _is_text_document(block):
+            return {kind: with_texts(block[kind], texts, positions)}
         if not self.is_body(block) or (text := texts.get(next(positions))) is None:
             return block
         return {"json": value_like(block["json"], text)} if kind == "json" else {"text": text}
@@ -235,6 +244,11 @@ class Bedrock(BaseFormat):
     def with_system_text(self, system: Any, text: str) -> Any:
         blocks = [{"text": system}] if system and isinstance(system, str) else system or []
         return [*blocks, {"text": text}]
+
+
+def _is_text_document(block: Json) -> bool:
+    source = member(member(block, "document"), "source")
+    return _kind(block) == "document" and _kind(source) in ("text", "content")
 
 
 def _only_text(guarded: Json) -> Json:

@@ -9,7 +9,9 @@ from typing import Any
 from ctxsvc.adapters.formats import bodies
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras, RequestParts
+from ctxsvc.adapters.formats.inner_texts import with_texts
 from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
+from ctxsvc.adapters.formats.unknown_shapes import foreign_part_key
 from ctxsvc.adapters.formats.values import as_object
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
@@ -18,6 +20,7 @@ from ctxsvc.history.format import Answers, Json, Rules
 
 _CALL = "functionCall", "function_call"
 _RESPONSE = "functionResponse", "function_response"
+_CODE_RESULT = "codeExecutionResult", "code_execution_result"
 _SIGNATURE = "thoughtSignature", "thought_signature"
 _MEDIA = "inlineData", "inline_data", "fileData", "file_data"
 _SCHEMA = "responseSchema", "response_schema"  # a responseJsonSchema is not billed
@@ -40,6 +43,11 @@ def _unsigned_parts(message: Json) -> Iterator[tuple[int, Json]]:
     for place, part in enumerate(parts) if isinstance(parts, list) else ():
         if isinstance(part, dict) and not _key(part, _SIGNATURE):
             yield place, part
+
+
+def _is_code_result(part: Json) -> bool:
+    """One that may be shortened, since no signature covers it."""
+    return bool(_key(part, _CODE_RESULT)) and not _key(part, (*_SIGNATURE, *_CALL, "text"))
 
 
 def _role_of_bare_part(item: Any, row: int) -> str | None:
@@ -68,7 +76,7 @@ class Gemini(BaseFormat):
 
     @staticmethod
     def owns_message(message: Json) -> bool:
-        return "parts" in message
+        return "parts" in message and not foreign_part_key(message)
 
     @staticmethod
     def owns_system(system: Any) -> bool:
@@ -147,6 +155,8 @@ class Gemini(BaseFormat):
                     self.read_block(reading, extra)
             reading.text(json_text(answer.get("response", "")))
             reading.end_result(string(answer, "name"))
+        elif entry.role is MODEL and part.get("text") is None and _is_code_result(part):
+            reading.structured_result(part)
         else:
             self.read_block(reading, part)
 
@@ -180,7 +190,7 @@ class Gemini(BaseFormat):
 
     def _edit(self, message: Json, edit: Edit) -> Json:
         texts, calls, results = dict(edit.bodies), counter(), counter()
-        parts = []
+        parts, in_reply = [], counter()
         for part in _parts(message):
             if key := _key(part, _RESPONSE):
                 if (position := next(results)) in edit.without_results:
@@ -191,6 +201,8 @@ class Gemini(BaseFormat):
                     part = {**part, key: {**part[key], "response": response}}
             elif _key(part, _CALL) and next(calls) in edit.without_calls:
                 continue
+            elif message.get("role") == "model" and _is_code_result(part):
+                part = with_texts(part, texts, in_reply)
             parts.append(part)
         return {**message, "parts": parts}
 

@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras
+from ctxsvc.adapters.formats.chat_thinking import thinking_keys
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument
@@ -55,7 +56,9 @@ class OpenAIChat(BaseFormat):
         is_result = message.get("role") in ("tool", "function") and "parts" not in message
         if is_result or message.get("tool_calls") or message.get("function_call"):
             return True
-        return any(block.get("type") in _OWN_BLOCKS for block in blocks_of(message))
+        return bool(thinking_keys(message)) or any(
+            block.get("type") in _OWN_BLOCKS for block in blocks_of(message)
+        )
 
     @staticmethod
     def owns_tool(tool: Json) -> bool:
@@ -102,7 +105,10 @@ class OpenAIChat(BaseFormat):
         if not self.known_keys.issuperset(message):
             if "parts" in message and "content" not in message:
                 raise self.wrong_format("parts", "gemini")
-            reading.extras(message, self.known_keys)
+            signed = thinking_keys(message) if entry.role is MODEL else []
+            entry.thinking = sum(reading.price(message[key], key) for key in signed)
+            entry.tokens += entry.thinking
+            reading.extras(message, self.known_keys.union(signed))
 
     def _read_calls(self, reading: Reading, message: Json) -> None:
         for call in objects("tool_calls", message.get("tool_calls")):
@@ -135,7 +141,7 @@ class OpenAIChat(BaseFormat):
         elif kind in ("tool_use", "tool_result"):
             raise self.wrong_format(f"content.{kind}", "anthropic")
         else:
-            reading.block(block)
+            reading.block_or_texts(block)
 
     def is_body(self, block: Json) -> bool:
         return block.get("type") in ("text", *_MEDIA)
@@ -154,7 +160,9 @@ class OpenAIChat(BaseFormat):
     def _edit(self, message: Json, edit: Edit) -> Json:
         if edit.bodies:
             return self.with_cut_output(message, "content", edit)
-        edited, calls = dict(message), message.get("tool_calls") or []
+        stale = thinking_keys(message) if edit.without_thinking else []
+        edited = {key: value for key, value in message.items() if key not in stale}
+        calls = message.get("tool_calls") or []
         edited["tool_calls"] = [c for i, c in enumerate(calls) if i not in edit.without_calls]
         if not edited["tool_calls"]:
             del edited["tool_calls"]

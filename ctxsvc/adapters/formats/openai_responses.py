@@ -1,11 +1,13 @@
 """OpenAI Responses input items."""
 
 from collections.abc import Iterator
+from itertools import count as counter
 from types import MappingProxyType
 from typing import Any
 
 from ctxsvc.adapters.formats.base import BaseFormat, Place
 from ctxsvc.adapters.formats.bodies import Extras
+from ctxsvc.adapters.formats.inner_texts import with_texts
 from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.adapters.formats.responses_bonds import CONFIGURATION, bonds_of
 from ctxsvc.adapters.formats.tool_schemas import tool_tokens
@@ -17,6 +19,8 @@ _TEXT = ("input_text", "output_text", "text")
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _IMAGES = ("input_image", "computer_screenshot")
 _UNBONDED = ("function_call_output", "reasoning")
+# The provider's own tools, whose item holds the result too.
+_SERVED = ("mcp_call", "file_search_call", "code_interpreter_call")
 # Encrypted content has an envelope of over this many characters, however little it holds.
 _ENVELOPE = 800
 
@@ -106,14 +110,14 @@ class OpenAIResponses(BaseFormat):
     def _read_result(self, item: Json, call_id: str) -> Reading:
         reading = self.begin("tool")
         reading.begin_result()
-        output = item.get("output")
+        key = _output_key(item)
         if member(item, "output").get("type") in _IMAGES:
             # The provider takes nothing but a screenshot here, so it cannot be cut.
             with reading.in_one_piece(removable=False):
                 reading.image(string(member(item, "output"), "image_url"))
         else:
-            self.read_output(reading, output)
-        self._read_rest(reading, item, "output")
+            self.read_output(reading, item.get(key))
+        self._read_rest(reading, item, key)
         reading.end_result(call_id)
         return reading
 
@@ -141,6 +145,8 @@ class OpenAIResponses(BaseFormat):
         elif kind == "tool_search_output":
             self._read_rest(reading, item)
             reading.entry.has_own_content = reading.entry.joins_previous = True
+        elif kind in _SERVED:
+            reading.structured_result(rest or item)
         else:
             reading.block(rest or item)
             reading.entry.joins_previous = kind.endswith("_output")
@@ -154,9 +160,10 @@ class OpenAIResponses(BaseFormat):
         elif kind == "input_file":
             reading.document(string(block, "file_data"))
         elif kind == "input_audio":
-            reading.document(string(member(block, "input_audio"), "data"), "audio/")
+            audio = string(member(block, "input_audio"), "data") or string(block, "audio_url")
+            reading.document(audio, "audio/")
         else:
-            reading.block(block)
+            reading.block_or_texts(block)
 
     def is_body(self, block: Json) -> bool:
         return block.get("type") in (*_TEXT, *_IMAGES, "input_file", "input_audio")
@@ -169,7 +176,13 @@ class OpenAIResponses(BaseFormat):
             yield ("input",), message.get("input")
 
     def _edit(self, message: Json, edit: Edit) -> Json:
-        return self.with_cut_output(message, "output", edit)
+        if message.get("type") in _SERVED:
+            return with_texts(message, dict(edit.bodies), counter())
+        return self.with_cut_output(message, _output_key(message), edit)
+
+
+def _output_key(item: Json) -> str:
+    return "result" if item.get("type") == "program_output" else "output"
 
 
 def _call_id(item: Json, key: str) -> str:

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from ctxsvc._core.messages import LONG_PART as LONG_PART
-from ctxsvc._core.messages import Tally
+from ctxsvc._core.messages import Tally, readable
 from ctxsvc._core.messages import json_text as json_text
 from ctxsvc._core.messages import member as member
 from ctxsvc._core.messages import string as string
 from ctxsvc.adapters.formats import media
 from ctxsvc.adapters.formats.embedded import Embedded
+from ctxsvc.adapters.formats.inner_texts import has_inner_texts, without_texts
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import UNPAIRED
@@ -81,6 +82,22 @@ class Reading(Tally):
         self.entry.has_own_content = had_content
         self.add_call(UNPAIRED, self.entry.tokens - before)
         self.calls[-1].is_optional = True
+
+    def block_or_texts(self, block: Json) -> None:
+        """As `block`, but in a result its inner texts are bodies, if it is known to have some."""
+        if self.is_in_result and has_inner_texts(block):
+            self.structured_result(block)
+        else:
+            self.block(block)
+
+    def structured_result(self, block: Json) -> None:
+        """Its texts are bodies, even in a reply, where the provider's own tools put theirs."""
+        structure, texts = without_texts(block)
+        self.block(structure)
+        for text in texts:
+            self.searchable(readable(text))
+            self.add_body(text, tokens := self.count(text))
+            self.entry.tokens += tokens
 
     def extras(self, holder: Json, known: Collection[str]) -> None:
         for key, value in holder.items():

@@ -4,6 +4,7 @@ from ctxsvc.adapters.formats.ai_sdk import AiSdk
 from ctxsvc.adapters.formats.bedrock import Bedrock
 from ctxsvc.adapters.formats.openai_chat import OpenAIChat
 from ctxsvc.adapters.formats.reading import blocks_of, string
+from ctxsvc.adapters.formats.unknown_shapes import refuse_unknown
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.format import Json
 
@@ -20,6 +21,8 @@ def refuse_stranger(format: str, message: Json) -> None:
             "is of an AI SDK UI message, which no model takes; "
             "pass the messages through convertToModelMessages first",
         )
+    if "content" not in message or "role" not in message:
+        refuse_unknown(message)
     if not (blocks := blocks_of(message)):
         return
     if format != Bedrock.name and "type" not in blocks[0] and Bedrock.owns_message(message):

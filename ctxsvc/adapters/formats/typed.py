@@ -50,5 +50,5 @@ def _set_cost(entry: Entry, tokens: int) -> None:
         body.tokens = max(0, body.tokens + tokens - entry.tokens)
     for call in entry.calls:
         call.tokens = 0
-    entry.tokens = tokens
+    entry.tokens, entry.thinking = tokens, 0  # what a part of it saves cannot be known
     entry.estimated = entry.has_media = entry.unsized = False

@@ -56,8 +56,10 @@ class Ties:
 
     @property
     def nbytes(self) -> int:
-        logs = self._made, self._offers, self._open_calls, self._settings, self._abandoned
-        return 250 * sum(map(len, logs)) + 8 * len(self._lasting_systems)
+        events = sum(map(len, (self._offers, self._open_calls, self._settings)))
+        return 250 * (events + len(self._made) + len(self._abandoned)) + 8 * len(
+            self._lasting_systems
+        )
 
     def notice(self, entries: list[Entry]) -> int:
         """Reads the new entries, and gives the first message that must be linked again."""
