@@ -34,7 +34,7 @@ def overhead(model, **fields):
     body = {"model": model, **fields}
     kind = FORMATS[format_of_body(body)]
     parts = kind.split(body)
-    format = kind(builtin_models().find(model), (), lambda work, _: work())
+    format = kind(builtin_models().find(model), model, (), lambda work, _: work())
     return format.request_tokens(parts.system, parts.tools, parts.extras)
 
 
