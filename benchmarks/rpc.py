@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 import ctxsvc
+from benchmarks import select_stream
 from benchmarks.card_peers import NOW, sample_cards
 from benchmarks.chats import chat
 from benchmarks.report import Report
@@ -20,6 +21,8 @@ def run(report: Report) -> None:
     with served() as server, ctxsvc.Client(server.address) as client:
         with report.table("small calls, with the client's encoding and decoding"):
             _small(report, server, client)
+        with report.table(select_stream.TITLE):
+            select_stream.measure(report, server, client)
         with report.table("1M cards, in chunks"):
             _bulk(report, server, client)
 

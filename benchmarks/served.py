@@ -35,6 +35,11 @@ class Served(NamedTuple):
         call = self.channel.unary_unary("/Floor/Unary")
         return lambda: call(b"", timeout=30)
 
+    def cpu_seconds(self) -> float:
+        """Of all its threads, in user and system time."""
+        after_name = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
+
     def resident_bytes(self) -> int:
         pages = Path(f"/proc/{self.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGE_SIZE")

@@ -78,10 +78,18 @@ if TYPE_CHECKING:
         AsyncClient,
         AsyncCollection,
         AsyncLibrary,
+        AsyncSelectStream,
         AsyncSession,
         AsyncSessionStream,
     )
-    from ctxsvc.client.blocking_client import Client, Collection, Library, Session, SessionStream
+    from ctxsvc.client.blocking_client import (
+        Client,
+        Collection,
+        Library,
+        SelectStream,
+        Session,
+        SessionStream,
+    )
     from ctxsvc.client.connection import Tls
 
 __all__ = [
@@ -92,6 +100,7 @@ __all__ = [
     "AsyncClient",
     "AsyncCollection",
     "AsyncLibrary",
+    "AsyncSelectStream",
     "AsyncSession",
     "AsyncSessionStream",
     "BudgetTooSmall",
@@ -132,6 +141,7 @@ __all__ = [
     "RelevanceOptions",
     "RevisionConflict",
     "RevisionGone",
+    "SelectStream",
     "Selection",
     "Session",
     "SessionEvent",

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 # What a reply is kept under, with room to spare below a default client's 4 MiB.
 REPLY_BYTES = 3 * 2**20
+# Requests up to this size are bounded by their number, so that bulk traffic cannot shut them out.
+SMALL_REQUEST_BYTES = 64 * 1024
 RANKED_AT_ONCE = 10_000  # of a collection's cards, in one reply
 
 

@@ -8,6 +8,7 @@ import grpc
 
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
+from ctxsvc.client.async_select_stream import AsyncSelectTransport
 from ctxsvc.client.async_transport import AsyncStreamTransport, AsyncTransport
 from ctxsvc.client.calls import collections, columns, fitting, history, live, prompts, sessions
 from ctxsvc.client.connection import Connection, Tls
@@ -25,6 +26,26 @@ class AsyncSessionStream(live.Live):
 
     async def close(self) -> None:
         self._runner.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class AsyncSelectStream(Handle):
+    """The client's `select` on one open stream, which reconnects by itself.
+
+    Share it between tasks: selections that are asked for together travel together.
+    """
+
+    _runner: AsyncSelectTransport
+
+    select = awaitable(history.select)
+
+    async def close(self) -> None:
+        await self._runner.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -129,6 +150,10 @@ class AsyncClient(Handle):
     list_sessions = awaitable(sessions.list_sessions)
     list_collections = awaitable(collections.list_collections)
     list_libraries = awaitable(prompts.list_libraries)
+
+    def select_stream(self) -> AsyncSelectStream:
+        """Use it in an `async with` block. It costs the server less than separate calls."""
+        return AsyncSelectStream(AsyncSelectTransport(self._runner.connection), self.name)
 
     def session(self, name: str) -> AsyncSession:
         return AsyncSession(self._runner, checks.name("session", name))

@@ -8,6 +8,7 @@ import grpc
 
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
+from ctxsvc.client.blocking_select_stream import SelectTransport
 from ctxsvc.client.blocking_transport import StreamTransport, Transport
 from ctxsvc.client.calls import collections, columns, fitting, history, live, prompts, sessions
 from ctxsvc.client.connection import Connection, Tls
@@ -22,6 +23,26 @@ class SessionStream(live.Live):
 
     append = blocking(live.append)
     select = blocking(live.select)
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class SelectStream(Handle):
+    """The client's `select` on one open stream, which reconnects by itself.
+
+    Share it between threads: selections that are asked for together travel together.
+    """
+
+    _runner: SelectTransport
+
+    select = blocking(history.select)
 
     def close(self) -> None:
         self._runner.close()
@@ -135,6 +156,10 @@ class Client(Handle):
     list_sessions = blocking(sessions.list_sessions)
     list_collections = blocking(collections.list_collections)
     list_libraries = blocking(prompts.list_libraries)
+
+    def select_stream(self) -> SelectStream:
+        """Use it in a `with` block. It costs the server less than separate calls."""
+        return SelectStream(SelectTransport(self._runner.connection), self.name)
 
     def session(self, name: str) -> Session:
         return Session(self._runner, checks.name("session", name))

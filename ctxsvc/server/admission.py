@@ -1,10 +1,8 @@
 """Bounds the work in progress, refusing more at once rather than queueing it."""
 
+from ctxsvc.base.limits import SMALL_REQUEST_BYTES
 from ctxsvc.errors import Overloaded
 from ctxsvc.server.config import Config
-
-# Small requests are bounded by their number, so that bulk traffic cannot shut them out.
-_SMALL_REQUEST = 64 * 1024
 
 
 class Admission:
@@ -27,7 +25,7 @@ class Admission:
     def take_bytes(self, size: int) -> int:
         """One request is let in whatever its size, so that none is refused for ever."""
         limit = self._config.max_bytes_in_flight
-        if size > _SMALL_REQUEST and self.bytes > _SMALL_REQUEST and self.bytes + size > limit:
+        if min(size, self.bytes) > SMALL_REQUEST_BYTES and self.bytes + size > limit:
             raise _refusal("bytes in flight", limit)
         self.bytes += size
         return size

@@ -2,6 +2,9 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
@@ -31,7 +34,16 @@ class Gate:
 class Visit:
     """One call, from `with` to its end. Any exception leaves the block as one of our errors."""
 
-    __slots__ = ("_bytes", "_call", "_gate", "_is_stream", "_method", "_started", "is_abandoned")
+    __slots__ = (
+        "_bytes",
+        "_call",
+        "_gate",
+        "_is_stream",
+        "_kept",
+        "_method",
+        "_started",
+        "is_abandoned",
+    )
 
     def __init__(self, gate: Gate, method: str) -> None:
         self._gate = gate
@@ -39,7 +51,7 @@ class Visit:
         self._started = time.perf_counter()
         self._call: Call | None = None
         self._is_stream: bool | None = None  # None until it is admitted
-        self._bytes = 0
+        self._bytes = self._kept = 0
         self.is_abandoned = False  # the door sets it when the caller has gone
 
     def admit(self, authorization: str, *, will_write: bool, is_stream: bool = False) -> Call:
@@ -65,6 +77,32 @@ class Visit:
         self._gate.admission.bytes -= self._bytes
         self._bytes = 0
 
+    def keep_request(self) -> int:
+        """Leaves the request in flight while later ones are read. Give its size, which this
+        returns, to `release_kept`."""
+        size, self._bytes = self._bytes, 0
+        self._kept += size
+        return size
+
+    def release_kept(self, size: int) -> None:
+        self._gate.admission.bytes -= size
+        self._kept -= size
+
+    @contextmanager
+    def item(self, size: int) -> Iterator[Call]:
+        """For an item that runs beside others of its stream, and so is admitted as a call. Any
+        exception leaves the block as one of our errors."""
+        assert self._call is not None
+        self._gate.admission.begin_call()
+        try:
+            yield replace(self._call, size=size)
+        except Error:
+            raise
+        except Exception as raised:
+            raise self._internal_error(raised) from None
+        finally:
+            self._gate.admission.calls -= 1
+
     def __enter__(self) -> Self:
         return self
 
@@ -72,7 +110,7 @@ class Visit:
         self, kind: type | None, raised: BaseException | None, trace: TracebackType | None
     ) -> None:
         admission = self._gate.admission
-        admission.bytes -= self._bytes
+        admission.bytes -= self._bytes + self._kept
         if self._is_stream:
             admission.streams -= 1
         elif self._is_stream is not None:
@@ -82,9 +120,12 @@ class Visit:
         elif raised is None or isinstance(raised, Error):
             self._record(raised.reason if raised else "OK")
         else:
-            log.error("internal error", exc_info=raised, extra={"method": self._method})
             self._record(Error.reason)
-            raise Error("the server failed on this call; its log says where") from None
+            raise self._internal_error(raised) from None
+
+    def _internal_error(self, raised: Exception) -> Error:
+        log.error("internal error", exc_info=raised, extra={"method": self._method})
+        return Error("the server failed on this call; its log says where")
 
     def _record(self, outcome: str) -> None:
         seconds = time.perf_counter() - self._started

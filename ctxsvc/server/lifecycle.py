@@ -177,7 +177,7 @@ def _listen(
 
 
 def _add_gauges(metrics: Metrics, service: Service, admission: Admission) -> None:
-    metrics.gauge("calls_in_progress", "Unary calls admitted.", lambda: admission.calls)
+    metrics.gauge("calls_in_progress", "Calls and streamed selections.", lambda: admission.calls)
     metrics.gauge("streams_open", "Streams admitted.", lambda: admission.streams)
     metrics.gauge("bytes_in_flight", "Bytes of requests in progress.", lambda: admission.bytes)
     metrics.gauge("cache_bytes", "Size of the message cache.", lambda: service.cache.size)

@@ -4,13 +4,29 @@ import inspect
 import pytest
 
 import ctxsvc
-from tests.server.probes import channel_to
+from tests.server.gated_models import GatedEndpoint
+from tests.server.probes import channel_to, eventually
 
 
 @pytest.fixture
 def channel(server):
     with channel_to(server.address) as opened:
         yield opened
+
+
+@pytest.fixture(scope="module")
+def endpoint():
+    with GatedEndpoint() as running:
+        yield running
+
+
+@pytest.fixture
+def counters_return_to_zero(server, endpoint):
+    endpoint.gate.clear()
+    endpoint.requests.clear()
+    yield
+    endpoint.gate.set()
+    eventually(server.is_idle)
 
 
 class _Awaited:

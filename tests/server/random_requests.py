@@ -55,6 +55,10 @@ def valid_request(rpc, name):
         "last_id": "m1",
         "json": json.dumps(user("edited")),
         "items": [{"append": {"session": name, "messages": messages, "ids": ["m4"]}}],
+        "requests": [{"messages": messages}],
+        "body_json": json.dumps({"model": "gpt-4o", "messages": [user("refund")]}),
+        "tokens": 5000,
+        "input_tokens": 6000,
         "trim": {"below": 9},
         "prompts": [{"name": "p2", "content": "new"}],
     }

@@ -224,7 +224,9 @@ def parameters(function):
     return [(each.name, each.kind, each.default) for each in found if each.name != "self"]
 
 
-@pytest.mark.parametrize("kind", ["Client", "Session", "SessionStream", "Collection", "Library"])
+@pytest.mark.parametrize(
+    "kind", ["Client", "SelectStream", "Session", "SessionStream", "Collection", "Library"]
+)
 def test_the_two_clients_have_the_same_methods(kind):
     def methods(owner):
         return {n: parameters(f) for n, f in vars(owner).items() if n[0] != "_" or n == "__init__"}

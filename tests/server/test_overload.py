@@ -1,14 +1,12 @@
 """A full server refuses at once, a slow model holds up nobody else, and abandoned work stops."""
 
-import json
 import queue
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import ctxsvc
-from tests.mock_endpoint import MockEndpoint, chat_reply, embeddings_by
+from tests.server.gated_models import USES_OF_A_MODEL, waiting_request
 from tests.server.probes import (
     MIB,
     MeteredServer,
@@ -21,32 +19,10 @@ from tests.server.probes import (
     user,
 )
 
+pytestmark = pytest.mark.usefixtures("counters_return_to_zero")
+
 MAX_CALLS = 48
 MAX_STREAMS = 3
-USES_OF_A_MODEL = {
-    "embedder": {"recall": {}},
-    "summarizer": {"summary": {}},
-}
-
-
-class GatedEndpoint(MockEndpoint):
-    """Answers only while its gate is open."""
-
-    def __init__(self):
-        super().__init__(self._once_open)
-        self.gate = threading.Event()
-
-    def _once_open(self, request):
-        self.gate.wait(120)
-        if "input" in request.json:
-            return embeddings_by(lambda text: [len(text), 1])(request)
-        return chat_reply("A summary.")
-
-
-@pytest.fixture(scope="module")
-def endpoint():
-    with GatedEndpoint() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -57,24 +33,6 @@ def server(endpoint):
     with MeteredServer(**settings) as running:
         yield running
         assert "internal error" not in running.log
-
-
-@pytest.fixture(autouse=True)
-def counters_return_to_zero(server, endpoint):
-    endpoint.gate.clear()
-    endpoint.requests.clear()
-    yield
-    endpoint.gate.set()
-    eventually(server.is_idle)
-
-
-def waiting_request(mark, model="embedder", padding=0):
-    messages = [user(f"{mark} line {number} " * 9) for number in range(30)]
-    return {
-        "messages": {"json": json.dumps(messages) + " " * padding},
-        "query": "line",
-        "settings": {"max_tokens": 3000, "strategy": USES_OF_A_MODEL[model]},
-    }
 
 
 def is_refusal(outcome, limit):

@@ -75,13 +75,16 @@ class Dispatcher:
     ) -> bytes:
         data = await _only_request(context)
         visit.take_request(len(data))
-        return _encoded(await handler.serve(call, _decoded(rpc, handler, data)))
+        return await _answer(rpc, handler, call, data)
 
     async def _stream(
         self, rpc: Rpc, handler: Handler, visit: Visit, call: Call, context: Context
     ) -> None:
         requests = self._requests(rpc, handler, visit, context)
-        if rpc.takes_stream:
+        if handler.carries:
+            carried = partial(_answer, RPCS[handler.carries], HANDLERS[handler.carries])
+            replies = handler.serve(visit, requests, carried)
+        elif rpc.takes_stream:
             replies = handler.serve(call, requests)
         else:
             replies = handler.serve(call, _decoded(rpc, handler, await _only_request(context)))
@@ -127,6 +130,10 @@ async def _only_request(context: Context) -> bytes:
     if not isinstance(data, bytes):
         raise invalid("request", "is missing or too large; send one message within the size limit")
     return data
+
+
+async def _answer(rpc: Rpc, handler: Handler, call: Call, data: bytes) -> bytes:
+    return _encoded(await handler.serve(call, _decoded(rpc, handler, data)))
 
 
 def _encoded(reply: Any) -> bytes:

@@ -6,6 +6,7 @@ from ctxsvc.server.grpc.handlers import (
     history,
     prompts,
     scoring,
+    select_stream,
     session_streams,
     sessions,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "history",
     "prompts",
     "scoring",
+    "select_stream",
     "session_streams",
     "sessions",
 ]

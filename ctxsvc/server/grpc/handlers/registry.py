@@ -20,6 +20,9 @@ class Handler:
     decode: Callable[[bytes, Any], Any] = _parse
     may_only_read: bool = False
     is_endless: bool = False  # a stream that is ended, rather than awaited, when the server stops
+    # The unary RPC whose requests a stream holds. `serve` then takes the visit, the messages, and a
+    # function that answers one such request.
+    carries: str | None = None
 
 
 HANDLERS: dict[str, Handler] = {}
