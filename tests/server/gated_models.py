@@ -4,7 +4,7 @@ import json
 import threading
 
 from tests.mock_endpoint import MockEndpoint, chat_reply, embeddings_by
-from tests.server.probes import MeteredServer, user
+from tests.server.probes import MeteredServer
 
 USES_OF_A_MODEL = {
     "embedder": {"recall": {}},
@@ -33,7 +33,8 @@ def server_on(endpoint, **settings):
 
 
 def waiting_request(mark, model="embedder", padding=0):
-    messages = [user(f"{mark} line {number} " * 9) for number in range(30)]
+    roles = ("assistant", "user") * 15
+    messages = [{"role": role, "content": f"{mark} line {n} " * 9} for n, role in enumerate(roles)]
     return {
         "messages": {"json": json.dumps(messages) + " " * padding},
         "query": "line",
