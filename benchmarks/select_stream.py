@@ -60,11 +60,11 @@ _CHATS = [chat(20) for _ in range(CALLERS)]
 
 
 def _repeated() -> list[Histories]:
-    return [[messages] * 15 for messages in _CHATS]
+    return [[messages] * 12 for messages in _CHATS]
 
 
 def _new() -> list[Histories]:
-    return [[chat(20) for _ in range(4)] for _ in range(CALLERS)]
+    return [[chat(20) for _ in range(3)] for _ in range(CALLERS)]
 
 
 def _compare(
