@@ -2,7 +2,9 @@
 
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+from numpy.typing import NDArray
 
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
@@ -53,6 +55,24 @@ class Card:
     def shown(self) -> str:
         """The text at the card's level."""
         return shown_text(LEVELS.index(self.level), self.text, self.title, self.summary)
+
+
+class CardBatch(NamedTuple):
+    """Checked cards as columns, which is many times cheaper than a `Card` for each."""
+
+    ids: list[str]
+    texts: list[str]
+    titles: list[str]
+    summaries: list[str]
+    levels: list[int]  # places in `LEVELS`
+    # For each field that may be None: its values, and a mask of the cards in which it is not.
+    given: dict[str, tuple[NDArray[Any], NDArray[Any]]]
+
+
+def check_distinct(ids: list[str]) -> None:
+    """For ids that have each been checked."""
+    if len(set(ids)) < len(ids):
+        checks.distinct_names("cards", ids)
 
 
 def shown_text(level: int, text: str, title: str, summary: str) -> str:

@@ -10,7 +10,7 @@ from ctxsvc._core.keys import KeyTable
 from ctxsvc.base import checks
 from ctxsvc.base.limits import RANKED_AT_ONCE
 from ctxsvc.base.records import WrittenByNewer
-from ctxsvc.memory.card import Card, CardHit
+from ctxsvc.memory.card import Card, CardBatch, CardHit
 from ctxsvc.memory.columns import Floats
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.memory.ranking import Ranking
@@ -85,11 +85,11 @@ async def delete(call: Call, name: str, guard: Guard) -> int:
     return await call.delete(Collection, name, guard)
 
 
-async def put(call: Call, name: str, guard: Guard, cards: Sequence[Card]) -> int:
+async def put(call: Call, name: str, guard: Guard, batches: Sequence[CardBatch]) -> int:
     def draft(collection: Collection) -> Draft:
-        return writes.put(collection, cards, call.tenant.clock())
+        return writes.put(collection, batches, call.tenant.clock())
 
-    is_slow = len(cards) > _INLINE_CARDS
+    is_slow = sum(len(batch.ids) for batch in batches) > _INLINE_CARDS
     return (
         await call.write(Collection, name, guard, draft, creates=True, is_slow=is_slow)
     ).revision

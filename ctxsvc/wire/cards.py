@@ -1,16 +1,33 @@
 """Cards and exposure options on the wire."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxsvc._core.fields import read_columns
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.memory.card import LEVELS, Card
+from ctxsvc.memory.card import LEVELS, Card, CardBatch, Level
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.v1 import card_pb2
 from ctxsvc.wire.rpcs import set_fields
+
+_BATCH_CARDS = 2048
+# A card's fields, in the order of their numbers: four of text, these, and the level.
+_TEXT_FIELDS = 4
+_OPTIONAL = {
+    "access_count": "i8",
+    "last_accessed": "f8",
+    "dwell": "f8",
+    "created_at": "f8",
+    "pinned": "i8",
+}
+_TIMES = "last_accessed", "created_at"
+_WIRE_LEVELS = {name: getattr(card_pb2, f"CARD_LEVEL_{name.upper()}") for name in LEVELS}
 
 
 def exposure_fields(exposure: Exposure | None) -> dict[str, Any] | None:
@@ -21,25 +38,81 @@ def read_exposure(holder: Any) -> Exposure | None:
     return Exposure(**set_fields(holder.exposure)) if holder.HasField("exposure") else None
 
 
-def card_fields(card: Card) -> dict[str, Any]:
-    fields = {name: getattr(card, name) for name in Card.__slots__}
-    return fields | {"level": LEVELS.index(card.level) + 1}
+def write_card(card: Card, into: card_pb2.Card) -> None:
+    """Setting fields takes a third of the time that protobuf's constructor does."""
+    into.id, into.text = card.id, card.text
+    if card.title:
+        into.title = card.title
+    if card.summary:
+        into.summary = card.summary
+    if card.access_count is not None:
+        into.access_count = card.access_count
+    if card.dwell is not None:
+        into.dwell = card.dwell
+    # A card turns its times into seconds when it is made.
+    if isinstance(card.last_accessed, float):
+        into.last_accessed = card.last_accessed
+    if isinstance(card.created_at, float):
+        into.created_at = card.created_at
+    if card.pinned is not None:
+        into.pinned = card.pinned
+    into.level = _WIRE_LEVELS[card.level]
+
+
+def _level(number: int) -> Level:
+    if not 0 <= number <= len(LEVELS):
+        raise invalid("level", f"{number} is unknown; use a value of the CardLevel enum")
+    return LEVELS[max(0, number - 1)]
 
 
 def read_card(card: card_pb2.Card) -> Card:
-    if not 0 <= card.level <= len(LEVELS):
-        raise invalid("level", f"{card.level} is unknown; use a value of the CardLevel enum")
     fields: dict[str, Any] = set_fields(card) | {"id": card.id, "text": card.text}
-    fields["level"] = LEVELS[max(0, card.level - 1)]
+    fields["level"] = _level(card.level)
     return Card(**fields)
 
 
-def read_cards(cards: Iterable[card_pb2.Card]) -> list[Card]:
-    read = []
-    for row, card in enumerate(cards):
+def read_batches(request: Any) -> list[CardBatch]:
+    """A request's `cards`. It drops the request's unknown fields."""
+    request.DiscardUnknownFields()
+    data, field = request.SerializeToString(), request.DESCRIPTOR.fields_by_name["cards"].number
+    batches, at, size = [], 0, len(request.cards)
+    for start in range(0, size, _BATCH_CARDS):
         checkpoint()
+        shape = len(_OPTIONAL) + 1, min(_BATCH_CARDS, size - start)
+        numbers, is_set = np.zeros(shape, np.int64), np.zeros(shape, np.uint8)
+        texts, at = read_columns(data, at, field, _TEXT_FIELDS, numbers, is_set)
         try:
-            read.append(read_card(card))
+            batches.append(_checked_batch(texts, numbers, is_set))
+        except InvalidArgument:
+            _name_fault(request.cards, start)
+            raise
+    return batches
+
+
+def _checked_batch(
+    texts: list[list[str]], numbers: NDArray[np.int64], is_set: NDArray[np.uint8]
+) -> CardBatch:
+    """`Card` holds each number to a range, so it need only see the least and the greatest."""
+    ids, bodies, titles, summaries = texts
+    for key in ids:
+        checks.name("id", key)
+    given, least, greatest, levels = {}, {}, {}, numbers[-1]
+    for row, (name, kind) in enumerate(_OPTIONAL.items()):
+        values, mask = numbers[row].view(kind), is_set[row].view(bool)
+        if name in _TIMES:
+            mask = mask & ~np.isnan(values)
+        if len(present := values[mask]):
+            given[name] = values, mask
+            if name != "pinned":
+                least[name], greatest[name] = present.min().item(), present.max().item()
+    Card(ids[0], "", level=_level(levels.min()), **least)
+    Card(ids[0], "", level=_level(levels.max()), **greatest)
+    return CardBatch(ids, bodies, titles, summaries, np.maximum(levels - 1, 0).tolist(), given)
+
+
+def _name_fault(cards: Sequence[card_pb2.Card], start: int) -> None:
+    for row in range(start, len(cards)):
+        try:
+            read_card(cards[row])
         except InvalidArgument as error:
             raise error.at("cards", row) from None
-    return read

@@ -12,6 +12,7 @@ import ctxsvc
 from ctxsvc.adapters.stores import open_store
 from ctxsvc.history import handles
 from ctxsvc.history.settings import Ask, checked_settings
+from ctxsvc.memory.card import CardBatch
 from ctxsvc.prompts.matcher import checked_query
 from ctxsvc.server.config import Config
 from ctxsvc.server.startup import build_service
@@ -57,7 +58,8 @@ print(len(names) > 10, loaded)
 
 async def test_a_context_is_assembled_and_its_cards_are_counted_as_used(writer):
     await sessions.append(writer, "chat", NO_GUARD, CHAT, False, ())
-    await cards.put(writer, "notes", NO_GUARD, [ctxsvc.Card("seat", "The booking has a seat.")])
+    seat = CardBatch(["seat"], ["The booking has a seat."], [""], [""], [0], {})
+    await cards.put(writer, "notes", NO_GUARD, [seat])
     ask = Ask(checked_settings(max_tokens=300))
     context = await assembly.assemble(writer, "chat", ask, additions(writer, collection="notes"))
     assert context.assembled.cards == ["seat"]

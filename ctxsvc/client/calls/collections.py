@@ -14,10 +14,10 @@ from ctxsvc.client.calls.columns import Moment, bounds
 from ctxsvc.client.exchange import Exchange, Handle, Send, guard, names, pages, unary
 from ctxsvc.client.results import CardRanking, CollectionInfo, Trimmed, from_reply
 from ctxsvc.errors import invalid
-from ctxsvc.memory.card import Card, CardHit
+from ctxsvc.memory.card import Card, CardHit, check_distinct
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.v1 import memory_pb2 as pb
-from ctxsvc.wire.cards import card_fields, exposure_fields, read_card, read_exposure
+from ctxsvc.wire.cards import exposure_fields, read_card, read_exposure, write_card
 
 _CHUNK_CARDS = 10_000
 _CHUNK_CHARACTERS = 4 * 2**20
@@ -69,16 +69,34 @@ def delete(
     return int((yield from unary("DeleteCollection", request)).revision)
 
 
-def _chunks(cards: list[Card]) -> Iterator[list[dict[str, Any]]]:
-    chunk: list[dict[str, Any]] = []
-    size = 0
-    for card in cards:
-        if len(chunk) == _CHUNK_CARDS or size > _CHUNK_CHARACTERS:
-            yield chunk
-            chunk, size = [], 0
-        chunk.append(card_fields(card))
+def _chunks(cards: list[Card]) -> Iterator[list[Card]]:
+    start = size = 0
+    for row, card in enumerate(cards):
+        if row - start == _CHUNK_CARDS or size > _CHUNK_CHARACTERS:
+            yield cards[start:row]
+            start, size = row, 0
         size += len(card.text) + len(card.summary) + len(card.title)
-    yield chunk
+    yield cards[start:]
+
+
+class _Puts:
+    """Encodes each chunk while the server stores the last, and can be read again for a retry."""
+
+    def __init__(self, name: str, cards: list[Card], first_guard: dict[str, Any]) -> None:
+        self.chunks = list(_chunks(cards))
+        self._name = name
+        self._first_guard = first_guard
+
+    def __iter__(self) -> Iterator[bytes]:
+        # The caller's own id may leave no room for a chunk's number.
+        stem = hashlib.sha256(self._first_guard["request_id"].encode()).hexdigest()
+        for number, chunk in enumerate(self.chunks):
+            held_to = {"request_id": f"{stem}/{number}"} if number else self._first_guard
+            request = pb.PutCardsRequest(collection=self._name, guard=held_to)
+            add = request.cards.add
+            for card in chunk:
+                write_card(card, add())
+            yield request.SerializeToString()
 
 
 def put(
@@ -96,21 +114,13 @@ def put(
     for row, card in enumerate(given):
         if not isinstance(card, Card):
             raise invalid("cards", f"is {checks.kind_of(card)}; give a ctxsvc.Card", row=row)
-    checks.distinct_names("cards", (card.id for card in given))
-    first, requests = guard(request_id, expected_revision), list[bytes]()
-    # The caller's own id may leave no room for a chunk's number.
-    stem = hashlib.sha256(first["request_id"].encode()).hexdigest()
-    for number, chunk in enumerate(_chunks(given)):
-        later = {"request_id": f"{stem}/{number}"}
-        request = pb.PutCardsRequest(
-            collection=self.name, guard=later if number else first, cards=chunk
-        )
-        requests.append(request.SerializeToString())
+    check_distinct([card.id for card in given])
+    puts = _Puts(self.name, given, guard(request_id, expected_revision))
     # The streamed request and reply have the same fields.
-    if len(requests) == 1:
-        reply = yield Send("PutCards", requests[0])
+    if len(puts.chunks) == 1:
+        reply = yield Send("PutCards", next(iter(puts)))
     else:
-        reply = (yield Send("StreamCards", requests, patience=len(requests)))[-1]
+        reply = (yield Send("StreamCards", puts, patience=len(puts.chunks)))[-1]
     return pb.PutCardsResponse.FromString(reply).revision
 
 

@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,11 +45,13 @@ class Texts(NamedTuple):
     summary: str
     made: Sequence[str] = ()
 
-    def json(self) -> bytes:
-        return orjson.dumps(self[:] if self.made else self[:3])
+
+def texts_json(text: str, title: str, summary: str, made: Sequence[str]) -> bytes:
+    return orjson.dumps((text, title, summary, made) if made else (text, title, summary))
 
 
 _PACKED = struct.Struct("<qdddiB?")
+_STATS, _TEXTS = slice(_PACKED.size), slice(_PACKED.size, None)
 _RECORD = np.dtype(list(zip(Stats._fields, ["<i8", *["<f8"] * 3, "<i4", "u1", "?"], strict=True)))
 _COLUMNS: dict[str, np.dtype[Any]] = {name: _RECORD[name] for name in Stats._fields} | {
     "position": np.dtype(np.int64),
@@ -59,6 +62,14 @@ _COLUMNS: dict[str, np.dtype[Any]] = {name: _RECORD[name] for name in Stats._fie
 
 def card_item(key: str, position: int, stats: Stats, texts: bytes) -> Item:
     return Item(key, position, _PACKED.pack(*stats) + texts)
+
+
+def card_items(
+    keys: Iterable[str], positions: Iterable[int], stats: NDArray[np.void], texts: Iterable[bytes]
+) -> Iterator[Item]:
+    """Many at once, with `stats` from `Collection.records`."""
+    packed = stats.view(f"V{_RECORD.itemsize}").tolist()
+    return map(Item, keys, positions, map(add, packed, texts))
 
 
 def exposure_of(meta: dict[str, Any]) -> Exposure:
@@ -98,6 +109,10 @@ class Collection(Resident):
         row = self.ids.find(key)
         return -1 if row < 0 or self._columns["deleted"][row] else row
 
+    def find(self, keys: Iterable[str]) -> list[int]:
+        """`row_of` for each."""
+        return list(map(self.row_of if self.deleted_rows else self.ids.find, keys))
+
     def rows_of(self, field: str, ids: Sequence[str]) -> dict[str, int]:
         rows = {key: self.row_of(key) for key in ids}
         for place, key in enumerate(ids):
@@ -107,6 +122,14 @@ class Collection(Resident):
 
     def stats(self, row: int) -> Stats:
         return Stats(*[self._columns[name].item(row) for name in Stats._fields])
+
+    def records(self, rows: Sequence[int], absent: Stats) -> NDArray[np.void]:
+        """A copy of each row's `Stats`, or of `absent` for a row of -1."""
+        records, wanted = np.array([absent[:]], _RECORD).repeat(len(rows)), np.array(rows)
+        if len(places := np.flatnonzero(wanted >= 0)):
+            for name in Stats._fields:
+                records[name][places] = self._columns[name][wanted[places]]
+        return records
 
     def position(self, row: int) -> int:
         return int(self._columns["position"][row])
@@ -152,24 +175,23 @@ class Collection(Resident):
             if (row := self.row_of(key)) >= 0:
                 self._delete(row)
         self._reserve(len(self.texts) + len(puts))
-        rows, rewritten = [], 0
-        for key, position, body in puts:
-            row, texts = self.row_of(key), body[_PACKED.size :]
+        rows, rewritten, added = self.find([item.key for item in puts]), 0, []
+        for place, (key, position, body) in enumerate(puts):
+            row, texts = rows[place], body[_TEXTS]
             if row >= 0 and self._columns["position"][row] != position:
                 self._delete(row)  # it was deleted and put again
                 row = -1
             if row < 0:
-                row = self.ids.append(key)
-                self.texts.append(texts)
-                self._text_bytes += len(texts)
-                self._columns["deleted"][row] = 0
+                rows[place] = self.ids.append(key)
+                added.append(texts)
             elif texts != self.texts[row]:
                 rewritten += 1
                 self._index = None if rewritten > _FEW else self._index
                 self._rewrite(row, texts)
-            rows.append(row)
+        self.texts += added
+        self._text_bytes += sum(map(len, added))
         places = np.array(rows, np.int64)
-        records = np.frombuffer(b"".join([item.body[: _PACKED.size] for item in puts]), _RECORD)
+        records = np.frombuffer(b"".join([item.body[_STATS] for item in puts]), _RECORD)
         for name in Stats._fields:
             self._columns[name][places] = records[name]
         self._columns["position"][places] = [item.position for item in puts]
@@ -185,7 +207,7 @@ class Collection(Resident):
     def _reserve(self, rows: int) -> None:
         if rows > len(self._columns["deleted"]):
             for name, column in self._columns.items():
-                self._columns[name] = np.empty(rows + rows // 8, column.dtype)
+                self._columns[name] = np.zeros(rows + rows // 8, column.dtype)
                 self._columns[name][: len(column)] = column
 
     def _rewrite(self, row: int, texts: bytes) -> None:

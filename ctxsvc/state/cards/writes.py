@@ -4,18 +4,26 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ctxsvc.base import checks
+import numpy as np
+
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.records import to_record
 from ctxsvc.errors import check_limit, invalid
 from ctxsvc.history import summaries
 from ctxsvc.history.extractive import ExtractiveSummarizer
-from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, Card, shown_text
+from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, LEVELS, CardBatch, check_distinct, shown_text
 from ctxsvc.memory.exposure import LOW_EXPOSURE, Exposure
 from ctxsvc.state.cards import reads
-from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection, Stats, Texts, card_item
+from ctxsvc.state.cards.collection import (
+    DEFAULT_GRACE_PERIOD,
+    Collection,
+    Stats,
+    Texts,
+    card_item,
+    card_items,
+    texts_json,
+)
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.store import Item
 
@@ -35,27 +43,42 @@ def configure(collection: Collection, exposure: Exposure | None, grace: float | 
     return Draft("updated", meta=collection.meta | changed)
 
 
-def put(collection: Collection, cards: Sequence[Card], now: float) -> Draft:
-    checks.distinct_names("cards", (card.id for card in cards))
-    rows = [collection.row_of(card.id) for card in cards]
-    growth, count = rows.count(-1), _counter(collection)
+def put(collection: Collection, batches: Sequence[CardBatch], now: float) -> Draft:
+    ids = [key for batch in batches for key in batch.ids]
+    check_distinct(ids)
+    rows = collection.find(ids)
+    growth = rows.count(-1)
     total, limit = collection.head.size + growth, collection.scope.limits.cards
     check_limit("cards", total, limit, "cards in the collection", "evict some, or split it")
-    fresh = Stats(0, math.nan, 0.0, now, 0, 0, False)
-    puts = []
-    for place, (card, row) in enumerate(zip(cards, rows, strict=True)):
+    puts: list[Item] = []
+    for batch in batches:
         checkpoint()
-        old = fresh if row < 0 else collection.stats(row)
-        given: tuple[Any, ...] = card.access_count, card.last_accessed, card.dwell, card.created_at
-        usage = [kept if new is None else new for new, kept in zip(given, old, strict=False)]
-        texts, level = Texts(card.text, card.title, card.summary), LEVELS.index(card.level)
-        if row >= 0 and (card.title or card.summary):
-            texts, level = _replacing(collection.read(row), texts, level)
-        pinned = old.pinned if card.pinned is None else card.pinned
-        stats = Stats._make((*usage, count(shown_text(level, *texts[:3])), level, pinned))
-        position = collection.new_position(place) if row < 0 else collection.position(row)
-        puts.append(card_item(card.id, position, stats, texts.json()))
+        place = len(puts)
+        puts += _items(collection, batch, rows[place : place + len(batch.ids)], place, now)
     return Draft("put", puts, growth=growth)
+
+
+def _items(
+    collection: Collection, batch: CardBatch, rows: list[int], first_place: int, now: float
+) -> Iterator[Item]:
+    titles, abstracts, levels = batch.titles.copy(), batch.summaries.copy(), batch.levels.copy()
+    made: list[Sequence[str]] = [()] * len(rows)
+    first = collection.new_position(first_place)
+    positions = list(range(first, first + len(rows)))
+    for at, row in enumerate(rows):
+        if row >= 0:
+            positions[at] = collection.position(row)
+            if titles[at] or abstracts[at]:
+                new = Texts(batch.texts[at], titles[at], abstracts[at])
+                new, levels[at] = _replacing(collection.read(row), new, levels[at])
+                _, titles[at], abstracts[at], made[at] = new
+    stats = collection.records(rows, absent=Stats(0, math.nan, 0.0, now, 0, 0, False))
+    for name, (values, mask) in batch.given.items():
+        np.copyto(stats[name], values, "unsafe", mask)
+    texts = batch.texts, titles, abstracts
+    stats["level"] = levels
+    stats["tokens"] = list(map(_counter(collection), map(shown_text, levels, *texts)))
+    return card_items(batch.ids, positions, stats, map(texts_json, *texts, made))
 
 
 def _replacing(old: Texts, new: Texts, level: int) -> tuple[Texts, int]:
@@ -175,7 +198,7 @@ def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:
                 made = [*made, "title"]
             if summary != before.summary:
                 made = [*made, "summary"]
-            texts = Texts(text, title, summary, made).json()
+            texts = texts_json(text, title, summary, made)
             puts.append(card_item(key, collection.position(row), stats, texts))
     return trimming.finish(Draft("compacted", puts))
 

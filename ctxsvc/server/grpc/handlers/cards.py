@@ -13,7 +13,7 @@ from ctxsvc.service import cards
 from ctxsvc.service.call import Call
 from ctxsvc.state.cards.writes import Trim
 from ctxsvc.v1 import memory_pb2 as pb
-from ctxsvc.wire.cards import card_fields, exposure_fields, read_cards, read_exposure
+from ctxsvc.wire.cards import exposure_fields, read_batches, read_exposure, write_card
 from ctxsvc.wire.columns import write_reply
 from ctxsvc.wire.rpcs import given
 
@@ -57,8 +57,9 @@ async def delete_collection(call: Call, request: pb.DeleteCollectionRequest) -> 
 
 
 async def _put(call: Call, request: pb.PutCardsRequest | pb.StreamCardsRequest) -> int:
-    sent = await call.convert(partial(read_cards, request.cards))
-    return await cards.put(call, request.collection, guard_of(request), sent)
+    guard = guard_of(request)
+    sent = await call.convert(partial(read_batches, request))
+    return await cards.put(call, request.collection, guard, sent)
 
 
 @serves("PutCards")
@@ -75,18 +76,22 @@ async def stream_cards(call: Call, requests: AsyncIterator[Any]) -> AsyncIterato
 @serves("GetCard")
 async def get_card(call: Call, request: pb.GetCardRequest) -> Any:
     card, revision = await cards.get(call, request.collection, request.id)
-    return pb.GetCardResponse(revision=revision, card=card_fields(card))
+    reply = pb.GetCardResponse(revision=revision)
+    write_card(card, reply.card)
+    return reply
 
 
 @serves("ListCards")
 async def list_cards(call: Call, request: pb.ListCardsRequest) -> Any:
     items, token, revision = await cards.list_cards(call, request.collection, page_of(request))
-    return await call.encode(
-        len(items),
-        lambda: pb.ListCardsResponse(
-            revision=revision, cards=map(card_fields, items), next_page_token=token
-        ),
-    )
+
+    def encoded() -> pb.ListCardsResponse:
+        reply = pb.ListCardsResponse(revision=revision, next_page_token=token)
+        for card in items:
+            write_card(card, reply.cards.add())
+        return reply
+
+    return await call.encode(len(items), encoded)
 
 
 @serves("DeleteCards")
@@ -137,8 +142,8 @@ async def search_cards(call: Call, request: pb.SearchCardsRequest) -> Any:
     def encoded() -> pb.SearchCardsResponse:
         reply = pb.SearchCardsResponse(revision=found.revision, warnings=found.warnings)
         for hit in found.hits:
-            card = card_fields(hit.card)
-            reply.hits.add(card=card, relevance=hit.relevance, exposure_bonus=hit.exposure_bonus)
+            added = reply.hits.add(relevance=hit.relevance, exposure_bonus=hit.exposure_bonus)
+            write_card(hit.card, added.card)
         return reply
 
     return await call.encode(len(found.hits), encoded)

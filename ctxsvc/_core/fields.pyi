@@ -1,0 +1,11 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def read_columns(
+    data: bytes,
+    start: int,
+    repeated: int,
+    text_count: int,
+    numbers: NDArray[np.int64],
+    is_set: NDArray[np.uint8],
+) -> tuple[list[list[str]], int]: ...
