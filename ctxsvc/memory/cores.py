@@ -26,11 +26,20 @@ def _pool() -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+def parts_for(rows: int) -> int:
+    """How many threads that many rows are worth."""
+    parts = rows // ROWS_PER_THREAD
+    return 1 if parts < 2 else min(parts, core_count())
+
+
+def in_parallel(parts: int, work: Callable[[int], T]) -> list[T]:
+    """Calls `work(part)` for each part, and gives the results in order."""
+    others = [_pool().submit(work, part) for part in range(1, parts)]
+    return [work(0), *(other.result() for other in others)]
+
+
 def across_cores(rows: int, work: Callable[[int, int], T]) -> list[T]:
     """Calls `work(start, stop)` on ranges that cover the rows, and gives the results in order."""
-    parts = rows // ROWS_PER_THREAD
-    if parts < 2 or (parts := min(parts, core_count())) < 2:
+    if (parts := parts_for(rows)) == 1:
         return [work(0, rows)] if rows else []
-    edges = [rows * part // parts for part in range(parts + 1)]
-    others = [_pool().submit(work, edges[part], edges[part + 1]) for part in range(1, parts)]
-    return [work(0, edges[1]), *(other.result() for other in others)]
+    return in_parallel(parts, lambda part: work(rows * part // parts, rows * (part + 1) // parts))

@@ -12,7 +12,7 @@ from ctxsvc._core.lowest import Lowest
 from ctxsvc._core.ranking import Sorter
 from ctxsvc.base import checks
 from ctxsvc.memory.columns import Columns, Floats, Integers
-from ctxsvc.memory.cores import across_cores
+from ctxsvc.memory.cores import across_cores, in_parallel, parts_for
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.memory.exposure import scorer as scorer_at
 
@@ -135,5 +135,11 @@ def _unordered(lowest: Lowest) -> Ranking:
 def _sorted(scores: Floats) -> Ranking:
     ranking = Ranking(np.empty(len(scores), np.int64), np.empty(len(scores)))
     if len(scores):
-        across_cores(len(scores), Sorter(scores, ranking.scores, ranking.indexes).finish)
+        parts = parts_for(len(scores))
+        sorter = Sorter(scores, ranking.scores, ranking.indexes, parts)
+        for step in (sorter.count, sorter.split, sorter.finish):
+            if parts == 1:
+                step(0)
+            else:
+                in_parallel(parts, step)
     return ranking

@@ -1,4 +1,5 @@
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,17 +11,29 @@ from ctxsvc._core.ranking import Sorter
 from tests.kernels.reference import DISTRIBUTIONS, NOW, cards_scoring, order_of
 
 
+@pytest.mark.parametrize("parts", [1, 2, 7])
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
-def test_the_sort_is_stable_however_its_work_is_divided(distribution):
+def test_the_sort_is_stable_however_its_work_is_divided(distribution, parts):
     random = np.random.default_rng(0)
     for size in (1, 2, 24, 25, 255, 256, 1025, 4097, 70_000):
         scores = DISTRIBUTIONS[distribution](random, size)
         ordered, indexes = np.empty(size), np.empty(size, np.int64)
-        sorter, edge = Sorter(scores, ordered, indexes), random.integers(size)
-        sorter.finish(edge, size)
-        sorter.finish(0, edge)
+        sorter = Sorter(scores, ordered, indexes, parts)
+        with ThreadPoolExecutor(parts) as pool:
+            for step in (sorter.count, sorter.split, sorter.finish):
+                list(pool.map(step, random.permutation(parts)))
         assert_array_equal(indexes, order_of(scores))
         assert_array_equal(ordered, scores[indexes])
+
+
+@pytest.mark.parametrize(
+    ("step", "part"), [("count", 0), ("count", 2), ("count", -1), ("split", 0), ("finish", 1)]
+)
+def test_a_step_out_of_turn_is_refused(step, part):
+    sorter = Sorter(np.ones(9), np.empty(9), np.empty(9, np.int64), 2)
+    sorter.count(0)
+    with pytest.raises(ValueError, match="in that order"):
+        getattr(sorter, step)(part)
 
 
 @pytest.mark.parametrize("instructions", INSTRUCTION_SETS)
