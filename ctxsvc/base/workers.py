@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -32,6 +33,12 @@ class Pacer:
 class Workers:
     def __init__(self, threads: int) -> None:
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="ctxsvc-work")
+        self._last_small_work = -math.inf
+
+    @property
+    def has_small_work(self) -> bool:
+        """Whether any has run in the last tenth of a second, so that more is likely."""
+        return time.perf_counter() - self._last_small_work < 0.1
 
     async def run(self, is_large: bool, work: Callable[[], T], *, stoppable: bool = True) -> T:
         """If the caller is cancelled, asks the work to stop and waits until it has.
@@ -39,6 +46,7 @@ class Workers:
         The wait keeps the caller's locks and admission held for as long as they are needed.
         """
         if not is_large:
+            self._last_small_work = time.perf_counter()
             return work()
         context, stop = contextvars.copy_context(), threading.Event()
         context.run(abandoned.set, stop if stoppable else None)

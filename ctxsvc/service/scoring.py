@@ -1,6 +1,8 @@
 """Scores and rankings of cards that come with the call, as columns."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from ctxsvc.errors import check_limit
 from ctxsvc.memory import ranking
@@ -9,8 +11,20 @@ from ctxsvc.memory.exposure import Exposure, scorer
 from ctxsvc.memory.ranking import Ranking
 from ctxsvc.service.call import Call
 
-_INLINE_SCORES = 131_072  # rows
+T = TypeVar("T")
+
+_BULK = 8_192  # rows
+_INLINE_SCORES = 131_072
 _INLINE_SORT = 16_384
+
+
+async def _on_chunk(call: Call, first_row: int, rows: int, work: Callable[[], T]) -> T:
+    """A bulk stream is quickest on the loop, and leaves it only while small calls want it."""
+    if first_row == 0 and rows <= _BULK:
+        return await call.run(False, work)
+    if rows > (_BULK if call.tenant.workers.has_small_work else _INLINE_SCORES):
+        return await call.run(True, work)
+    return work()  # not through `run`, or the stream would take itself for a small call
 
 
 class Scoring:
@@ -25,7 +39,7 @@ class Scoring:
         first_row, self._rows = self._rows, self._rows + chunk.size
         columns = as_columns(*chunk, first_row)
         work = partial(ranking.score, columns, self._formula, first_row)
-        return await self._call.run(columns.size > _INLINE_SCORES, work)
+        return await _on_chunk(self._call, first_row, columns.size, work)
 
 
 async def rank(
@@ -60,11 +74,14 @@ class ChunkedRanking:
 
     async def add(self, chunk: Columns) -> None:
         columns = as_columns(*chunk, self._ranker.rows)
-        await self._call.run(columns.size > _INLINE_SCORES, partial(self._ranker.add, columns))
+        add = partial(self._ranker.add, columns)
+        await _on_chunk(self._call, self._ranker.rows, columns.size, add)
         _check_size(self._call, self._ranker.held, self._limit)
 
     async def finish(self) -> Ranking:
-        return await self._call.run(self._ranker.held > _INLINE_SORT, self._ranker.ranking)
+        if self._ranker.held > _INLINE_SORT:
+            return await self._call.run(True, self._ranker.ranking)
+        return self._ranker.ranking()
 
 
 def _check_size(call: Call, cards: int, limit: int | None) -> None:
