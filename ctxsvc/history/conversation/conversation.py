@@ -235,6 +235,10 @@ class Conversation:
             self._word_sets.append(entry.text)
         return self._word_sets
 
+    @property
+    def is_indexed(self) -> bool:
+        return self._index is not None
+
     def index(self, end: int) -> MessageIndex:
         """Of the first `end` messages alone, since every message has a say in every score."""
         if end == len(self) and (self._index is not None or self._earlier_index is None):

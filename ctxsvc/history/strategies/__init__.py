@@ -27,6 +27,7 @@ class Strategy(_Row):
     choose: Callable[[Conversation, Request, Rooms], Choice]
     holds_prefix: bool = False
     embeds: Callable[[Request], bool] = lambda request: False
+    searches: Callable[[Request], bool] = lambda request: False  # in the conversation's index
     summarizes: Callable[[Options], bool] = lambda options: False
     is_outgrown: Callable[[int, Options], bool] = lambda message_count, options: False
 
@@ -53,13 +54,20 @@ _ROWS: list[Strategy | Switch] = [
         holds_prefix=True,
         summarizes=lambda options: options.stable.summarize,
     ),
-    Strategy(name="recall", choose=recall.choose, option_groups=("recall",), embeds=lambda _: True),
+    Strategy(
+        name="recall",
+        choose=recall.choose,
+        option_groups=("recall",),
+        embeds=lambda _: True,
+        searches=lambda _: True,
+    ),
     Strategy(
         name="agent",
         choose=agent.choose,
         option_groups=("agent",),
         holds_prefix=True,
         embeds=lambda request: bool(request.query),
+        searches=lambda request: bool(request.query),
     ),
     Strategy(
         name="sliding_window",

@@ -26,7 +26,7 @@ def assemble(
 ) -> tuple[Assembled, list[bytes], ToHold | None]:
     """`names` says which library and collection the sources came from."""
     started = time.thread_time()
-    conversation, request = session.conversation(ask.settings), session.request(ask)
+    conversation, request = session.prepared(ask)
     assembler = Assembler(conversation, request, sources)
     request_id = session.ids[conversation.requests[-1]] if conversation.requests else ""
     # Before its first Assemble, a session was sent with no block and no priority-10 prompts.

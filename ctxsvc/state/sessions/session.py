@@ -16,7 +16,7 @@ from ctxsvc.history.options import DEFAULT_OPTIONS
 from ctxsvc.history.plan import JSON_TEXT, Plan
 from ctxsvc.history.request import Request
 from ctxsvc.history.settings import Ask, Settings
-from ctxsvc.history.strategies import may_call_model
+from ctxsvc.history.strategies import chosen, may_call_model
 from ctxsvc.state.resident import Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.sessions.notes import NOTES_KEY, Notes, system_checksum
@@ -89,7 +89,7 @@ class Session(Resident):
             self._unplanned_bytes += len(message)
         try:
             if self.messages:
-                self.conversation(self.notes.settings).index(len(self.messages))
+                self.conversation(self.notes.settings)
         except InvalidArgument:
             # Until a message shows the format, the model and tools choose one, which may not suit.
             # A selection will say so, and the session must stay open to the write that mends it.
@@ -137,6 +137,8 @@ class Session(Resident):
                         [entries[self.index_of[key]]] = read(old.format, [message])
                 self._conversations[name] = Conversation(old.format)
                 self._conversations[name].extend(entries)
+                if old.is_indexed:
+                    self._conversations[name].index(len(entries))
 
     def format_name(self, settings: Settings, first: bytes | None = None) -> str:
         first = self.messages[0] if self.messages else first
@@ -158,7 +160,19 @@ class Session(Resident):
                 conversation.extend(ahead[2])
             else:
                 conversation.extend(self.scope.reader.entries(conversation.format, unread))
+            if conversation.is_indexed:
+                conversation.index(len(conversation))
         return conversation
+
+    def prepared(self, ask: Ask) -> tuple[Conversation, Request]:
+        """The first selection that may search builds the index, which then keeps up.
+
+        That one runs on a thread. A later one, at which the history first overflows, may not.
+        """
+        conversation, request = self.conversation(ask.settings), self.request(ask)
+        if not conversation.is_indexed and chosen(request, len(conversation)).searches(request):
+            conversation.index(len(conversation))
+        return conversation, request
 
     def request(self, ask: Ask) -> Request:
         """`ask` already has the session's defaults under it, here and below."""
@@ -189,7 +203,7 @@ class Session(Resident):
 
     def select(self, ask: Ask) -> tuple[Plan, list[bytes]]:
         started = time.thread_time()
-        conversation, request = self.conversation(ask.settings), self.request(ask)
+        conversation, request = self.prepared(ask)
         if conversation.thinkers and self._was_sent_with_more(request):
             request = request._replace(stale_before=len(self.ids))
         plan = planner.plan(conversation, request)
