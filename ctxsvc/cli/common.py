@@ -1,4 +1,7 @@
-"""What the commands share: output, and reaching a server."""
+"""What the commands share: output, and reaching a server.
+
+`ctxsvc --help` imports this, so whatever brings in NumPy or grpc is imported where it is used.
+"""
 
 import dataclasses
 import math
@@ -9,20 +12,15 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
-import numpy as np
 import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ctxsvc.base import jsontext
+import ctxsvc
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
-from ctxsvc.client.blocking_client import Client
-from ctxsvc.client.connection import Tls
 from ctxsvc.errors import BudgetTooSmall, Error, InvalidArgument
-from ctxsvc.history.message import Message
-from ctxsvc.wire.messages import sendable
 
 T = TypeVar("T")
 
@@ -153,9 +151,13 @@ def json_form(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {key: json_form(item) for key, item in value.items()}
-    if isinstance(value, Sequence | np.ndarray):
-        return list(map(json_form, value.tolist() if isinstance(value, np.ndarray) else value))
-    if isinstance(value, Message):
+    if isinstance(value, Sequence):
+        return list(map(json_form, value))
+    if hasattr(value, "tolist"):  # a NumPy array
+        return json_form(value.tolist())
+    if isinstance(value, ctxsvc.Message):
+        from ctxsvc.base import jsontext
+
         return json_form(jsontext.convert(value))
     names = [field.name for field in dataclasses.fields(value)]
     names += [name for name in ("has_summary", "score") if hasattr(value, name)]
@@ -163,6 +165,8 @@ def json_form(value: Any) -> Any:
 
 
 def print_json(value: Any) -> None:
+    from ctxsvc.base import jsontext
+
     print_bytes(jsontext.dumps(json_form(value)) + b"\n")
 
 
@@ -173,6 +177,8 @@ def print_original(text: str, as_json: bool) -> None:
     elif sys.stdout.isatty():
         print(printable_lines(text))
     else:
+        from ctxsvc.wire.messages import sendable
+
         print_bytes(sendable(text).encode())
 
 
@@ -195,7 +201,7 @@ def token_problem() -> str:
     return f"the server needs a token; set {_TOKEN_VARIABLE}"
 
 
-def connect(address: str | None) -> Client:
+def connect(address: str | None) -> "ctxsvc.Client":
     """The token and TLS files come from the environment, which keeps them out of `ps`."""
     # grpc would log each failed handshake above our own line, which gives the cause too.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -203,9 +209,9 @@ def connect(address: str | None) -> Client:
         name: os.environ.get(f"CTXSVC_CLIENT_{name.upper()}") for name in ("ca", "cert", "key")
     }
     uses_tls = any(files.values()) or os.environ.get("CTXSVC_CLIENT_TLS") in ("1", "true")
-    return Client(
+    return ctxsvc.Client(
         address or DEFAULT_ADDRESS,
         token=os.environ.get(_TOKEN_VARIABLE) or None,
-        tls=Tls(**files) if uses_tls else None,
+        tls=ctxsvc.Tls(**files) if uses_tls else None,
         timeout=120,
     )

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from ctxsvc._core.tags import TagIndex
-from ctxsvc.prompts.markdown import sections
 from ctxsvc.prompts.tags import fold
 
 
 class Chapters:
     def __init__(self, content: str) -> None:
+        from ctxsvc.prompts.markdown import sections  # few callers ask for chapters
+
         self._content = content
         self._sections = sections(content)
         self._titles = TagIndex([fold(section.title) for section in self._sections])

@@ -6,21 +6,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from ctxsvc.errors import Error
 from ctxsvc.server.admission import Admission
-from ctxsvc.server.metrics import Metrics
 from ctxsvc.server.tokens import OPEN_ACCESS, Tokens
 from ctxsvc.service.call import Call
 from ctxsvc.service.tenants import Service
+
+if TYPE_CHECKING:
+    from ctxsvc.server.metrics import Metrics
 
 log = logging.getLogger("ctxsvc")
 
 
 class Gate:
     def __init__(
-        self, service: Service, admission: Admission, tokens: Tokens | None, metrics: Metrics | None
+        self,
+        service: Service,
+        admission: Admission,
+        tokens: Tokens | None,
+        metrics: "Metrics | None",
     ) -> None:
         self.service = service
         self.admission = admission

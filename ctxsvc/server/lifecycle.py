@@ -9,7 +9,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 import uvloop
@@ -24,12 +24,14 @@ from ctxsvc.server.gate import Gate
 from ctxsvc.server.grpc.dispatch import Dispatcher
 from ctxsvc.server.grpc.reflection import enable_reflection
 from ctxsvc.server.logs import configure_logs
-from ctxsvc.server.metrics import Metrics
 from ctxsvc.server.startup import build_service
 from ctxsvc.server.tokens import Tokens
 from ctxsvc.service import housekeeping
 from ctxsvc.service.tenants import Service
 from ctxsvc.wire.rpcs import SERVICES
+
+if TYPE_CHECKING:
+    from ctxsvc.server.metrics import Metrics
 
 log = logging.getLogger("ctxsvc")
 
@@ -78,8 +80,11 @@ async def serving(
         stack.push_async_callback(store.close)
         service, admission = build_service(config, store, clock), Admission(config)
         stack.push_async_callback(service.close)
-        metrics = Metrics(config.metrics, worker) if config.metrics else None
-        if metrics is not None:
+        metrics = None
+        if config.metrics:
+            from ctxsvc.server.metrics import Metrics
+
+            metrics = Metrics(config.metrics, worker)
             stack.callback(metrics.close)
             _add_gauges(metrics, service, admission)
         dispatcher = Dispatcher(Gate(service, admission, tokens, metrics))
@@ -176,7 +181,7 @@ def _listen(
     return config.listen if path is not None else f"{config.listen.rpartition(':')[0]}:{port}"
 
 
-def _add_gauges(metrics: Metrics, service: Service, admission: Admission) -> None:
+def _add_gauges(metrics: "Metrics", service: Service, admission: Admission) -> None:
     metrics.gauge("calls_in_progress", "Calls and streamed selections.", lambda: admission.calls)
     metrics.gauge("streams_open", "Streams admitted.", lambda: admission.streams)
     metrics.gauge("bytes_in_flight", "Bytes of requests in progress.", lambda: admission.bytes)

@@ -10,7 +10,6 @@ from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
-from dateutil import parser
 from numpy.typing import NDArray
 
 from ctxsvc.adapters.files.columns import Ambiguous, Column, is_blank
@@ -154,6 +153,8 @@ def _from_number(number: float, serial_days: bool | None) -> float:
 
 
 def _from_text(text: str, order: DateOrder | None) -> datetime:
+    from dateutil import parser  # a server never needs it
+
     zone = None
     if place := _PLACE.search(text):
         text, zone = text[: place.start()], ZoneInfo(place[1])

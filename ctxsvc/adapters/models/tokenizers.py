@@ -99,7 +99,8 @@ def openai_encoding(name: str) -> Tokenizer:
     """One of `ENCODINGS`. Its vocabulary is loaded by the first count."""
     if name not in ENCODINGS:
         raise invalid("tokenizer", f"is not a known encoding; give one of {', '.join(ENCODINGS)}")
-    return _OpenAIEncoding(name)
+    # Harmony adds only special tokens, and those count as ordinary text.
+    return _OpenAIEncoding("o200k_base" if name == "o200k_harmony" else name)
 
 
 class Estimate:

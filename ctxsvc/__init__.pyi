@@ -1,0 +1,172 @@
+# The public names. `__init__.py` reads these imports, and makes each at its first use.
+
+from .adapters.files.prompts import load_prompts
+from .adapters.models.embedders import EndpointEmbedder, OnnxEmbedder, SuppliedVectors
+from .adapters.models.summarizers import EndpointSummarizer
+from .adapters.models.table import ModelTable, load_models
+from .api import (
+    count_tokens,
+    fetch,
+    fetch_tool,
+    fit,
+    match_prompts,
+    rank_cards,
+    score_cards,
+    select,
+)
+from .assembly.context import Context, Shares, TokenAccount
+from .base.blobs import for_boto3
+from .client.async_client import (
+    AsyncClient,
+    AsyncCollection,
+    AsyncLibrary,
+    AsyncSelectStream,
+    AsyncSession,
+    AsyncSessionStream,
+)
+from .client.blocking_client import (
+    Client,
+    Collection,
+    Library,
+    SelectStream,
+    Session,
+    SessionStream,
+)
+from .client.connection import Tls
+from .client.results import (
+    Appended,
+    CardRanking,
+    CollectionInfo,
+    Compressed,
+    LibraryInfo,
+    SessionEvent,
+    SessionInfo,
+    StoredMessage,
+    Synced,
+    Trimmed,
+)
+from .errors import (
+    AlreadyExists,
+    BudgetTooSmall,
+    DeadlineExceeded,
+    Error,
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    Overloaded,
+    PermissionDenied,
+    RevisionConflict,
+    RevisionGone,
+    StoreFull,
+    StoreUnusable,
+    Unauthenticated,
+    Unavailable,
+)
+from .history.calibration import Calibration
+from .history.decisions import Decision
+from .history.message import Message, ToolCall
+from .history.options import (
+    AgentOptions,
+    Options,
+    RecallOptions,
+    RelevanceOptions,
+    SlidingWindowOptions,
+    StableOptions,
+    SummaryOptions,
+)
+from .history.outside_models import Embedder, Summarizer
+from .history.selection import Fitted, Selection, Summary, TokenCount
+from .history.strategies import should_compress
+from .memory.card import Card, CardHit
+from .memory.exposure import LOW_EXPOSURE, Exposure
+from .memory.ranking import Ranking
+from .prompts.matcher import PromptIndex
+from .prompts.prompt import Prompt
+from .prompts.result import MatchedPrompt, PromptMatch
+
+__all__ = [
+    "LOW_EXPOSURE",
+    "AgentOptions",
+    "AlreadyExists",
+    "Appended",
+    "AsyncClient",
+    "AsyncCollection",
+    "AsyncLibrary",
+    "AsyncSelectStream",
+    "AsyncSession",
+    "AsyncSessionStream",
+    "BudgetTooSmall",
+    "Calibration",
+    "Card",
+    "CardHit",
+    "CardRanking",
+    "Client",
+    "Collection",
+    "CollectionInfo",
+    "Compressed",
+    "Context",
+    "DeadlineExceeded",
+    "Decision",
+    "Embedder",
+    "EndpointEmbedder",
+    "EndpointSummarizer",
+    "Error",
+    "Exposure",
+    "Fitted",
+    "InvalidArgument",
+    "Library",
+    "LibraryInfo",
+    "LimitExceeded",
+    "MatchedPrompt",
+    "Message",
+    "ModelTable",
+    "NotFound",
+    "OnnxEmbedder",
+    "Options",
+    "Overloaded",
+    "PermissionDenied",
+    "Prompt",
+    "PromptIndex",
+    "PromptMatch",
+    "Ranking",
+    "RecallOptions",
+    "RelevanceOptions",
+    "RevisionConflict",
+    "RevisionGone",
+    "SelectStream",
+    "Selection",
+    "Session",
+    "SessionEvent",
+    "SessionInfo",
+    "SessionStream",
+    "Shares",
+    "SlidingWindowOptions",
+    "StableOptions",
+    "StoreFull",
+    "StoreUnusable",
+    "StoredMessage",
+    "Summarizer",
+    "Summary",
+    "SummaryOptions",
+    "SuppliedVectors",
+    "Synced",
+    "Tls",
+    "TokenAccount",
+    "TokenCount",
+    "ToolCall",
+    "Trimmed",
+    "Unauthenticated",
+    "Unavailable",
+    "count_tokens",
+    "fetch",
+    "fetch_tool",
+    "fit",
+    "for_boto3",
+    "load_models",
+    "load_prompts",
+    "match_prompts",
+    "rank_cards",
+    "score_cards",
+    "select",
+    "should_compress",
+]
