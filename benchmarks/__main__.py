@@ -22,6 +22,7 @@ BENCHMARKS = [
     "sessions",
     "stored",
     "load",
+    "start",
     "batch",
 ]
 

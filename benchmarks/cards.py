@@ -128,4 +128,5 @@ def _all_cores(report: Report, cards: Columns) -> None:
         with one_core():
             assert_array_equal(call(), spread)
         took = medians({"all": call, "one": partial(pinned, call)})
-        report.faster(work, took["all"], "ourselves on one thread", took["one"])
+        target = 1.4 if work == "Rank, stable" else None
+        report.faster(work, took["all"], "ourselves on one thread", took["one"], target)

@@ -10,7 +10,8 @@ from benchmarks.card_peers import NOW, sample_cards
 from benchmarks.chats import chat
 from benchmarks.report import Report
 from benchmarks.served import Served, served
-from benchmarks.timing import Fresh, Work, medians
+from benchmarks.small_calls import small_calls
+from benchmarks.timing import Fresh, Work, medians, seconds_of
 from ctxsvc.client.calls.columns import CHUNK_ROWS
 from ctxsvc.wire.columns import write_request
 
@@ -25,6 +26,8 @@ def run(report: Report) -> None:
             select_stream.measure(report, server, client)
         with report.table("1M cards, in chunks"):
             _bulk(report, server, client)
+        with report.table("small selects, up to 500 a second, while 1M cards are streamed"):
+            _beside_bulk(report, server, client)
 
 
 def _small(report: Report, server: Served, client: ctxsvc.Client) -> None:
@@ -74,3 +77,25 @@ def _bulk(report: Report, server: Served, client: ctxsvc.Client) -> None:
     for work, (ours, floor) in pairs.items():
         took = medians({"ours": ours, "floor": floor}, rounds=25)
         report.costlier(work, took["ours"], "the same bytes, no work", took["floor"], 1.3)
+
+
+def _beside_bulk(report: Report, server: Served, client: ctxsvc.Client) -> None:
+    cards = sample_cards(1_000_000)
+    streams = {
+        "every score": partial(client.score_cards, *cards, now=NOW),
+        "the bottom 1,000": partial(client.rank_cards, *cards, now=NOW, limit=1000),
+    }
+    with small_calls(server.address) as start_round:
+        for name, stream in streams.items():
+            small_alone, small_beside, bulk_alone, bulk_beside = [], [], [], []
+            for _ in range(5):
+                bulk_alone += [seconds_of(stream) for _ in range(25)]
+                small_alone += start_round().result()
+                calls = start_round()
+                while not calls.done():
+                    bulk_beside.append(seconds_of(stream))
+                small_beside += calls.result()
+            beside, alone = np.percentile(small_beside, 90), np.percentile(small_alone, 90)
+            report.costlier(f"A select's p90, beside {name}", beside, "alone", alone, 3)
+            beside, alone = np.median(bulk_beside), np.median(bulk_alone)
+            report.costlier(f"Streaming {name}, beside selects", beside, "alone", alone, 1.3)

@@ -1,12 +1,14 @@
 """Stored cards and Assemble, over RPC."""
 
 import sqlite3
+import tempfile
 import tracemalloc
 from contextlib import closing
 from functools import partial
 from itertools import count
 
 import numpy as np
+import toktok
 
 import ctxsvc
 from benchmarks import card_peers
@@ -14,7 +16,7 @@ from benchmarks.card_peers import HALF_LIFE, NOW, sample_cards
 from benchmarks.chats import chat, sentence
 from benchmarks.report import Report
 from benchmarks.samples import sample_path
-from benchmarks.served import Served, served
+from benchmarks.served import DISK, Served, served
 from benchmarks.timing import Fresh, medians
 from ctxsvc.memory.columns import Columns, Integers
 from ctxsvc.state.cards.collection import Collection, Stats, card_item
@@ -31,6 +33,8 @@ _SQL = f"""
 def run(report: Report) -> None:
     columns = sample_cards(1_000_000)
     with served() as server, ctxsvc.Client(server.address, timeout=120) as client:
+        with report.table("putting 300,000 cards of eight words"):
+            _putting(report, client, columns.rows(0, 300_000))
         with report.table("a stored million cards"):
             _put(client.cards("large"), columns, words=0)
             _put(client.cards("small"), columns.rows(0, 1000), words=0)
@@ -51,12 +55,52 @@ def _id(row: int) -> str:
     return f"card-{row:07}"
 
 
-def _put(collection: ctxsvc.Collection, columns: Columns, words: int) -> None:
+def _cards(columns: Columns, words: int) -> list[ctxsvc.Card]:
     rows = enumerate(zip(*(column.tolist() for column in columns), strict=True))
-    collection.put(
+    return [
         ctxsvc.Card(_id(row), sentence(words), access_count=hits, last_accessed=last, dwell=dwell)
         for row, (hits, last, dwell) in rows
-    )
+    ]
+
+
+def _put(collection: ctxsvc.Collection, columns: Columns, words: int) -> None:
+    collection.put(_cards(columns, words))
+
+
+def _putting(report: Report, client: ctxsvc.Client, columns: Columns) -> None:
+    cards, numbers = _cards(columns, words=8), count()
+    rows = [(c.id, c.text, c.access_count, c.last_accessed, c.dwell) for c in cards]
+
+    def ours() -> None:
+        collection = client.cards(f"put-{next(numbers)}")
+        collection.put(cards)
+        assert collection.info().card_count == len(rows)
+
+    def bare(counts_tokens: bool) -> None:
+        table = f"cards_{next(numbers)}"
+        fields = "id TEXT PRIMARY KEY, text, access_count, last_accessed, dwell"
+        database.execute(f"CREATE TABLE {table} ({fields})")
+        for start in range(0, len(rows), 10_000):
+            some = rows[start : start + 10_000]
+            if counts_tokens:
+                toktok.batch_count([row[1] for row in some], "o200k_base", threads=1)
+            with database:
+                database.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?, ?)", some)
+
+    floors = {
+        "a bare SQLite insert": partial(bare, counts_tokens=False),
+        "the same, counting tokens": partial(bare, counts_tokens=True),
+    }
+    with (
+        tempfile.TemporaryDirectory(dir=DISK) as folder,
+        closing(sqlite3.connect(f"{folder}/bare.db")) as database,
+    ):
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        took = medians({"ours": ours, **floors}, rounds=3)
+    for collection in client.list_collections():
+        client.cards(collection.name).delete()
+    for floor in floors:
+        report.costlier("Through the Python client", took["ours"], floor, took[floor])
 
 
 def _bottom(report: Report, work: str, collection: ctxsvc.Collection, columns: Columns) -> None:
