@@ -39,7 +39,7 @@ def test_type_checkers_see_the_names_that_python_does():
     assert sorted(ast.literal_eval(stub.body[-1].value)) == ctxsvc.__all__
 
 
-def test_no_call_to_a_server_has_a_vocabulary_to_load():
+def test_a_server_starts_with_one_vocabulary_and_only_cl100k_is_another():
     code = f"""
 import time, toktok, unittest.mock
 from ctxsvc.adapters.models.tokenizers import openai_encoding
@@ -51,4 +51,4 @@ for name in {ENCODINGS}:
     openai_encoding(name).count("text")
 print(len(loaded), len(toktok._CACHE))
 """
-    assert printed_by(code) == ["2", "2"]
+    assert printed_by(code) == ["1", "2"]

@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from ctxsvc.adapters.models.embedders import EndpointEmbedder, OnnxEmbedder
 from ctxsvc.adapters.models.summarizers import EndpointSummarizer
 from ctxsvc.adapters.models.table import builtin_models, load_models
-from ctxsvc.adapters.models.tokenizers import ENCODINGS, openai_encoding
+from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.server.config import Config
 from ctxsvc.service.tenants import Service
@@ -22,8 +22,8 @@ def build_service(config: Config, store: Store, clock: Callable[[], float]) -> S
         load_models(config.models, encoding=config.encoding) if config.models else builtin_models()
     )
     # Loading a vocabulary holds the GIL throughout, so even on a thread it would stop every call.
-    for name in ENCODINGS:
-        openai_encoding(name).count("Loads it.")
+    # cl100k is left until a call needs it, since few do and it would add a third to an idle server.
+    openai_encoding("o200k_base").count("Loads it.")
     # Any call may wait on an endpoint, and those that do must not take every thread.
     waiting = config.max_calls if config.embedder_url or config.summarizer_url else 0
     return Service(

@@ -75,7 +75,7 @@ async def update(call: Call, name: str, guard: Guard, settings: Settings, ttl: f
     ttl = None if ttl is None else checks.seconds("ttl", ttl, least=0)
 
     def draft(session: Session) -> Draft:
-        _check_defaults(call, settings, session.meta.get("format"))
+        _check_defaults(call, settings, session.format)
         return writes.update(session, settings, ttl)
 
     return (await call.write(Session, name, guard, draft, is_slow=True)).revision

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from ctxsvc.base import jsontext
 from ctxsvc.base.records import check_known
 from ctxsvc.base.workers import INLINE_BYTES
 from ctxsvc.errors import InvalidArgument
@@ -58,6 +59,7 @@ class Session(Resident):
         self._pins: tuple[int, ...] | None = ()
         self._message_bytes = self._notes_bytes = self._unplanned_bytes = 0
         self._was_quick: object = None
+        self._shown_format: str | None = None
 
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
         check_known([self.meta.get("format")], self.scope.reader.format_names)
@@ -91,15 +93,21 @@ class Session(Resident):
             if self.messages:
                 self.conversation(self.notes.settings)
         except InvalidArgument:
-            # Until a message shows the format, the model and tools choose one, which may not suit.
             # A selection will say so, and the session must stay open to the write that mends it.
-            if "format" in self.meta:
-                raise
-            self.scope.reader.shape(self.messages)  # but it must be JSON, or the store is damaged
+            # Until a message shows the format, the model and tools choose one, which may not suit.
+            # And an earlier release stored messages that it misread, some in a format now known.
+            for message in self.messages:
+                jsontext.loads(message)  # but it must be JSON, or the store is damaged
+            self._shown_format = self.scope.reader.shape(self.messages)
+
+    @property
+    def format(self) -> str | None:
+        """None until it is named, or a message shows it."""
+        return self._shown_format or self.meta.get("format")
 
     def is_slow_to_apply(self, puts: Sequence[Item], removes: Sequence[str]) -> bool:
         is_append = not removes and all(i.key and i.key not in self.index_of for i in puts)
-        usual = self.meta.get("format"), self.notes.settings.model
+        usual = self.format, self.notes.settings.model
         is_settled = usual in self._conversations or self._was_read_as_before()
         # An append links the last group again, and parallel calls can make that very long.
         is_short = all(
@@ -142,8 +150,7 @@ class Session(Resident):
 
     def format_name(self, settings: Settings, first: bytes | None = None) -> str:
         first = self.messages[0] if self.messages else first
-        name: str | None = self.meta.get("format")
-        return name or self.scope.reader.fallback(first, settings.model, settings.tools)
+        return self.format or self.scope.reader.fallback(first, settings.model, settings.tools)
 
     def conversation(self, settings: Settings) -> Conversation:
         """Each model counts differently, so each has its own."""

@@ -76,7 +76,7 @@ def _read(
     if meta.get("typed", typed) != typed or (typed and meta.get("format", "message") != "message"):
         held, given = ("provider JSON", "typed") if typed else ("typed messages", "JSON")
         raise invalid("messages", f"are {given}, but this session holds {held}; send those")
-    shape = meta.get("format") or ("message" if typed else reader.shape(messages))
+    shape = session.format or ("message" if typed else reader.shape(messages))
     format = reader.format(shape or session.format_name(settings, messages[0]), settings.model)
     entries = reader.entries(format, messages)
     if session.messages and format.name != session.format_name(settings):
