@@ -104,6 +104,8 @@ async def serving(
         await report(True)
         # A full collection stops every call, and would spend most of its time on imported code.
         gc.freeze()
+        # Loading a large thing makes many objects and no cycles. Python's default looks every 700.
+        gc.set_threshold(20_000)
         await server.start()
         chores = asyncio.gather(
             housekeeping.follow_store(service, report),

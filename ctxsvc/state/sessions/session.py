@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import count
 from typing import NamedTuple
 
 from ctxsvc.base import jsontext
@@ -65,7 +66,8 @@ class Session(Resident):
         check_known([self.meta.get("format")], self.scope.reader.format_names)
         added, gone = [], self.index_of.keys() & removes if removes else set()
         rewritten: dict[str, bytes] = {}
-        for key, position, body in puts:
+        for item in puts:
+            key, position, body = item
             if key == NOTES_KEY:
                 self.notes, self._notes_bytes = Notes.read(body), len(body)
                 continue
@@ -74,7 +76,7 @@ class Session(Resident):
                 self._pins = None
             index = self.index_of.get(key)
             if index is None or self.positions[index] != position:
-                added.append((key, position, body[1:]))
+                added.append(item)
                 if index is not None:
                     gone.add(key)
             elif self.messages[index] != body[1:]:
@@ -82,13 +84,7 @@ class Session(Resident):
         if gone or rewritten:
             self.pinned.difference_update(removes)
             self._rebuild(gone, rewritten)
-        for key, position, message in added:
-            self.index_of[key] = len(self.ids)
-            self.ids.append(key)
-            self.positions.append(position)
-            self.messages.append(message)
-            self._message_bytes += len(message)
-            self._unplanned_bytes += len(message)
+        self._append(added)
         try:
             if self.messages:
                 self.conversation(self.notes.settings)
@@ -99,6 +95,16 @@ class Session(Resident):
             for message in self.messages:
                 jsontext.loads(message)  # but it must be JSON, or the store is damaged
             self._shown_format = self.scope.reader.shape(self.messages)
+
+    def _append(self, items: list[Item]) -> None:
+        keys, messages = [item.key for item in items], [item.body[1:] for item in items]
+        self.index_of.update(zip(keys, count(len(self.ids))))
+        self.ids += keys
+        self.positions += [item.position for item in items]
+        self.messages += messages
+        size = sum(map(len, messages))
+        self._message_bytes += size
+        self._unplanned_bytes += size
 
     @property
     def format(self) -> str | None:
