@@ -1,7 +1,5 @@
 """A selection as one web page, with no script and nothing to fetch."""
 
-import base64
-import hashlib
 import html
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -10,15 +8,12 @@ from ctxsvc.cli.common import printable_lines
 from ctxsvc.cli.views.additions import Added
 from ctxsvc.cli.views.budget import FREE, RESERVE, Budget, percent
 from ctxsvc.cli.views.explanation import Explanation, Row
+from ctxsvc.cli.views.page_frame import framed
 from ctxsvc.cli.views.page_style import STYLE
 from ctxsvc.cli.views.shown import Shown
 
 _OPENING_CHARACTERS = 240
 _MOST_CHARACTERS = 20_000
-_STYLE_HASH = base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
-_POLICY = (
-    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
-)
 _COLOURS = {
     "required": "required",
     "chosen": "kept",
@@ -42,17 +37,7 @@ def page(explanation: Explanation, source: str, query: str | None) -> str:
         for fate, count in explanation.fates.items()
     )
     entries = "\n".join(_entries(explanation))
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Selection from {_text(source)}</title>
-<style>{STYLE}</style>
-</head>
-<body>
-<h1>{explanation.headline}</h1>
+    body = f"""<h1>{explanation.headline}</h1>
 <dl>{described}</dl>
 {warnings}
 <h2>Budget <small>{explanation.budget.headline}</small></h2>
@@ -63,10 +48,8 @@ oldest first</small></h2>
 <p class="filters">{filters}</p>
 <ol>
 {entries}
-</ol>
-</body>
-</html>
-"""
+</ol>"""
+    return framed(f"Selection from {_text(source)}", STYLE, body)
 
 
 def _text(text: str) -> str:

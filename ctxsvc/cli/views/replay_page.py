@@ -1,12 +1,11 @@
 """A replay as one web page, with no script and nothing to fetch."""
 
-import base64
-import hashlib
 import html
 from collections.abc import Iterator, Mapping, Sequence
 
 from ctxsvc.cli.common import MOST_ROWS, counted, excerpt, printable
 from ctxsvc.cli.views import page_style, replay
+from ctxsvc.cli.views.page_frame import framed
 from ctxsvc.cli.views.replay_chart import chart
 from ctxsvc.replay.comparison import Comparison, Replayed
 
@@ -49,10 +48,6 @@ td {{ min-width: 5.5rem; vertical-align: top; unicode-bidi: isolate; }}
 details {{ margin: 1rem 0; }}
 summary::after {{ margin-left: .5rem; }}
 """
-_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
-_POLICY = (
-    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
-)
 
 
 def replay_page(comparison: Comparison, warnings: list[str]) -> str:
@@ -61,22 +56,8 @@ def replay_page(comparison: Comparison, warnings: list[str]) -> str:
         notices.append(f"<p>{counted(len(warnings) - _MOST_WARNINGS, 'more warning')}.</p>")
     sections = [part for budget in comparison.budgets for part in _section(comparison, budget)]
     body = "\n".join([*notices, *sections])
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{replay.headline(comparison)}</title>
-<style>{_STYLE}</style>
-</head>
-<body>
-<h1>{replay.headline(comparison)}</h1>
-<p>{replay.CAVEAT}</p>
-{body}
-</body>
-</html>
-"""
+    headline = replay.headline(comparison)
+    return framed(headline, _STYLE, f"<h1>{headline}</h1>\n<p>{replay.CAVEAT}</p>\n{body}")
 
 
 def _text(text: str) -> str:
