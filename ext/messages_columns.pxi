@@ -5,6 +5,7 @@ cdef enum:
 
 
 @cython.final
+@cython.internal
 @cython.no_gc
 @cython.freelist(16)
 cdef class Appender:

@@ -12,7 +12,8 @@ cdef enum:
     SMALLEST_MEMBER = 24  # characters worth giving to one member of an array or object
 
 NOT_JSON = object()
-UNWIELDY = object()  # JSON that nests too deeply to write again, or holds half of a surrogate pair
+# JSON that nests too deeply to write again, or holds half of a surrogate pair.
+cdef object UNWIELDY = object()
 
 cdef object dumps = orjson.dumps, Raw = orjson.Fragment
 cdef object decode = json.JSONDecoder(parse_int=Raw, parse_float=Raw, parse_constant=Raw).decode
@@ -61,7 +62,7 @@ cdef str cut_text(str text, Py_ssize_t size, str handle):
 
 
 cdef Py_ssize_t length_of(value, dict known) except -1:
-    """Each try at a size asks again, so the lengths of arrays and objects are `known` by identity."""
+    """Each try at a size asks again, so those of arrays and objects are `known` by identity."""
     if type(value) is not dict and type(value) is not list:
         return len(dumps(value))
     length = known.get(<size_t><void *>value)

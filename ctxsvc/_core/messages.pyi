@@ -2,7 +2,9 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from enum import Enum
-from typing import Any
+from typing import Any, Self, final
+
+from typing_extensions import disjoint_base
 
 from ctxsvc.adapters.models.table import Model
 from ctxsvc.history.conversation.conversation import Conversation
@@ -23,16 +25,19 @@ class Answers(Enum):
     NEXT_MESSAGE = 2
     ANYWHERE_LATER = 3
 
+@final
 class Call:
     id: str
     tokens: int
     approval: str | None
     is_optional: bool
 
+@final
 class Result:
     ids: tuple[str, ...]
     tokens: int
 
+@final
 class Body:
     result: int
     text: str | None
@@ -41,10 +46,11 @@ class Body:
     last_cut: tuple[int, str, int] | None
     handle: str
     part: Part | None
-    def __init__(
-        self, result: int, text: str | None, tokens: int, handle: str = "", part: Part | None = None
-    ) -> None: ...
+    def __new__(
+        cls, result: int, text: str | None, tokens: int, handle: str = "", part: Part | None = None
+    ) -> Self: ...
 
+@final
 class Entry:
     role: Role
     tokens: int
@@ -66,7 +72,7 @@ class Entry:
     timestamp: float
     importance: float
     bonds: Bonds | None
-    def __init__(self, role: Role, tokens: int, text: str = "") -> None: ...
+    def __new__(cls, role: Role, tokens: int, text: str = "") -> Self: ...
     @property
     def is_only_thinking(self) -> bool: ...
     @property
@@ -76,6 +82,7 @@ class Entry:
     @property
     def nbytes(self) -> int: ...
 
+@disjoint_base
 class Tally:
     entry: Entry
     model: Model
@@ -83,7 +90,7 @@ class Tally:
     bodies: list[Body]
     calls: list[Call]
     is_in_result: bool
-    def __init__(self, model: Model, role: Role, overhead: int) -> None: ...
+    def __new__(cls, model: Model, role: Role, overhead: int) -> Self: ...
     def finish(self) -> Entry: ...
     def text(self, text: str) -> None: ...
     def searchable(self, text: str) -> None: ...
@@ -94,15 +101,17 @@ class Tally:
     def begin_result(self) -> None: ...
     def end_result(self, *ids: str) -> None: ...
 
+@final
 class PlainMessages:
-    def __init__(
-        self, model: Model, openings: dict[str, tuple[Role, int]], chat_tools: bool
-    ) -> None: ...
+    def __new__(
+        cls, model: Model, openings: dict[str, tuple[Role, int]], chat_tools: bool
+    ) -> Self: ...
     def read(self, message: object) -> Entry | None: ...
     def read_each(
         self, messages: list[Any], longest: int
     ) -> tuple[list[Entry | None], list[int]]: ...
 
+@final
 class Pairing:
     last_answer: dict[int, int]
     unanswered: defaultdict[int, set[int]]
@@ -112,11 +121,13 @@ class Pairing:
     late: dict[int, list[tuple[int, int, bool]]]
     has_reasoning: bool
 
+@final
 class Carry:
     start: int
     previous: int
     leading: bool
 
+@final
 class Instructions:
     def before(self, end: int, entries: list[Entry]) -> array[int]: ...
 

@@ -33,7 +33,7 @@ class Window:
         scores: array[float],
         limit: int,
         mark: int,
-        floor: float = 0,
+        floor: float = 0.0,
         partners: array[int] | None = None,
         alone: array[float] | None = None,
     ) -> None: ...

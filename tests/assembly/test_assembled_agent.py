@@ -55,8 +55,8 @@ def test_with_a_block_history_is_the_selection_for_its_share(client, name, sourc
     assert history == ctxsvc.select(messages, query=query, **ASKED | {"max_tokens": share}).messages
     assert places_of(NOTE, history)
     if query:
-        assert places_of(RECALLED, listed.messages) == [block + 1] == [len(listed.messages) - 2]
-        assert FACT in repr(listed.messages[block + 1])
+        assert places_of(RECALLED, listed.messages) == [block - 1] == [len(listed.messages) - 3]
+        assert FACT in repr(listed.messages[block - 1])
     for handle in handles_in(listed.messages):
         assert session.fetch(handle) == client.fetch(messages, handle)
 
