@@ -1,9 +1,10 @@
 """A least-recently-used cache bounded in bytes."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
+
+from ctxsvc.base.locks import fork_safe_lock
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -16,7 +17,7 @@ class ByteCache(Generic[K, V]):
         self.capacity = capacity
         self.size = 0
         self._items: OrderedDict[K, tuple[V, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def __len__(self) -> int:
         return len(self._items)

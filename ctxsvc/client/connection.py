@@ -3,7 +3,6 @@
 import asyncio
 import os
 import random
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import grpc
 
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import is_local
+from ctxsvc.base.locks import fork_safe_lock
 from ctxsvc.errors import Error, Overloaded, Unavailable, invalid
 from ctxsvc.wire.errors import error_of
 from ctxsvc.wire.rpcs import RPCS
@@ -61,7 +61,7 @@ class Connection:
         self.has_answered = self.is_closed = False
         self._api = api
         self._credentials = None if tls is None else _credentials(checks.instance("tls", tls, Tls))
-        self._opening = threading.Lock()
+        self._opening = fork_safe_lock()
         self._channel: Any = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stubs: dict[str, Any] = {}

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import count as counter
 from typing import Any
 
@@ -56,6 +55,7 @@ class BaseFormat(ABC):
         self.request_overhead = framing.request if self.has_request_overhead else 0
         self.adds_up = model.tokenizer in map(openai_encoding, ENCODINGS)
         self._remember = remember
+        self._found_window: tuple[Window | None, ...] = ()  # once it has been looked up
         overheads = {SYSTEM: framing.system, MODEL: framing.message + framing.reply}
         self._openings = {
             name: (role, overheads.get(role, framing.message)) for name, role in self.roles.items()
@@ -204,11 +204,9 @@ class BaseFormat(ABC):
         return {**message, key: self.cut_output(message[key], dict(edit.bodies), counter())}
 
     def window(self) -> Window | None:
-        return self._window
-
-    @cached_property
-    def _window(self) -> Window | None:
-        return window_of(self._model_name, self.model)
+        if not self._found_window:
+            self._found_window = (window_of(self._model_name, self.model),)
+        return self._found_window[0]
 
     def marking(self) -> Marking | None:
         """How a cache breakpoint is written, if the provider needs them."""

@@ -23,6 +23,7 @@ import orjson
 
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.locks import fork_safe_lock
 from ctxsvc.errors import invalid
 from ctxsvc.history.outside_models import ModelFailure
 
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _ATTEMPTS = 3
 _FIRST_PAUSE = 0.25
 _POLL = 0.05
-_STARTING = threading.Lock()
+_STARTING = fork_safe_lock()
 _AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
 _MENDS = {
     401: "check the API key",

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import threading
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import toktok  # type: ignore[import-untyped]
 
 from ctxsvc._core.estimate import UNIT, Weights
+from ctxsvc.base.locks import fork_safe_lock
 from ctxsvc.errors import InvalidArgument, invalid
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ FITTED = ("claude-3", "claude-4.7")
 _LONG_TEXT = 16_384
 _LONGEST_TOKEN = 16
 _CAPITALS = bytes(range(ord("A"), ord("Z") + 1))
-_LOADING = threading.Lock()
+_LOADING = fork_safe_lock()
 
 
 class Tokenizer(Protocol):

@@ -1,6 +1,5 @@
 """Keyword search over texts, by stemmed words and by runs of characters."""
 
-import threading
 import unicodedata
 from array import array
 
@@ -8,6 +7,7 @@ import Stemmer
 
 from ctxsvc._core.bm25 import Bm25
 from ctxsvc._core.terms import Analyzer, distinct
+from ctxsvc.base.locks import fork_safe_lock
 
 # Questions are full of these, and statements are not, so their rarity would mislead BM25.
 _FUNCTION_WORDS = frozenset(
@@ -20,7 +20,7 @@ _FUNCTION_WORDS = frozenset(
 )
 
 _stemmer = Stemmer.Stemmer("english", 0)
-_stemmer_lock = threading.Lock()
+_stemmer_lock = fork_safe_lock()
 
 
 def _stem(word: str) -> str:
