@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock, html_block
+from markdown_it.rules_block import StateBlock, blockquote, html_block, table
 from markdown_it.token import Token
+
+from ctxsvc.base.cancellation import checkpoint
 
 OPENING_LENGTH = 300
 
 # Inline rules are slow, so they see only titles and the opening, and only this much of each.
 _INLINE_LENGTH = 2_000
+_MOST_UNMARKED_LINES = 32  # that go on with a quote
 _LINE_END = re.compile(r"\r\n?|\n")
 _ONLY_TAGS = re.compile(r"(?:</?[A-Za-z][\w-]*(?:\s[^<>]*|/)?>\s*)+")
 _RAW_HTML = re.compile(r"<(?:!--|(?:pre|script|style)\b)", re.IGNORECASE)
@@ -35,12 +38,13 @@ class Section:
 
 def sections(content: str) -> list[Section]:
     """A section for each heading outside code, quotes and lists, in order."""
-    tokens, references = _parse(content)
+    tokens = _Headings()
+    references = _parse(content, tokens)
     line_starts = [0, *(line_end.end() for line_end in _LINE_END.finditer(content))]
     headings = [
-        (_plain(tokens[index + 1], references), int(token.tag[1]), line_starts[token.map[0]])
-        for index, token in enumerate(tokens)
-        if token.type == "heading_open" and token.level == 0 and token.map
+        (_plain(title, references), int(opening.tag[1]), line_starts[opening.map[0]])
+        for opening, title in zip(tokens[::2], tokens[1::2], strict=True)
+        if opening.map
     ]
     found: list[Section] = []
     end_of_level = [len(content)] * 7
@@ -55,7 +59,8 @@ def opening_text(content: str) -> str:
 
     A text with no paragraph outside its lists opens with its first list item.
     """
-    tokens, references = _parse(content)
+    tokens: list[Token] = []
+    references = _parse(content, tokens)
     first_item, list_depth = "", 0
     for index, token in enumerate(tokens):
         if token.tag == "li":
@@ -82,17 +87,72 @@ def _html(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
     return True
 
 
-_BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
+def _table(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
+    """Passes over a table. The library's rule would pad every row with the cells that it lacks."""
+    if not table(state, line, end_line, True):
+        return False
+    if not silent:
+        outer, state.parentType = state.parentType, "table"
+        enders = state.md.block.ruler.getRules("blockquote")
+        line += 2
+        while line < end_line and state.sCount[line] >= state.blkIndent:
+            is_row = not (state.isEmpty(line) or state.is_code_block(line))
+            if not is_row or any(ends(state, line, end_line, True) for ends in enders):
+                break
+            line += 1
+        state.line, state.parentType = line, outer
+    return True
+
+
+def _quote(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
+    """Ends a quote where its marks begin again after lines with none.
+
+    The library's rule looks through all that could belong to it, anew for each quote among them.
+    """
+
+    def is_marked(line: int) -> bool:
+        return state.src.startswith(">", state.bMarks[line] + state.tShift[line])
+
+    if silent or not is_marked(line):
+        return blockquote(state, line, end_line, silent)
+    stop = line + 1
+    while stop < end_line and is_marked(stop):
+        stop += 1
+    last = min(end_line, stop + _MOST_UNMARKED_LINES)
+    while stop < last and not (is_marked(stop) or state.isEmpty(stop)):
+        stop += 1
+    return blockquote(state, line, stop, silent)
+
+
+class _Headings(list[Token]):
+    """Keeps only the outer headings, each with its text, since a token takes 500 bytes."""
+
+    def append(self, token: Token) -> None:
+        checkpoint()
+        is_heading = token.type == "heading_open" and token.level == 0
+        if is_heading or len(self) % 2:
+            super().append(token)
+
+
+_BLOCKS = MarkdownIt("commonmark").enable("table")
 _BLOCKS.block.ruler.at("html_block", _html, {"alt": ["paragraph", "reference", "blockquote"]})
+_BLOCKS.block.ruler.at("table", _table, {"alt": ["paragraph", "reference"]})
+_BLOCKS.block.ruler.at(
+    "blockquote", _quote, {"alt": ["paragraph", "reference", "blockquote", "list"]}
+)
 _INLINE = MarkdownIt("commonmark").enable("strikethrough")
 
 
-def _parse(content: str) -> tuple[list[Token], dict[str, Any]]:
+def _parse(content: str, into: list[Token]) -> dict[str, Any]:
+    """Gives the link references."""
     references: dict[str, Any] = {}
-    return _BLOCKS.parse(content.removeprefix("\ufeff"), references), references
+    source = _LINE_END.sub("\n", content.removeprefix("\ufeff")).replace("\0", "\ufffd")
+    _BLOCKS.block.parse(source, _BLOCKS, references, into)
+    return references
 
 
 def _plain(inline: Token, references: dict[str, Any]) -> str:
+    checkpoint()
     parts = []
     for line in _INLINE.parseInline(inline.content[:_INLINE_LENGTH], references):
         for token in line.children or ():

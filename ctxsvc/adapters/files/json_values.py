@@ -12,7 +12,7 @@ from ctxsvc.errors import InvalidArgument, LimitExceeded
 
 # Files joined end to end keep their byte-order marks, and RFC 7464 adds record separators.
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 # The standard decoder, because orjson turns integers past 64 bits into floats.
 _DECODER = json.JSONDecoder()
 

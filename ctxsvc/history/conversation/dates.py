@@ -4,6 +4,7 @@ import calendar
 import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
+from itertools import islice
 
 DAY = 86_400.0
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -22,6 +23,8 @@ _DATE = re.compile(
 )
 # Alone, these are more often a verb or a name than a month.
 _BARE_MONTH = re.compile(r"\b(?:in|of|during|since|last|this|early|late|mid)[ -]$")
+_LONGEST_LEAD = len("during ")
+_MOST_DATES = 64
 # Most queries name no date, and these tell so far sooner than the pattern does.
 _HINTS = frozenset(word.encode() for word in (*_MONTH.split("|"), "today", "yesterday", "week"))
 _AS_WORDS = bytes(48 if 48 <= c <= 57 else c if 97 <= c <= 122 else 32 for c in range(256))
@@ -47,7 +50,7 @@ def named_periods(query: str, first: float, last: float) -> list[tuple[float, fl
         for phrase, pattern, start, end in _RELATIVE
         if (phrase in query or not query.isascii()) and pattern.search(query)
     ]
-    for year, month, day in _dates(query):
+    for year, month, day in islice(_dates(query), _MOST_DATES):
         years = (
             [year] if year else range(max(_year_of(first), _year_of(last) - 9), _year_of(last) + 1)
         )
@@ -59,7 +62,8 @@ def _dates(query: str) -> Iterator[tuple[int, int, int]]:
     for found in _DATE.finditer(query):
         y1, m1, d1, y2, m2, d2, day_before, name, day_after, y3, y4 = found.groups()
         year, day = y1 or y2 or y3 or y4, d1 or d2 or day_before or day_after
-        if name and not (year or day or _BARE_MONTH.search(query, 0, found.start())):
+        at = found.start()
+        if name and not (year or day or _BARE_MONTH.search(query, max(0, at - _LONGEST_LEAD), at)):
             continue
         yield int(year or 0), _MONTHS[name[:3]] if name else int(m1 or m2 or 0), int(day or 0)
 
