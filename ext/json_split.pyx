@@ -57,6 +57,23 @@ def split_array(bytes text not None, Py_ssize_t most):
     return elements, deepest
 
 
+def count_containers(bytes text not None):
+    """The objects and arrays in any JSON text."""
+    cdef const char *at = text
+    cdef const char *end = at + len(text)
+    cdef Py_ssize_t found = 0
+    with nogil:
+        while at < end:
+            if at[0] == b'"':
+                at = string_end(at + 1, end)
+                if at == NULL:
+                    break
+            elif at[0] == b"[" or at[0] == b"{":
+                found += 1
+            at += 1
+    return found
+
+
 cdef bytes trimmed(const char *start, const char *end):
     while start < end and start[0] in b" \t\r\n":
         start += 1

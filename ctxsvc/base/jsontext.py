@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 
 from ctxsvc._core.fingerprint import is_plain
-from ctxsvc._core.json_split import split_array
+from ctxsvc._core.json_split import count_containers, split_array
 from ctxsvc.base import checks
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
@@ -84,7 +84,15 @@ def split(field: str, text: bytes, limits: Limits) -> list[bytes]:
     elements, depth = found
     check_limit(field, depth, limits.json_depth, "levels of nesting", "flatten it")
     check_limit(field, len(elements), limits.messages, "or more messages", "send fewer")
+    _check_containers(field, text, limits)
     return elements
+
+
+def _check_containers(field: str, text: bytes, limits: Limits) -> None:
+    """Once it is parsed, an empty one takes twenty times its text."""
+    if len(text) > limits.request_bytes // 8:  # a shorter text cannot hold enough
+        most = 2 * limits.items
+        check_limit(field, count_containers(text), most, "objects and arrays", "send less")
 
 
 def parse(field: str, text: bytes, limits: Limits) -> Any:
@@ -93,6 +101,7 @@ def parse(field: str, text: bytes, limits: Limits) -> Any:
     if len(elements) != 1:
         raise invalid(field, "is not one JSON value; correct it")
     check_limit(field, depth, limits.json_depth, "levels of nesting", "flatten it")
+    _check_containers(field, text, limits)
     try:
         return loads(text)
     except InvalidArgument as error:

@@ -7,6 +7,7 @@ REPLY_BYTES = 3 * 2**20
 # Requests up to this size are bounded by their number, so that bulk traffic cannot shut them out.
 SMALL_REQUEST_BYTES = 64 * 1024
 RANKED_AT_ONCE = 10_000  # of a collection's cards, in one reply
+LARGEST_BATCH = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -18,6 +19,11 @@ class Limits:
     tag_bytes: int = 256
     prompts: int = 100_000
     cards: int = 10_000_000
+
+    @property
+    def items(self) -> int:
+        """In all the lists of one request. Only a request of nearly empty ones can hold more."""
+        return max(self.request_bytes // 32, 8 * self.messages)
 
 
 DEFAULT_LIMITS = Limits()

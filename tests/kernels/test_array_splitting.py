@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from ctxsvc._core.json_split import split_array
+from ctxsvc._core.json_split import count_containers, split_array
 from tests.kernels.json_values import nesting, random_value
 
 PIECES = [*(bytes([byte]) for byte in b'[[]]{},,:""\\\\ \n\t10-a\0\x0c\xff'), b'"a"', b"null"]
@@ -69,3 +69,18 @@ def test_it_stops_at_one_more_than_the_most(most, count):
 
 def test_nesting_is_measured_without_recursion():
     assert split_array(b"[" * 1_000_001 + b"]" * 1_000_001, 1)[1] == 1_000_000
+
+
+def containers(value):
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + sum(map(containers, value.values() if isinstance(value, dict) else value))
+
+
+def test_objects_and_arrays_are_counted_outside_strings_alone():
+    chance = random.Random(0)
+    for _ in range(500):
+        value = [random_value(chance), '[{"\\']
+        text = json.dumps(value).encode()
+        assert count_containers(text) == containers(value)
+        assert count_containers(text[: chance.randrange(len(text))]) <= containers(value)
