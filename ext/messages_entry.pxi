@@ -3,6 +3,7 @@
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
+    int PyUnicode_KIND(object text)
 
 
 cdef object SYSTEM, USER, MODEL
@@ -16,6 +17,13 @@ class Role(Enum):
 
 
 SYSTEM, USER, MODEL = Role.SYSTEM, Role.USER, Role.MODEL
+
+
+cdef inline Py_ssize_t text_size(str text):
+    """Text beyond ASCII also keeps the UTF-8 that it was counted in."""
+    if text is None:
+        return 0
+    return 64 + len(text) * (1 if PyUnicode_IS_ASCII(text) else PyUnicode_KIND(text) + 2)
 
 
 @cython.final
@@ -97,8 +105,28 @@ cdef class Entry:
         return self.role is USER and (self.has_own_content or not self.results)
 
     cdef inline Py_ssize_t size(self):
-        cdef Py_ssize_t copies = 3 if self.bodies or self.parts else 1  # text, bodies, their cuts
-        return 500 + copies * len(self.text) * (1 if PyUnicode_IS_ASCII(self.text) else 3)
+        cdef Py_ssize_t size = 400 + text_size(self.text) + text_size(self.name)
+        cdef Call call
+        cdef Result result
+        cdef Body body
+        for call in self.calls:
+            size += 64 + text_size(call.id) + text_size(call.approval)
+        for result in self.results:
+            size += 112
+            for key in result.ids:
+                size += text_size(key)
+        for key in self.loads:
+            size += text_size(key)
+        if self.bonds is not None:
+            for keys in self.bonds:
+                for key in keys:
+                    size += 100 + text_size(key if isinstance(key, str) else key[1])
+        # Each of these may be kept cut as well.
+        for body in self.bodies:
+            size += 200 + 2 * text_size(body.text)
+        for part in self.parts:
+            size += 300 + 2 * text_size(part.text)
+        return size
 
     @property
     def is_only_thinking(self):

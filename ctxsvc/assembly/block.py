@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ctxsvc.assembly.markup import element
 from ctxsvc.assembly.prompts import Piece
+from ctxsvc.base.sizes import footprint
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
 
@@ -30,7 +31,7 @@ def block_tokens(conversation: Conversation, text: str) -> int:
     known, tokens = conversation.memo.get(key) or ("", 0)
     if known != text:
         tokens = format.message_tokens(text)
-        conversation.memo.put(key, (text, tokens), rests_on=0)
+        conversation.memo.put(key, (text, tokens), rests_on=0, nbytes=footprint(text))
     return int(tokens)
 
 

@@ -1,5 +1,6 @@
 """Fills a token budget with matched prompts."""
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,11 @@ class Shelf:
         self.sizes: ByteCache[Any, Indexes] = ByteCache(8)
         self._pieces: ByteCache[tuple[Format, str, int, str], Piece] = ByteCache(2**20)
 
+    @property
+    def nbytes(self) -> int:
+        sizes = len(self.sizes) * (2048 + 8 * len(self.matcher.prompts))
+        return self.matcher.nbytes + sizes + self._pieces.size
+
     def _sizes(self, format: Format) -> Indexes:
         if (sizes := self.sizes.get(format)) is None:
             sizes = np.empty(len(self.matcher.prompts), np.int64)
@@ -43,7 +49,7 @@ class Shelf:
             name = self.matcher.prompts[index].name
             written = element(tag, "name", name, text)
             piece = Piece("" if tag == _ENTRY else name, written, format.count(written))
-            self._pieces.put((format, tag, index, text), piece, 200 + 2 * len(written))
+            self._pieces.put((format, tag, index, text), piece, 400 + 2 * sys.getsizeof(written))
         return piece
 
     def fill(self, format: Format, query: Query, order: Indexes, room: int) -> list[Piece]:

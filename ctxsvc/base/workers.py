@@ -11,11 +11,9 @@ from contextlib import suppress
 from typing import TypeVar
 
 from ctxsvc.base.cancellation import abandoned
+from ctxsvc.base.inline import ALLOWANCE, TooLargeForLoop, meter
 
 T = TypeVar("T")
-
-# A hop to a thread costs about as much as reading this many bytes of messages.
-INLINE_BYTES = 32 * 1024
 
 
 class Pacer:
@@ -40,14 +38,30 @@ class Workers:
         """Whether any has run in the last tenth of a second, so that more is likely."""
         return time.perf_counter() - self._last_small_work < 0.1
 
-    async def run(self, is_large: bool, work: Callable[[], T], *, stoppable: bool = True) -> T:
+    async def run(
+        self,
+        is_large: bool,
+        work: Callable[[], T],
+        *,
+        stoppable: bool = True,
+        is_bulk: bool = False,
+    ) -> T:
         """If the caller is cancelled, asks the work to stop and waits until it has.
 
         The wait keeps the caller's locks and admission held for as long as they are needed.
+        Stoppable work that proves to be large as it goes is begun again on a thread.
+        `is_bulk` is for a quick step of a large call, which is no sign of small calls.
         """
         if not is_large:
-            self._last_small_work = time.perf_counter()
-            return work()
+            if not is_bulk:
+                self._last_small_work = time.perf_counter()
+            meter.left = ALLOWANCE if stoppable else None
+            try:
+                return work()
+            except TooLargeForLoop:
+                pass
+            finally:
+                meter.left = None
         context, stop = contextvars.copy_context(), threading.Event()
         context.run(abandoned.set, stop if stoppable else None)
         job = self._pool.submit(context.run, work)
@@ -64,6 +78,9 @@ class Workers:
             if not running.cancelled():
                 running.exception()  # nobody is left to hear it
             raise
+        finally:
+            # An error refers to this frame. In a cycle, it would keep the request in memory.
+            del job, running
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

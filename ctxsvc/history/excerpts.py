@@ -3,6 +3,7 @@
 import numpy as np
 
 from ctxsvc._core.names import smoothed
+from ctxsvc.base.inline import spend
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.text_index import TextIndex, query_terms
 from ctxsvc.history.pieces import Pieces
@@ -64,6 +65,7 @@ def searchable(conversation: Conversation, text: str) -> Searchable:
     key = "searchable", text
     found: Searchable | None = conversation.memo.get(key)
     if found is None:
+        spend(len(text))
         found = Searchable(text)
         conversation.memo.put(key, found, rests_on=0, nbytes=found.nbytes)
     return found

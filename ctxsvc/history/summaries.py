@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ctxsvc._core.marks import fill_blanks
+from ctxsvc.base.sizes import footprint
 from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation, between
 from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry
@@ -114,7 +115,7 @@ def summary_of(
         text, warnings = write(conversation.format, passages(earlier, entries), most, summarizer)
         summary = Summary(text, covers=covers, made_at=made_at) if text else None
         made = Summarized(summary, cost_of(conversation, summary) if summary else 0, warnings)
-        conversation.memo.put(key, made, rests_on=covers)
+        conversation.memo.put(key, made, rests_on=covers, nbytes=footprint(made))
     return made
 
 

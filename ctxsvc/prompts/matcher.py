@@ -64,11 +64,12 @@ class Ranked:
 
 
 class Matcher:
-    """Never changes once built, so threads may share it."""
+    """Only gains chapters once built, so threads may share it."""
 
     def __init__(self, prompts: list[Prompt]) -> None:
         self.prompts = prompts
-        self._texts = TagIndex([fold(" ".join((p.summary, *p.chapters))) for p in prompts])
+        labels = [fold(" ".join((p.summary, *p.chapters))) for p in prompts]
+        self._texts = TagIndex(labels)
         self._priorities = np.array([prompt.priority for prompt in prompts], np.uint8)
         self._always = np.flatnonzero(self._priorities == ALWAYS)
         self._sizes = np.array([_utf8_size(prompt.content) for prompt in prompts], np.int64)
@@ -76,7 +77,9 @@ class Matcher:
         self._by_name: dict[str, list[int]] = {}
         for index, prompt in enumerate(prompts):
             self._by_name.setdefault(prompt.name, []).append(index)
-        self.nbytes = self._texts.nbytes * 2 + int(self._sizes.sum()) + 600 * len(prompts)
+        self.label_bytes = sum(map(len, labels)) + sum(map(len, self._by_name))
+        self.always_bytes = int(self._sizes[self._always].sum())
+        self.nbytes = 2 * self._texts.nbytes + 200 * len(prompts)  # beside the prompts themselves
 
     def rank(self, query: Query) -> Ranked:
         marks = self._texts.search(list(query.tags), query.whole_words)
@@ -118,7 +121,8 @@ class Matcher:
         self, index: int, query: Query, room: int, size_of: Callable[[int, str], int]
     ) -> str:
         if index not in self._chapters:
-            self._chapters[index] = Chapters(self.prompts[index].content)
+            self._chapters[index] = chapters = Chapters(self.prompts[index].content)
+            self.nbytes += chapters.nbytes
         return self._chapters[index].excerpt(
             list(query.tags), query.whole_words, room, lambda text: size_of(index, text)
         )

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from ctxsvc.assembly import assembler
 from ctxsvc.assembly.assembler import Assembled, Sources
-from ctxsvc.assembly.block import ShownCard
 from ctxsvc.assembly.context import Shares
 from ctxsvc.base import checks
-from ctxsvc.errors import NotFound, invalid
+from ctxsvc.base.inline import INLINE_BYTES, is_bulky
+from ctxsvc.errors import NotFound, Unavailable, invalid
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.plan import JSON_TEXT
 from ctxsvc.history.settings import Ask
@@ -21,11 +21,11 @@ from ctxsvc.service.call import Call
 from ctxsvc.service.history import History, request_of
 from ctxsvc.state.cards import reads, writes
 from ctxsvc.state.cards.collection import Collection
-from ctxsvc.state.resident import NO_GUARD, Draft, Guard
+from ctxsvc.state.resident import Draft, Guard
 from ctxsvc.state.sessions import held_block
 from ctxsvc.state.sessions.session import Session
 
-_INLINE_CARD_TEXT = 65_536  # characters
+_TRIES = 8
 
 
 @dataclass(kw_only=True, slots=True)
@@ -53,14 +53,14 @@ async def assemble(call: Call, history: History | str, ask: Ask, wanted: Additio
     _check(call, wanted)
     shelf = (await prompts.shelf_of(call, wanted.library))[0] if wanted.library else None
     sources = Sources(shelf=shelf, tags=wanted.tags, cards=None, shares=wanted.shares)
-    warnings: list[str] = []
-    if isinstance(history, str):
-        context = await _from_session(call, history, ask, wanted, sources, warnings)
-    else:
-        context = await _from_list(call, history, ask, wanted, sources, warnings)
+    with prompts.using(call, wanted.library, shelf):
+        if isinstance(history, str):
+            attempt = partial(_from_session, call, history, ask, wanted, sources)
+            context = await call.with_models(attempt)
+        else:
+            context = await _from_list(call, history, ask, wanted, sources)
     if context.assembled.cards and not wanted.read_only:
         await _record_use(call, wanted, context.assembled.cards)
-    context.assembled.plan.warnings.extend(warnings)
     return context
 
 
@@ -82,7 +82,7 @@ def _check_system(typed: bool, ask: Ask) -> None:
 
 
 async def _from_list(
-    call: Call, history: History, ask: Ask, wanted: Additions, sources: Sources, warnings: list[str]
+    call: Call, history: History, ask: Ask, wanted: Additions, sources: Sources
 ) -> Context:
     typed = history.typed and bool(history.messages)
     _check_system(typed, ask)
@@ -91,10 +91,13 @@ async def _from_list(
         partial(reader.borrow, history.messages, history.format, ask.settings.model, request.tools)
     )
     conversation = loan.conversation
-    sources = await _with_cards(call, wanted, sources, conversation, ask, warnings)
+    sources, warnings = await call.with_models(
+        partial(_with_cards, call, wanted, sources, conversation, ask)
+    )
 
     def work() -> Context:
         done = assembler.assemble(conversation, request, sources)
+        done.plan.warnings.extend(warnings)
         return Context(done, done.plan.render(history.messages, JSON_TEXT), typed)
 
     is_slow = _is_slow(call, sources, conversation) or may_call_model(request, len(conversation))
@@ -104,53 +107,55 @@ async def _from_list(
 
 
 async def _from_session(
-    call: Call, name: str, ask: Ask, wanted: Additions, sources: Sources, warnings: list[str]
+    call: Call, name: str, asked: Ask, wanted: Additions, given: Sources
 ) -> Context:
+    """A block is held only if the session is still as it was when the block was made."""
     names = f"{wanted.library}\0{wanted.collection}"
-    async with call.open(Session, name) as session:
-        ask, typed = ask.over(session.notes.settings), session.is_typed
-        _check_system(typed, ask)
-        is_slow = session.is_slow_to_plan(ask)
-        conversation = await call.run(is_slow, partial(session.conversation, ask.settings))
-        sources = await _with_cards(call, wanted, sources, conversation, ask, warnings)
-        done, messages, to_hold = await call.run(
-            is_slow or _is_slow(call, sources, conversation),
-            partial(held_block.assemble, session, ask, sources, names, not wanted.read_only),
-        )
-    if to_hold is not None:
-        await call.write(Session, name, NO_GUARD, partial(held_block.hold, to_hold=to_hold))
-    return Context(done, messages, typed)
+    for _ in range(_TRIES):
+        lease = call.open(Session, name)
+        async with lease as session:
+            ask, typed = asked.over(session.notes.settings), session.is_typed
+            _check_system(typed, ask)
+            is_slow = session.is_slow_to_plan(ask)
+            conversation = await call.run(is_slow, partial(session.conversation, ask.settings))
+            sources, warnings = await _with_cards(call, wanted, given, conversation, ask)
+            done, messages, holding = await call.run(
+                is_slow or _is_slow(call, sources, conversation),
+                partial(held_block.assemble, session, ask, sources, names, not wanted.read_only),
+            )
+            if holding is None or await call.tenant.residents.amend(lease, holding):
+                done.plan.warnings.extend(warnings)
+                return Context(done, messages, typed)
+    raise Unavailable(f"session: another server wrote to {name!r} during each try; retry")
 
 
 async def _with_cards(
-    call: Call,
-    wanted: Additions,
-    sources: Sources,
-    conversation: Conversation,
-    ask: Ask,
-    warnings: list[str],
-) -> Sources:
+    call: Call, wanted: Additions, sources: Sources, conversation: Conversation, ask: Ask
+) -> tuple[Sources, list[str]]:
+    """Also gives any warnings."""
     if not wanted.collection:
-        return sources
+        return sources, []
     query = (ask.query or "").strip() or conversation.newest_request
 
-    def search() -> list[ShownCard]:
-        now, limit = call.tenant.clock(), wanted.max_cards
+    def search() -> tuple[Sources, list[str]]:
+        now, limit, warnings = call.tenant.clock(), wanted.max_cards, list[str]()
         rows = reads.search(collection, query, now, limit, warnings, strong_only=True).rows
         found = zip(collection.ids.keys(rows), rows.tolist(), strict=True)
-        return [(key, *collection.shown(row)) for key, row in found]
+        shown = [(key, *collection.shown(row)) for key, row in found]
+        return replace(sources, cards=shown), warnings
 
     async with call.open(Collection, wanted.collection) as collection:
-        shown = await call.run(reads.is_slow_to_search(collection, query), search)
-    return replace(sources, cards=shown)
+        return await call.run(reads.is_slow_to_search(collection, query), search)
 
 
 def _is_slow(call: Call, sources: Sources, conversation: Conversation) -> bool:
-    if call.is_large or sum(len(text) for _, text, _ in sources.cards or ()) > _INLINE_CARD_TEXT:
+    if call.is_large or is_bulky(len(sources.cards or ()), 0):
         return True
     if (shelf := sources.shelf) is None:
         return False
-    return prompts.is_slow_to_match(shelf, sources.tags) or conversation.format not in shelf.sizes
+    is_new = conversation.format not in shelf.sizes
+    is_large = shelf.matcher.always_bytes > INLINE_BYTES
+    return is_new or is_large or prompts.is_slow_to_match(shelf, sources.tags)
 
 
 async def _record_use(call: Call, wanted: Additions, ids: list[str]) -> None:

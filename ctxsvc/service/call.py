@@ -2,19 +2,19 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from ctxsvc.base import checks
-from ctxsvc.base.workers import INLINE_BYTES
+from ctxsvc.base.inline import INLINE_BYTES, is_bulky
 from ctxsvc.errors import PermissionDenied
 from ctxsvc.service.tenants import Tenant
+from ctxsvc.state.model_answers import Answers, ModelNeeded, answers
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
-from ctxsvc.state.residents import Lease
+from ctxsvc.state.residents import Lease, key_of
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Resident)
-
-_INLINE_ITEMS = 500
 
 
 @dataclass(slots=True)
@@ -24,6 +24,7 @@ class Call:
     tenant: Tenant
     can_write: bool
     size: int = 0
+    has_bulky_reply: bool = False
 
     @property
     def is_large(self) -> bool:
@@ -45,13 +46,38 @@ class Call:
         """For decoding, and other work that grows with the request."""
         return self.tenant.workers.run(self.size > INLINE_BYTES, work)
 
-    def encode(self, items: int, work: Callable[[], T]) -> Awaitable[T]:
-        """For writing a reply of that many items."""
-        return self.tenant.workers.run(items > _INLINE_ITEMS, work)
+    def encode(self, items: int, nbytes: int, work: Callable[[], T]) -> Awaitable[T]:
+        """For writing a reply of that many items, with about that much text in them."""
+        is_slow = is_bulky(items, nbytes)
+        self.has_bulky_reply |= is_slow
+        return self.tenant.workers.run(is_slow, work)
+
+    def with_models(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        """For work that opens a stored thing and may use a model, which is asked between attempts.
+
+        So an attempt must change nothing before its last use of a model.
+        """
+        scope = self.tenant.scope
+        return self._between_attempts(attempt) if scope.embedder or scope.summarizer else attempt()
+
+    async def _between_attempts(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        known = Answers()
+        while True:
+            before = answers.set(known)
+            try:
+                return await attempt()
+            except ModelNeeded as needed:
+                questions = needed.questions
+            finally:
+                answers.reset(before)
+            await self.run(True, partial(known.ask, questions))
 
     def open(self, kind: type[R], name: str) -> Lease[R]:
         """Sole use of a stored thing, within an `async with`."""
         return self.tenant.residents.open(self.tenant.scope, kind, name)
+
+    def reweigh(self, kind: type[R], name: str) -> None:
+        self.tenant.residents.reweigh(key_of(self.tenant.scope, kind, name))
 
     async def write(
         self,

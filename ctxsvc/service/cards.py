@@ -98,7 +98,8 @@ async def put(call: Call, name: str, guard: Guard, batches: Sequence[CardBatch])
 async def get(call: Call, name: str, key: str) -> tuple[Card, int]:
     """Also gives the revision."""
     async with call.open(Collection, name) as collection:
-        return collection.card(key, collection.rows_of("id", [key])[key]), collection.head.revision
+        row = collection.rows_of("id", [key])[key]
+        return await call.run(False, partial(collection.card, key, row)), collection.head.revision
 
 
 async def list_cards(call: Call, name: str, asked: PageAsked) -> Page[Card]:
@@ -140,7 +141,7 @@ async def rank(
 async def search(call: Call, name: str, query: str, limit: int | None) -> Searched:
     most = _DEFAULT_HITS if limit is None else checks.whole("limit", limit, most=MOST_HITS)
 
-    def work() -> Searched:
+    def work(collection: Collection) -> Searched:
         warnings: list[str] = []
         found = reads.search(collection, query, call.tenant.clock(), most, warnings)
         hits = [
@@ -151,14 +152,16 @@ async def search(call: Call, name: str, query: str, limit: int | None) -> Search
         ]
         return Searched(hits, warnings, collection.head.revision)
 
-    async with call.open(Collection, name) as collection:
-        return await call.run(
-            most > _INLINE_CARDS or reads.is_slow_to_search(collection, query), work
-        )
+    async def attempt() -> Searched:
+        async with call.open(Collection, name) as collection:
+            is_slow = most > _INLINE_CARDS or reads.is_slow_to_search(collection, query)
+            return await call.run(is_slow, partial(work, collection))
+
+    return await call.with_models(attempt)
 
 
 async def compact(call: Call, name: str, guard: Guard, trim: Trim) -> Done:
-    return await _trim(call, name, guard, trim, writes.compact)
+    return await call.with_models(partial(_trim, call, name, guard, trim, writes.compact))
 
 
 async def evict(call: Call, name: str, guard: Guard, trim: Trim) -> Done:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ctxsvc.base import checks
+from ctxsvc.errors import RevisionConflict
 from ctxsvc.history.selection import Summary
 from ctxsvc.service.call import Call
 from ctxsvc.state.resident import NO_GUARD, Done, Draft, Guard
@@ -13,6 +14,7 @@ from ctxsvc.state.sessions.session import Session
 
 # In the background, a source whose summary gained nothing must grow this much before the next try.
 _RETRY_GROWTH = 2
+_TRIES = 3
 
 
 class Compressed(NamedTuple):
@@ -60,7 +62,7 @@ async def _keep_compressed(call: Call, name: str) -> None:
 
 async def _roll(call: Call, name: str, guard: Guard, keep_recent: int | None, growth: int) -> Done:
     """The session is free while a model writes, so its messages may change in the meantime."""
-    while True:
+    for _ in range(_TRIES):
         async with call.open(Session, name) as session:
             source = await call.run(
                 True, partial(compression.source_of, session, keep_recent, growth)
@@ -74,3 +76,9 @@ async def _roll(call: Call, name: str, guard: Guard, keep_recent: int | None, gr
         done = await call.write(Session, name, guard, draft)
         if done.result != compression.OVERTAKEN:
             return done
+    raise RevisionConflict(
+        f"session: the messages to summarize in {name!r} were changed during each of {_TRIES} "
+        "tries, so no summary was stored; compress it once the edits have stopped",
+        field="session",
+        revision=done.revision,
+    )

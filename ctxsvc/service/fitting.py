@@ -7,7 +7,6 @@ from ctxsvc.adapters.formats import FORMATS, check_format, format_of_body
 from ctxsvc.adapters.formats.bodies import RequestParts
 from ctxsvc.adapters.formats.typed import Typed
 from ctxsvc.adapters.formats.values import shape_of
-from ctxsvc.adapters.models import windows
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history import planner
@@ -110,6 +109,5 @@ async def fit(call: Call, body: Any, format: str | None, ask: Ask, pins: tuple[i
     fitting = await call.convert(
         partial(prepared, selector, body, format, ask, pins, scope.embedder, scope.summarizer)
     )
-    loads_windows = fitting.request.max_tokens is None and not windows.is_loaded()
-    may_wait = loads_windows or may_call_model(fitting.request, len(fitting.parts.messages))
+    may_wait = may_call_model(fitting.request, len(fitting.parts.messages))
     return await call.run(call.is_large or may_wait, partial(fitted, selector, fitting))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.limits import LARGEST_BATCH
 from ctxsvc.errors import Error, check_limit
 from ctxsvc.history.plan import JSON_TEXT, Plan
 from ctxsvc.history.request import Request
@@ -13,8 +14,6 @@ from ctxsvc.history.selection import Summary, TokenCount
 from ctxsvc.history.settings import Ask
 from ctxsvc.history.strategies import may_call_model
 from ctxsvc.service.call import Call
-
-_LARGEST_BATCH = 10_000
 
 
 class History(NamedTuple):
@@ -54,7 +53,7 @@ async def select(call: Call, history: History, ask: Ask) -> Selected:
 
 def check_batch(size: int) -> None:
     """A door can ask this before it decodes the batch."""
-    check_limit("requests", size, _LARGEST_BATCH, "requests", "split the batch")
+    check_limit("requests", size, LARGEST_BATCH, "requests", "split the batch")
 
 
 async def select_each(

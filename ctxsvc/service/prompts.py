@@ -1,11 +1,13 @@
 """Matching prompts, and operations on libraries. A write gives the library's new revision."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 from ctxsvc.assembly.prompts import Shelf
 from ctxsvc.base import checks
+from ctxsvc.base.inline import is_bulky
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher, Query
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import PromptMatch
@@ -46,14 +48,29 @@ async def shelf_of(call: Call, name: str) -> tuple[Shelf, int]:
 
 
 def is_slow_to_match(shelf: Shelf, query: Query) -> bool:
-    return len(shelf.matcher.prompts) > _INLINE_PROMPTS or query.chapters
+    matcher = shelf.matcher
+    is_large = len(matcher.prompts) > _INLINE_PROMPTS or is_bulky(0, matcher.label_bytes)
+    return is_large or query.chapters
 
 
-async def match_library(call: Call, name: str, wanted: Wanted) -> tuple[PromptMatch, int]:
-    """Also gives the revision."""
+@contextmanager
+def using(call: Call, name: str, shelf: Shelf | None) -> Iterator[None]:
+    """What a shelf comes to remember while it is used counts against its library."""
+    before = shelf and shelf.nbytes
+    try:
+        yield
+    finally:
+        if shelf and shelf.nbytes != before:
+            call.reweigh(Library, name)
+
+
+async def match_library(call: Call, name: str, wanted: Wanted) -> tuple[PromptMatch, int, int]:
+    """Also gives the revision, and the size of all the library's names and summaries."""
     shelf, revision = await shelf_of(call, name)
     is_slow = call.is_large or is_slow_to_match(shelf, wanted.query)
-    return await call.run(is_slow, partial(_match, shelf.matcher, wanted)), revision
+    with using(call, name, shelf):
+        match = await call.run(is_slow, partial(_match, shelf.matcher, wanted))
+    return match, revision, shelf.matcher.label_bytes
 
 
 async def describe(call: Call, name: str) -> Head:

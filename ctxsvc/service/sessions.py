@@ -1,7 +1,7 @@
 """Operations on sessions. A write gives the session's new revision."""
 
 from bisect import bisect_left
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ class Described(NamedTuple):
     format: str | None
     ttl: float | None
     notes: Notes | None  # left out of lists
+    notes_bytes: int = 0
 
 
 def _described(name: str, head: Head, notes: Notes | None = None) -> Described:
@@ -43,7 +44,8 @@ def _described(name: str, head: Head, notes: Notes | None = None) -> Described:
 
 async def describe(call: Call, name: str) -> Described:
     async with call.open(Session, name) as session:
-        return _described(name, session.head, session.notes)
+        described = _described(name, session.head, session.notes)
+        return described._replace(notes_bytes=session.notes_bytes)
 
 
 async def list_all(call: Call, asked: PageAsked) -> Page[Described]:
@@ -160,17 +162,24 @@ async def list_messages(call: Call, name: str, asked: PageAsked) -> Page[Record]
         return await call.run(is_slow, lambda: pages.page_of(asked, session, rest()))
 
 
-async def select(call: Call, name: str, ask: Ask) -> Selected:
+def select(call: Call, name: str, ask: Ask) -> Awaitable[Selected]:
+    return call.with_models(partial(_select, call, name, ask))
+
+
+async def _select(call: Call, name: str, ask: Ask) -> Selected:
     async with call.open(Session, name) as session:
         ask = ask.over(session.notes.settings)
-        plan, messages = await call.run(session.is_slow_to_plan(ask), partial(session.select, ask))
+        is_slow = call.is_large or session.is_slow_to_plan(ask)
+        plan, messages = await call.run(is_slow, partial(session.select, ask))
         return Selected(plan, messages, session.is_typed, session.head.revision)
 
 
 async def fetch(call: Call, name: str, handle: str, page: int | None) -> tuple[int, str]:
     """The session's revision, and the text."""
     async with call.open(Session, name) as session:
-        text = await call.run(session.is_large, partial(session.fetch, handle, page))
+        text = await call.run(
+            call.is_large or session.is_large, partial(session.fetch, handle, page)
+        )
         return session.head.revision, text
 
 

@@ -10,6 +10,7 @@ from ctxsvc.base.workers import Workers
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.service.jobs import Jobs
 from ctxsvc.service.selector import Selector
+from ctxsvc.state.model_answers import DeferredEmbedder, DeferredSummarizer
 from ctxsvc.state.residents import Residents
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Store
@@ -64,10 +65,12 @@ class Tenant:
         self.residents = service.residents
         self.jobs = service.jobs
         self.selector = Selector(service.models, service.cache, service.limits, name)
+        embedder = self.selector.cached_embedder(service.embedder)
+        summarizer = self.selector.cached_summarizer(service.summarizer)
         self.scope = Scope(
             tenant=name,
             reader=self.selector.reader,
             limits=service.limits,
-            embedder=self.selector.cached_embedder(service.embedder),
-            summarizer=self.selector.cached_summarizer(service.summarizer),
+            embedder=embedder and DeferredEmbedder(embedder),
+            summarizer=summarizer and DeferredSummarizer(summarizer),
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from ctxsvc.base import checks
 from ctxsvc.errors import NotFound
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Head, Item
@@ -65,5 +66,6 @@ class Resident(ABC):
         return (self.head.revision + 1) << POSITION_BITS | place
 
     def missing(self, field: str, what: str, key: str, row: int | None = None) -> NotFound:
-        text = f"{field}: {self.kind} {self.name!r} has no {what} {key!r}; list them to see which"
+        shown = key[: checks.LONGEST_NAME]
+        text = f"{field}: {self.kind} {self.name!r} has no {what} {shown!r}; list them to see which"
         return NotFound(text, field=field, row=row)

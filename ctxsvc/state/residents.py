@@ -5,14 +5,16 @@ import random
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import orjson
 
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.inline import INLINE_BYTES, is_on_loop
 from ctxsvc.base.records import WrittenByNewer
-from ctxsvc.base.workers import INLINE_BYTES, Workers
+from ctxsvc.base.workers import Workers
 from ctxsvc.errors import Error, NotFound, RevisionConflict, StoreUnusable, Unavailable, invalid
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
 from ctxsvc.state.scope import Scope
@@ -72,7 +74,9 @@ class Residents:
                     await self._delete_if_expired(lease)
                     thing = lease.thing
                     self._check(thing, guard, creates)
-                    drafted = await self.workers.run(is_large, lambda: draft(lease.thing))
+                    drafted, was_small = await self.workers.run(
+                        is_large, lambda: (draft(lease.thing), is_on_loop())
+                    )
                     if isinstance(drafted, Done):
                         return await self._earlier_answer(lease.key, guard) or drafted
                 except Error:
@@ -81,7 +85,7 @@ class Residents:
                         return done
                     raise
                 try:
-                    done = await self._commit(lease, guard, drafted)
+                    done = await self._commit(lease, guard, drafted, not was_small)
                     if then is not None:
                         then(lease.thing)
                     return done
@@ -92,6 +96,19 @@ class Residents:
                 await asyncio.sleep(random.random() * min(attempt, 10) / 1000)
                 attempt += 1
                 await lease.catch_up()
+
+    async def amend(self, lease: "Lease[R]", draft: Draft) -> bool:
+        """Commits what was worked out under the lease, unless another process wrote first."""
+        try:
+            await self._commit(lease, Guard(), draft)
+        except Stale:
+            return False
+        return True
+
+    def reweigh(self, key: Key) -> None:
+        """For a thing that has grown since its lease ended."""
+        if (slot := self.idle.get(key)) is not None:
+            self._rest(key, slot)
 
     async def delete(self, scope: Scope, kind: type[R], name: str, guard: Guard) -> Done:
         try:
@@ -145,7 +162,9 @@ class Residents:
             raise invalid("request_id", problem)
         return Done(receipt.revision, orjson.loads(receipt.result))
 
-    async def _commit(self, lease: "Lease[R]", guard: Guard, draft: Draft) -> Done:
+    async def _commit(
+        self, lease: "Lease[R]", guard: Guard, draft: Draft, is_large: bool = False
+    ) -> Done:
         old, now = lease.thing.head, self.clock()
         revision = old.revision + 1
         if draft.event == DELETED:
@@ -169,8 +188,8 @@ class Residents:
         )
         self._wake(lease.key)
         head = head if head.id else head._replace(id=number)
-        by_position = sorted(puts, key=lambda item: item.position)
-        await lease.take_in(Snapshot(head, by_position, removes, draft.event == DELETED))
+        by_position = sorted(puts, key=attrgetter("position"))
+        await lease.take_in(Snapshot(head, by_position, removes, draft.event == DELETED), is_large)
         return Done(revision, draft.result)
 
     @contextmanager
@@ -201,8 +220,11 @@ class Residents:
         if not slot.users:
             del self._busy[key]
             if slot.thing.head.first_revision:
-                # One thing larger than the cache takes all of it, rather than load on every call.
-                self.idle.put(key, slot, min(slot.thing.nbytes, self.idle.capacity))
+                self._rest(key, slot)
+
+    def _rest(self, key: Key, slot: _Slot) -> None:
+        # One thing larger than the cache takes all of it, rather than load on every call.
+        self.idle.put(key, slot, min(slot.thing.nbytes, self.idle.capacity))
 
 
 class Lease(Generic[R]):
@@ -252,9 +274,12 @@ class Lease(Generic[R]):
         known = Version(head.id, head.revision) if head.id else None
         if await store.version(self.key) != known:
             snapshot = await store.read(self.key, known)
-            await self.take_in(snapshot or Snapshot(Head(), [], [], whole=True))
+            snapshot = snapshot or Snapshot(Head(), [], [], whole=True)
+            # With no draft to show how much work the items are, even small ones could be a lot.
+            await self.take_in(snapshot, is_large=bool(snapshot.items))
 
-    async def take_in(self, snapshot: Snapshot) -> None:
+    async def take_in(self, snapshot: Snapshot, is_large: bool) -> None:
+        """It cannot start over, so where it runs is settled before it begins."""
         head, items, removed, whole = snapshot
         thing = self._empty() if whole else self.thing
 
@@ -277,7 +302,8 @@ class Lease(Generic[R]):
                 raise
 
         is_large = (
-            len(items) + len(removed) > _INLINE_ITEMS
+            is_large
+            or len(items) + len(removed) > _INLINE_ITEMS
             or sum(len(item.body) for item in items) > INLINE_BYTES
             or thing.is_slow_to_apply(items, removed)
         )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxsvc.memory.columns import Columns
+from ctxsvc.wire.rpcs import parse
 
 _CARD_TYPES = ("access_count", "<i8"), ("last_accessed", "<f8"), ("dwell", "<f8")
 _RANKING_TYPES = ("scores", "<f8"), ("indexes", "<i8")
@@ -70,10 +71,10 @@ def read_request(data: bytes, kind: Any) -> tuple[Any, Columns]:
     """A request whose field 1 is `cards`. Raises protobuf's DecodeError."""
     span = _span(data, 1, len(data)) if data and data[0] == _tag(1) else None
     if span and (views := _views(data, *span, _CARD_TYPES)):
-        request = kind.FromString(data[span[1] :])
+        request = parse(data[span[1] :], kind)
         if not request.HasField("cards"):
             return request, Columns(*views)
-    request = kind.FromString(data)
+    request = parse(data, kind)
     return request, Columns(*_copies(request.cards, _CARD_TYPES))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.descriptor_pb2 import MethodOptions
 from google.protobuf.message_factory import GetMessageClass
 
+from ctxsvc.base.inline import spend_copying
 from ctxsvc.v1 import context_pb2, history_pb2, memory_pb2, prompt_pb2, session_pb2
 
 
@@ -39,6 +40,11 @@ RPCS = {
     for method in service.methods
 }
 SERVICES = sorted({rpc.service for rpc in RPCS.values()})
+
+
+def parse(data: bytes, kind: Any) -> Any:
+    spend_copying(4 * len(data))  # small items take several times as long as text
+    return kind.FromString(data)
 
 
 def given(message: Any, field: str) -> Any:

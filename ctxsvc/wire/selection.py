@@ -1,6 +1,5 @@
 """Selections on the wire, whole or as a change against a list that the other side has."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire.messages import format_name, format_number, write_transcript
 
 NEW = -1
+_NUMBERS_PER_ITEM = 32
 
 
 def write_summary(into: selection_pb2.Summary, summary: Summary | None) -> None:
@@ -47,6 +47,12 @@ def read_vectors(vectors: selection_pb2.Vectors) -> SuppliedVectors:
             "vectors", "has uneven lengths; give each message as many numbers as the query"
         )
     return SuppliedVectors(rows.reshape(-1, len(query)), query)
+
+
+def items_in(plan: Plan, typed: bool) -> int:
+    """How much a reply has to build. JSON is only joined, where each typed message is built."""
+    numbers = len(plan.kept) + (len(plan.scores.values) if plan.scores else 0)
+    return numbers // _NUMBERS_PER_ITEM + (len(plan.kept) if typed else 0)
 
 
 def write_plan(into: selection_pb2.Selection, plan: Plan, decisions: bool = True) -> None:
@@ -113,9 +119,15 @@ class _SentDecisions(LazySequence[Decision]):
 
     def __init__(self, selection: selection_pb2.Selection) -> None:
         self._selection = selection
+        self._known: Decisions | None = None
 
-    @cached_property
+    @property
     def _decoded(self) -> Decisions:
+        if self._known is None:
+            self._known = self._decode()
+        return self._known
+
+    def _decode(self) -> Decisions:
         marks = b"".join([bytes([run.reason]) * run.count for run in self._selection.decisions])
         table = self._selection.scores
         return Decisions(marks, Scores(tuple(table.parts), table.indexes[:], table.values[:]))

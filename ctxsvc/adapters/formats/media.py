@@ -10,6 +10,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO, cast
 from urllib.parse import unquote_to_bytes
 
+from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.inline import leave_loop, spend
+
 if TYPE_CHECKING:
     from tinytag import TinyTag
 
@@ -19,6 +22,7 @@ _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
 
 # Headers take far fewer. It stops a library that searches damaged data a byte at a time.
 _MOST_READS = 8192
+_READ_COST = 256  # as much work as reading this many bytes of text
 
 # imagesize also reads drawings, which have no pixel size, and formats that no provider takes.
 _IMAGE = re.compile(
@@ -30,6 +34,8 @@ _PDF_PAGE = re.compile(rb"/Type\s*+/Page(?![A-Za-z0-9])")
 _PDF_TREE_COUNT = re.compile(rb"<<(?=[^<>]*/Kids)[^<>]*?/Count\s++(\d{1,6})")
 _PDF_STREAM = re.compile(rb"stream[ \t]*+(?:\r\n|\r|\n)")
 _MOST_INFLATED = 32 * 2**20
+_MOST_INFLATION = 100  # times the whole file's size
+_SCANNED_AT_ONCE = 2**16
 _MOST_OBJECT_STREAMS = 20_000
 
 # 16 kbit/s is the low end of compressed speech, and poor video takes four times that.
@@ -87,6 +93,7 @@ class _Payload(io.RawIOBase):
 
     def at(self, offset: int, size: int) -> bytes:
         size = max(0, min(size, self.size - offset))
+        spend(_READ_COST)
         self._reads_left -= 1
         self._bytes_left -= size + 1
         if self._reads_left < 0 or self._bytes_left < 0:
@@ -134,7 +141,7 @@ def pdf_pages(data: str) -> int | None:
         payload = _Payload(data)
         if b"%PDF-" not in payload.at(0, 1024):
             return None
-        for part in _pdf_parts(payload.read()):
+        for part in _in_pieces(_pdf_parts(payload.read())):
             pages += sum(1 for _ in _PDF_PAGE.finditer(part))
             for count in _PDF_TREE_COUNT.finditer(part):
                 declared = max(declared, int(count[1]))
@@ -143,10 +150,21 @@ def pdf_pages(data: str) -> int | None:
     return max(pages, declared) or None
 
 
+def _in_pieces(parts: Iterator[bytes]) -> Iterator[bytes]:
+    """Cut where a dictionary opens, since no other thread runs while a pattern searches."""
+    for part in parts:
+        start = 0
+        while (end := part.find(b"<<", start + _SCANNED_AT_ONCE)) >= 0:
+            checkpoint()
+            yield part[start:end]
+            start = end
+        yield part[start:]
+
+
 def _pdf_parts(pdf: bytes) -> Iterator[bytes]:
     """The file, then each of its compressed object streams, inflated."""
     yield pdf
-    room = _MOST_INFLATED
+    room = min(_MOST_INFLATED, 2**20 + _MOST_INFLATION * len(pdf))
     offset = 0
     for _ in range(_MOST_OBJECT_STREAMS):
         name = pdf.find(b"/ObjStm", offset)
@@ -156,6 +174,7 @@ def _pdf_parts(pdf: bytes) -> Iterator[bytes]:
         dictionary = pdf[max(offset, pdf.rfind(b"obj", offset, name)) : stream.start()]
         offset = pdf.index(b"endstream", stream.end())
         if b"/Filter" in dictionary:
+            leave_loop()
             inflated = zlib.decompressobj().decompress(pdf[stream.end() : offset], room)
             room -= len(inflated)
             if not room:

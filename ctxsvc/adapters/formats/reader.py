@@ -24,7 +24,7 @@ from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import LONG_PART
 from ctxsvc.adapters.formats.strangers import refuse_stranger
 from ctxsvc.adapters.formats.values import as_object, checked_fingerprints, converted
-from ctxsvc.adapters.models.table import ModelTable
+from ctxsvc.adapters.models.table import LONGEST_NAME, ModelTable
 from ctxsvc.base import jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint
@@ -70,6 +70,7 @@ class Reader:
         self._formats: ByteCache[tuple[str, str | None], BaseFormat] = ByteCache(256)
 
     def format(self, name: str, model: str | None) -> BaseFormat:
+        model = model and model[: LONGEST_NAME + 1]  # it is kept, and any that long is unknown
         if found := self._formats.get((name, model)):
             return found
         facts = self._models.find(model) if model else None
@@ -83,7 +84,7 @@ class Reader:
             depth = self.limits.json_depth + 1  # they come wrapped in a list
             key = name, model, checked_fingerprints([inputs], self._seed, "tools", depth)[0][0]
             if (tokens := self._cache.get(key)) is None:
-                self._cache.put(key, tokens := work(), 256)
+                self._cache.put(key, tokens := work(), 400 + len(model or ""))
             return int(tokens)
 
         made = FORMATS[name](facts or self._models.cautious, model, warnings, remember)

@@ -47,7 +47,7 @@ _KEYS = (
     "output_room",
     "cache_points",
 )
-_LONGEST_NAME = 512
+LONGEST_NAME = 512
 _AFTER_PREFIX = re.compile(r"^|(?<=[/.:])")
 _AS_DASHES = str.maketrans(".:@_ ", "-----")
 
@@ -94,7 +94,7 @@ class ModelTable:
         self._find = functools.lru_cache(maxsize=1024)(functools.partial(_match, layers))
 
     def find(self, name: str) -> Model | None:
-        return self._find(name) if len(name) <= _LONGEST_NAME else None
+        return self._find(name) if len(name) <= LONGEST_NAME else None
 
 
 @functools.cache
@@ -138,7 +138,7 @@ def _tails(name: str) -> list[str]:
 def window_of(name: str | None, model: Model) -> Window | None:
     """The table's own figure, or else the published one."""
     tokens = model.context_window
-    if tokens is None and name and len(name) <= _LONGEST_NAME:
+    if tokens is None and name and len(name) <= LONGEST_NAME:
         tokens = published_window(each for tail in _tails(name) for each in (tail, _plain(tail)))
     if not tokens:
         return None

@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from ctxsvc.base.sizes import footprint
+
 _MOST_VALUES = 16
 
 
@@ -18,8 +20,12 @@ class Memo:
         self.nbytes = 0
 
     def put(self, key: Hashable, value: object, *, rests_on: int, nbytes: int = 0) -> None:
-        """The value holds for as long as the first `rests_on` messages are not regrouped."""
+        """The value holds for as long as the first `rests_on` messages are not regrouped.
+
+        `nbytes` is what it holds beside the conversation's entries. The key is measured here.
+        """
         self._forget(key)
+        nbytes += footprint(key)
         self._values[key] = _Held(value, rests_on, nbytes)
         self.nbytes += nbytes
         if len(self._values) > _MOST_VALUES:

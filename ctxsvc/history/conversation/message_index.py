@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ctxsvc._core.signals import members, taken_from, within
 from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.inline import spend
 from ctxsvc.history.conversation.dates import DAY, named_periods
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.conversation.exchanges import Exchanges
@@ -43,6 +44,7 @@ class MessageIndex:
     def extend(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             checkpoint()
+            spend(len(entry.text) + len(entry.name or ""))
             self._text.write(len(self._times), entry.text)
             self.exchanges.add(entry)
             self._speakers.append(self._speaker(entry.name) if entry.name else -1)
@@ -87,4 +89,4 @@ class MessageIndex:
 
     @property
     def nbytes(self) -> int:
-        return self._text.nbytes + 32 * len(self)
+        return self._text.nbytes + 32 * len(self) + 200 * len(self._speakers_by_word)

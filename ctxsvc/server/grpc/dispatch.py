@@ -12,15 +12,20 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
+from ctxsvc.base.inline import INLINE_BYTES, is_bulky
 from ctxsvc.errors import Error, Unavailable, invalid
 from ctxsvc.server.gate import Gate, Visit
 from ctxsvc.server.grpc.handlers import HANDLERS
 from ctxsvc.server.grpc.handlers.registry import Handler
 from ctxsvc.service.call import Call
+from ctxsvc.wire.counts import CountCheck
 from ctxsvc.wire.errors import status_of
 from ctxsvc.wire.rpcs import RPCS, Rpc
 
 Context = Any  # grpc.aio.ServicerContext
+
+# Counting is quicker than parsing, and a chunk of columns this large needs no parsing.
+_SCANNED_INLINE = 2**20
 
 
 class Dispatcher:
@@ -28,6 +33,12 @@ class Dispatcher:
         self._gate = gate
         self._idle_streams: set[asyncio.Task[Any]] = set()
         self._is_draining = False
+        self._counts = {
+            name: CountCheck(
+                rpc.request.DESCRIPTOR, gate.service.limits, bool(HANDLERS[name].carries)
+            )
+            for name, rpc in RPCS.items()
+        }
 
     def service_handler(self, service: str) -> grpc.GenericRpcHandler:
         """Every method is registered as taking a stream, so that a call can be refused before its
@@ -75,33 +86,52 @@ class Dispatcher:
     ) -> bytes:
         data = await _only_request(context)
         visit.take_request(len(data))
-        return await _answer(rpc, handler, call, data)
+        return await self._answer(rpc, handler, call, data)
+
+    async def _answer(self, rpc: Rpc, handler: Handler, call: Call, data: bytes) -> bytes:
+        reply = await handler.serve(call, await self._request(rpc, handler, call, data))
+        return await _reply(call, reply)
+
+    async def _request(self, rpc: Rpc, handler: Handler, call: Call, data: bytes) -> Any:
+        """A small one cannot hold enough to matter, and the service checks its counts anyway."""
+        if len(data) <= INLINE_BYTES:
+            return _decoded(rpc, handler, data)
+        counts = self._counts[rpc.name]
+
+        def decoded() -> Any:
+            counts.check(data)
+            return _decoded(rpc, handler, data)
+
+        return await call.tenant.workers.run(len(data) > _SCANNED_INLINE, decoded, is_bulk=True)
 
     async def _stream(
         self, rpc: Rpc, handler: Handler, visit: Visit, call: Call, context: Context
     ) -> None:
-        requests = self._requests(rpc, handler, visit, context)
+        requests = self._requests(rpc, handler, visit, call, context)
         if handler.carries:
-            carried = partial(_answer, RPCS[handler.carries], HANDLERS[handler.carries])
+            carried = partial(self._answer, RPCS[handler.carries], HANDLERS[handler.carries])
             replies = handler.serve(visit, requests, carried)
         elif rpc.takes_stream:
             replies = handler.serve(call, requests)
         else:
-            replies = handler.serve(call, _decoded(rpc, handler, await _only_request(context)))
+            request = await self._request(rpc, handler, call, await _only_request(context))
+            replies = handler.serve(call, request)
         is_watch = handler.is_endless and not rpc.takes_stream
         step = partial(anext, replies, None)
         async with aclosing(requests), aclosing(replies):
             while (reply := await (self._while_idle(step) if is_watch else step())) is not None:
-                await context.write(_encoded(reply))
+                await context.write(await _reply(call, reply))
 
-    async def _requests(self, rpc: Rpc, handler: Handler, visit: Visit, context: Context) -> Any:
+    async def _requests(
+        self, rpc: Rpc, handler: Handler, visit: Visit, call: Call, context: Context
+    ) -> Any:
         """A request counts as in flight until the handler asks for the next."""
         while True:
             data = await (self._while_idle(context.read) if handler.is_endless else context.read())
             if data is grpc.aio.EOF:
                 return
             visit.take_request(len(data))
-            yield _decoded(rpc, handler, data)
+            yield await self._request(rpc, handler, call, data)
             visit.release_request()
 
     async def _while_idle(self, step: Callable[[], Awaitable[Any]]) -> Any:
@@ -132,12 +162,13 @@ async def _only_request(context: Context) -> bytes:
     return data
 
 
-async def _answer(rpc: Rpc, handler: Handler, call: Call, data: bytes) -> bytes:
-    return _encoded(await handler.serve(call, _decoded(rpc, handler, data)))
-
-
-def _encoded(reply: Any) -> bytes:
-    return reply if isinstance(reply, bytes) else bytes(reply.SerializeToString())
+async def _reply(call: Call, reply: Any) -> bytes:
+    if isinstance(reply, bytes):
+        return reply
+    if call.has_bulky_reply or (call.size > INLINE_BYTES and is_bulky(0, call.size)):
+        call.has_bulky_reply = False
+        return bytes(await call.run(True, reply.SerializeToString))
+    return bytes(reply.SerializeToString())
 
 
 def _decoded(rpc: Rpc, handler: Handler, data: bytes) -> Any:

@@ -11,6 +11,8 @@ import orjson
 from numpy.typing import NDArray
 
 from ctxsvc._core.keys import KeyTable
+from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.inline import INLINE_BYTES, spend, spend_copying
 from ctxsvc.base.records import check_known, from_record
 from ctxsvc.history.conversation.text_index import TextIndex
 from ctxsvc.memory.card import LEVELS, Card, shown_text
@@ -22,6 +24,7 @@ from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item
 
 DEFAULT_GRACE_PERIOD = 86_400.0
+_ROW_COST = 256  # what indexing any card costs, as bytes of text
 _FEW = 32  # changes that are cheaper to make in the search index than building it again
 
 
@@ -135,6 +138,7 @@ class Collection(Resident):
         return int(self._columns["position"][row])
 
     def read(self, row: int) -> Texts:
+        spend_copying(len(self.texts[row]))
         return Texts(*orjson.loads(self.texts[row]))
 
     def shown(self, row: int) -> tuple[str, bool]:
@@ -162,6 +166,7 @@ class Collection(Resident):
         """The original text, so that compaction does not hide a card, and any other words."""
         if not self.texts[row]:
             return ""
+        spend(_ROW_COST + len(self.texts[row]))
         text, title, summary, _ = self.read(row)
         known = set(text.split()) if title or summary else ()
         words = f"{title} {summary}".replace("…", "").split()
@@ -202,7 +207,13 @@ class Collection(Resident):
             self._repack()
 
     def is_slow_to_apply(self, puts: Sequence[Item], removes: Sequence[str]) -> bool:
-        return bool(removes) and len(self.texts) > 10_000
+        if removes and len(self.texts) > 10_000:
+            return True
+        if self._index is None:
+            return False
+        # The words of a text that goes or is replaced have to be taken out of the index.
+        rows = map(self.row_of, (*removes, *(item.key for item in puts)))
+        return sum([len(self.texts[row]) for row in rows if row >= 0]) > INLINE_BYTES
 
     def _reserve(self, rows: int) -> None:
         if rows > len(self._columns["deleted"]):
@@ -233,15 +244,12 @@ class Collection(Resident):
         self.texts = [texts for texts in self.texts if texts]
         self.deleted_rows, self._index = 0, None
 
-    @property
-    def unindexed_rows(self) -> int:
-        return len(self.texts) - (0 if self._index is None else len(self._index))
-
     def index(self) -> TextIndex:
         """Built at the first search, since many collections are only ever ranked."""
         if self._index is None:
             self._index = TextIndex()
         for row in range(len(self._index), len(self.texts)):
+            checkpoint()
             self._index.write(row, self.searchable(row))
             if not self.texts[row]:
                 self._index.clear(row, "")

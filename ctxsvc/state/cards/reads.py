@@ -41,7 +41,7 @@ def rank(
 
 def is_slow_to_search(collection: Collection, query: str) -> bool:
     is_large = len(collection.texts) > INLINE_ROWS or len(query) > 4096
-    return is_large or collection.unindexed_rows > 64 or collection.scope.embedder is not None
+    return is_large or collection.scope.embedder is not None
 
 
 def search(

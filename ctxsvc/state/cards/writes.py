@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.inline import COPIED_PER_READ, spend
 from ctxsvc.base.records import to_record
 from ctxsvc.errors import check_limit, invalid
 from ctxsvc.history import summaries
@@ -24,10 +25,12 @@ from ctxsvc.state.cards.collection import (
     card_items,
     texts_json,
 )
+from ctxsvc.state.model_answers import ModelNeeded, Question
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.store import Item
 
 _IDS_REPORTED = 10_000
+_CARD_COST = 128  # what a write to any card costs, as bytes of text
 _TITLE_TOKENS = 12
 _FENCES = "```", "~~~"
 _SUMMARY_TOKENS = 16, 96  # the range of a quarter of the text
@@ -99,6 +102,7 @@ def record_access(collection: Collection, ids: Sequence[str], dwell: float, at: 
     puts = []
     for key, row in collection.rows_of("ids", ids).items():
         old, texts = collection.stats(row), collection.texts[row]
+        spend(_CARD_COST + len(texts) // (1 if old.level else COPIED_PER_READ))
         stats = old._replace(
             access_count=min(old.access_count + 1, LARGEST_ACCESS_COUNT),
             last_accessed=old.last_accessed if old.last_accessed > at else at,
@@ -131,6 +135,7 @@ class _Trimming:
         self.before = self.tokens = int(collection.column("tokens").sum(where=live, dtype="i8"))
         self.ids: list[str] = []
         self.warnings: list[str] = []
+        self.questions: list[Question] = []
 
     @property
     def has_met_target(self) -> bool:
@@ -182,7 +187,7 @@ def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:
         text, title, summary, made = before = collection.read(row)
         for level in range(old.level + 1, len(LEVELS)):
             if level == 1:
-                summary = summary or _summary(collection, text, old.tokens, trimming.warnings)
+                summary = summary or _summary(trimming, text, old.tokens)
             else:
                 title = title or _title(text, count)
             tokens = count(shown_text(level, text, title, summary))
@@ -200,10 +205,13 @@ def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:
                 made = [*made, "summary"]
             texts = texts_json(text, title, summary, made)
             puts.append(card_item(key, collection.position(row), stats, texts))
+    if trimming.questions:
+        raise ModelNeeded(trimming.questions)
     return trimming.finish(Draft("compacted", puts))
 
 
-def _summary(collection: Collection, text: str, tokens: int, warnings: list[str]) -> str:
+def _summary(trimming: _Trimming, text: str, tokens: int) -> str:
+    collection, warnings = trimming.collection, trimming.warnings
     least, most = _SUMMARY_TOKENS
     if tokens <= least:
         return ""
@@ -211,7 +219,12 @@ def _summary(collection: Collection, text: str, tokens: int, warnings: list[str]
     size = min(most, max(least, tokens // 4)) + summaries.summary_tokens(format, "")
     # Once the model has failed, waiting on it again for every card would take far too long.
     summarizer = None if len(warnings) > 2 else collection.scope.summarizer
-    summary, problems = summaries.write(format, [text], size, summarizer)
+    try:
+        summary, problems = summaries.write(format, [text], size, summarizer)
+    except ModelNeeded as needed:
+        # An extractive one stands in, so that a single pass finds all that must be asked.
+        trimming.questions += needed.questions
+        summary, problems = summaries.write(format, [text], size, None)
     warnings += problems
     return summary
 

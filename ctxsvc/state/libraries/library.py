@@ -6,6 +6,7 @@ import orjson
 
 from ctxsvc.assembly.prompts import Shelf
 from ctxsvc.base import checks
+from ctxsvc.base.inline import is_bulky
 from ctxsvc.base.records import from_record, to_record
 from ctxsvc.errors import check_limit
 from ctxsvc.prompts.matcher import Matcher
@@ -27,11 +28,11 @@ class Library(Resident):
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
         for name in (*removes, *(item.key for item in puts)):
             if old := self.entries.pop(name, None):
-                self._stored_bytes -= len(old[1].content)
+                self._stored_bytes -= _footprint(old[1])
         for name, position, body in puts:
             prompt = from_record(Prompt, orjson.loads(body))
             self.entries[name] = position, prompt
-            self._stored_bytes += len(prompt.content)
+            self._stored_bytes += _footprint(prompt)
         self._shelf = None
 
     def in_order(self) -> list[tuple[int, Prompt]]:
@@ -49,9 +50,11 @@ class Library(Resident):
 
     @property
     def nbytes(self) -> int:
-        if self._shelf is not None:
-            return 2048 + self._shelf.matcher.nbytes
-        return 2048 + self._stored_bytes + 600 * len(self.entries)
+        return 2048 + self._stored_bytes + (0 if self._shelf is None else self._shelf.nbytes)
+
+    def is_slow_to_apply(self, puts: Sequence[Item], removes: Sequence[str]) -> bool:
+        """It drops the shelf, and measures the prompts that go."""
+        return is_bulky(0, self._stored_bytes)
 
     def put(self, prompts: Sequence[Prompt]) -> Draft:
         names = checks.distinct_names("prompts", (prompt.name for prompt in prompts))
@@ -87,6 +90,12 @@ class Library(Resident):
 
     def _check_size(self, size: int) -> None:
         check_limit("prompts", size, self.scope.limits.prompts, "prompts", "split the library")
+
+
+def _footprint(prompt: Prompt) -> int:
+    texts = prompt.name, prompt.name, prompt.content, prompt.summary, *prompt.chapters
+    # Not by `sys.getsizeof`, which grows once a text has been encoded.
+    return 200 + sum([64 + len(text) * (1 if text.isascii() else 4) for text in texts])
 
 
 def _item(prompt: Prompt, position: int) -> Item:

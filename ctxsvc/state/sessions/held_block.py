@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from typing import NamedTuple
 
 from ctxsvc.assembly.assembler import Assembled, Assembler, Sources
 from ctxsvc.assembly.block import Block
@@ -11,20 +10,18 @@ from ctxsvc.history.choice import Change
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.settings import Ask
-from ctxsvc.state.resident import Done, Draft
+from ctxsvc.state.resident import Draft
 from ctxsvc.state.sessions.notes import Held, system_checksum
 from ctxsvc.state.sessions.session import Session
 
 
-class ToHold(NamedTuple):
-    held: Held
-    stale_before: int
-
-
 def assemble(
     session: Session, ask: Ask, sources: Sources, names: str, will_hold: bool
-) -> tuple[Assembled, list[bytes], ToHold | None]:
-    """`names` says which library and collection the sources came from."""
+) -> tuple[Assembled, list[bytes], Draft | None]:
+    """`names` says which library and collection the sources came from.
+
+    The draft holds the block, and is good only for the session as it is now.
+    """
     started = time.thread_time()
     conversation, request = session.prepared(ask)
     assembler = Assembler(conversation, request, sources)
@@ -42,7 +39,7 @@ def assemble(
         plan, changed_at = _after_change(assembler, conversation, plan, earlier, held)
         if will_hold and held != earlier:
             held = replace(held, changed_at=changed_at, made_at=len(conversation))
-            to_hold = ToHold(held, assembler.request.stale_before)
+            to_hold = _holding(session, held, assembler.request.stale_before)
     done = assembler.finish(plan, block, tokens)
     messages = session.render(done.plan)
     session.planned(ask, started)
@@ -72,9 +69,7 @@ def _first_difference(earlier: Held, held: Held, size: int) -> int:
     return size
 
 
-def hold(session: Session, to_hold: ToHold) -> Draft | Done:
-    stale_before = min(len(session.ids), max(to_hold.stale_before, session.notes.stale_before))
-    notes = replace(session.notes, held=to_hold.held, stale_before=stale_before)
-    if notes == session.notes:
-        return Done(session.head.revision, {})
-    return Draft("updated", [notes.item()])
+def _holding(session: Session, held: Held, stale_before: int) -> Draft | None:
+    stale_before = min(len(session.ids), max(stale_before, session.notes.stale_before))
+    notes = replace(session.notes, held=held, stale_before=stale_before)
+    return None if notes == session.notes else Draft("updated", [notes.item()])

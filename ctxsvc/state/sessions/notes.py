@@ -6,6 +6,7 @@ from typing import Any
 
 from ctxsvc.assembly.block import Block
 from ctxsvc.base import jsontext
+from ctxsvc.base.inline import spend_copying
 from ctxsvc.base.records import check_known, from_record, to_record
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import Options
@@ -48,7 +49,9 @@ class Notes:
     def item(self) -> Item:
         # Format 1 reads its five keys whether or not they are set.
         record = _FORMAT_1_NOTES | to_record(self) | {"settings": _settings_record(self.settings)}
-        return Item(NOTES_KEY, 0, jsontext.dumps(record))
+        body = jsontext.dumps(record)
+        spend_copying(len(body))
+        return Item(NOTES_KEY, 0, body)
 
     @classmethod
     def read(cls, body: bytes) -> "Notes":

@@ -7,8 +7,9 @@ from itertools import count
 from typing import NamedTuple
 
 from ctxsvc.base import jsontext
+from ctxsvc.base.inline import INLINE_BYTES, spend, spend_copying
 from ctxsvc.base.records import check_known
-from ctxsvc.base.workers import INLINE_BYTES
+from ctxsvc.base.sizes import footprint, parsed_footprint
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history import handles, planner
 from ctxsvc.history.conversation.conversation import Conversation
@@ -58,7 +59,8 @@ class Session(Resident):
         self._conversations: dict[tuple[str, str | None], Conversation] = {}
         self._edited: dict[int, tuple[Edit, bytes]] = {}
         self._pins: tuple[int, ...] | None = ()
-        self._message_bytes = self._notes_bytes = self._unplanned_bytes = 0
+        self._message_bytes = self.notes_bytes = self._unplanned_bytes = 0
+        self._id_bytes = self._notes_footprint = self._asked_footprint = 0
         self._was_quick: object = None
         self._shown_format: str | None = None
 
@@ -69,7 +71,8 @@ class Session(Resident):
         for item in puts:
             key, position, body = item
             if key == NOTES_KEY:
-                self.notes, self._notes_bytes = Notes.read(body), len(body)
+                self.notes, self.notes_bytes = Notes.read(body), len(body)
+                self._notes_footprint = parsed_footprint(body)
                 continue
             if (body[:1] == _PINNED) != (key in self.pinned):
                 self.pinned ^= {key}
@@ -100,6 +103,7 @@ class Session(Resident):
         keys, messages = [item.key for item in items], [item.body[1:] for item in items]
         self.index_of.update(zip(keys, count(len(self.ids))))
         self.ids += keys
+        self._id_bytes += sum(map(str.__sizeof__, keys))
         self.positions += [item.position for item in items]
         self.messages += messages
         size = sum(map(len, messages))
@@ -112,8 +116,11 @@ class Session(Resident):
         return self._shown_format or self.meta.get("format")
 
     def is_slow_to_apply(self, puts: Sequence[Item], removes: Sequence[str]) -> bool:
+        model = self.notes.settings.model
+        if self.messages and all(model != read_for for _, read_for in self._conversations):
+            return True  # they will all be read again, and one may inflate
         is_append = not removes and all(i.key and i.key not in self.index_of for i in puts)
-        usual = self.format, self.notes.settings.model
+        usual = self.format, model
         is_settled = usual in self._conversations or self._was_read_as_before()
         # An append links the last group again, and parallel calls can make that very long.
         is_short = all(
@@ -141,6 +148,7 @@ class Session(Resident):
         ]
         self.index_of = {key: index for index, key in enumerate(self.ids)}
         self._message_bytes = sum(map(len, self.messages))
+        self._id_bytes = sum(map(str.__sizeof__, self.ids))
         self._edited, self._pins, self._was_quick = {}, None, None
         earlier, self._conversations, read = self._conversations, {}, self.scope.reader.entries
         for name, old in earlier.items():
@@ -155,8 +163,15 @@ class Session(Resident):
                     self._conversations[name].index(len(entries))
 
     def format_name(self, settings: Settings, first: bytes | None = None) -> str:
+        if name := self.format:
+            return name
         first = self.messages[0] if self.messages else first
-        return self.format or self.scope.reader.fallback(first, settings.model, settings.tools)
+        spend_copying(len(first or b""))
+        return self.scope.reader.fallback(first, settings.model, settings.tools)
+
+    def read(self, format: Format, messages: list[bytes]) -> list[Entry]:
+        spend(sum(map(len, messages)))
+        return self.scope.reader.entries(format, messages)
 
     def conversation(self, settings: Settings) -> Conversation:
         """Each model counts differently, so each has its own."""
@@ -172,7 +187,7 @@ class Session(Resident):
             if ahead and ahead[0] is conversation.format and ahead[1] == unread:
                 conversation.extend(ahead[2])
             else:
-                conversation.extend(self.scope.reader.entries(conversation.format, unread))
+                conversation.extend(self.read(conversation.format, unread))
             if conversation.is_indexed:
                 conversation.index(len(conversation))
         return conversation
@@ -198,20 +213,25 @@ class Session(Resident):
 
     def is_slow_to_plan(self, ask: Ask) -> bool:
         """Goes by how long the same settings took last time, and what has arrived since."""
-        if len(ask.query or "") > INLINE_BYTES:
-            return True
         has_models = self.scope.embedder or self.scope.summarizer
         if has_models and may_call_model(self.request(ask), len(self.ids)):
             return True
-        if self._message_bytes <= INLINE_BYTES:
+        if self._is_small_to_plan:
             return False
         is_known = self._was_quick == (ask.settings, bool(ask.query), ask.explain)
         summarizes = (ask.settings.options or DEFAULT_OPTIONS).stable.summarize
         return not is_known or self._unplanned_bytes > INLINE_BYTES or summarizes
 
+    @property
+    def _is_small_to_plan(self) -> bool:
+        return self._message_bytes + self.notes_bytes <= INLINE_BYTES
+
     def planned(self, ask: Ask, started: float) -> None:
-        is_quick = time.thread_time() - started < _INLINE_SECONDS
-        self._was_quick = (ask.settings, bool(ask.query), ask.explain) if is_quick else None
+        asked = ask.settings, bool(ask.query), ask.explain
+        if self._is_small_to_plan or time.thread_time() - started >= _INLINE_SECONDS:
+            self._was_quick, self._asked_footprint = None, 0
+        elif asked != self._was_quick:
+            self._was_quick, self._asked_footprint = asked, footprint(asked)
         self._unplanned_bytes = 0
 
     def select(self, ask: Ask) -> tuple[Plan, list[bytes]]:
@@ -252,9 +272,12 @@ class Session(Resident):
 
     @property
     def nbytes(self) -> int:
-        size = 2048 + self._message_bytes + 250 * len(self.ids) + 4 * self._notes_bytes
+        size = 2048 + self._message_bytes + self._id_bytes + 200 * len(self.ids)
+        size += self._notes_footprint + self._asked_footprint
+        if self._edited:
+            size += sum([len(message) for _, message in self._edited.values()])
         if self.read_ahead:  # left by a write that was not applied
             size += sum(map(len, self.read_ahead[1])) + sum(e.nbytes for e in self.read_ahead[2])
-        for conversation in self._conversations.values():
-            size += conversation.nbytes
+        for (_, model), conversation in self._conversations.items():
+            size += conversation.nbytes + model.__sizeof__()
         return size

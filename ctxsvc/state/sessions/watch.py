@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from ctxsvc.base.inline import is_bulky
 from ctxsvc.errors import RevisionGone
 from ctxsvc.state.resident import POSITION_BITS
 from ctxsvc.state.residents import DELETED, Residents, key_of
@@ -53,18 +55,26 @@ async def watch(
             changes = await residents.store.changes(key, after, _CHANGES_AT_ONCE)
             if not changes or changes[0].revision != after + 1:
                 raise _gone(after, latest)
-            events = []
             async with residents.open(scope, Session, name, required=False) as session:
                 is_live = session.head.exists(residents.clock())
-                for change in changes:
-                    events.append(_event(session, change, is_live))
-                    if change.event == DELETED:
-                        break
+                is_large = is_bulky(sum([len(change.keys) for change in changes]), 0)
+                events = await residents.workers.run(
+                    is_large, partial(_events, session, changes, is_live)
+                )
             del session  # a reader that stalls must not keep it in memory
             after = events[-1].revision
             yield after, events
             if events[-1].kind == DELETED:
                 return
+
+
+def _events(session: Session, changes: list[Change], is_live: bool) -> list[Event]:
+    events = []
+    for change in changes:
+        events.append(_event(session, change, is_live))
+        if change.event == DELETED:
+            break
+    return events
 
 
 def _event(session: Session, change: Change, is_live: bool) -> Event:

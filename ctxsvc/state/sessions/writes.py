@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ctxsvc.base import checks, jsontext
+from ctxsvc.base.inline import spend
 from ctxsvc.errors import AlreadyExists, check_limit, invalid
 from ctxsvc.history import calibration
 from ctxsvc.history.conversation.entry import Entry
@@ -78,9 +79,9 @@ def _read(
         raise invalid("messages", f"are {given}, but this session holds {held}; send those")
     shape = session.format or ("message" if typed else reader.shape(messages))
     format = reader.format(shape or session.format_name(settings, messages[0]), settings.model)
-    entries = reader.entries(format, messages)
+    entries = session.read(format, messages)
     if session.messages and format.name != session.format_name(settings):
-        reader.entries(format, session.messages)  # the earlier ones must suit it too
+        session.read(format, session.messages)  # the earlier ones must suit it too
     session.read_ahead = format, messages, entries
     changed = meta | {"typed": typed} | ({"format": shape} if shape else {})
     return None if changed == meta else changed, entries
@@ -88,9 +89,12 @@ def _read(
 
 def pin(session: Session, ids: Sequence[str], pinned: bool) -> Draft:
     puts = []
+    # A message of that format can pin itself, also where the format is only a guess.
+    may_say_so = not pinned and session.format_name(session.notes.settings) == "message"
     for index in session.find("ids", ids):
         message = session.messages[index]
-        if not pinned and session.meta.get("format") == "message":
+        spend(len(message))
+        if may_say_so:
             fields = jsontext.loads(message)
             message = (
                 jsontext.dumps(fields | {"pinned": False}) if fields.get("pinned") else message

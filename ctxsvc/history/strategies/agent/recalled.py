@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctxsvc._core.signals import add_up
+from ctxsvc.base.sizes import footprint
 from ctxsvc.history import handles, prefix
 from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
@@ -50,7 +51,8 @@ def with_recalled(
     # An embedder may have failed last time, and has a cache of its own.
     if known != asked or request.embedder is not None:
         block = _block(conversation, request, cut, most)
-        conversation.memo.put("recalled", (asked, block), rests_on=cut.end)
+        nbytes = footprint((request.query, block))
+        conversation.memo.put("recalled", (asked, block), rests_on=cut.end, nbytes=nbytes)
     for index in block.quoted:
         if choice.marks[index] == UNDECIDED:
             choice.marks[index] = Mark.RECALLED

@@ -5,9 +5,11 @@ from functools import partial
 from typing import Any
 
 from ctxsvc.base import checks
+from ctxsvc.base.inline import INLINE_ITEMS
 from ctxsvc.base.limits import RANKED_AT_ONCE
 from ctxsvc.errors import check_limit
-from ctxsvc.server.grpc.handlers.fields import guard_of, head_fields, page_of
+from ctxsvc.memory.card import Card
+from ctxsvc.server.grpc.handlers.fields import bulk_guard_of, guard_of, head_fields, page_of
 from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.service import cards
 from ctxsvc.service.call import Call
@@ -57,7 +59,7 @@ async def delete_collection(call: Call, request: pb.DeleteCollectionRequest) -> 
 
 
 async def _put(call: Call, request: pb.PutCardsRequest | pb.StreamCardsRequest) -> int:
-    guard = guard_of(request)
+    guard = await bulk_guard_of(call, request)
     sent = await call.convert(partial(read_batches, request))
     return await cards.put(call, request.collection, guard, sent)
 
@@ -73,11 +75,15 @@ async def stream_cards(call: Call, requests: AsyncIterator[Any]) -> AsyncIterato
         yield pb.StreamCardsResponse(revision=await _put(call, request))
 
 
+def _text_size(card: Card) -> int:
+    return len(card.text) + len(card.title) + len(card.summary)
+
+
 @serves("GetCard")
 async def get_card(call: Call, request: pb.GetCardRequest) -> Any:
     card, revision = await cards.get(call, request.collection, request.id)
     reply = pb.GetCardResponse(revision=revision)
-    write_card(card, reply.card)
+    await call.encode(1, _text_size(card), partial(write_card, card, reply.card))
     return reply
 
 
@@ -91,18 +97,19 @@ async def list_cards(call: Call, request: pb.ListCardsRequest) -> Any:
             write_card(card, reply.cards.add())
         return reply
 
-    return await call.encode(len(items), encoded)
+    return await call.encode(len(items), sum(map(_text_size, items[:INLINE_ITEMS])), encoded)
 
 
 @serves("DeleteCards")
 async def delete_cards(call: Call, request: pb.DeleteCardsRequest) -> Any:
-    revision = await cards.remove(call, request.collection, guard_of(request), request.ids)
+    guard = await bulk_guard_of(call, request)
+    revision = await cards.remove(call, request.collection, guard, request.ids)
     return pb.DeleteCardsResponse(revision=revision)
 
 
 @serves("RecordAccess")
 async def record_access(call: Call, request: pb.RecordAccessRequest) -> Any:
-    name, guard, at = request.collection, guard_of(request), given(request, "at")
+    name, guard, at = request.collection, await bulk_guard_of(call, request), given(request, "at")
     revision = await cards.record_access(call, name, guard, request.ids, request.dwell, at)
     return pb.RecordAccessResponse(revision=revision)
 
@@ -146,7 +153,8 @@ async def search_cards(call: Call, request: pb.SearchCardsRequest) -> Any:
             write_card(hit.card, added.card)
         return reply
 
-    return await call.encode(len(found.hits), encoded)
+    nbytes = sum([_text_size(hit.card) for hit in found.hits[:INLINE_ITEMS]])
+    return await call.encode(len(found.hits), nbytes, encoded)
 
 
 async def _trimmed(call: Call, request: Any, operation: Any) -> pb.TrimResult:

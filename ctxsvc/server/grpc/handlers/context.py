@@ -42,10 +42,19 @@ def _history(call: Call, request: pb.AssembleRequest) -> History | str:
 
 @serves("Assemble", may_only_read=True)
 async def assemble(call: Call, request: pb.AssembleRequest) -> pb.AssembleResponse:
-    history = await call.convert(partial(_history, call, request))
-    done, output, typed = await assembly.assemble(
-        call, history, ask_of(call, request), _additions(call, request)
+    history, ask, wanted = await call.convert(
+        lambda: (_history(call, request), ask_of(call, request), _additions(call, request))
     )
+    context = await assembly.assemble(call, history, ask, wanted)
+    done, output, typed = context
+    # The system text and the tools are in no message, and a token is a few bytes.
+    nbytes = sum(map(len, output)) + 4 * (done.account.system + done.account.tools)
+    items = selection.items_in(done.plan, typed) + len(done.prompts)
+    return await call.encode(items, nbytes, partial(_reply, context))
+
+
+def _reply(context: assembly.Context) -> pb.AssembleResponse:
+    done, output, typed = context
     account = {name: getattr(done.account, name) for name in TokenAccount.__slots__}
     reply = pb.AssembleResponse(account=account, prompts=done.prompts, cards=done.cards)
     selection.write_plan(reply.selection, done.plan)

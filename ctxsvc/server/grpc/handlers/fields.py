@@ -1,9 +1,13 @@
 """Fields that the requests and replies of several RPCs have in common."""
 
 import zlib
+from collections.abc import Awaitable
+from functools import partial
 from typing import Any
 
 from ctxsvc.base import checks
+from ctxsvc.base.inline import is_bulky
+from ctxsvc.base.sizes import parsed_footprint
 from ctxsvc.history.settings import UNSET, Ask, Settings, checked_pins
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History
@@ -27,6 +31,11 @@ def guard_of(request: Any) -> Guard:
     return Guard(checks.name("request_id", request_id), expected, digest)
 
 
+def bulk_guard_of(call: Call, request: Any) -> Awaitable[Guard]:
+    """For a request that may be large, since its digest is of all of it."""
+    return call.run(is_bulky(0, call.size), partial(guard_of, request))
+
+
 def page_of(request: Any) -> PageAsked:
     return PageAsked(request.page.size, request.page.token)
 
@@ -45,7 +54,7 @@ def settings_of(call: Call, request: Any) -> Settings:
     settings: Settings | None = tenant.cache.get(key)
     if settings is None:
         settings = read_settings(request.settings, tenant.limits)
-        tenant.cache.put(key, settings, 2048 + 8 * len(key[1]))
+        tenant.cache.put(key, settings, 2048 + len(key[1]) + parsed_footprint(key[1]))
     return settings
 
 

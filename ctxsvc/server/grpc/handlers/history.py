@@ -110,13 +110,15 @@ async def count_tokens(call: Call, request: pb.CountTokensRequest) -> pb.CountTo
         )
     )
     counted = await history.count_tokens(call, sent, request.model or None, system, tools)
-    return pb.CountTokensResponse(
+    reply = partial(
+        pb.CountTokensResponse,
         tokens=counted.tokens,
         per_message=counted.per_message,
         estimated=counted.estimated,
         format=messages.format_number(counted.format),
         warnings=counted.warnings,
     )
+    return await call.convert(reply)
 
 
 @serves("Fetch")

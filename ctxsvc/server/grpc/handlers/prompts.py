@@ -3,9 +3,10 @@
 from functools import partial
 from typing import Any
 
+from ctxsvc.base.inline import INLINE_ITEMS
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import PromptMatch
-from ctxsvc.server.grpc.handlers.fields import guard_of, head_fields, page_of
+from ctxsvc.server.grpc.handlers.fields import bulk_guard_of, guard_of, head_fields, page_of
 from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.service import prompts
 from ctxsvc.service.call import Call
@@ -24,54 +25,69 @@ async def _prompts(call: Call, request: Any) -> list[Prompt]:
     return await call.convert(partial(read_prompts, request.prompts, call.tenant.limits))
 
 
-async def _encode(call: Call, request: Any, match: PromptMatch, into: pb.PromptMatch) -> None:
+async def _encode(
+    call: Call, request: Any, match: PromptMatch, label_bytes: int, into: pb.PromptMatch
+) -> None:
+    """`label_bytes` is the most that the names and summaries can come to."""
     into.SetInParent()
     entries = len(match.full_content) + len(match.index_only) + len(match.remaining)
-    await call.encode(entries, partial(write_match, into, match, request.HasField("max_names")))
+    write = partial(write_match, into, match, request.HasField("max_names"))
+    await call.encode(entries, match.bytes_used + label_bytes, write)
 
 
 @serves("MatchPrompts")
 async def match_prompts(call: Call, request: pb.MatchPromptsRequest) -> Any:
-    match = await prompts.match(call, await _prompts(call, request), _wanted(call, request))
+    sent = await _prompts(call, request)
+    match = await prompts.match(call, sent, await call.convert(partial(_wanted, call, request)))
     reply = pb.MatchPromptsResponse()
-    await _encode(call, request, match, reply.match)
+    await _encode(call, request, match, call.size, reply.match)
     return reply
 
 
 @serves("MatchLibrary")
 async def match_library(call: Call, request: pb.MatchLibraryRequest) -> Any:
     wanted = await call.convert(partial(_wanted, call, request))
-    match, revision = await prompts.match_library(call, request.library, wanted)
+    match, revision, label_bytes = await prompts.match_library(call, request.library, wanted)
     reply = pb.MatchLibraryResponse(revision=revision)
-    await _encode(call, request, match, reply.match)
+    await _encode(call, request, match, label_bytes, reply.match)
     return reply
 
 
 @serves("PutPrompts")
 async def put_prompts(call: Call, request: pb.PutPromptsRequest) -> Any:
     sent = await _prompts(call, request)
-    revision = await prompts.put(call, request.library, guard_of(request), sent)
+    revision = await prompts.put(call, request.library, await bulk_guard_of(call, request), sent)
     return pb.PutPromptsResponse(revision=revision)
 
 
 @serves("SyncLibrary")
 async def sync_library(call: Call, request: pb.SyncLibraryRequest) -> Any:
     sent = await _prompts(call, request)
-    done = await prompts.sync(call, request.library, guard_of(request), sent)
+    done = await prompts.sync(call, request.library, await bulk_guard_of(call, request), sent)
     return pb.SyncLibraryResponse(revision=done.revision, **done.result)
+
+
+def _extent(listed: list[Prompt]) -> tuple[int, int]:
+    """The items and the text of a reply, counted only until it is plain that they are many."""
+    items = len(listed) + sum([len(prompt.chapters) for prompt in listed[:INLINE_ITEMS]]) // 16
+    if items > INLINE_ITEMS:
+        return items, 0
+    texts = (text for p in listed for text in (p.name, p.content, p.summary, *p.chapters))
+    return items, sum(map(len, texts))
 
 
 @serves("GetPrompt")
 async def get_prompt(call: Call, request: pb.GetPromptRequest) -> Any:
     prompt, revision = await prompts.get(call, request.library, request.name)
-    return pb.GetPromptResponse(revision=revision, prompt=prompt_fields(prompt))
+    reply = partial(pb.GetPromptResponse, revision=revision, prompt=prompt_fields(prompt))
+    return await call.encode(*_extent([prompt]), reply)
 
 
 @serves("ListPrompts")
 async def list_prompts(call: Call, request: pb.ListPromptsRequest) -> Any:
     items, token, revision = await prompts.list_prompts(call, request.library, page_of(request))
     return await call.encode(
-        len(items),
+        *_extent(items),
         lambda: pb.ListPromptsResponse(
             revision=revision, prompts=map(prompt_fields, items), next_page_token=token
         ),
@@ -80,7 +96,8 @@ async def list_prompts(call: Call, request: pb.ListPromptsRequest) -> Any:
 
 @serves("DeletePrompts")
 async def delete_prompts(call: Call, request: pb.DeletePromptsRequest) -> Any:
-    revision = await prompts.remove(call, request.library, guard_of(request), request.names)
+    guard = await bulk_guard_of(call, request)
+    revision = await prompts.remove(call, request.library, guard, request.names)
     return pb.DeletePromptsResponse(revision=revision)
 
 

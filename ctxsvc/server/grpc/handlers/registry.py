@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from ctxsvc.wire.rpcs import parse
+
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _parse(data: bytes, kind: Any) -> Any:
-    return kind.FromString(data)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +15,7 @@ class Handler:
     side effects or it `may_only_read`. The service refuses the write itself in any case."""
 
     serve: Callable[..., Any]
-    decode: Callable[[bytes, Any], Any] = _parse
+    decode: Callable[[bytes, Any], Any] = parse
     may_only_read: bool = False
     is_endless: bool = False  # a stream that is ended, rather than awaited, when the server stops
     # The unary RPC whose requests a stream holds. `serve` then takes the visit, the messages, and a

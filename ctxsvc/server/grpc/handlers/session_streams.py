@@ -2,9 +2,11 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
+from ctxsvc.base.inline import INLINE_ITEMS
 from ctxsvc.base.limits import REPLY_BYTES
 from ctxsvc.base.workers import Pacer
 from ctxsvc.errors import Error, Unavailable, invalid
@@ -32,12 +34,20 @@ async def _answer(
         return base
     if action is None:
         raise invalid("items", "has an item with no action; set append or select")
-    ask = ask_of(call, item.select)
+    ask = await call.convert(partial(ask_of, call, item.select))
     plan, output, typed, revision = await sessions.select(call, item.select.session, ask)
     result.selected.revision = revision
-    into = result.selected.selection
-    selection.write_plan(into, plan, decisions=ask.explain)
-    selection.write_change(into, [] if item.whole else base, output, typed)
+
+    def encode() -> None:
+        into = result.selected.selection
+        selection.write_plan(into, plan, decisions=ask.explain)
+        selection.write_change(into, [] if item.whole else base, output, typed)
+
+    # Where the list has only grown, little of it is written.
+    is_longer = not item.whole and output[: len(base)] == base
+    new = output[len(base) :] if is_longer else output
+    items = selection.items_in(plan, False) + (len(new) if typed else 0)
+    await call.encode(items, sum(map(len, new)), encode)
     return output
 
 
@@ -83,17 +93,26 @@ def _parts(event: Event) -> Iterator[pb.SessionEvent]:
     yield written
 
 
+def _replies(revision: int, events: list[Event]) -> Iterator[pb.WatchSessionResponse]:
+    reply, size = pb.WatchSessionResponse(), 0
+    for event in chain.from_iterable(map(_parts, events)):
+        if (size := size + event.ByteSize()) > REPLY_BYTES and reply.events:
+            yield reply
+            reply, size = pb.WatchSessionResponse(), event.ByteSize()
+        reply.events.append(event)
+        reply.revision = event.revision - event.continues
+    reply.revision = revision
+    yield reply
+
+
 @serves("WatchSession", is_endless=True)
 async def watch_session(call: Call, request: pb.WatchSessionRequest) -> AsyncIterator[Any]:
     after = given(request, "after_revision")
     async with aclosing(sessions.watch(call, request.session, after)) as batches:
         async for revision, events in batches:
-            reply, size = pb.WatchSessionResponse(), 0
-            for event in chain.from_iterable(map(_parts, events)):
-                if (size := size + event.ByteSize()) > REPLY_BYTES and reply.events:
-                    yield reply
-                    reply, size = pb.WatchSessionResponse(), event.ByteSize()
-                reply.events.append(event)
-                reply.revision = event.revision - event.continues
-            reply.revision = revision
-            yield reply
+            items = sum([len(event.ids) for event in events])
+            records = chain.from_iterable(event.messages for event in events)
+            nbytes = sum([len(record.message) for record in islice(records, INLINE_ITEMS)])
+            step = partial(next, _replies(revision, events), None)
+            while (reply := await call.encode(items, nbytes, step)) is not None:
+                yield reply

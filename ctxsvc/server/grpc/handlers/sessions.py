@@ -5,9 +5,15 @@ from typing import Any
 
 import orjson
 
-from ctxsvc.base.workers import INLINE_BYTES
 from ctxsvc.errors import invalid
-from ctxsvc.server.grpc.handlers.fields import ask_of, guard_of, head_fields, page_of, settings_of
+from ctxsvc.server.grpc.handlers.fields import (
+    ask_of,
+    bulk_guard_of,
+    guard_of,
+    head_fields,
+    page_of,
+    settings_of,
+)
 from ctxsvc.server.grpc.handlers.registry import serves
 from ctxsvc.service import compression, sessions
 from ctxsvc.service.call import Call
@@ -63,7 +69,10 @@ async def report_usage(call: Call, request: pb.ReportUsageRequest) -> Any:
 
 @serves("GetSession")
 async def get(call: Call, request: pb.GetSessionRequest) -> Any:
-    return pb.GetSessionResponse(session=_session(await sessions.describe(call, request.session)))
+    described = await sessions.describe(call, request.session)
+    return await call.encode(
+        1, described.notes_bytes, lambda: pb.GetSessionResponse(session=_session(described))
+    )
 
 
 @serves("ListSessions")
@@ -87,8 +96,9 @@ async def append(call: Call, request: pb.AppendMessagesRequest) -> pb.AppendMess
         return sent, typed, request.ids[:] or [message.id for message in request.messages.typed]
 
     sent = await call.convert(decoded)
-    revision, ids = await sessions.append(call, request.session, guard_of(request), *sent)
-    return pb.AppendMessagesResponse(revision=revision, ids=ids)
+    guard = await bulk_guard_of(call, request)
+    revision, ids = await sessions.append(call, request.session, guard, *sent)
+    return await call.convert(partial(pb.AppendMessagesResponse, revision=revision, ids=ids))
 
 
 @serves("ListMessages")
@@ -96,6 +106,7 @@ async def list_messages(call: Call, request: pb.ListMessagesRequest) -> Any:
     items, token, revision = await sessions.list_messages(call, request.session, page_of(request))
     return await call.encode(
         len(items),
+        sum([len(record.message) for record in items]),
         lambda: pb.ListMessagesResponse(
             revision=revision, messages=map(record_fields, items), next_page_token=token
         ),
@@ -104,25 +115,28 @@ async def list_messages(call: Call, request: pb.ListMessagesRequest) -> Any:
 
 @serves("PinMessages")
 async def pin(call: Call, request: pb.PinMessagesRequest) -> Any:
-    guard, pinned = guard_of(request), not request.unpin
+    guard, pinned = await bulk_guard_of(call, request), not request.unpin
     revision = await sessions.pin(call, request.session, guard, request.ids, pinned)
     return pb.PinMessagesResponse(revision=revision)
 
 
 @serves("EditMessage")
 async def edit(call: Call, request: pb.EditMessageRequest) -> Any:
-    if typed := request.HasField("typed"):
-        message = orjson.dumps(messages.typed_fields(request.typed))
-    else:
-        message = request.json.strip().encode()
-    guard = guard_of(request)
+    def decoded() -> bytes:
+        if typed:
+            return orjson.dumps(messages.typed_fields(request.typed))
+        return request.json.strip().encode()
+
+    typed = request.HasField("typed")
+    message, guard = await call.convert(decoded), await bulk_guard_of(call, request)
     revision = await sessions.edit(call, request.session, guard, request.id, message, typed)
     return pb.EditMessageResponse(revision=revision)
 
 
 @serves("RemoveMessages")
 async def remove(call: Call, request: pb.RemoveMessagesRequest) -> Any:
-    revision = await sessions.remove(call, request.session, guard_of(request), request.ids)
+    guard = await bulk_guard_of(call, request)
+    revision = await sessions.remove(call, request.session, guard, request.ids)
     return pb.RemoveMessagesResponse(revision=revision)
 
 
@@ -136,23 +150,25 @@ async def rewind(call: Call, request: pb.RewindSessionRequest) -> Any:
 
 @serves("SelectSession")
 async def select(call: Call, request: pb.SelectSessionRequest) -> Any:
-    plan, output, typed, revision = await sessions.select(
-        call, request.session, ask_of(call, request)
-    )
-    reply = pb.SelectSessionResponse(revision=revision)
-    selection.write_plan(reply.selection, plan)
-    # JSON is only joined, where each typed message is built.
-    write = partial(messages.write_transcript, reply.selection.messages, output, typed)
-    await call.encode(len(output) if typed else 0, write)
-    return reply
+    ask = await call.convert(partial(ask_of, call, request))
+    plan, output, typed, revision = await sessions.select(call, request.session, ask)
+
+    def encoded() -> pb.SelectSessionResponse:
+        reply = pb.SelectSessionResponse(revision=revision)
+        selection.write_plan(reply.selection, plan)
+        messages.write_transcript(reply.selection.messages, output, typed)
+        return reply
+
+    return await call.encode(selection.items_in(plan, typed), sum(map(len, output)), encoded)
 
 
 @serves("FetchSession")
 async def fetch(call: Call, request: pb.FetchSessionRequest) -> Any:
     page = given(request, "page")
     revision, text = await sessions.fetch(call, request.session, request.handle, page)
-    return await call.run(
-        len(text) > INLINE_BYTES,
+    return await call.encode(
+        1,
+        len(text),
         lambda: pb.FetchSessionResponse(revision=revision, text=messages.sendable(text)),
     )
 
@@ -165,8 +181,10 @@ async def should_compress(call: Call, request: pb.ShouldCompressSessionRequest) 
 
 @serves("CompressSession")
 async def compress(call: Call, request: pb.CompressSessionRequest) -> Any:
-    keep, summary = given(request, "keep_recent"), selection.read_summary(request)
-    done = await compression.compress(call, request.session, guard_of(request), keep, summary)
+    summary = await call.convert(partial(selection.read_summary, request))
+    keep, guard = given(request, "keep_recent"), await bulk_guard_of(call, request)
+    done = await compression.compress(call, request.session, guard, keep, summary)
     reply = pb.CompressSessionResponse(revision=done.revision, warnings=done.warnings)
-    selection.write_summary(reply.summary, done.summary)
+    nbytes = len(done.summary.text) if done.summary else 0
+    await call.encode(1, nbytes, partial(selection.write_summary, reply.summary, done.summary))
     return reply
