@@ -1,5 +1,6 @@
 """Ways to call and observe a server that do not go through our own clients."""
 
+import os
 import socket
 import time
 import urllib.request
@@ -104,3 +105,22 @@ def memory_of(server, name):
     """A figure of /proc/PID/status, in bytes."""
     with open(f"/proc/{server.pid}/status") as status:
         return next(int(line.split()[1]) * 1024 for line in status if line.startswith(f"{name}:"))
+
+
+def loop_seconds(server):
+    """The CPU time of the event loop, which is on the process's first thread."""
+    with open(f"/proc/{server.pid}/task/{server.pid}/schedstat") as figures:
+        return int(figures.read().split()[0]) / 1e9
+
+
+def process_seconds(server):
+    with open(f"/proc/{server.pid}/stat") as figures:
+        user_ticks, system_ticks = figures.read().rpartition(")")[2].split()[11:13]
+    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def reset_peak(server):
+    """Makes VmHWM start again from the memory now in use, and gives that."""
+    with open(f"/proc/{server.pid}/clear_refs", "w") as peak:
+        peak.write("5")
+    return memory_of(server, "VmHWM")
