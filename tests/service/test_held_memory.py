@@ -96,7 +96,10 @@ def quick_collections():
     gc.unfreeze()
 
 
-@pytest.mark.parametrize("rpc", [rpc for rpc in RPCS if awkward.text_paths(rpc)])
+# A stream that carries another RPC's requests holds what that one does.
+@pytest.mark.parametrize(
+    "rpc", [rpc for rpc in RPCS if awkward.text_paths(rpc) and not HANDLERS[rpc].carries]
+)
 async def test_no_field_is_held_uncounted(service, rpc):
     await stocked(service, "first")
     await serve(service, rpc, valid_request(rpc, "first"))  # it may import something
