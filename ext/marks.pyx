@@ -1,5 +1,8 @@
 # cython: boundscheck=True
-"""Passes over the marks that say what became of each message, where a zero is undecided."""
+"""Passes over message indexes, and over the marks that say what became of each message.
+
+A mark of zero is undecided.
+"""
 
 from cpython.array cimport array, clone, resize
 from libc.stdint cimport int64_t, uint8_t
@@ -21,11 +24,16 @@ def runs(const uint8_t[::1] marks not None):
 def fill_blanks(bytearray marks not None, uint8_t mark):
     """A copy with `mark` in place of each zero."""
     cdef bytearray filled = marks.copy()
-    cdef uint8_t *at = filled
-    cdef Py_ssize_t i
-    for i in range(len(filled)):
-        at[i] = at[i] if at[i] else mark
+    mark_the_rest(filled, mark)
     return filled
+
+
+cpdef mark_the_rest(bytearray marks, uint8_t mark):
+    """Likewise, in place."""
+    cdef uint8_t *at = marks
+    cdef Py_ssize_t i
+    for i in range(len(marks)):
+        at[i] = at[i] if at[i] else mark
 
 
 def unmarked(list indexes not None, bytearray marks not None):
@@ -57,3 +65,34 @@ def total(const int64_t[::1] values not None, indexes):
     for index in indexes:
         found += values[index]
     return found
+
+
+def picked(list values not None, list indexes not None):
+    """The values at those indexes."""
+    cdef Py_ssize_t index
+    return [values[index] for index in indexes]
+
+
+cdef Py_ssize_t place_of(array indexes, int64_t index) except -1:
+    """How many of the ascending indexes are below it."""
+    cdef Py_ssize_t low = 0, high = len(indexes), middle
+    if indexes.ob_descr.typecode != b"q":
+        raise ValueError("indexes must be an array of type q")
+    while low < high:
+        middle = (low + high) // 2
+        if indexes.data.as_longlongs[middle] < index:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def last_before(array indexes not None, int64_t end):
+    """Of ascending indexes, or -1."""
+    cdef Py_ssize_t place = place_of(indexes, end)
+    return indexes.data.as_longlongs[place - 1] if place else -1
+
+
+def between(array indexes not None, int64_t start, int64_t end):
+    """Of ascending indexes, those from `start` up to but not including `end`."""
+    return indexes[place_of(indexes, start) : place_of(indexes, end)]

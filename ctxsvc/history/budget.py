@@ -4,9 +4,9 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Callable
 
-from ctxsvc._core.marks import fill_blanks
+from ctxsvc._core.marks import fill_blanks, last_before
 from ctxsvc._core.window import Window
-from ctxsvc.history.conversation.conversation import Conversation, last_before
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Body, Edit
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.request import Request

@@ -18,12 +18,12 @@ from bisect import bisect_left, bisect_right
 from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
-from ctxsvc._core.marks import fill_blanks, lifted, total, unmarked
+from ctxsvc._core.marks import between, fill_blanks, lifted, total, unmarked
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import prefix, priorities
 from ctxsvc.history.budget import Budget, Shortfall
 from ctxsvc.history.choice import Change, Choice
-from ctxsvc.history.conversation.conversation import Conversation, between
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.cut import Cut, Cutter, Overflow
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.request import Request
@@ -63,7 +63,10 @@ class Replay:
         Messages that it dropped are still unmarked.
         """
         size, memo = len(self._conversation), self._conversation.memo
-        laid_out = self._last_cut_at_a_send_point()
+        laid_out: _LaidOut = memo.get(self._key) or _BEFORE_ANY_CUT
+        if self._has_only_grown(laid_out.cut, size):
+            return laid_out.cut, self._with_later_messages(laid_out, size)
+        laid_out = self._last_cut_at_a_send_point(laid_out)
         is_over = self.used(laid_out.cut, size) > self._rooms.now
         is_lacking = self._first_lacking(laid_out.cut, size) is not None
         if is_over or is_lacking or self._skips(laid_out.cut, size):
@@ -76,7 +79,15 @@ class Replay:
             laid_out = at_end
         if laid_out.cut.end == size:
             self._check(laid_out.cut.shortfall)
-        return laid_out.cut, self._with_later_messages(laid_out)
+        return laid_out.cut, self._with_later_messages(laid_out, size)
+
+    def _has_only_grown(self, cut: Cut, size: int) -> bool:
+        """The usual case, told cheaply: all since the cut fits, and so did every part of it."""
+        conversation, (room, earlier_rooms) = self._conversation, self._rooms
+        if earlier_rooms or conversation.thinkers or conversation.ties or cut.end == size:
+            return False
+        running = conversation.running_costs
+        return cut.used + running[size] - running[cut.end] <= room
 
     def _check(self, shortfall: int) -> None:
         if shortfall > self._overdraft:
@@ -94,9 +105,9 @@ class Replay:
         earlier_end, made = self._conversation.memo.get((self._key, "end")) or (-1, None)
         return made if made and (earlier_end, made.cut.end) == (earlier.end, end) else None
 
-    def _last_cut_at_a_send_point(self) -> "_LaidOut":
+    def _last_cut_at_a_send_point(self, laid_out: "_LaidOut") -> "_LaidOut":
+        """Goes on from one that is known."""
         conversation = self._conversation
-        laid_out: _LaidOut = conversation.memo.get(self._key) or _BEFORE_ANY_CUT
         cut, cuts, made = laid_out.cut, 0, None
         unseen = [cut]  # the last cut that a reply has seen, and those after it
         while (end := self._next_cut(cut)) is not None:
@@ -223,9 +234,9 @@ class Replay:
             marks[index] = self._cutter.edited if index in cut.edits else mark
         return _LaidOut(cut, list(cut.marks), marks)
 
-    def _with_later_messages(self, laid_out: "_LaidOut") -> Choice:
+    def _with_later_messages(self, laid_out: "_LaidOut", size: int) -> Choice:
         conversation, cut = self._conversation, laid_out.cut
-        size, running = len(conversation), conversation.running_costs
+        running = conversation.running_costs
         return Choice(
             laid_out.kept + between(conversation.present, cut.end, size).tolist(),
             laid_out.marks + fill_blanks(conversation.blank_marks[cut.end :], Mark.FITS),

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ctxsvc._core.marks import picked
 from ctxsvc.base import jsontext
 from ctxsvc.history.calibration import EXACT, corrected
 from ctxsvc.history.choice import BY_PLACE, Addition
@@ -83,7 +84,7 @@ class Plan(NamedTuple):
         `edited` holds the edited messages from one call to the next, for a caller who has a place
         to keep them.
         """
-        output = [messages[index] for index in self.kept]
+        output = picked(messages, self.kept)
         edited = {} if edited is None else edited
         for index in edited.keys() - self.edits.keys() if edited else ():
             del edited[index]

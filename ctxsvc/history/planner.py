@@ -28,7 +28,8 @@ def plan(
 ) -> Plan:
     """`narrowed` gives the part of a room that is history's, where others share it."""
     size, format = len(conversation), conversation.format
-    _check_indexes(request, size)
+    if request.pins or request.summary:
+        _check_indexes(request, size)
     strategy = strategies.chosen(request, size)
     sends = conversation.present or request.system or request.tools
     beside = request.system, request.tools, request.extras
@@ -48,14 +49,22 @@ def plan(
         choice = prefix.without_stale_thinking(conversation, choice, request.stale_before)
     if conversation.loaders and sends:
         fixed = request_tokens(conversation, *beside, kept=choice.kept)
-    guessed = conversation.unsized.intersection(choice.kept) if conversation.unsized else ()
-    unsized = unsized_warnings(conversation, sorted(guessed)) if guessed else ()
-    has_estimates = bool(conversation.estimates) and not conversation.estimates.isdisjoint(
-        choice.kept
+    tokens, ratio = fixed + _tokens(conversation, choice), EXACT
+    if request.calibration is not None:
+        ratio = ratio_at(request.calibration, size)
+    warnings = list(choice.warnings)
+    if conversation.unsized:
+        guessed = sorted(conversation.unsized.intersection(choice.kept))
+        warnings += unsized_warnings(conversation, guessed)
+    if request.max_tokens is None and tokens > _SMALLEST_WINDOW:
+        warnings += _window_warnings(format, corrected(tokens, ratio))
+    warnings += format.warnings
+    estimated = ratio != EXACT or not format.is_exact(*beside)
+    if conversation.estimates and not estimated:
+        estimated = not conversation.estimates.isdisjoint(choice.kept)
+    unchanged = (
+        prefix.unchanged_before(conversation, choice.changes) if strategy.holds_prefix else 0
     )
-    tokens, ratio = fixed + _tokens(conversation, choice), ratio_at(request.calibration, size)
-    is_unlimited = request.max_tokens is None and tokens > _SMALLEST_WINDOW
-    too_long = _window_warnings(format, corrected(tokens, ratio)) if is_unlimited else ()
     return Plan(
         strategy.name,
         format,
@@ -65,14 +74,12 @@ def plan(
         choice.additions,
         choice.summary,
         choice.scores,
-        tokens=tokens,
-        estimated=has_estimates or ratio != EXACT or not format.is_exact(*beside),
-        unchanged_before=(
-            prefix.unchanged_before(conversation, choice.changes) if strategy.holds_prefix else 0
-        ),
-        warnings=[*choice.warnings, *unsized, *too_long, *format.warnings],
-        ratio=ratio,
-        beside=beside if request.cache_breakpoints else None,
+        tokens,
+        estimated,
+        unchanged,
+        warnings,
+        ratio,
+        beside if request.cache_breakpoints else None,
     )
 
 

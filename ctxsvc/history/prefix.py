@@ -9,13 +9,16 @@ One piece of stale thinking has to stay: that of a reply whose tool round is sti
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
+from ctxsvc._core.marks import last_before
 from ctxsvc.history.choice import Change, Choice
-from ctxsvc.history.conversation.conversation import Conversation, last_before
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit
 from ctxsvc.history.conversation.repair import STRANDED_SYSTEM
 from ctxsvc.history.decisions import Mark, fate_of
 
+_MADE_AT = attrgetter("made_at")
 # Marks that leave later thinking valid. The provider allows removing thinking from the start.
 _INTACT = bytes(mark for mark in Mark if fate_of(mark) == "kept" or mark is Mark.THINKING_REMOVED)
 _STALE_THINKING = (
@@ -36,15 +39,16 @@ def previous_request(conversation: Conversation, end: int) -> int:
 
 
 def stale_before(changes: Iterable[Change]) -> int:
-    return max([change.made_at for change in changes], default=0)
+    return max(map(_MADE_AT, changes), default=0)
 
 
 def unchanged_before(conversation: Conversation, changes: Sequence[Change]) -> int:
     """The first message that the previous request did not have as it is now."""
     previous = previous_request(conversation, len(conversation))
-    if not changes:
+    stale = stale_before(changes)
+    if not changes or (stale <= previous and not conversation.thinkers):
         return previous
-    return min(previous, first_unseen(conversation, changes, stale_before(changes)))
+    return min(previous, first_unseen(conversation, changes, stale))
 
 
 def first_unseen(conversation: Conversation, changes: Iterable[Change], stale: int) -> int:

@@ -12,8 +12,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ctxsvc._core.marks import between, last_before
 from ctxsvc.history.budget import Budget
-from ctxsvc.history.conversation.conversation import Conversation, between, last_before
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.decisions import UNDECIDED, Mark
 
 _TASK_SHARE = 0.5
@@ -42,10 +43,10 @@ class Priorities(NamedTuple):
 
         Unless the marks are `is_current`, a reply has since closed the open turn.
         """
-        lost_open, lost_task = _first_lost(self.open_turn, marks), _first_lost(self.task, marks)
-        found = [_LOST_OPEN_TURN.format(lost_open)] if is_current and lost_open >= 0 else []
-        is_same = bool(found) and lost_task == lost_open
-        return found if lost_task < 0 or is_same else [*found, _LOST_TASK.format(lost_task)]
+        lost_open = _first_lost(self.open_turn, marks) if is_current else -1
+        lost_task = _first_lost(self.task, marks)
+        found = [_LOST_OPEN_TURN.format(lost_open)] if lost_open >= 0 else []
+        return found if lost_task in (-1, lost_open) else [*found, _LOST_TASK.format(lost_task)]
 
 
 NO_PRIORITIES = Priorities()

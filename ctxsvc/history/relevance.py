@@ -4,7 +4,8 @@ from array import array
 
 import numpy as np
 
-from ctxsvc.history.conversation.conversation import Conversation, last_before
+from ctxsvc._core.marks import last_before
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.outside_models import Embedder
 from ctxsvc.history.semantic import cosines
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ctxsvc._core.marks import fill_blanks
+from ctxsvc._core.marks import between, fill_blanks
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
-from ctxsvc.history.conversation.conversation import Conversation, between
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.extractive import ExtractiveSummarizer

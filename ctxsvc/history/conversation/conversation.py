@@ -4,6 +4,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
 
+from ctxsvc._core.marks import between, last_before
 from ctxsvc._core.messages import Carry, Instructions, bytes_of, has_bonds, link, pair, record
 from ctxsvc._core.similarity import WordSets
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body, Edit, Entry
@@ -257,15 +258,6 @@ class Conversation:
         for built in (self._word_sets, self._index, self._earlier_index, self.ties):
             size += 0 if built is None else built.nbytes
         return size
-
-
-def last_before(indexes: "array[int]", end: int) -> int:
-    place = bisect_left(indexes, end)
-    return indexes[place - 1] if place else -1
-
-
-def between(indexes: "array[int]", start: int, end: int) -> "array[int]":
-    return indexes[bisect_left(indexes, start) : bisect_left(indexes, end)]
 
 
 def newest(indexes: "array[int]", count: int) -> "array[int]":

@@ -12,6 +12,7 @@ class _Held(NamedTuple):
     value: Any
     rests_on: int
     nbytes: int
+    key_bytes: int
 
 
 class Memo:
@@ -24,17 +25,18 @@ class Memo:
 
         `nbytes` is what it holds beside the conversation's entries. The key is measured here.
         """
-        self._forget(key)
-        nbytes += footprint(key)
-        self._values[key] = _Held(value, rests_on, nbytes)
-        self.nbytes += nbytes
+        earlier = self._forget(key)
+        key_bytes = earlier.key_bytes if earlier else footprint(key)
+        self._values[key] = _Held(value, rests_on, nbytes, key_bytes)
+        self.nbytes += nbytes + key_bytes
         if len(self._values) > _MOST_VALUES:
             self._forget(next(iter(self._values)))
 
     def get(self, key: Hashable) -> Any:
-        if (held := self._values.pop(key, None)) is None:
+        if (held := self._values.get(key)) is None:
             return None
-        self._values[key] = held  # now the last to be forgotten
+        if len(self._values) > _MOST_VALUES // 2:  # before that, the order is not worth keeping
+            self._values[key] = self._values.pop(key)  # now the last to be forgotten
         return held.value
 
     def rests_beyond(self, start: int) -> bool:
@@ -44,6 +46,7 @@ class Memo:
         for key in [key for key, held in self._values.items() if held.rests_on > start]:
             self._forget(key)
 
-    def _forget(self, key: Hashable) -> None:
+    def _forget(self, key: Hashable) -> _Held | None:
         if (held := self._values.pop(key, None)) is not None:
-            self.nbytes -= held.nbytes
+            self.nbytes -= held.nbytes + held.key_bytes
+        return held

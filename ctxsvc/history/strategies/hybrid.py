@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ctxsvc._core.marks import between
 from ctxsvc.history import summaries
 from ctxsvc.history.budget import Budget
 from ctxsvc.history.choice import Change, Choice
-from ctxsvc.history.conversation.conversation import Conversation, between, newest
+from ctxsvc.history.conversation.conversation import Conversation, newest
 from ctxsvc.history.decisions import Mark, Scores
 from ctxsvc.history.options import Options
 from ctxsvc.history.request import Request

@@ -8,10 +8,10 @@ from array import array
 from functools import partial
 from typing import NamedTuple
 
-from ctxsvc._core.marks import fill_blanks, total
+from ctxsvc._core.marks import between, mark_the_rest, total
 from ctxsvc.history import summaries
 from ctxsvc.history.choice import Choice
-from ctxsvc.history.conversation.conversation import Conversation, between
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.cut import Cutter, Overflow, Thinned
 from ctxsvc.history.cuts import Replay
@@ -31,7 +31,8 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
         covers = choice.marks.rfind(UNDECIDED) + 1 if options.stable.summarize else 0
         made = summaries.summary_of(conversation, request, covers, cut.set_aside, made_at=cut.end)
         choice = summaries.with_summary(conversation, choice, made)
-    return choice._replace(marks=fill_blanks(choice.marks, Mark.CUT)) if cut.end else choice
+    mark_the_rest(choice.marks, Mark.CUT)
+    return choice
 
 
 def _thin(conversation: Conversation, request: Request, overflow: Overflow) -> Thinned:

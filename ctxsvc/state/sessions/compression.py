@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from ctxsvc._core.marks import between
 from ctxsvc.errors import invalid
 from ctxsvc.history import strategies, summaries
-from ctxsvc.history.conversation.conversation import between
 from ctxsvc.history.format import Format
 from ctxsvc.history.options import DEFAULT_OPTIONS
 from ctxsvc.history.outside_models import Summarizer

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ctxsvc._core.marks import between
 from ctxsvc._core.names import names_in
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import handles, summaries
-from ctxsvc.history.conversation.conversation import Conversation, between
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.cut import Overflow, Thinned
 from ctxsvc.history.decisions import UNDECIDED
