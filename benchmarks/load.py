@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import tempfile
-import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -27,8 +26,6 @@ def run(report: Report) -> None:
     with served() as server, ctxsvc.Client(server.address, timeout=120) as client:
         with report.table(f"from ghz on the same machine, {CONCURRENCY} calls at a time"):
             _throughput(report, server, client)
-        with report.table("a small select from ghz, 500 a second"):
-            _beside_bulk(report, server, client)
         with report.table("ten times the size, up to each limit"):
             _growth(report, client)
     with report.table("ten times the size of a stored thing"):
@@ -92,26 +89,6 @@ def _throughput(report: Report, server: Served, client: ctxsvc.Client) -> None:
         result = _ghz(server, *call, f"--concurrency={CONCURRENCY}")
         share, peer = 100 * result["rate"] / floor["rate"], f"a no-op: {_shown(floor)}"
         report.add(work, share, "% of its rate", ours=_shown(result), peer=peer)
-
-
-def _beside_bulk(report: Report, server: Served, client: ctxsvc.Client) -> None:
-    cards, done = sample_cards(1_000_000), threading.Event()
-
-    def bulk() -> None:
-        while not done.is_set():
-            client.rank_cards(*cards, now=NOW, limit=1000)
-
-    small = partial(_ghz, server, *_SELECT, "--concurrency=8", "--rps=500")
-    alone, stream = small(), threading.Thread(target=bulk)
-    stream.start()
-    try:
-        beside = small()
-    finally:
-        done.set()
-        stream.join()
-    report.costlier(
-        "p99 while 1M cards are streamed again and again", beside["p99"], "alone", alone["p99"]
-    )
 
 
 def _growth(report: Report, client: ctxsvc.Client) -> None:

@@ -24,10 +24,9 @@ async def serve():
 
 asyncio.run(serve())
 """
-_VOCABULARIES = """
+_VOCABULARY = """
 import toktok
-for name in "o200k_base", "cl100k_base":
-    toktok.batch_count(["text"], name)
+toktok.batch_count(["text"], "o200k_base")
 """
 
 
@@ -75,7 +74,7 @@ def _idle_memory(report: Report, environment: dict[str, str], store: str) -> Non
     ours = idle("-m", "ctxsvc", "serve", "--listen", "127.0.0.1:0", "--store", store)
     floors = {
         "a bare grpc server": _BARE_SERVER,
-        "the same with both vocabularies": _VOCABULARIES + _BARE_SERVER,
+        "the same with the vocabulary": _VOCABULARY + _BARE_SERVER,
     }
     for floor, code in floors.items():
         size = idle("-c", code)
