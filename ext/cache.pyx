@@ -1,76 +1,108 @@
-"""The steps of `base/cache.py`, which every call takes several times."""
+"""A least-recently-used cache bounded in bytes, which every call goes to several times.
 
-from collections import OrderedDict
+It has no lock. Another thread can run only while a key is hashed or compared, or an object is made
+or freed, and at those moments the ring holds exactly the items of the dict.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+
 from types import GenericAlias
+
+
+@cython.final
+@cython.internal
+cdef class Item:
+    cdef object key, value
+    cdef Py_ssize_t size
+    cdef PyObject *older  # the dict owns the items, so a long ring is not freed by recursion
+    cdef PyObject *newer
 
 
 cdef class Lru:
     cdef public Py_ssize_t capacity
     cdef readonly Py_ssize_t size
-    cdef readonly object _items  # each key's value and size, the least recently used first
-    cdef object lock
+    cdef dict items
+    cdef Item ends  # in the ring between the newest and the oldest
 
-    def __init__(self, Py_ssize_t capacity, lock):
-        self.capacity, self._items, self.lock = capacity, OrderedDict(), lock
+    def __cinit__(self, Py_ssize_t capacity):
+        self.capacity, self.items, self.ends = capacity, {}, Item.__new__(Item)
+        self.ends.older = self.ends.newer = <PyObject *>self.ends
 
     @classmethod
     def __class_getitem__(cls, item):
         return GenericAlias(cls, item)
 
     def __len__(self):
-        return len(self._items)
+        return len(self.items)
 
     def __contains__(self, key):
-        return key in self._items
+        return key in self.items
+
+    def sizes(self):
+        """By key, the bytes that were stated."""
+        return {key: (<Item>item).size for key, item in self.items.copy().items()}
 
     def get(self, key):
-        with self.lock:
-            return self.use(key)
+        return self.use(key)
 
     def get_each(self, keys):
-        with self.lock:
-            return [self.use(key) for key in keys]
+        return [self.use(key) for key in keys]
 
     def pop(self, key):
-        with self.lock:
-            return self.remove(key)
+        return self.remove(key)
 
     def pop_first(self, keys):
         """Takes out the value of the first key that is present."""
-        with self.lock:
-            for key in keys:
-                if key in self._items:
-                    return self.remove(key)
+        for key in keys:
+            if (value := self.remove(key)) is not None:
+                return value
 
     def put(self, key, value, Py_ssize_t size):
         """Stores the value, unless it is larger than the whole cache."""
-        with self.lock:
-            self.store(key, value, size)
+        self.store(key, value, size)
 
     def put_each(self, items):
-        with self.lock:
-            for key, value, size in items:
-                self.store(key, value, size)
+        for key, value, size in items:
+            self.store(key, value, size)
 
     cdef use(self, key):
-        cdef tuple item = self._items.get(key)
+        cdef Item item = self.items.get(key)
         if item is None:
             return None
-        self._items.move_to_end(key)
-        return item[0]
+        self.unlink(item)
+        self.link(item)
+        return item.value
 
     cdef store(self, key, value, Py_ssize_t size):
-        if key in self._items:
-            self.remove(key)
-        if size <= self.capacity:
-            self._items[key] = value, size
-            self.size += size
-        while self.size > self.capacity:
-            self.size -= self._items.popitem(False)[1][1]
+        cdef Item held, new = Item.__new__(Item)
+        new.key, new.value, new.size = key, value, size
+        if size > self.capacity:
+            return self.remove(key)
+        held = self.items.setdefault(key, new)
+        if held is new:
+            self.link(new)
+        else:
+            self.unlink(held)
+            held.value, new.value, held.size = value, held.value, size  # the old goes with `new`
+            self.link(held)
+        while self.size > self.capacity and self.items:
+            oldest = (<Item>self.ends.newer).key
+            self.remove(oldest)
 
     cdef remove(self, key):
-        cdef tuple item = self._items.pop(key, None)
+        cdef Item item = self.items.pop(key, None)
         if item is None:
             return None
-        self.size -= item[1]
-        return item[0]
+        self.unlink(item)
+        return item.value
+
+    cdef inline void link(self, Item item) noexcept:
+        item.older, item.newer = self.ends.older, <PyObject *>self.ends
+        (<Item>item.older).newer = <PyObject *>item
+        self.ends.older = <PyObject *>item
+        self.size += item.size
+
+    cdef inline void unlink(self, Item item) noexcept:
+        (<Item>item.older).newer, (<Item>item.newer).older = item.newer, item.older
+        self.size -= item.size

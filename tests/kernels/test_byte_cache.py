@@ -1,6 +1,10 @@
 """The compiled cache against a list in order of use."""
 
+import gc
 import random
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -27,3 +31,48 @@ def test_it_keeps_the_most_recently_used_that_fit(seed):
             del held[0]
         assert cache.size == sum(size for *_, size in held)
         assert [key for key in range(12) if key in cache] == sorted(key for key, *_ in held)
+
+
+class Yielding:
+    """Lets other threads run whenever it is hashed, compared or freed."""
+
+    def __init__(self, number):
+        self.number = number
+
+    def __hash__(self):
+        time.sleep(0)
+        return self.number % 3
+
+    def __eq__(self, other):
+        time.sleep(0)
+        return self.number == other.number
+
+    def __del__(self):
+        time.sleep(0)
+
+
+def test_threads_that_meet_inside_it_leave_it_whole():
+    cache = ByteCache(CAPACITY)
+
+    def use(seed):
+        chance = random.Random(seed)
+        for _ in range(300):
+            number = chance.randrange(8)
+            cache.put(Yielding(number), Yielding(number), chance.choice([1, 9, CAPACITY + 1]))
+            found = chance.choice([cache.get, cache.pop])(Yielding(number := chance.randrange(8)))
+            assert found is None or found.number == number
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(use, range(4)))
+    assert cache.size == sum(cache.sizes().values()) <= CAPACITY
+    cache.put(Yielding(9), "whole", CAPACITY)
+    assert (len(cache), cache.size) == (1, CAPACITY)
+
+
+def test_a_full_one_is_collected_though_its_values_refer_to_it():
+    cache = ByteCache(10**6)
+    cache.put_each((key, cache, 1) for key in range(100_000))
+    alive = weakref.ref(cache)
+    del cache
+    gc.collect()
+    assert alive() is None

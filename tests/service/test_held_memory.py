@@ -58,7 +58,7 @@ async def stocked(service, name):
 
 def stated_sizes(service):
     caches = service.cache, service.residents.idle
-    return {(cache, key): item[1] for cache in caches for key, item in cache._items.items()}
+    return {(cache, key): size for cache in caches for key, size in cache.sizes().items()}
 
 
 def in_use():

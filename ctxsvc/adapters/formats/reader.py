@@ -37,6 +37,7 @@ from ctxsvc.history.message import Message
 
 _AT_ONCE = 64  # messages read between visits to the cache
 _NEWEST_PREFIXES = 256  # how far back to look for the list that was sent before
+_SEED_BITS = 2**64 - 1
 
 # A table's own hash is its address, which a later table may take over with other counts.
 _table_numbers: WeakKeyDictionary[ModelTable, int] = WeakKeyDictionary()
@@ -66,7 +67,7 @@ class Reader:
         self.limits = limits
         self._models = models
         self._cache = cache
-        self._seed = hash((scope, _table_numbers.setdefault(models, next(_numbers)))) % 2**64
+        self._seed = hash((scope, _table_numbers.setdefault(models, next(_numbers)))) & _SEED_BITS
         self._formats: ByteCache[tuple[str, str | None], BaseFormat] = ByteCache(256)
 
     def format(self, name: str, model: str | None) -> BaseFormat:
@@ -127,9 +128,9 @@ class Reader:
         if messages and isinstance(messages[0], Message):
             format = format_of_typed(format)
         first = messages[0] if messages else None
-        each, prefixes = self._fingerprints(messages, self._seed, "messages")
-        context = hash((format, model))
-        loan = self._cache.pop_first(map(context.__xor__, prefixes[: -_NEWEST_PREFIXES - 1 : -1]))
+        seed = hash((self._seed, format, model)) & _SEED_BITS
+        each, prefixes = checked_fingerprints(messages, seed, "messages", self.limits.json_depth)
+        loan = self._cache.pop_first(prefixes[: -_NEWEST_PREFIXES - 1 : -1])
         known = len(loan.conversation) if loan else 0
         shape = format or (loan.shape if loan else None)
         if shape is None and known < len(messages):
@@ -138,12 +139,12 @@ class Reader:
         name = shape or self.fallback(first, model, tools)
         if loan is None or loan.conversation.format.name != name:
             loan, known = Loan(Conversation(self.format(name, model)), shape), 0
-        loan.shape, loan.key = shape, prefixes[-1] ^ context if messages else 0
+        loan.shape, loan.key = shape, prefixes[-1] if messages else 0
         tallies.hits["messages"] += known
         if known < len(messages):
             tallies.misses["messages"] += len(messages) - known
             entries: list[Entry] = []
-            bound, salt = loan.conversation.format, hash((name, model, "entry"))
+            bound, salt = loan.conversation.format, hash(name)
             for start in range(known, len(messages), _AT_ONCE):
                 entries += self._cached_entries(bound, messages, start, each, salt)
             loan.conversation.extend(entries)
@@ -175,20 +176,15 @@ class Reader:
         """A caller's `system` or `tools` in JSON's own types."""
         if value is None or type(value) is str:
             return value
-        self._fingerprints([value], 0, field)
+        checked_fingerprints([value], 0, field, self.limits.json_depth)
         try:
             return converted(jsontext.plain, value)
         except InvalidArgument as error:
             raise error.at(field) from None
 
-    def _fingerprints(
-        self, values: list[Any], seed: int, field: str
-    ) -> tuple["array[int]", "array[int]"]:
-        return checked_fingerprints(values, seed, field, self.limits.json_depth)
-
 
 def _is_priced(message: Any) -> bool:
-    if type(message) is bytes and b"token_count" not in message:
+    if type(message) is bytes and message.find(b"token_count") < 0:
         return False
     fields = message if type(message) is dict else as_object(message, 0)
     return type(fields.get("token_count")) is int
