@@ -2,47 +2,14 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-cdef enum:
-    VARINT = 0
-    FIXED64 = 1
-    LENGTH = 2
-
-cdef struct Field:
-    uint64_t number, kind
-    uint64_t value  # a varint, the bits of a double, or a length
-    const uint8_t *content
+from varints cimport SIZED, Field, Place, read_field
 
 
-cdef inline uint64_t varint(const uint8_t **at, const uint8_t *end) except? 0:
-    cdef uint64_t value = 0
-    cdef int shift = 0
-    cdef uint8_t byte
-    while at[0] < end and shift < 64:
-        byte = at[0][0]
-        value |= <uint64_t>(byte & 127) << shift
-        shift += 7
-        at[0] += 1
-        if byte < 128:
-            return value
-    raise ValueError("a varint does not end")
-
-
-cdef inline int read_field(const uint8_t **at, const uint8_t *end, Field *field) except -1:
-    cdef uint64_t tag = varint(at, end), size
-    cdef int i
-    field.number, field.kind = tag >> 3, tag & 7
-    if field.kind > LENGTH:
-        raise ValueError("a field has a wire type that is not read")
-    field.value = 0 if field.kind == FIXED64 else varint(at, end)
-    size = 8 if field.kind == FIXED64 else field.value if field.kind == LENGTH else 0
-    if size > <uint64_t>(end - at[0]):
-        raise ValueError("a field runs past its message")
-    field.content = at[0]
-    at[0] += size
-    if field.kind == FIXED64:
-        for i in range(8):
-            field.value |= <uint64_t>field.content[i] << 8 * i
-    return 0
+cdef inline Place take_field(Place at, Place end, Field *field) except NULL:
+    at = read_field(at, end, field)
+    if at == NULL:
+        raise ValueError("a field is cut short, or has a wire type that is not read")
+    return at
 
 
 def read_columns(
@@ -65,26 +32,26 @@ def read_columns(
         raise ValueError("numbers and is_set must have one shape")
     if not 0 <= start <= len(data) or text_count < 0 or later_text_count < 0:
         raise ValueError("start or a count is out of range")
-    cdef const uint8_t *first = data
-    cdef const uint8_t *at = first + start
-    cdef const uint8_t *end = first + len(data)
-    cdef const uint8_t *inside
+    cdef Place first = data
+    cdef Place at = first + start
+    cdef Place end = first + len(data)
+    cdef Place inside
     cdef Field message, field
     cdef list texts = [[""] * rows for _ in range(text_count + later_text_count)]
     while row < rows and at < end:
-        read_field(&at, end, &message)
-        if message.number != repeated or message.kind != LENGTH:
+        at = take_field(at, end, &message)
+        if message.number != repeated or message.kind != SIZED:
             continue
         inside = message.content
         while inside < at:
-            read_field(&inside, at, &field)
+            inside = take_field(inside, at, &field)
             column = <Py_ssize_t>field.number - 1
-            if field.kind == LENGTH and column >= text_count:
+            if field.kind == SIZED and column >= text_count:
                 column -= numbers.shape[0]
                 column = column if column >= text_count else -1
-            if 0 <= column < len(texts) and field.kind == LENGTH:
+            if 0 <= column < len(texts) and field.kind == SIZED:
                 (<list>texts[column])[row] = (<const char *>field.content)[:field.value].decode()
-            elif 0 <= column - text_count < numbers.shape[0] and field.kind != LENGTH:
+            elif 0 <= column - text_count < numbers.shape[0] and field.kind != SIZED:
                 numbers[column - text_count, row] = <int64_t>field.value
                 is_set[column - text_count, row] = True
             else:

@@ -22,3 +22,27 @@ cdef inline Place varint(Place at, Place end, uint64_t *value) noexcept nogil:
             return at
         shift += 7
     return NULL
+
+
+cdef struct Field:
+    uint64_t number, kind
+    uint64_t value  # a varint, the bits of a double, or a length
+    Place content
+
+
+cdef inline Place read_field(Place at, Place end, Field *field) noexcept nogil:
+    """The place after it. NULL if it is cut short, or is a group or a 32-bit number."""
+    cdef uint64_t tag, size
+    cdef int i
+    at = varint(at, end, &tag)
+    field.number, field.kind, field.value = tag >> 3, tag & 7, 0
+    if at != NULL and field.kind != FIXED_64:
+        at = varint(at, end, &field.value)
+    size = 8 if field.kind == FIXED_64 else field.value if field.kind == SIZED else 0
+    if at == NULL or field.kind > SIZED or size > <uint64_t>(end - at):
+        return NULL
+    field.content = at
+    if field.kind == FIXED_64:
+        for i in range(8):
+            field.value |= <uint64_t>at[i] << 8 * i
+    return at + size

@@ -1,14 +1,30 @@
-"""Writes the fields that every Selection has, in a tenth of the time that protobuf objects take."""
+"""The usual fields of a Select's request and reply, which protobuf's objects are slow to handle."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from buffers cimport reserve
-from varints cimport SIZED, VARINT
+from varints cimport SIZED, VARINT, Field, Place, read_field, varint
+
+cdef enum:  # of SelectRequest, in history.proto
+    REQUEST_MESSAGES = 1
+    REQUEST_FORMAT = 2
+    SETTINGS = 3
+    QUERY = 4
+    EXPLAIN = 8
+    CHANGES_ONLY = 9
+
+cdef enum:  # of Transcript
+    JSON = 2
+
+cdef enum:  # of StreamSelectResult, whose first is a SelectResponse's only one
+    SELECTION = 1
+    INDEX = 3
 
 cdef enum:  # of Selection, in selection.proto
+    MESSAGES = 1
     SOURCES = 2
     KEPT = 3
     TOKENS = 4
@@ -17,6 +33,7 @@ cdef enum:  # of Selection, in selection.proto
     FORMAT = 7
     UNCHANGED_PREFIX = 9
     DECISIONS = 10
+    SCORES = 11
 
 cdef enum:  # of DecisionRun
     START = 1
@@ -26,95 +43,7 @@ cdef enum:  # of DecisionRun
 
 cdef enum:
     MARKS_OF_A_FATE = 20
+    LEAST_ROOM = 256  # bytes, so that a small message is written with no growing
 
-
-def selection_bytes(
-    list kept not None,
-    list sources not None,
-    int64_t tokens,
-    bint estimated,
-    str strategy not None,
-    int format,
-    Py_ssize_t unchanged_prefix,
-    bytearray marks not None,
-):
-    """`marks` become runs of decisions."""
-    cdef Writer out = Writer.__new__(Writer)
-    cdef bytes name = strategy.encode()
-    out.packed(SOURCES, sources, True)
-    out.packed(KEPT, kept, False)
-    out.number(TOKENS, tokens)
-    out.number(ESTIMATED, estimated)
-    out.sized(STRATEGY, name, len(name))
-    out.number(FORMAT, format)
-    out.number(UNCHANGED_PREFIX, unchanged_prefix)
-    write_runs(out, marks, len(marks))
-    return out.written()
-
-
-def as_field(int number, bytes message not None):
-    """A message that has this one as its only field."""
-    cdef Writer out = Writer.__new__(Writer)
-    out.sized(number, message, len(message))
-    return out.written()
-
-
-cdef int write_runs(Writer out, const uint8_t *marks, Py_ssize_t size) except -1:
-    cdef Writer run = Writer.__new__(Writer)
-    cdef Py_ssize_t start = 0, end
-    for end in range(1, size + 1):
-        if end == size or marks[end] != marks[start]:
-            run.size = 0
-            run.number(START, start)
-            run.number(COUNT, end - start)
-            run.number(FATE, marks[start] // MARKS_OF_A_FATE + 1)
-            run.number(REASON, marks[start])
-            out.sized(DECISIONS, run.data, run.size)
-            start = end
-    return 0
-
-
-@cython.final
-@cython.internal
-cdef class Writer:
-    """As protobuf does, it leaves out a number that is zero and a list that is empty."""
-
-    cdef char *data
-    cdef Py_ssize_t size, capacity
-
-    def __dealloc__(self):
-        free(self.data)
-
-    cdef bytes written(self):
-        return self.data[: self.size] if self.size else b""
-
-    cdef int varint(self, uint64_t value) except -1:
-        reserve(<void **>&self.data, &self.capacity, self.size + 10, 1)
-        while value > 127:
-            self.data[self.size] = value & 127 | 128
-            self.size += 1
-            value >>= 7
-        self.data[self.size] = value
-        self.size += 1
-        return 0
-
-    cdef int number(self, int field, int64_t value) except -1:
-        if value:
-            self.varint(field << 3 | VARINT)
-            self.varint(value)
-        return 0
-
-    cdef int sized(self, int field, const char *content, Py_ssize_t size) except -1:
-        self.varint(field << 3 | SIZED)
-        self.varint(size)
-        reserve(<void **>&self.data, &self.capacity, self.size + size, 1)
-        memcpy(self.data + self.size, content, size)
-        self.size += size
-        return 0
-
-    cdef int packed(self, int field, list values, bint is_zigzag) except -1:
-        cdef Writer items = Writer.__new__(Writer)
-        cdef int64_t value
-        for value in values:
-            items.varint((<uint64_t>value << 1) ^ (value >> 63) if is_zigzag else value)
-        return self.sized(field, items.data, items.size) if items.size else 0
+include "wire_selection_writing.pxi"
+include "wire_selection_reading.pxi"

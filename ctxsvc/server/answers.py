@@ -6,11 +6,10 @@ from google.protobuf.message import DecodeError
 
 from ctxsvc.base.inline import INLINE_BYTES, is_bulky
 from ctxsvc.base.limits import Limits
-from ctxsvc.errors import invalid
 from ctxsvc.server.handlers import HANDLERS
 from ctxsvc.service.call import Call
 from ctxsvc.wire.counts import CountCheck
-from ctxsvc.wire.rpcs import RPCS, Rpc
+from ctxsvc.wire.rpcs import RPCS, Rpc, malformed
 
 # Counting is quicker than parsing, and a chunk of columns this large needs no parsing.
 _SCANNED_INLINE = 2**20
@@ -59,5 +58,4 @@ def _decoded(rpc: Rpc, data: bytes) -> Any:
     try:
         return HANDLERS[rpc.name].decode(data, rpc.request)
     except DecodeError:
-        problem = f"is not a valid {rpc.name}Request; check its stubs and its UTF-8"
-        raise invalid("request", problem) from None
+        raise malformed(f"{rpc.name}Request") from None

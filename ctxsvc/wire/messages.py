@@ -85,9 +85,13 @@ def write_transcript(into: message_pb2.Transcript, messages: Sequence[bytes], ty
         into.json = (b"[%b]" % b",".join(messages)).decode()
 
 
+def are_typed(messages: list[Any]) -> bool:
+    return bool(messages) and isinstance(messages[0], Message)
+
+
 def write_messages(into: message_pb2.Transcript, messages: list[Any]) -> None:
     """A caller's messages, which are all typed or all provider values."""
-    if not messages or not isinstance(messages[0], Message):
+    if not are_typed(messages):
         into.json = json_text("messages", messages)
         return
     add = into.typed.add
@@ -116,8 +120,12 @@ def read_messages(transcript: message_pb2.Transcript) -> list[Any]:
 
 
 def json_text(field: str, value: Any) -> str:
+    return json_bytes(field, value).decode()
+
+
+def json_bytes(field: str, value: Any) -> bytes:
     try:
-        return jsontext.dumps(value).decode()
+        return jsontext.dumps(value)
     except (ValueError, TypeError, RecursionError):
         # This finds the row and words the fault, as a call in process would.
         values = value if field == "messages" else [value]

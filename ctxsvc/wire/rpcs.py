@@ -7,6 +7,7 @@ from google.protobuf.descriptor_pb2 import MethodOptions
 from google.protobuf.message_factory import GetMessageClass
 
 from ctxsvc.base.inline import spend_copying
+from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.v1 import context_pb2, history_pb2, memory_pb2, prompt_pb2, session_pb2
 
 
@@ -45,6 +46,11 @@ SERVICES = sorted({rpc.service for rpc in RPCS.values()})
 def parse(data: bytes, kind: Any) -> Any:
     spend_copying(4 * len(data))  # small items take several times as long as text
     return kind.FromString(data)
+
+
+def malformed(name: str) -> InvalidArgument:
+    """For a request, or a part of one, that `parse` has refused."""
+    return invalid("request", f"is not a valid {name}; check its stubs and its UTF-8")
 
 
 def given(message: Any, field: str) -> Any:

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from ctxsvc._core.marks import picked
-from ctxsvc._core.wire_selection import selection_bytes
+from ctxsvc._core.wire_selection import selection_bytes, usual_reply
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.lazy import LazySequence
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.decisions import Decision, Decisions, Scores
 from ctxsvc.history.plan import Plan
-from ctxsvc.history.selection import Summary
-from ctxsvc.v1 import selection_pb2
+from ctxsvc.history.selection import Selection, Summary
+from ctxsvc.v1 import history_pb2, selection_pb2
 from ctxsvc.wire.messages import format_name, format_number, write_transcript
 
 NEW = -1
@@ -132,7 +132,8 @@ def applied(selection: selection_pb2.Selection, base: list[Any], new: list[Any])
 class _SentDecisions(LazySequence[Decision]):
     """Most callers never look at them, so they are decoded at the first look."""
 
-    def __init__(self, selection: selection_pb2.Selection) -> None:
+    def __init__(self, selection: selection_pb2.Selection | bytes) -> None:
+        """Bytes are those of a whole SelectResponse."""
         self._selection = selection
         self._known: Decisions | None = None
 
@@ -143,8 +144,11 @@ class _SentDecisions(LazySequence[Decision]):
         return self._known
 
     def _decode(self) -> Decisions:
-        marks = b"".join([bytes([run.reason]) * run.count for run in self._selection.decisions])
-        table = self._selection.scores
+        selection = self._selection
+        if isinstance(selection, bytes):
+            selection = history_pb2.SelectResponse.FromString(selection).selection
+        marks = b"".join([bytes([run.reason]) * run.count for run in selection.decisions])
+        table = selection.scores
         return Decisions(marks, Scores(tuple(table.parts), table.indexes[:], table.values[:]))
 
     def __len__(self) -> int:
@@ -167,3 +171,21 @@ def read_fields(selection: selection_pb2.Selection) -> dict[str, Any]:
         "decisions": _SentDecisions(selection),
         "warnings": selection.warnings[:],
     }
+
+
+def read_usual(response: bytes, given: list[Any]) -> Selection | None:
+    """A SelectResponse that only picks among the messages `given`. None for any other."""
+    if (reply := usual_reply(response)) is None:
+        return None
+    return Selection(
+        messages=picked(given, reply.sources),
+        kept=reply.kept,
+        tokens=reply.tokens,
+        estimated=reply.estimated,
+        strategy=reply.strategy,
+        format=format_name(reply.format) or "",
+        summary=None,
+        unchanged_prefix=reply.unchanged_prefix,
+        decisions=_SentDecisions(response),
+        warnings=[],
+    )

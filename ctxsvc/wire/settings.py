@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
 from ctxsvc.history.calibration import Calibration
@@ -15,6 +16,9 @@ from ctxsvc.wire.rpcs import set_fields
 
 _MODES: dict[int, str] = {0: "adaptive", 1: "adaptive", 2: "combined"}
 _THRESHOLDS = "adaptive_threshold_low", "adaptive_threshold_high"
+_FIXED_KINDS = frozenset([type(None), bool, int, str])
+
+_written: ByteCache[Any, bytes] = ByteCache(2**20)
 
 
 def read_strategy(strategy: strategy_pb2.Strategy) -> tuple[str | None, Options | None]:
@@ -75,6 +79,23 @@ def write_settings(into: selection_pb2.SelectionSettings, settings: Settings) ->
         into.calibration.SetInParent()
         for after, ratio in settings.calibration.steps:
             into.calibration.steps.add(after_messages=after, thousandths=ratio)
+
+
+def settings_bytes(*given: Any) -> bytes:
+    """A SelectionSettings, from the arguments of `checked_settings`.
+
+    Callers give the same ones again and again, so those that cannot change are written once.
+    """
+    kinds = tuple(map(type, given))  # or True would pass for 1
+    is_fixed = _FIXED_KINDS.issuperset(kinds)
+    if is_fixed and (known := _written.get((given, kinds))) is not None:
+        return known
+    message = selection_pb2.SelectionSettings()
+    write_settings(message, checked_settings(*given))
+    data: bytes = message.SerializeToString()
+    if is_fixed:
+        _written.put((given, kinds), data, 600 + 5 * len(data))
+    return data
 
 
 def read_settings(settings: selection_pb2.SelectionSettings, limits: Limits) -> Settings:

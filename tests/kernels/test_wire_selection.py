@@ -1,14 +1,21 @@
-"""The compiled writer of a Selection against protobuf's own."""
+"""The compiled writers and readers of a Select's messages, against protobuf's own."""
 
 import random
 from itertools import groupby
 
 import pytest
 
-from ctxsvc._core.wire_selection import as_field, selection_bytes
+from ctxsvc._core.wire_selection import (
+    as_field,
+    request_bytes,
+    selection_bytes,
+    usual_reply,
+    usual_request,
+)
 from ctxsvc.history.decisions import Mark
-from ctxsvc.v1.history_pb2 import SelectResponse
-from ctxsvc.v1.selection_pb2 import Selection
+from ctxsvc.v1.history_pb2 import SelectRequest, SelectResponse
+from ctxsvc.v1.selection_pb2 import Selection, SelectionSettings
+from tests.fuzz import selects
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -38,3 +45,40 @@ def test_the_bytes_are_those_that_protobuf_writes(seed):
     assert written == expected.SerializeToString()
     reply = as_field(SelectResponse.SELECTION_FIELD_NUMBER, written)
     assert reply == SelectResponse(selection=expected).SerializeToString()
+
+
+@pytest.mark.parametrize("size", [None, 2, 125, 126, 127, 128, 16_383, 16_384, 2**21])
+def test_a_request_is_as_protobuf_writes_it(size):
+    text = None if size is None else "[" * size
+    for format, tokens, query, explain in [(0, None, None, False), (3, 0, "é" * 70, True)]:
+        settings = SelectionSettings(max_tokens=tokens)
+        expected = SelectRequest(
+            messages=text and {"json": text},
+            format=format,
+            settings=settings,
+            query=query,
+            explain=explain,
+            changes_only=True,
+        )
+        fields = format, settings.SerializeToString(), query, explain
+        assert request_bytes(text and text.encode(), *fields) == expected.SerializeToString()
+
+
+def test_only_the_usual_are_read():
+    for read, usual, others in [
+        (usual_request, selects.USUAL_REQUESTS, selects.OTHER_REQUESTS),
+        (usual_reply, selects.USUAL_REPLIES, selects.OTHER_REPLIES),
+    ]:
+        assert all(read(message.SerializeToString()) for message in usual)
+        assert not any(read(message.SerializeToString()) for message in others)
+
+
+def test_what_is_read_of_damaged_or_joined_bytes_is_what_protobuf_reads():
+    seeds = list(selects.seeds())
+    for data in seeds:
+        for other in seeds:
+            selects.check(data + other)
+        for place in range(len(data)):
+            selects.check(data[:place])
+            for byte in range(256):
+                selects.check(data[:place] + bytes([byte]) + data[place + 1 :])

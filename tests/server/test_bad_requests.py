@@ -54,3 +54,16 @@ def test_random_fields_and_malformed_bytes(server, client, channel, rpc):
 def test_a_call_with_no_request(channel, rpc):
     call = start_call(channel, rpc, [])
     assert call.code().name == ("OK" if RPCS[rpc].takes_stream else "INVALID_ARGUMENT")
+
+
+@pytest.mark.parametrize("spoiled", [b"hello", b"gpt-4o", b"refund"])
+def test_a_select_with_text_that_is_not_utf_8(channel, spoiled):
+    messages = {"json": '[{"role": "user", "content": "hello"}]'}
+    request = RPCS["Select"].request(
+        messages=messages, settings={"model": "gpt-4o"}, query="refund"
+    )
+    data = request.SerializeToString()
+    assert code_of(ask(channel, "Select", data)) == "OK"
+    outcome = ask(channel, "Select", data.replace(spoiled, b"\xff" * len(spoiled)))
+    assert code_of(outcome) == "INVALID_ARGUMENT"
+    assert "check its stubs and its UTF-8" in outcome.details()

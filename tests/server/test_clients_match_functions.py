@@ -243,3 +243,15 @@ def test_a_method_takes_what_its_function_takes_but_for_what_the_server_owns(cal
     owned = ("embedder",) if call == "match_prompts" else ("summarizer", "models")
     plain = [p for p in parameters(getattr(ctxsvc, call)) if p[0] not in owned]
     assert parameters(getattr(ctxsvc.Client, call)) == plain
+
+
+def test_settings_are_not_taken_for_equal_or_earlier_ones(client):
+    tools = [{"type": "function", "function": {"name": "track"}}]
+    for settings in (
+        *({"max_tokens": 100, "reserve_tokens": each} for each in (1, True, 1.0, [1])),
+        *({"cache_breakpoints": each} for each in (True, 1)),
+        *({"tools": tools} for _ in range(2)),
+    ):
+        expected = outcome(ctxsvc.select, CHAT, **settings)
+        assert outcome(client.select, CHAT, **settings) == expected
+        tools[0]["function"]["name"] += "_the_order"

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ctxsvc._core.wire_selection import request_bytes
 from ctxsvc.adapters.formats.values import as_messages
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base import blobs, checks, jsontext
-from ctxsvc.client.exchange import Exchange, Handle, unary
+from ctxsvc.client.exchange import Exchange, Handle, Send, unary
 from ctxsvc.client.results import from_reply
 from ctxsvc.errors import Error, InvalidArgument, invalid
 from ctxsvc.history.calibration import Calibration
@@ -18,7 +19,7 @@ from ctxsvc.v1 import history_pb2 as pb
 from ctxsvc.wire import messages as wire
 from ctxsvc.wire import selection
 from ctxsvc.wire.errors import from_item_error
-from ctxsvc.wire.settings import strategy_message, write_settings
+from ctxsvc.wire.settings import settings_bytes, strategy_message
 
 
 def write_history(
@@ -38,6 +39,28 @@ def write_history(
 
 
 def _select_request(
+    given: list[Any],
+    settings: bytes,
+    query: str | None,
+    format: str | None,
+    pin: Iterable[int],
+    summary: Summary | None,
+    explain: bool,
+    embedder: SuppliedVectors | None,
+) -> bytes:
+    fields = wire.format_number(format), settings, checks.optional_text("query", query), explain
+    pins = checks.listed("pin", pin)
+    if summary is None and embedder is None and not (pins or wire.are_typed(given)):
+        return request_bytes(wire.json_bytes("messages", given), *fields)
+    rest = pb.SelectRequest()
+    write_history(rest, given, None, pins, summary)
+    if embedder is not None:
+        vectors = checks.instance("embedder", embedder, SuppliedVectors)
+        selection.write_vectors(rest.vectors, vectors)
+    return rest.SerializeToString() + request_bytes(None, *fields)  # joined messages merge
+
+
+def _batch_item(
     messages: Iterable[Any],
     *,
     query: str | None = None,
@@ -46,19 +69,10 @@ def _select_request(
     summary: Summary | None = None,
     explain: bool = False,
     embedder: SuppliedVectors | None = None,
-    **settings: Any,
-) -> tuple[pb.SelectRequest, list[Any]]:
-    given = as_messages(messages)
-    request = pb.SelectRequest(
-        query=checks.optional_text("query", query), explain=bool(explain), changes_only=True
-    )
-    write_settings(request.settings, checked_settings(**settings))
-    write_history(request, given, format, pin, summary)
-    if embedder is not None:
-        selection.write_vectors(
-            request.vectors, checks.instance("embedder", embedder, SuppliedVectors)
-        )
-    return request, given
+    **named: Any,
+) -> tuple[bytes, list[Any]]:
+    given, settings = as_messages(messages), settings_bytes(*checked_settings(**named))
+    return _select_request(given, settings, query, format, pin, summary, explain, embedder), given
 
 
 def _selection(reply: Any, given: list[Any]) -> Selection:
@@ -98,25 +112,23 @@ def select(
     calibration: Calibration | None = None,
 ) -> Exchange[Selection]:
     """As `ctxsvc.select`, with the server's own embedder, summarizer and table of models."""
-    request, given = _select_request(
-        messages,
-        query=query,
-        format=format,
-        pin=pin,
-        summary=summary,
-        explain=explain,
-        embedder=embedder,
-        max_tokens=max_tokens,
-        reserve_tokens=reserve_tokens,
-        strategy=None if strategy == "auto" else as_strategy(strategy),
-        options=options,
-        model=model,
-        system=system,
-        tools=tools,
-        cache_breakpoints=cache_breakpoints or None,
-        calibration=calibration,
+    given = as_messages(messages)
+    settings = settings_bytes(
+        max_tokens,
+        reserve_tokens,
+        None if strategy == "auto" else as_strategy(strategy),
+        options,
+        model,
+        system,
+        tools,
+        cache_breakpoints or None,
+        calibration,
     )
-    return _selection((yield from unary("Select", request)).selection, given)
+    request = _select_request(given, settings, query, format, pin, summary, explain, embedder)
+    response = yield Send("Select", request)
+    if usual := selection.read_usual(response, given):
+        return usual
+    return _selection(pb.SelectResponse.FromString(response).selection, given)
 
 
 def select_batch(
@@ -130,8 +142,8 @@ def select_batch(
     prepared: list[list[Any] | Error] = []
     for row, arguments in enumerate(checks.listed("requests", requests)):
         try:
-            request, given = _select_request(**arguments)
-            batch.requests.append(request)
+            request, given = _batch_item(**arguments)
+            batch.requests.add().MergeFromString(request)
             prepared.append(given)
         except InvalidArgument as error:
             prepared.append(error)

@@ -5,6 +5,8 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from ctxsvc.base import checks
 from ctxsvc.base.inline import is_bulky
 from ctxsvc.base.sizes import parsed_footprint
@@ -14,8 +16,9 @@ from ctxsvc.service.history import History
 from ctxsvc.service.pages import PageAsked
 from ctxsvc.state.resident import NO_GUARD, Guard
 from ctxsvc.state.store import Head
+from ctxsvc.v1.selection_pb2 import SelectionSettings
 from ctxsvc.wire import messages, selection
-from ctxsvc.wire.rpcs import given
+from ctxsvc.wire.rpcs import given, malformed, parse
 from ctxsvc.wire.settings import read_settings
 
 
@@ -46,15 +49,21 @@ def head_fields(name: str, head: Head) -> dict[str, Any]:
 
 
 def settings_of(call: Call, request: Any) -> Settings:
+    return settings_from(call, request.settings.SerializeToString())
+
+
+def settings_from(call: Call, data: bytes) -> Settings:
     """Callers send the same settings again and again, so each is parsed once."""
-    tenant = call.tenant
-    key = tenant, request.settings.SerializeToString()
-    if not key[1]:
+    if not data:
         return UNSET
-    settings: Settings | None = tenant.cache.get(key)
+    tenant = call.tenant
+    settings: Settings | None = tenant.cache.get((tenant, data))
     if settings is None:
-        settings = read_settings(request.settings, tenant.limits)
-        tenant.cache.put(key, settings, 2048 + len(key[1]) + parsed_footprint(key[1]))
+        try:
+            settings = read_settings(parse(data, SelectionSettings), tenant.limits)
+        except DecodeError:
+            raise malformed("SelectionSettings") from None
+        tenant.cache.put((tenant, data), settings, 2048 + len(data) + parsed_footprint(data))
     return settings
 
 

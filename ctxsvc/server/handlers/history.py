@@ -4,13 +4,13 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
-from ctxsvc._core.wire_selection import as_field
+from ctxsvc._core.wire_selection import UsualRequest, as_field, usual_request
 from ctxsvc.base import jsontext
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import Error
 from ctxsvc.history.settings import Ask, checked_pins
 from ctxsvc.history.strategies import should_compress
-from ctxsvc.server.handlers.fields import ask_of, history_of, transcript_of
+from ctxsvc.server.handlers.fields import ask_of, history_of, settings_from, transcript_of
 from ctxsvc.server.handlers.registry import serves
 from ctxsvc.service import fitting, history
 from ctxsvc.service.call import Call
@@ -19,11 +19,17 @@ from ctxsvc.service.selector import fetch_tool_for
 from ctxsvc.v1 import history_pb2 as pb
 from ctxsvc.wire import messages, selection
 from ctxsvc.wire.errors import item_error
-from ctxsvc.wire.rpcs import given
+from ctxsvc.wire.rpcs import given, parse
 from ctxsvc.wire.settings import read_strategy
 
+_SELECTION = pb.SelectResponse.SELECTION_FIELD_NUMBER
 
-def _decoded(call: Call, request: pb.SelectRequest) -> tuple[History, Ask]:
+
+def _decoded(call: Call, request: pb.SelectRequest | UsualRequest) -> tuple[History, Ask]:
+    if isinstance(request, UsualRequest):
+        ask = Ask(settings_from(call, request.settings), request.query, request.explain)
+        texts = jsontext.split("messages", request.messages_json, call.tenant.limits)
+        return History(texts, False, messages.format_name(request.format)), ask
     ask, sent = ask_of(call, request), history_of(call, request)
     if request.HasField("vectors"):
         sent = sent._replace(vectors=selection.read_vectors(request.vectors))
@@ -38,14 +44,14 @@ def _encoded(sent: History, selected: Selected, changes_only: bool) -> bytes:
     return selection.whole_selection(plan, output, typed)
 
 
-def _answer(call: Call, request: pb.SelectRequest) -> bytes:
+def _answer(call: Call, request: pb.SelectRequest | UsualRequest) -> bytes:
     sent, ask = _decoded(call, request)
     encoded = _encoded(sent, history.select(call, sent, ask), request.changes_only)
-    return as_field(pb.SelectResponse.SELECTION_FIELD_NUMBER, encoded)
+    return as_field(_SELECTION, encoded)
 
 
-@serves("Select")
-def select(call: Call, request: pb.SelectRequest) -> Awaitable[bytes]:
+@serves("Select", decode=lambda data, kind: usual_request(data) or parse(data, kind))
+def select(call: Call, request: pb.SelectRequest | UsualRequest) -> Awaitable[bytes]:
     return call.convert(partial(_answer, call, request))
 
 
