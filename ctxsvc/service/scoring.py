@@ -18,24 +18,30 @@ _BULK = 8_192  # rows
 _INLINE_SCORES = 131_072
 _INLINE_SCORES_SHARED = 32_768  # as many as the clients put in a chunk
 _INLINE_SORT = 16_384
+_TURNS_OF_A_CALL = 3  # of the loop, in which a small call is accepted, read and answered
 
 
 async def _on_chunk(call: Call, first_row: int, rows: int, work: Callable[[], T]) -> T:
     """A usual chunk is scored in less time than a hop to a thread takes, so it stays on the loop.
 
-    While small calls are arriving, it lets them take a step before it and after it.
+    While small calls are arriving, it gives way to them before and after.
     """
     if first_row == 0 and rows <= _BULK:
         return await call.run(False, work)
     is_shared = call.tenant.workers.has_small_work
     if rows > (_INLINE_SCORES_SHARED if is_shared else _INLINE_SCORES):
         return await call.run(True, work)
-    if is_shared:
-        await asyncio.sleep(0)
-    result = work()  # not through `run`, or the stream would take itself for a small call
-    if is_shared:
-        await asyncio.sleep(0)
+    if not is_shared:
+        return work()  # not through `run`, or the stream would take itself for a small call
+    await _give_way()
+    result = work()
+    await _give_way()
     return result
+
+
+async def _give_way() -> None:
+    for _ in range(_TURNS_OF_A_CALL):
+        await asyncio.sleep(0)
 
 
 class Scoring:
