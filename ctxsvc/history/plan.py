@@ -99,6 +99,8 @@ class Plan(NamedTuple):
         to keep them.
         """
         output = picked(messages, self.kept)
+        if not (self.edits or self.additions or self.beside or edited):
+            return output
         edited = {} if edited is None else edited
         for index in edited.keys() - self.edits.keys() if edited else ():
             del edited[index]

@@ -36,9 +36,9 @@ class Admission:
 
     def take_bytes(self, size: int) -> int:
         """One request is let in whatever its size, so that none is refused for ever."""
-        limit = self._config.max_bytes_in_flight
-        if min(size, self.bytes) > SMALL_REQUEST_BYTES and self.bytes + size > limit:
-            raise _refusal("bytes in flight", limit)
+        is_among_large = size > SMALL_REQUEST_BYTES and self.bytes > SMALL_REQUEST_BYTES
+        if is_among_large and self.bytes + size > self._config.max_bytes_in_flight:
+            raise _refusal("bytes in flight", self._config.max_bytes_in_flight)
         self.bytes += size
         return size
 

@@ -147,10 +147,12 @@ class Visit:
             admission.streams -= 1
         elif self._is_stream is not None:
             admission.calls -= 1
-        if self.is_abandoned or not isinstance(raised, Exception | None):
+        if raised is None and not self.is_abandoned:
+            self._record("OK")
+        elif self.is_abandoned or not isinstance(raised, Exception):
             self._record("CANCELLED")
-        elif raised is None or isinstance(raised, Error):
-            self._record(raised.reason if raised else "OK")
+        elif isinstance(raised, Error):
+            self._record(raised.reason)
         else:
             self._record(Error.reason)
             raise self._internal_error(raised) from None

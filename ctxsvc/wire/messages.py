@@ -39,8 +39,10 @@ def format_for(number: int, is_typed: bool) -> str | None:
 
 
 def format_number(name: str | None) -> Any:
+    if name is None:
+        return 0
     check_format(name)
-    return _FORMAT_NUMBERS[name] if name else 0
+    return _FORMAT_NUMBERS[name]
 
 
 def typed_fields(message: message_pb2.Message) -> dict[str, Any]:

@@ -5,7 +5,9 @@ of the free room, with old tool results shortened to stubs before any message is
 """
 
 from array import array
+from dataclasses import fields
 from functools import partial
+from operator import attrgetter
 
 from ctxsvc._core.cuts import Replay
 from ctxsvc._core.marks import between, mark_the_rest, total
@@ -15,23 +17,30 @@ from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.cut import Cutter, Overflow, Thinned
 from ctxsvc.history.decisions import UNDECIDED, Mark
+from ctxsvc.history.options import StableOptions
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.shorten import shorten_bodies
+
+_own_options = attrgetter(
+    *(f"stable.{field.name}" for field in fields(StableOptions)),
+    "summary_share",
+    "summary_max_tokens",
+)
+_CUT, _RECENT = Mark.CUT, Mark.RECENT  # an enum is slow to look in
 
 
 def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
     options = request.options
     given_summary = None if options.stable.summarize else request.summary
-    own = *vars(options.stable).values(), options.summary_share, options.summary_max_tokens
     thin = partial(_thin, conversation, request)
-    cutter = Cutter(thin, own, given_summary, options.stable.refill)
+    cutter = Cutter(thin, _own_options(options), given_summary, options.stable.refill)
     cut, choice = Replay(conversation, request, rooms, cutter).last_cut()
     if cut.set_aside:
         covers = choice.marks.rfind(UNDECIDED) + 1 if options.stable.summarize else 0
         made = summaries.summary_of(conversation, request, covers, cut.set_aside, made_at=cut.end)
         choice = summaries.with_summary(conversation, choice, made)
-    mark_the_rest(choice.marks, Mark.CUT)
+    mark_the_rest(choice.marks, _CUT)
     return choice
 
 
@@ -47,7 +56,7 @@ def _thin(conversation: Conversation, request: Request, overflow: Overflow) -> T
             for_summary = min(target, _summary_allowance(conversation, request, budget.free))
 
     window = budget.window(costs)
-    dropped = window.fill(candidates, target - for_summary, Mark.RECENT)
+    dropped = window.fill(candidates, target - for_summary, _RECENT)
     taken = window.taken()
     if not stubs:
         return Thinned(taken, {}, for_summary)
