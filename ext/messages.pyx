@@ -9,6 +9,7 @@ from cpython.array cimport array
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport NAN
 from libc.stdint cimport int64_t
+from libc.string cimport memchr, memcpy
 
 from ctxsvc._core.conversation cimport Columns
 from indexes cimport first_from, last_of, push, value_at
@@ -18,6 +19,7 @@ from collections import defaultdict
 from enum import Enum, auto
 
 include "messages_entry.pxi"
+include "messages_escapes.pxi"
 include "messages_reading.pxi"
 include "messages_plain.pxi"
 include "messages_pairing.pxi"

@@ -1,7 +1,6 @@
 # Adds up the text, calls and results of a message, as a format's reader meets them.
 
 import json
-import re
 
 import orjson
 
@@ -14,9 +13,6 @@ cdef enum:
 
 LONG_PART = LONG
 
-# JSON inside a JSON string has two backslashes before each u.
-cdef object ESCAPE = re.compile(r'(?:\\\\?u[0-9a-fA-F]{4})+|\\["\\/nrt]')
-cdef dict ESCAPED = {"\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\/": "/", "\\\\": "\\"}
 cdef object dump_json = orjson.dumps, load_json = orjson.loads
 
 
@@ -45,26 +41,6 @@ def member(holder, key):
     """An object inside another, or an empty one."""
     value = holder.get(key)
     return value if isinstance(value, dict) else {}
-
-
-cpdef str readable(str text):
-    """A tool's JSON with its escapes undone, since they hide words from search and summaries."""
-    if "\\" not in text or not text.lstrip().startswith(("{", "[", '"')):
-        return text
-    if "\\\\" in text or "\\u" in text:
-        return ESCAPE.sub(_unescaped, text)
-    # Each backslash now begins an escape, so they can be undone a kind at a time, which is quicker.
-    for escape, character in ESCAPED.items():
-        text = text.replace(escape, character)
-    return text
-
-
-def _unescaped(found):
-    cdef str escape = found[0]
-    if len(escape) == 2:
-        return ESCAPED[escape]
-    units = bytes.fromhex(escape.replace("\\", "").replace("u", ""))
-    return units.decode("utf-16-be", "replace")
 
 
 cdef Py_ssize_t argument_count(str arguments) except -1:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 
 import pytest
 from hypothesis import given, settings
@@ -16,6 +17,7 @@ from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.conversation.conversation import Conversation
+from tests.fuzz import escapes
 
 READER = Reader(builtin_models(), ByteCache(0), DEFAULT_LIMITS)
 MODELS = [None, "gpt-5", "claude-sonnet-4-5", "gemini-2.5-pro"]
@@ -113,3 +115,11 @@ def test_shortened_text_keeps_both_ends(text, size):
 def test_a_json_string_is_searched_as_its_value(text, as_ascii, with_slashes):
     written = json.dumps(text, ensure_ascii=as_ascii and "\\" not in text)
     assert readable(written.replace("/", "\\/") if with_slashes else written) == f'"{text}"'
+
+
+def test_whole_and_broken_escapes_are_undone_as_the_reference_does():
+    units = b"0000 007f 0080 07FF 0800 d7ff D800 dbff dc00 DFFF e000 ffff 00g0 0e9".split()
+    pieces = [rb"\u" + unit for unit in units] + [b"\\"] * 6 + 'u n r t b " / é 😀'.encode().split()
+    chance = random.Random(0)
+    for _ in range(20_000):
+        escapes.check(b"".join(chance.choices([*pieces, b"\xff", b"\0"], k=chance.randrange(7))))
