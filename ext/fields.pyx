@@ -1,4 +1,4 @@
-"""Reads a repeated protobuf message into columns, with no object for each message."""
+"""Reads protobuf fields in place, with no object for each message."""
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
@@ -10,6 +10,18 @@ cdef inline Place take_field(Place at, Place end, Field *field) except NULL:
     if at == NULL:
         raise ValueError("a field is cut short, or has a wire type that is not read")
     return at
+
+
+def span_of(bytes data not None, uint64_t number, Py_ssize_t start, Py_ssize_t end):
+    """Where the content lies of the field at `start`, if it has that number and a length."""
+    cdef Place first = data
+    cdef Field field
+    if not 0 <= start < end <= len(data) or data[start] != number << 3 | SIZED:
+        return None
+    cdef Place after = read_field(first + start, first + end, &field)
+    if after == NULL or field.content - (first + start) > 5:  # protobuf refuses a padded length
+        return None
+    return field.content - first, after - first
 
 
 def read_columns(

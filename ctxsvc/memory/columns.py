@@ -26,6 +26,16 @@ class Columns(NamedTuple):
         count, last_accessed, dwell = self
         return Columns(count[start:stop], last_accessed[start:stop], dwell[start:stop])
 
+    def check_lengths(self, first_row: int = 0) -> None:
+        size = len(self.access_count)
+        for field, column in (("last_accessed", self.last_accessed), ("dwell", self.dwell)):
+            if len(column) != size:
+                problem = (
+                    f"the column has {len(column):,} rows and access_count has {size:,}; "
+                    "give every card a value in each column"
+                )
+                raise invalid(field, problem, row=first_row + min(size, len(column)))
+
     def fault(self, first_row: int = 0) -> InvalidArgument:
         """Names the first invalid row, once a kernel has said that there is one."""
         is_late = np.isfinite(self.last_accessed) & (self.last_accessed > checks.LATEST_SECONDS)
@@ -49,14 +59,7 @@ def as_columns(
         _floats("last_accessed", last_accessed, first_row),
         _floats("dwell", dwell, first_row),
     )
-    size = len(columns.access_count)
-    for field, column in (("last_accessed", columns.last_accessed), ("dwell", columns.dwell)):
-        if len(column) != size:
-            problem = (
-                f"the column has {len(column):,} rows and access_count has {size:,}; "
-                "give every card a value in each column"
-            )
-            raise invalid(field, problem, row=first_row + min(size, len(column)))
+    columns.check_lengths(first_row)
     return columns
 
 

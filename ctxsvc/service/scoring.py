@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ctxsvc.errors import check_limit
 from ctxsvc.memory import ranking
-from ctxsvc.memory.columns import Columns, Floats, as_columns
+from ctxsvc.memory.columns import Columns, Floats
 from ctxsvc.memory.exposure import Exposure, scorer
 from ctxsvc.memory.ranking import Ranking
 from ctxsvc.service.call import Call
@@ -54,9 +54,9 @@ class Scoring:
 
     async def score(self, chunk: Columns) -> Floats:
         first_row, self._rows = self._rows, self._rows + chunk.size
-        columns = as_columns(*chunk, first_row)
-        work = partial(ranking.score, columns, self._formula, first_row)
-        return await _on_chunk(self._call, first_row, columns.size, work)
+        chunk.check_lengths(first_row)
+        work = partial(ranking.score, chunk, self._formula, first_row)
+        return await _on_chunk(self._call, first_row, chunk.size, work)
 
 
 async def rank(
@@ -67,9 +67,9 @@ async def rank(
     limit: int | None,
     below: float | None,
 ) -> Ranking:
-    columns, formula = as_columns(*cards), scorer(exposure, call.moment("now", now))
-    work = partial(ranking.rank, columns, formula, limit, below)
-    ranked = await call.run(columns.size > _INLINE_SORT, work)
+    cards.check_lengths()
+    work = partial(ranking.rank, cards, scorer(exposure, call.moment("now", now)), limit, below)
+    ranked = await call.run(cards.size > _INLINE_SORT, work)
     _check_size(call, len(ranked), limit)
     return ranked
 
@@ -90,9 +90,9 @@ class ChunkedRanking:
         self._ranker = ranking.StreamRanker(scorer(exposure, call.moment("now", now)), limit, below)
 
     async def add(self, chunk: Columns) -> None:
-        columns = as_columns(*chunk, self._ranker.rows)
-        add = partial(self._ranker.add, columns)
-        await _on_chunk(self._call, self._ranker.rows, columns.size, add)
+        chunk.check_lengths(self._ranker.rows)
+        add = partial(self._ranker.add, chunk)
+        await _on_chunk(self._call, self._ranker.rows, chunk.size, add)
         _check_size(self._call, self._ranker.held, self._limit)
 
     async def finish(self) -> Ranking:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxsvc._core.fields import span_of
 from ctxsvc.memory.columns import Columns
 from ctxsvc.wire.rpcs import parse
 
@@ -16,27 +17,12 @@ _CARD_TYPES = ("access_count", "<i8"), ("last_accessed", "<f8"), ("dwell", "<f8"
 _RANKING_TYPES = ("scores", "<f8"), ("indexes", "<i8")
 
 
-def _tag(number: int) -> int:
-    return number << 3 | 2  # a field with a length
-
-
 def _header(number: int, length: int) -> bytes:
-    header = [_tag(number)]
+    header = [number << 3 | 2]  # a field with a length
     while length > 127:
         header.append(length & 127 | 128)
         length >>= 7
     return bytes([*header, length])
-
-
-def _span(data: bytes, at: int, end: int) -> tuple[int, int] | None:
-    """The content of the field whose length is written at `at`."""
-    length = 0
-    for place, byte in enumerate(data[at : min(at + 4, end)]):
-        length |= (byte & 127) << 7 * place
-        if byte < 128:
-            start = at + place + 1
-            return (start, start + length) if start + length <= end else None
-    return None
 
 
 def _views(
@@ -45,12 +31,9 @@ def _views(
     """Fields 1, 2, … if they are in order, each at most once, with nothing else."""
     views = []
     for number, (_, kind) in enumerate(types, 1):
-        start = at
-        if at < end and data[at] == _tag(number):
-            span = _span(data, at + 1, end)
-            if span is None or (span[1] - span[0]) % 8:
-                return None
-            start, at = span
+        start, at = span_of(data, number, at, end) or (at, at)
+        if (at - start) % 8:
+            return None
         views.append(np.frombuffer(data, kind, (at - start) // 8, start))
     return views if at == end else None
 
@@ -69,7 +52,7 @@ def _packed(columns: Sequence[NDArray[Any]]) -> list[Any]:
 
 def read_request(data: bytes, kind: Any) -> tuple[Any, Columns]:
     """A request whose field 1 is `cards`. Raises protobuf's DecodeError."""
-    span = _span(data, 1, len(data)) if data and data[0] == _tag(1) else None
+    span = span_of(data, 1, 0, len(data))
     if span and (views := _views(data, *span, _CARD_TYPES)):
         request = parse(data[span[1] :], kind)
         if not request.HasField("cards"):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ctxsvc
-from ctxsvc._core.fields import read_columns
+from ctxsvc._core.fields import read_columns, span_of
 from ctxsvc.v1.memory_pb2 import PutCardsRequest
 from ctxsvc.wire.cards import read_batches
 from tests.kernels.card_batches import check_batches
@@ -99,3 +99,13 @@ def test_damaged_bytes_are_refused_or_read_within_bounds():
         for byte in range(256):
             with suppress(ValueError):
                 assert read(whole[:place] + bytes([byte]) + whole[place + 1 :])[1] <= len(whole)
+
+
+def test_a_span_is_found_only_if_it_is_whole_and_within_the_bounds():
+    data = b"\x08\x12\x82\x00ab\x00"
+    for start in range(-2, 10):
+        for end in range(-2, 10):
+            is_whole = start == 1 and end in (6, 7)
+            assert span_of(data, 2, start, end) == ((4, 6) if is_whole else None)
+    assert span_of(data, 1, 0, 7) is None
+    assert span_of(b"\x12" + b"\x80" * 9 + b"\x00", 2, 0, 11) is None
