@@ -1,7 +1,8 @@
 """A least-recently-used cache bounded in bytes, which every call goes to several times.
 
 It has no lock. Another thread can run only while a key is hashed or compared, or an object is made
-or freed, and at those moments the ring holds exactly the items of the dict.
+or freed, and at those moments the ring holds exactly the items of the dict. As in any dict, a
+key must keep its hash.
 """
 
 cimport cython
@@ -75,20 +76,22 @@ cdef class Lru:
         return item.value
 
     cdef store(self, key, value, Py_ssize_t size):
-        cdef Item held, new = Item.__new__(Item)
-        new.key, new.value, new.size = key, value, size
         if size > self.capacity:
-            return self.remove(key)
-        held = self.items.setdefault(key, new)
-        if held is new:
-            self.link(new)
+            self.remove(key)
         else:
-            self.unlink(held)
-            held.value, new.value, held.size = value, held.value, size  # the old goes with `new`
-            self.link(held)
+            self.hold(key, value, size)
         while self.size > self.capacity and self.items:
             oldest = (<Item>self.ends.newer).key
             self.remove(oldest)
+
+    cdef hold(self, key, value, Py_ssize_t size):
+        cdef Item held, new = Item.__new__(Item)
+        new.key, new.value, new.size = key, value, size
+        held = self.items.setdefault(key, new)
+        if held is not new:
+            self.unlink(held)
+            held.value, new.value, held.size = value, held.value, size  # the old goes with `new`
+        self.link(held)
 
     cdef remove(self, key):
         cdef Item item = self.items.pop(key, None)

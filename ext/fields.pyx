@@ -16,10 +16,10 @@ def span_of(bytes data not None, uint64_t number, Py_ssize_t start, Py_ssize_t e
     """Where the content lies of the field at `start`, if it has that number and a length."""
     cdef Place first = data
     cdef Field field
-    if not 0 <= start < end <= len(data) or data[start] != number << 3 | SIZED:
+    if not 0 <= start < end <= len(data):
         return None
     cdef Place after = read_field(first + start, first + end, &field)
-    if after == NULL or field.content - (first + start) > 5:  # protobuf refuses a padded length
+    if after == NULL or field.number != number or field.kind != SIZED:
         return None
     return field.content - first, after - first
 

@@ -30,16 +30,27 @@ cdef struct Field:
     Place content
 
 
+cdef inline Place short_varint(Place at, Place end, uint64_t *value) noexcept nogil:
+    """For a tag or a length, which protobuf refuses if it is padded past five bytes."""
+    return varint(at, at + min(5, end - at), value)
+
+
 cdef inline Place read_field(Place at, Place end, Field *field) noexcept nogil:
     """The place after it. NULL if it is cut short, or is a group or a 32-bit number."""
-    cdef uint64_t tag, size
+    cdef uint64_t tag, size = 0
     cdef int i
-    at = varint(at, end, &tag)
+    at = short_varint(at, end, &tag)
     field.number, field.kind, field.value = tag >> 3, tag & 7, 0
-    if at != NULL and field.kind != FIXED_64:
+    if at == NULL or field.kind > SIZED:
+        return NULL
+    if field.kind == VARINT:
         at = varint(at, end, &field.value)
-    size = 8 if field.kind == FIXED_64 else field.value if field.kind == SIZED else 0
-    if at == NULL or field.kind > SIZED or size > <uint64_t>(end - at):
+    elif field.kind == SIZED:
+        at = short_varint(at, end, &size)
+        field.value = size
+    else:
+        size = 8
+    if at == NULL or size > <uint64_t>(end - at):
         return NULL
     field.content = at
     if field.kind == FIXED_64:

@@ -1,6 +1,7 @@
 """The usual fields of a Select's request and reply, which protobuf's objects are slow to handle."""
 
 cimport cython
+from cpython.unicode cimport PyUnicode_AsUTF8String
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy

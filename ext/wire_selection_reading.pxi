@@ -102,9 +102,7 @@ cdef UsualReply usual_selection(Place at, Place end):
 cdef Place next_field(Place at, Place end, Field *field, uint64_t *last) noexcept:
     """NULL unless it comes after the `last` in number, since a field that comes twice merges."""
     cdef Place after = read_field(at, end, field)
-    if after == NULL or at[0] > 127 or field.number <= last[0]:
-        return NULL
-    if field.kind == SIZED and field.content - at > 6:  # protobuf refuses so padded a length
+    if after == NULL or field.number <= last[0]:
         return NULL
     last[0] = field.number
     return after

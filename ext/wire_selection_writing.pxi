@@ -25,9 +25,7 @@ def selection_bytes(
     return out.written()
 
 
-def request_bytes(
-    bytes messages_json, int format, bytes settings not None, str query, bint explain
-):
+def request_bytes(bytes messages_json, int format, bytes settings not None, query, bint explain):
     """A SelectRequest that asks for changes only. With no `messages_json` it has no messages."""
     cdef Writer out = Writer.__new__(Writer)
     if messages_json is not None:
@@ -36,7 +34,7 @@ def request_bytes(
     out.number(REQUEST_FORMAT, format)
     out.sized(SETTINGS, settings, len(settings))
     if query:
-        text = query.encode()
+        text = PyUnicode_AsUTF8String(query)  # it may be of a subclass
         out.sized(QUERY, text, len(text))
     out.number(EXPLAIN, explain)
     out.number(CHANGES_ONLY, True)

@@ -28,7 +28,7 @@ class Answers:
         }
 
     async def answer(self, rpc: Rpc, call: Call, data: bytes) -> bytes:
-        """For a unary RPC."""
+        """For a unary RPC. A small one is spared the coroutines that would only pass it on."""
         is_small = len(data) <= INLINE_BYTES
         request = _decoded(rpc, data) if is_small else await self.request(rpc, call, data)
         reply = await HANDLERS[rpc.name].serve(call, request)

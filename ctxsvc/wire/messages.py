@@ -127,7 +127,9 @@ def json_text(field: str, value: Any) -> str:
 
 def json_bytes(field: str, value: Any) -> bytes:
     try:
-        return jsontext.dumps(value)
+        if not (text := jsontext.dumps(value)).isascii():
+            text.decode()  # orjson writes a Fragment as it is, whatever its bytes
+        return text
     except (ValueError, TypeError, RecursionError):
         # This finds the row and words the fault, as a call in process would.
         values = value if field == "messages" else [value]

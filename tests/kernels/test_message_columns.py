@@ -108,4 +108,5 @@ def test_a_span_is_found_only_if_it_is_whole_and_within_the_bounds():
             is_whole = start == 1 and end in (6, 7)
             assert span_of(data, 2, start, end) == ((4, 6) if is_whole else None)
     assert span_of(data, 1, 0, 7) is None
+    assert [span_of(b"\x82\x02\x00", number, 0, 3) for number in (16, 32)] == [None, (3, 3)]
     assert span_of(b"\x12" + b"\x80" * 9 + b"\x00", 2, 0, 11) is None

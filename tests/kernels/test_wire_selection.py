@@ -80,5 +80,8 @@ def test_what_is_read_of_damaged_or_joined_bytes_is_what_protobuf_reads():
             selects.check(data + other)
         for place in range(len(data)):
             selects.check(data[:place])
+            for padding in range(11):
+                longer = bytes([data[place] | 128, *[128] * padding, 0])
+                selects.check(data[:place] + longer + data[place + 1 :])
             for byte in range(256):
                 selects.check(data[:place] + bytes([byte]) + data[place + 1 :])

@@ -4,9 +4,11 @@ import inspect
 import json
 import math
 import random
+from enum import Enum
 from pathlib import Path
 
 import numpy as np
+import orjson
 import pytest
 
 import ctxsvc
@@ -255,3 +257,20 @@ def test_settings_are_not_taken_for_equal_or_earlier_ones(client):
         expected = outcome(ctxsvc.select, CHAT, **settings)
         assert outcome(client.select, CHAT, **settings) == expected
         tools[0]["function"]["name"] += "_the_order"
+
+
+@pytest.mark.parametrize("kind", [np.str_, lambda text: Enum("Text", {"A": text}, type=str).A])
+def test_text_may_be_of_a_subclass(client, kind):
+    how = {"query": "Oslo", "model": "gpt-4o", "system": "Be kind.", "format": "openai_chat"}
+    expected = ctxsvc.select(CHAT, strategy="recall", **how)
+    how = {name: kind(text) for name, text in (how | {"strategy": "recall"}).items()}
+    assert [client.select(CHAT, **how)] == client.select_batch([{"messages": CHAT, **how}])
+    assert client.select(CHAT, **how) == expected
+
+
+@pytest.mark.parametrize("pin", [(), (0,)])
+def test_a_message_that_is_written_as_bad_bytes_fails_alone(client, pin):
+    bad = {"messages": [orjson.Fragment(b'"\xff"')], "pin": pin}
+    error, selection = client.select_batch([bad, {"messages": CHAT}])
+    assert (type(error), error.field, error.row) == (ctxsvc.InvalidArgument, "messages", 0)
+    assert selection == ctxsvc.select(CHAT)
