@@ -23,6 +23,8 @@ from ctxsvc.wire.rpcs import RPCS
 _FIRST_CONTACT_SECONDS = 2.0
 # grpc takes a deadline that is centuries away for one that has passed.
 _LONGEST_WAIT_SECONDS = 1e9
+# Of the pause before it. A try with less time would only run out, and hide why the last one failed.
+_LEAST_TRY = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -128,7 +130,7 @@ class Attempts:
         is_stranger = not connection.has_answered and isinstance(error, Unavailable)
         if (
             not (can_repeat and isinstance(error, Unavailable | Overloaded))
-            or pause >= self.time_left
+            or pause * (1 + _LEAST_TRY) >= self.time_left
             or (is_stranger and time.monotonic() - self._started > _FIRST_CONTACT_SECONDS)
         ):
             raise error from None

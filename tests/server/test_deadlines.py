@@ -4,11 +4,13 @@ import asyncio
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import grpc
 import pytest
 
 import ctxsvc
+from ctxsvc.client import connection
 from tests.server.probes import user
 
 
@@ -76,3 +78,16 @@ def test_a_closed_client_says_so(client):
     client.close()
     with pytest.raises(ctxsvc.Error, match="closed"):
         client.should_compress(1)
+
+
+def test_no_try_begins_with_only_a_moment_left(monkeypatch):
+    monkeypatch.setattr(connection, "time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(connection, "random", SimpleNamespace(uniform=max))
+
+    def first_pause(timeout):
+        attempts = connection.Attempts(connection.Connection(grpc, "a", None, None, timeout))
+        return attempts.pause_after(ctxsvc.Unavailable("it is away"))
+
+    assert first_pause(0.03) == 0.02
+    with pytest.raises(ctxsvc.Unavailable, match="it is away"):
+        first_pause(0.0201)
