@@ -20,9 +20,13 @@ cdef class Item:
     cdef PyObject *newer
 
 
-cdef class Lru:
+@cython.final
+cdef class ByteCache:
+    """Safe to share between threads. Callers state each value's size."""
+
     cdef public Py_ssize_t capacity
     cdef readonly Py_ssize_t size
+    cdef object __weakref__
     cdef dict items
     cdef Item ends  # in the ring between the newest and the oldest
 
@@ -44,30 +48,7 @@ cdef class Lru:
         """By key, the bytes that were stated."""
         return {key: (<Item>item).size for key, item in self.items.copy().items()}
 
-    def get(self, key):
-        return self.use(key)
-
-    def get_each(self, keys):
-        return [self.use(key) for key in keys]
-
-    def pop(self, key):
-        return self.remove(key)
-
-    def pop_first(self, keys):
-        """Takes out the value of the first key that is present."""
-        for key in keys:
-            if (value := self.remove(key)) is not None:
-                return value
-
-    def put(self, key, value, Py_ssize_t size):
-        """Stores the value, unless it is larger than the whole cache."""
-        self.store(key, value, size)
-
-    def put_each(self, items):
-        for key, value, size in items:
-            self.store(key, value, size)
-
-    cdef use(self, key):
+    cpdef get(self, key):
         cdef Item item = self.items.get(key)
         if item is None:
             return None
@@ -75,14 +56,35 @@ cdef class Lru:
         self.link(item)
         return item.value
 
-    cdef store(self, key, value, Py_ssize_t size):
+    def get_each(self, keys):
+        return [self.get(key) for key in keys]
+
+    cpdef pop(self, key):
+        cdef Item item = self.items.pop(key, None)
+        if item is None:
+            return None
+        self.unlink(item)
+        return item.value
+
+    def pop_first(self, keys):
+        """Takes out the value of the first key that is present."""
+        for key in keys:
+            if (value := self.pop(key)) is not None:
+                return value
+
+    cpdef put(self, key, value, Py_ssize_t size):
+        """Stores the value, unless it is larger than the whole cache."""
         if size > self.capacity:
-            self.remove(key)
+            self.pop(key)
         else:
             self.hold(key, value, size)
         while self.size > self.capacity and self.items:
             oldest = (<Item>self.ends.newer).key
-            self.remove(oldest)
+            self.pop(oldest)
+
+    def put_each(self, items):
+        for key, value, size in items:
+            self.put(key, value, size)
 
     cdef hold(self, key, value, Py_ssize_t size):
         cdef Item held, new = Item.__new__(Item)
@@ -92,13 +94,6 @@ cdef class Lru:
             self.unlink(held)
             held.value, new.value, held.size = value, held.value, size  # the old goes with `new`
         self.link(held)
-
-    cdef remove(self, key):
-        cdef Item item = self.items.pop(key, None)
-        if item is None:
-            return None
-        self.unlink(item)
-        return item.value
 
     cdef inline void link(self, Item item) noexcept:
         item.older, item.newer = self.ends.older, <PyObject *>self.ends

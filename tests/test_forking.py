@@ -39,7 +39,7 @@ for lock in list(locks._locks):
     threading.Thread(target=hold, args=(lock, held := threading.Event())).start()
     held.wait()
     assert child_selects()
-print(len(locks._locks) > 0, flush=True)
+print(len(locks._locks) >= 2, flush=True)
 os._exit(0)
 """
 

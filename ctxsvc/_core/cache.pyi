@@ -1,14 +1,12 @@
 from collections.abc import Hashable, Iterable
 from types import GenericAlias
-from typing import Any, Generic, Self, TypeVar
-
-from typing_extensions import disjoint_base
+from typing import Any, Generic, Self, TypeVar, final
 
 _K = TypeVar("_K", bound=Hashable)
 _V = TypeVar("_V")
 
-@disjoint_base
-class Lru(Generic[_K, _V]):
+@final
+class ByteCache(Generic[_K, _V]):
     capacity: int
     size: int
     def __new__(cls, capacity: int) -> Self: ...
