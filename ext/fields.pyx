@@ -7,8 +7,10 @@ from varints cimport SIZED, Field, Place, read_field
 
 cdef inline Place take_field(Place at, Place end, Field *field) except NULL:
     at = read_field(at, end, field)
+    if at == NULL and field.kind > SIZED:
+        raise ValueError("a field has a wire type that is not read")
     if at == NULL:
-        raise ValueError("a field is cut short, or has a wire type that is not read")
+        raise ValueError("a field runs past its message")
     return at
 
 

@@ -93,7 +93,7 @@ def test_damaged_bytes_are_refused_or_read_within_bounds():
         )
 
     for end in range(1, len(whole)):
-        with pytest.raises(ValueError, match="cut short"):
+        with pytest.raises(ValueError, match=r"runs past|does not end"):
             read(whole[:end])
     for place in range(len(whole)):
         for byte in range(256):
