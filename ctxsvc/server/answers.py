@@ -28,11 +28,9 @@ class Answers:
         }
 
     async def answer(self, rpc: Rpc, call: Call, data: bytes) -> bytes:
-        """For a unary RPC. A small one is spared the coroutines that would only pass it on."""
-        is_small = len(data) <= INLINE_BYTES
-        request = _decoded(rpc, data) if is_small else await self.request(rpc, call, data)
-        reply = await HANDLERS[rpc.name].serve(call, request)
-        return reply if type(reply) is bytes else await encoded(call, reply)
+        """For a unary RPC."""
+        reply = await HANDLERS[rpc.name].serve(call, await self.request(rpc, call, data))
+        return await encoded(call, reply)
 
     async def request(self, rpc: Rpc, call: Call, data: bytes) -> Any:
         """A small one cannot hold enough to matter, and the service checks its counts anyway."""

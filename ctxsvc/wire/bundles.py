@@ -1,4 +1,4 @@
-"""StreamSelect's messages, with each request or result left as its bytes.
+"""StreamSelect's messages and BatchSelect's request, with each item left as its bytes.
 
 So an item is encoded and parsed by the code of a unary Select, and one that is malformed fails
 alone. On the wire a repeated message and repeated bytes are the same.

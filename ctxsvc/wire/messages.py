@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from ctxsvc.adapters.formats import check_format, format_of_typed
-from ctxsvc.adapters.formats.values import checked_fingerprints
+from ctxsvc.adapters.formats.values import are_typed, checked_fingerprints
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
@@ -87,10 +87,6 @@ def write_transcript(into: message_pb2.Transcript, messages: Sequence[bytes], ty
         into.json = (b"[%b]" % b",".join(messages)).decode()
 
 
-def are_typed(messages: list[Any]) -> bool:
-    return bool(messages) and isinstance(messages[0], Message)
-
-
 def write_messages(into: message_pb2.Transcript, messages: list[Any]) -> None:
     """A caller's messages, which are all typed or all provider values."""
     if not are_typed(messages):
@@ -122,14 +118,8 @@ def read_messages(transcript: message_pb2.Transcript) -> list[Any]:
 
 
 def json_text(field: str, value: Any) -> str:
-    return json_bytes(field, value).decode()
-
-
-def json_bytes(field: str, value: Any) -> bytes:
     try:
-        if not (text := jsontext.dumps(value)).isascii():
-            text.decode()  # orjson writes a Fragment as it is, whatever its bytes
-        return text
+        return jsontext.dumps(value).decode()
     except (ValueError, TypeError, RecursionError):
         # This finds the row and words the fault, as a call in process would.
         values = value if field == "messages" else [value]

@@ -72,7 +72,7 @@ def _with_messages(body: BodyText, settled: int, newest: list[bytes]) -> BodyTex
     messages, unmarked = body.messages[:settled] + newest, body.unmarked[:settled] + newest
     marked = [index for index in body.marked if index < settled]
     for index, message in enumerate(newest, settled):
-        if message.find(b'"cache_control"') >= 0:
+        if message.find(b'"cache_control"') >= 0:  # quicker than `in`
             unmarked[index] = _BREAKPOINT.sub(b"", message)
             marked.append(index)
     offset = len(body.text) - len(body.tail)

@@ -23,7 +23,7 @@ from ctxsvc.adapters.formats import (
 from ctxsvc.adapters.formats.base import BaseFormat
 from ctxsvc.adapters.formats.reading import LONG_PART
 from ctxsvc.adapters.formats.strangers import refuse_stranger
-from ctxsvc.adapters.formats.values import as_object, checked_fingerprints, converted
+from ctxsvc.adapters.formats.values import are_typed, as_object, checked_fingerprints, converted
 from ctxsvc.adapters.models.table import LONGEST_NAME, ModelTable
 from ctxsvc.base import jsontext, tallies
 from ctxsvc.base.cache import ByteCache
@@ -33,11 +33,9 @@ from ctxsvc.errors import InvalidArgument, check_limit
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.format import Format
-from ctxsvc.history.message import Message
 
 _AT_ONCE = 64  # messages read between visits to the cache
 _NEWEST_PREFIXES = 256  # how far back to look for the list that was sent before
-_SEED_BITS = 2**64 - 1
 
 # A table's own hash is its address, which a later table may take over with other counts.
 _table_numbers: WeakKeyDictionary[ModelTable, int] = WeakKeyDictionary()
@@ -67,7 +65,7 @@ class Reader:
         self.limits = limits
         self._models = models
         self._cache = cache
-        self._seed = hash((scope, _table_numbers.setdefault(models, next(_numbers)))) & _SEED_BITS
+        self._seed = hash((scope, _table_numbers.setdefault(models, next(_numbers)))) % 2**64
         self._formats: ByteCache[tuple[str, str | None], BaseFormat] = ByteCache(256)
 
     def format(self, name: str, model: str | None) -> BaseFormat:
@@ -125,10 +123,10 @@ class Reader:
         """Give it back when done with it. Until then no other call can see it."""
         check_limit("messages", len(messages), self.limits.messages, "messages", "send fewer")
         check_format(format)
-        if messages and isinstance(messages[0], Message):
+        if are_typed(messages):
             format = format_of_typed(format)
         first = messages[0] if messages else None
-        seed = hash((self._seed, format, model)) & _SEED_BITS
+        seed = hash((self._seed, format, model)) % 2**64
         each, prefixes = checked_fingerprints(messages, seed, "messages", self.limits.json_depth)
         loan = self._cache.pop_first(prefixes[: -_NEWEST_PREFIXES - 1 : -1])
         known = len(loan.conversation) if loan else 0
@@ -184,7 +182,7 @@ class Reader:
 
 
 def _is_priced(message: Any) -> bool:
-    if type(message) is bytes and message.find(b"token_count") < 0:
+    if type(message) is bytes and message.find(b"token_count") < 0:  # quicker than `in`
         return False
     fields = message if type(message) is dict else as_object(message, 0)
     return type(fields.get("token_count")) is int

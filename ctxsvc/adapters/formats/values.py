@@ -13,10 +13,14 @@ from ctxsvc.history.message import Message, check_message, message_from
 from ctxsvc.history.plan import JSON_TEXT
 
 
+def are_typed(messages: list[Any]) -> bool:
+    return bool(messages) and isinstance(messages[0], Message)
+
+
 def as_messages(messages: Any) -> list[Any]:
     """A caller's messages as a list that is all typed or all provider values."""
     given = checks.listed("messages", messages)
-    if given and isinstance(given[0], Message) and len(set(map(type, given))) > 1:
+    if are_typed(given) and len(set(map(type, given))) > 1:
         for row, message in enumerate(given):
             if not isinstance(message, Message):
                 problem = (
@@ -30,7 +34,7 @@ def shape_of(messages: list[Any]) -> Shape:
     """For messages that have been read. A new one takes the type of those in the list."""
     if messages and isinstance(messages[0], bytes):
         return JSON_TEXT
-    return _TYPED if messages and isinstance(messages[0], Message) else _DICTS
+    return _TYPED if are_typed(messages) else _DICTS
 
 
 def checked_fingerprints(

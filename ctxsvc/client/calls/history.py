@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ctxsvc._core.wire_selection import request_bytes
-from ctxsvc.adapters.formats.values import as_messages
+from ctxsvc.adapters.formats.values import are_typed, as_messages
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base import blobs, checks, jsontext
 from ctxsvc.client.exchange import Exchange, Handle, Send, unary
@@ -13,11 +13,12 @@ from ctxsvc.errors import Error, InvalidArgument, invalid
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike, as_options
 from ctxsvc.history.selection import Selection, Summary, TokenCount
-from ctxsvc.history.settings import checked_settings
+from ctxsvc.history.settings import Settings
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.v1 import history_pb2 as pb
 from ctxsvc.wire import messages as wire
 from ctxsvc.wire import selection
+from ctxsvc.wire.bundles import bundled
 from ctxsvc.wire.errors import from_item_error
 from ctxsvc.wire.settings import settings_bytes, strategy_message
 
@@ -50,8 +51,8 @@ def _select_request(
 ) -> bytes:
     fields = wire.format_number(format), settings, checks.optional_text("query", query), explain
     pins = checks.listed("pin", pin)
-    if summary is None and embedder is None and not (pins or wire.are_typed(given)):
-        return request_bytes(wire.json_bytes("messages", given), *fields)
+    if summary is None and embedder is None and not (pins or are_typed(given)):
+        return request_bytes(wire.json_text("messages", given).encode(), *fields)
     rest = pb.SelectRequest()
     write_history(rest, given, None, pins, summary)
     if embedder is not None:
@@ -71,7 +72,7 @@ def _batch_item(
     embedder: SuppliedVectors | None = None,
     **named: Any,
 ) -> tuple[bytes, list[Any]]:
-    given, settings = as_messages(messages), settings_bytes(*checked_settings(**named))
+    given, settings = as_messages(messages), settings_bytes(*Settings(**named))
     return _select_request(given, settings, query, format, pin, summary, explain, embedder), given
 
 
@@ -138,18 +139,19 @@ def select_batch(
 
     A request that fails gives its error in its place, and the others go on.
     """
-    batch = pb.BatchSelectRequest()
+    batch: list[bytes] = []
     prepared: list[list[Any] | Error] = []
     for row, arguments in enumerate(checks.listed("requests", requests)):
         try:
             request, given = _batch_item(**arguments)
-            batch.requests.add().MergeFromString(request)
+            batch.append(request)
             prepared.append(given)
         except InvalidArgument as error:
             prepared.append(error)
         except TypeError:
             prepared.append(invalid("requests", "is not a mapping of select's arguments", row=row))
-    results = iter((yield from unary("BatchSelect", batch)).results)
+    response = yield Send("BatchSelect", bundled(batch))
+    results = iter(pb.BatchSelectResponse.FromString(response).results)
 
     def outcome(given: list[Any]) -> Selection | Error:
         result = next(results)
