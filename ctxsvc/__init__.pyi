@@ -83,7 +83,7 @@ from .history.options import (
 from .history.outside_models import Embedder, Summarizer
 from .history.selection import Fitted, Selection, Summary, TokenCount
 from .history.strategies import should_compress
-from .memory.card import Card, CardHit, Learned
+from .memory.card import Card, CardHit, CardSource, Learned
 from .memory.exposure import LOW_EXPOSURE, Exposure
 from .memory.ranking import Ranking
 from .prompts.prompt import Prompt
@@ -105,6 +105,7 @@ __all__ = [
     "Card",
     "CardHit",
     "CardRanking",
+    "CardSource",
     "Client",
     "Collection",
     "CollectionInfo",

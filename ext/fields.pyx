@@ -38,8 +38,8 @@ def read_columns(
     """Reads messages of the field `repeated`, from byte `start`, until the columns are full.
 
     A message has `text_count` strings, then fields that go into `numbers`, each as its 64 bits,
-    and then `later_text_count` strings. Gives the strings' columns and where to go on. `data` must
-    be as protobuf writes a message that has no unknown fields.
+    and then `later_text_count` strings. Gives the strings' columns, the rows that have fields past
+    those, and where to go on. `data` must be as protobuf writes it, with no unknown fields.
     """
     cdef Py_ssize_t row = 0, rows = numbers.shape[1], column
     if is_set.shape[0] != numbers.shape[0] or is_set.shape[1] != rows:
@@ -52,6 +52,7 @@ def read_columns(
     cdef Place inside
     cdef Field message, field
     cdef list texts = [[""] * rows for _ in range(text_count + later_text_count)]
+    cdef set longer = set()
     while row < rows and at < end:
         at = take_field(at, end, &message)
         if message.number != repeated or message.kind != SIZED:
@@ -59,6 +60,9 @@ def read_columns(
         inside = message.content
         while inside < at:
             inside = take_field(inside, at, &field)
+            if field.number > <uint64_t>(len(texts) + numbers.shape[0]):
+                longer.add(row)
+                continue
             column = <Py_ssize_t>field.number - 1
             if field.kind == SIZED and column >= text_count:
                 column -= numbers.shape[0]
@@ -71,4 +75,4 @@ def read_columns(
             else:
                 raise ValueError("a field has no column")
         row += 1
-    return texts, at - first
+    return texts, longer, at - first

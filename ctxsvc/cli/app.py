@@ -32,7 +32,9 @@ COMMANDS = {
         "session": ("sessions:app", "Conversations."),
         "cards": ("cards:app", "Collections of memory cards."),
         "library": ("libraries:app", "Libraries of prompts."),
-        "erase": ("erase:erase", "Remove everything whose name has a prefix."),
+        "erase": ("users:erase", "Remove everything under a prefix, such as one user's."),
+        "export": ("users:export", "Write everything under a prefix to a folder."),
+        "import": ("users:import_folder", "Store such a folder again."),
     },
     "Operate": {
         "serve": ("serve:serve", "Run the server."),

@@ -71,6 +71,7 @@ class AsyncSession(Handle):
     _runner: AsyncTransport
 
     create = awaitable(sessions.create)
+    fork = awaitable(sessions.fork)
     info = awaitable(sessions.info)
     update = awaitable(sessions.update)
     delete = awaitable(sessions.delete)

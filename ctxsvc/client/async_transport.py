@@ -35,6 +35,7 @@ async def _drive(
                 break
             except (grpc.RpcError, Error) as failure:
                 await asyncio.sleep(attempts.pause_after(failure, send.can_repeat))
+                send = attempts.aged(send)
 
 
 class AsyncTransport:

@@ -71,6 +71,7 @@ class Session(Handle):
     _runner: Transport
 
     create = blocking(sessions.create)
+    fork = blocking(sessions.fork)
     info = blocking(sessions.info)
     update = blocking(sessions.update)
     delete = blocking(sessions.delete)

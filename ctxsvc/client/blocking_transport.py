@@ -34,6 +34,7 @@ def _drive(
                 break
             except (grpc.RpcError, Error) as failure:
                 time.sleep(attempts.pause_after(failure, send.can_repeat))
+                send = attempts.aged(send)
 
 
 class Transport:

@@ -15,6 +15,7 @@ import grpc
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import is_local
 from ctxsvc.base.locks import fork_safe_lock
+from ctxsvc.client.exchange import Send
 from ctxsvc.errors import Error, Overloaded, Unavailable, invalid
 from ctxsvc.wire.errors import error_of
 from ctxsvc.wire.rpcs import RPCS
@@ -118,6 +119,15 @@ class Attempts:
     @property
     def time_left(self) -> float:
         return self._deadline - time.monotonic()
+
+    def aged(self, send: Send) -> Send:
+        """For the next try. A write says how old it is, so that it cannot undo an erasure."""
+        kind = RPCS[send.rpc].request
+        if not (isinstance(send.request, bytes) and "guard" in kind.DESCRIPTOR.fields_by_name):
+            return send
+        # Protobuf merges a message that follows another, and the last value of a field wins.
+        age = kind(guard={"age": time.monotonic() - self._started}).SerializeToString()
+        return send._replace(request=send.request + age)
 
     def pause_after(self, failure: Exception, can_repeat: bool = True) -> float:
         """Seconds to wait before the next try. With none left, raises the failure as ours."""

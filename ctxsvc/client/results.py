@@ -1,6 +1,6 @@
 """What calls on stored things give. Times are Unix seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ctxsvc.history.selection import Summary
@@ -18,7 +18,7 @@ class _Stored:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SessionInfo(_Stored):
-    """In a list of sessions, `settings` and `learn_into` are empty and `summary` is None."""
+    """In a list of sessions, `settings` and the fields on learning are empty, with no `summary`."""
 
     format: str | None
     message_count: int
@@ -27,6 +27,16 @@ class SessionInfo(_Stored):
     """The default selection, as keyword arguments of `create`."""
     summary: Summary | None
     learn_into: str = ""
+    backlog: int = 0
+    """How many of the user's messages wait to be learned."""
+    set_aside: int = 0
+    """How many were given up on, after three replies of the model that could not be used."""
+    learning_failure: str = ""
+    """Why the last try to learn the backlog failed, if it did."""
+    learned_through: str = ""
+    """The id of the last message up to which all have been learned."""
+    learned_into: list[str] = field(default_factory=list)
+    """The collections that may hold cards from its messages."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -52,6 +62,10 @@ class StoredMessage:
     id: str
     message: Any
     pinned: bool
+    time: float | None = field(default=None, compare=False)
+    """When it was written. None if that is not known."""
+    utc_offset: int = field(default=0, compare=False)
+    """Its speaker's, in seconds east."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -110,6 +124,8 @@ class Erased:
     collections: list[str]
     libraries: list[str]
     count: int
+    cards: dict[str, int] = field(default_factory=dict, repr=False)
+    """Other collections that had learned from the sessions, and how many of their cards."""
 
 
 def from_reply(kind: Any, reply: Any, **converted: Any) -> Any:

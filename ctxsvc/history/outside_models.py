@@ -38,6 +38,10 @@ class ModelFailure(Exception):
     """A model gave no usable answer. The text holds no secret, so warnings may quote it."""
 
 
+class UnusableAnswer(ModelFailure):
+    """The model was reached, and the fault may lie in the text that it was given."""
+
+
 def failure_text(error: Exception) -> str:
     """What a warning may say of an error. Other errors' texts could hold keys or users' words."""
     return str(error) if isinstance(error, ModelFailure) else type(error).__name__

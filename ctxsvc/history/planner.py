@@ -9,7 +9,7 @@ from ctxsvc.errors import invalid
 from ctxsvc.history import prefix, strategies
 from ctxsvc.history.budget import UNLIMITED, Shortfall
 from ctxsvc.history.calibration import EXACT, corrected, ratio_at, uncorrected
-from ctxsvc.history.choice import Choice
+from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Mark
@@ -65,6 +65,10 @@ def plan(
     unchanged = (
         prefix.unchanged_before(conversation, choice.changes) if strategy.holds_prefix else 0
     )
+    if request.disturbed:
+        unchanged = min(
+            unchanged, prefix.first_unseen(conversation, [Change(*request.disturbed)], 0)
+        )
     return Plan(
         strategy.name,
         format,

@@ -28,4 +28,6 @@ class Request(NamedTuple):
     stale_before: int = 0
     cache_breakpoints: bool = False
     calibration: Calibration | None = None
+    # Where the messages or pins were changed, and how many messages there were then.
+    disturbed: tuple[int, ...] = ()
     extras: dict[str, Any] | None = None  # the other fields of a body that change the bill

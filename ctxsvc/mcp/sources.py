@@ -104,7 +104,12 @@ class StoredCards:
     """One collection of the service."""
 
     def __init__(self, call: Call, name: str) -> None:
-        self._call, self._name = call, name
+        self._tenant, self._name = call.tenant, name
+
+    @property
+    def _call(self) -> Call:
+        """A new one each time, or an erasure would stop every later write."""
+        return Call(self._tenant, can_write=True)
 
     async def put(self, given: list[Card], /) -> int:
         return await cards.put(self._call, self._name, NO_GUARD, [_batch(given)])

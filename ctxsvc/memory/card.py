@@ -1,6 +1,6 @@
 """A memory card, and the results of working on stored ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from operator import attrgetter
@@ -9,12 +9,43 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 from numpy.typing import NDArray
 
 from ctxsvc.base import checks
+from ctxsvc.base.moments import Moment, checked_offset
 from ctxsvc.errors import invalid
 from ctxsvc.memory.metadata import metadata_json, parsed_metadata
 
 Level: TypeAlias = Literal["full", "summary", "title"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 LARGEST_ACCESS_COUNT = 2**62
+NO_SESSION = "messages"  # the `source` in the metadata of a card that was learned from a list
+UNDATED = 0.0  # the time of a statement of unknown age, which is older than any other
+
+
+@dataclass(frozen=True, slots=True)
+class CardSource:
+    """A message that stated a card's fact. The card goes when its last source is taken back."""
+
+    session: str = ""
+    """Empty for a message that was in no session, or for the card's own put."""
+    message: str = ""
+    """Its id, or its index in a list."""
+    speaker: str = ""
+    time: float | None = None
+    """Unix seconds. With None, the card's `created_at` stands in."""
+    utc_offset: int = 0
+    """The speaker's, in seconds east."""
+
+    def __post_init__(self) -> None:
+        for name in ("session", "message", "speaker"):
+            if getattr(self, name) != "":
+                checks.name(name, getattr(self, name))
+        if self.time is not None:
+            object.__setattr__(self, "time", checks.unix_time("time", self.time))
+        checked_offset("utc_offset", self.utc_offset)
+
+    @property
+    def as_metadata(self) -> dict[str, str]:
+        """How a learned card's metadata names its first source."""
+        return {"source": self.session or NO_SESSION, "source_message": self.message}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,6 +73,10 @@ class Card:
     """It goes into every block that Assemble makes, whatever the request."""
     replaced_by: str = ""
     """The id of the card that took its place. A replaced card is kept, but no longer found."""
+    stated_at: float | datetime | None = None
+    """When its fact was last stated. With None, `created_at` stands in."""
+    sources: Sequence[CardSource] = ()
+    """The messages that it was learned from. A put adds to those of the stored card."""
 
     def __post_init__(self) -> None:
         checks.name("id", self.id)
@@ -62,14 +97,19 @@ class Card:
             object.__setattr__(self, "access_count", count)
         if self.dwell is not None:
             object.__setattr__(self, "dwell", checks.real("dwell", self.dwell, least=0))
-        for name in ("last_accessed", "created_at"):
+        for name in ("last_accessed", "created_at", "stated_at"):
             if (time := getattr(self, name)) is not None:
                 object.__setattr__(self, name, checks.moment(name, time) if time == time else None)
+        if self.stated_at is not None:
+            checks.unix_time("stated_at", self.stated_at)
+        if self.sources != ():
+            object.__setattr__(self, "sources", _checked_sources(self.sources))
         if self.level not in LEVELS:
             raise invalid("level", f"{self.level!r} is unknown; use one of {', '.join(LEVELS)}")
 
     def __eq__(self, other: object) -> bool:
-        """Leaving out `metadata` or `always` is the same as having none."""
+        """Leaving out `metadata` or `always` is the same as having none. Where and when a card
+        was stated is not compared."""
         if not isinstance(other, Card):
             return NotImplemented
         is_alike = _PLAIN_FIELDS(self) == _PLAIN_FIELDS(other)
@@ -85,7 +125,23 @@ class Card:
         return shown_text(LEVELS.index(self.level), self.text, self.title, self.summary)
 
 
-_PLAIN_FIELDS = attrgetter(*(name for name in Card.__slots__ if name not in ("metadata", "always")))
+_NOT_PLAIN = "metadata", "always", "stated_at", "sources"
+_PLAIN_FIELDS = attrgetter(*(name for name in Card.__slots__ if name not in _NOT_PLAIN))
+
+
+def _checked_sources(sources: Any) -> tuple[CardSource, ...]:
+    """Each may be the dict of its fields, as in an export."""
+    return tuple(
+        CardSource(**each)
+        if isinstance(each, dict)
+        else checks.instance("sources", each, CardSource)
+        for each in checks.listed("sources", sources)
+    )
+
+
+class Provenance(NamedTuple):
+    stated_at: float | None = None
+    sources: Sequence[CardSource] = ()
 
 
 class CardBatch(NamedTuple):
@@ -100,6 +156,22 @@ class CardBatch(NamedTuple):
     replaced_by: list[str]
     # For each field that may be None: its values, and a mask of the cards in which it is not.
     given: dict[str, tuple[NDArray[Any], NDArray[Any]]]
+    provenance: Mapping[int, Provenance] = {}  # by row, of the few cards that are given one
+
+
+def time_of(card: Card) -> float:
+    """When the fact of a stored card was last stated."""
+    return checks.moment("time", card.created_at if card.stated_at is None else card.stated_at)
+
+
+def attribution(card: Card) -> tuple[str, str]:
+    """The day on which a stored card was last stated, as its speaker saw it, and that speaker.
+
+    Each is empty if it is not known.
+    """
+    newest = max(card.sources, key=lambda source: source.time or 0, default=CardSource())
+    day = Moment(time, newest.utc_offset).day if (time := time_of(card)) > UNDATED else None
+    return day.isoformat() if day else "", newest.speaker
 
 
 def check_distinct(ids: list[str]) -> None:

@@ -99,6 +99,8 @@ async def serving(
         await server.start()
         chores = asyncio.gather(
             housekeeping.follow_store(gate.service, state.report_store),
+            housekeeping.resume_learning(gate.service),
+            housekeeping.scrub(gate.service),
             housekeeping.sweep(gate.service, config.retention),
         )
         try:

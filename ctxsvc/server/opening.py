@@ -53,6 +53,12 @@ def _add_gauges(metrics: "Metrics", service: Service, admission: Admission) -> N
     metrics.gauge("streams_open", "Streams admitted.", lambda: admission.streams)
     metrics.gauge("bytes_in_flight", "Bytes of requests in progress.", lambda: admission.bytes)
     metrics.gauge("jobs_in_progress", "Work that follows writes.", lambda: service.jobs.count)
+    metrics.gauge(
+        "learning_backlog",
+        "Messages in the store yet to be learned.",
+        lambda: service.backlog.unread,
+    )
+    metrics.gauge("learning_set_aside", "Messages given up on.", lambda: service.backlog.set_aside)
     metrics.gauge("cache_bytes", "Size of the message cache.", lambda: service.cache.size)
     metrics.gauge(
         "resident_bytes", "Size of idle stored things.", lambda: service.residents.idle.size

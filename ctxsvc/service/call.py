@@ -1,7 +1,8 @@
 """One caller's use of the service."""
 
+import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from ctxsvc.history.plan import Plan
 from ctxsvc.service.tenants import Tenant
 from ctxsvc.state.leases import Lease, key_of
 from ctxsvc.state.model_answers import Answers, ModelNeeded, answers
+from ctxsvc.state.others import Others
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
 
 T = TypeVar("T")
@@ -27,6 +29,7 @@ class Call:
     size: int = 0
     has_bulky_reply: bool = False
     on_plan: Callable[[Plan], None] | None = None  # for a door that counts tokens
+    began: float = field(default_factory=time.monotonic)  # a later erasure stops its writes
 
     @property
     def is_large(self) -> bool:
@@ -94,16 +97,29 @@ class Call:
         guard: Guard,
         draft: Callable[[R], Draft | Done],
         *,
+        others: Others | None = None,
         creates: bool = False,
         is_slow: bool = False,
         then: Callable[[R], None] | None = None,
     ) -> Done:
         """`then` sees the thing once the write is committed, before any other call does."""
         self.require_write()
-        tenant, is_slow = self.tenant, is_slow or self.is_large
-        return await tenant.residents.write(
-            tenant.scope, kind, name, guard, draft, creates=creates, is_large=is_slow, then=then
+        return await self.tenant.residents.write(
+            self.tenant.scope,
+            kind,
+            name,
+            guard,
+            draft,
+            began=min(self.began, time.monotonic() - guard.age),
+            others=others,
+            creates=creates,
+            is_large=is_slow or self.is_large,
+            then=then,
         )
+
+    def others(self) -> Others:
+        """For one `write`, whose draft opens and changes other things through it."""
+        return Others(self.tenant.residents, self.tenant.scope)
 
     async def delete(self, kind: type[R], name: str, guard: Guard) -> int:
         self.require_write()

@@ -18,7 +18,7 @@ from ctxsvc.memory.ranking import Ranking
 from ctxsvc.service import embedding, pages
 from ctxsvc.service.call import Call
 from ctxsvc.service.pages import Page, PageAsked
-from ctxsvc.state.cards import reads, trimming, writes
+from ctxsvc.state.cards import provenance, reads, trimming, writes
 from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_of
 from ctxsvc.state.cards.trimming import Trim
 from ctxsvc.state.leases import newer
@@ -119,7 +119,7 @@ async def list_cards(call: Call, name: str, asked: PageAsked, where: Filter) -> 
 
 
 async def remove(call: Call, name: str, guard: Guard, ids: Sequence[str]) -> int:
-    return (await call.write(Collection, name, guard, partial(writes.delete, ids=ids))).revision
+    return (await call.write(Collection, name, guard, partial(provenance.remove, ids=ids))).revision
 
 
 async def record_access(

@@ -1,11 +1,13 @@
-"""What the service does on a timer: following the store's health, expiring and pruning."""
+"""What the service does on a timer: following the store, learning, expiring and pruning."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from ctxsvc.errors import Error, StoreUnusable
+from ctxsvc.service import session_learning
 from ctxsvc.service.tenants import Service
 from ctxsvc.state.sessions.session import Session
 from ctxsvc.state.store import Key
@@ -16,6 +18,7 @@ _CHECK_SECONDS = 1.0
 _CHECK_TIMEOUT = 5.0
 _EXPIRE_SECONDS = 5.0
 _PRUNE_SECONDS = 600.0
+_RESUMED_AT_ONCE = 256
 
 
 async def follow_store(service: Service, report: Callable[[bool], Awaitable[None]]) -> None:
@@ -31,6 +34,27 @@ async def follow_store(service: Service, report: Callable[[bool], Awaitable[None
         if is_up != was_up:
             log.warning("the store is back" if is_up else "the store is not answering")
             await report(was_up := is_up)
+
+
+async def resume_learning(service: Service) -> None:
+    """Takes up each backlog that is due: after a failure, a restart, or another process's crash."""
+    backlogs = service.residents.store.backlogs
+    while True:
+        with suppress(Error):  # `follow_store` reports it
+            for key in await backlogs.due(_RESUMED_AT_ONCE) if service.chat else ():
+                session_learning.start(service.tenant(key.tenant), key.name)
+            service.backlog = await backlogs.total()
+        await asyncio.sleep(_CHECK_SECONDS)
+
+
+async def scrub(service: Service) -> None:
+    """An erased thing is gone at once. This is what removes its stray bytes."""
+    while True:
+        try:
+            await service.residents.store.scrub()
+        except Error as error:
+            log.warning("the store's file was not rewritten", extra={"reason": error.reason})
+        await asyncio.sleep(_CHECK_SECONDS)
 
 
 async def _expire(service: Service, key: Key) -> None:

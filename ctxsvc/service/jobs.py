@@ -4,7 +4,8 @@ import asyncio
 import contextvars
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
+from weakref import WeakValueDictionary
 
 from ctxsvc.errors import Error
 
@@ -22,6 +23,7 @@ class Jobs:
     def __init__(self) -> None:
         self._running: dict[tuple[str, Subject], asyncio.Task[None]] = {}
         self._turns: dict[str, Turn] = defaultdict(lambda: Turn(_AT_ONCE))
+        self._locks = WeakValueDictionary[Hashable, asyncio.Lock]()
 
     @property
     def count(self) -> int:
@@ -36,6 +38,10 @@ class Jobs:
             # It outlives the call that starts it, so it takes none of that call's context.
             job = self._run(kind, subject, work)
             self._running[kind, subject] = asyncio.create_task(job, context=contextvars.Context())
+
+    def alone(self, matter: Hashable) -> asyncio.Lock:
+        """A lock for the jobs that must not work on one matter at once."""
+        return self._locks.setdefault(matter, asyncio.Lock())
 
     async def _run(self, kind: str, subject: Subject, work: Work) -> None:
         try:

@@ -1,28 +1,27 @@
 """Learns cards from messages or a session.
 
 Nothing is held while the model works. So the cards that it judged, and the messages that it read,
-are looked at again before the one write, and if they have changed it starts over.
+are looked at again in the transaction of the one write, and if they have changed it starts over.
 """
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ctxsvc.errors import LimitExceeded, RevisionConflict
 from ctxsvc.memory.card import Card, Learned
-from ctxsvc.memory.facts import Said
 from ctxsvc.memory.metadata import Metadata
 from ctxsvc.service import embedding
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History
 from ctxsvc.service.teacher import Teacher
 from ctxsvc.state.cards.collection import Collection
-from ctxsvc.state.cards.lesson import Lesson, Overtaken
-from ctxsvc.state.cards.stored import card_of
+from ctxsvc.state.cards.lesson import Lesson, Origin, Overtaken
 from ctxsvc.state.leases import key_of
 from ctxsvc.state.resident import Done, Draft, Guard
-from ctxsvc.state.sessions import said
+from ctxsvc.state.sessions import progress, said
+from ctxsvc.state.sessions.said import Passage
 from ctxsvc.state.sessions.session import Session
 
 MOST_PASSAGES = 16
@@ -30,13 +29,25 @@ _TRIES = 3
 
 
 class Reading(NamedTuple):
-    passages: list[list[Said]]
+    origin: Origin
+    runs: list[list[Passage]]
     warnings: list[str]
+    # Of a session: its id and first revision, and the position and bytes of each message read.
+    life: tuple[int, int] = (0, 0)
+    messages: dict[str, tuple[int, bytes]] = {}  # noqa: RUF012
 
-    def holds_in(self, later: "Reading") -> bool:
+    @property
+    def passages(self) -> list[Passage]:
+        return list(chain.from_iterable(self.runs))
+
+    def check(self, session: Session) -> None:
         """Messages may have been added since, but none that was read may have changed."""
-        before, now = list(chain(*self.passages)), list(chain(*later.passages))
-        return before == now[: len(before)]
+        if self.life != (session.head.id, session.head.first_revision):
+            raise Overtaken
+        for key, seen in self.messages.items():
+            index = session.row_of(key)
+            if index < 0 or (session.positions[index], session.messages[index]) != seen:
+                raise Overtaken
 
 
 async def learn(
@@ -50,23 +61,19 @@ async def learn(
     """`history` may be the name of a session."""
     if not dry_run:
         call.require_write()
-    teacher = Teacher(call, name)
-    if not dry_run and (done := await earlier(call, name, guard)):
+    teacher, key = Teacher(call, name), key_of(call.tenant.scope, Collection, name)
+    # Asked first, so that a retry is not billed by the model again.
+    if not dry_run and (done := await call.tenant.residents.earlier_answer(key, guard)):
         return await _learned(call, name, done)
-    source = {"source": history if isinstance(history, str) else "messages"}
-    read = partial(_read_whole, call, teacher, history)
     for _ in range(_TRIES):
-        reading = await read()
-        lesson = await teacher.lesson(reading.passages, source | metadata, reading.warnings)
-        if isinstance(history, str) and not reading.holds_in(await read()):
-            continue
+        reading = await _read_whole(call, teacher, history)
+        lesson = await teacher.lesson(reading.origin, reading.passages, metadata, reading.warnings)
         try:
             if dry_run:
                 return await _would_learn(call, name, lesson, reading.warnings)
-            done = await store(call, name, guard, lesson, {"warnings": reading.warnings})
+            return await _learned(call, name, await _store(call, name, guard, lesson, reading))
         except Overtaken:
-            continue
-        return await _learned(call, name, done)
+            await call.tenant.residents.check_unerased(key, call.began)
     raise RevisionConflict(
         f"collection: the cards or the messages were changed during each of {_TRIES} tries, so "
         "nothing was learned; try again once the edits have stopped",
@@ -75,37 +82,48 @@ async def learn(
     )
 
 
-def earlier(call: Call, name: str, guard: Guard) -> Awaitable[Done | None]:
-    """Asked first, so that a retry is not billed by the model again."""
-    return call.tenant.residents.earlier_answer(key_of(call.tenant.scope, Collection, name), guard)
+def _runs(
+    teacher: Teacher, found: Iterator[Passage], most: int, warnings: list[str]
+) -> list[list[Passage]]:
+    return list(islice(said.runs(found, teacher.passage_tokens, teacher.count, warnings), most))
 
 
-def _reading(teacher: Teacher, found: Iterator[list[Said]], most: int) -> Reading:
-    warnings: list[str] = []
-    passages = said.passages(found, teacher.passage_tokens, teacher.count, warnings)
-    return Reading(list(islice(passages, most)), warnings)
-
-
-def session_reading(teacher: Teacher, session: Session, start: int, most: int) -> Reading:
-    conversation = session.conversation(session.notes.settings)
-    found = said.exchanges(conversation, session.messages, session.ids, start)
-    return _reading(teacher, found, most)
+def session_reading(
+    teacher: Teacher, session: Session, indexes: Sequence[int], most: int
+) -> Reading:
+    """Of the user's messages at those ascending indexes, as many as make `most` runs."""
+    conversation, warnings = session.conversation(session.notes.settings), list[str]()
+    wanted = ((index, session.ids[index], session.time(index)) for index in indexes)
+    runs = _runs(teacher, said.exchanges(conversation, session.messages, wanted), most, warnings)
+    last = session.index_of[runs[-1][-1][-1].id] if len(runs) == most else len(session.ids)
+    messages = {
+        session.ids[index]: (session.positions[index], session.messages[index])
+        for index in indexes
+        if index <= last
+    }
+    origin = Origin(session.name, dict(session.index_of), session.undated_at)
+    return Reading(origin, runs, warnings, (session.head.id, session.head.first_revision), messages)
 
 
 async def _read_whole(call: Call, teacher: Teacher, history: History | str) -> Reading:
     def from_list(history: History) -> Reading:
-        reader, messages = call.tenant.selector.reader, history.messages
+        reader, messages, warnings = call.tenant.selector.reader, history.messages, list[str]()
         conversation = reader.borrow(messages, history.format, None, None).conversation
-        ids = list(map(str, range(len(messages))))
-        return _reading(teacher, said.exchanges(conversation, messages, ids), MOST_PASSAGES + 1)
+        order = {str(index): index for index in range(len(messages))}
+        found = said.exchanges(conversation, messages, ((i, key, None) for key, i in order.items()))
+        runs = _runs(teacher, found, MOST_PASSAGES + 1, warnings)
+        return Reading(Origin("", order, call.tenant.clock()), runs, warnings)
+
+    def from_session(session: Session) -> Reading:
+        indexes = session.users_among(range(len(session.ids)))
+        return session_reading(teacher, session, indexes, MOST_PASSAGES + 1)
 
     if isinstance(history, str):
         async with call.open(Session, history) as session:
-            work = partial(session_reading, teacher, session, 0, MOST_PASSAGES + 1)
-            reading = await call.run(True, work)
+            reading = await call.run(True, partial(from_session, session))
     else:
         reading = await call.run(True, partial(from_list, history))
-    if len(reading.passages) > MOST_PASSAGES:
+    if len(reading.runs) > MOST_PASSAGES:
         raise LimitExceeded(
             f"messages: need more than {MOST_PASSAGES} requests to the model; "
             "give fewer at a time, or set the session's learn_into",
@@ -115,16 +133,25 @@ async def _read_whole(call: Call, teacher: Teacher, history: History | str) -> R
     return reading
 
 
-async def store(call: Call, name: str, guard: Guard, lesson: Lesson, more: dict[str, Any]) -> Done:
-    """`more` joins the result."""
-
+async def _store(call: Call, name: str, guard: Guard, lesson: Lesson, reading: Reading) -> Done:
     def draft(collection: Collection) -> Draft | Done:
-        drafted = lesson.draft(collection, call.tenant.clock())
-        drafted.result |= more
-        return drafted if drafted.puts else Done(collection.head.revision, drafted.result)
+        for session in others.open(Session, filter(None, [reading.origin.session])):
+            reading.check(session)
+            if name not in progress.learned_into(session.notes):  # so that its edits reach here
+                notes = progress.having_taught(session.notes, [name])
+                others.change(session, Draft("updated", [notes.item()]))
+        lineage = lesson.applied(collection, call.tenant.clock())
+        result = lesson.result() | {"warnings": reading.warnings}
+        if not lineage.has_changes:
+            return Done(collection.head.revision, result)
+        drafted = lineage.draft()
+        drafted.result = result
+        return drafted
 
-    embed = partial(embedding.start_after_write, call)
-    return await call.write(Collection, name, guard, draft, creates=True, is_slow=True, then=embed)
+    others, embed = call.others(), partial(embedding.start_after_write, call)
+    return await call.write(
+        Collection, name, guard, draft, others=others, creates=True, is_slow=True, then=embed
+    )
 
 
 async def _learned(call: Call, name: str, done: Done) -> Learned:
@@ -143,10 +170,15 @@ async def _learned(call: Call, name: str, done: Done) -> Learned:
 
 
 async def _would_learn(call: Call, name: str, lesson: Lesson, warnings: list[str]) -> Learned:
+    def work() -> Learned:
+        lineage, ids = lesson.applied(collection, call.tenant.clock()), lesson.result()
+        return Learned(
+            revision=collection.head.revision,
+            added=list(map(lineage.card, ids["added"])),
+            replaced=list(map(lineage.card, ids["replaced"])),
+            known=ids["known"],
+            warnings=warnings,
+        )
+
     async with call.open(Collection, name, required=False) as collection:
-        cards = await call.run(True, partial(lesson.cards, collection, call.tenant.clock()))
-        revision, ids = collection.head.revision, lesson.result()
-    added, replaced = ([card_of(key, *cards[key]) for key in ids[f]] for f in ("added", "replaced"))
-    return Learned(
-        revision=revision, added=added, replaced=replaced, known=ids["known"], warnings=warnings
-    )
+        return await call.run(True, work)

@@ -9,14 +9,17 @@ import orjson
 
 from ctxsvc.adapters.formats import FORMATS, format_of_system
 from ctxsvc.base import checks, jsontext
+from ctxsvc.base.moments import Moment
 from ctxsvc.history.settings import Ask, Settings
 from ctxsvc.service import compression, embedding, pages, session_learning
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import Selected
 from ctxsvc.service.pages import Page, PageAsked
+from ctxsvc.state.leases import key_of
+from ctxsvc.state.others import Others
 from ctxsvc.state.resident import Done, Draft, Guard
+from ctxsvc.state.sessions import forking, progress, writes
 from ctxsvc.state.sessions import watch as watching
-from ctxsvc.state.sessions import writes
 from ctxsvc.state.sessions.notes import Notes
 from ctxsvc.state.sessions.session import Record, Session
 from ctxsvc.state.store import Head
@@ -30,6 +33,14 @@ _AFTER_NEW_MESSAGES = (
 _INLINE_LIST = 256  # messages
 
 
+class LearningStatus(NamedTuple):
+    backlog: int
+    set_aside: int
+    learning_failure: str
+    learned_through: str
+    learned_into: list[str]
+
+
 class Described(NamedTuple):
     name: str
     head: Head
@@ -37,6 +48,7 @@ class Described(NamedTuple):
     ttl: float | None
     notes: Notes | None  # left out of lists
     notes_bytes: int = 0
+    learning: LearningStatus | None = None  # left out of lists
 
 
 def _described(name: str, head: Head, notes: Notes | None = None) -> Described:
@@ -49,7 +61,15 @@ def _described(name: str, head: Head, notes: Notes | None = None) -> Described:
 async def describe(call: Call, name: str) -> Described:
     async with call.open(Session, name) as session:
         described = _described(name, session.head, session.notes)
-        return described._replace(notes_bytes=session.notes_bytes)
+        backlog = len(await call.run(False, partial(progress.unread, session)))
+        learning = LearningStatus(
+            backlog,
+            len(session.notes.set_aside),
+            await session_learning.last_failure(call, name) if backlog else "",
+            progress.learned_through(session),
+            progress.learned_into(session.notes),
+        )
+        return described._replace(notes_bytes=session.notes_bytes, learning=learning)
 
 
 async def list_all(call: Call, asked: PageAsked) -> Page[Described]:
@@ -90,14 +110,15 @@ async def update(
     guard: Guard,
     settings: Settings,
     ttl: float | None,
-    learn_into: str | None = None,
+    learning: writes.Learning = writes.Learning(),  # noqa: B008
 ) -> int:
     ttl = None if ttl is None else checks.seconds("ttl", ttl, least=0)
-    session_learning.check_target(call, learn_into)
+    session_learning.check_target(call, learning.learn_into)
 
     def draft(session: Session) -> Draft:
         _check_defaults(call, settings, session.format)
-        return writes.update(session, settings, ttl, learn_into)
+        checks.distinct_names("learned_into", learning.learned_into)
+        return writes.update(session, settings, ttl, learning)
 
     learn = partial(session_learning.start_if_due, call)
     return (await call.write(Session, name, guard, draft, is_slow=True, then=learn)).revision
@@ -126,6 +147,7 @@ async def _change_messages(
     name: str,
     guard: Guard,
     draft: Callable[[Session], Draft],
+    others: Others | None = None,
     *,
     creates: bool = False,
     is_slow: bool = False,
@@ -135,35 +157,70 @@ async def _change_messages(
             start(call, session)
 
     return await call.write(
-        Session, name, guard, draft, creates=creates, is_slow=is_slow, then=start_jobs
+        Session,
+        name,
+        guard,
+        draft,
+        others=others,
+        creates=creates,
+        is_slow=is_slow,
+        then=start_jobs,
     )
 
 
 async def append(
-    call: Call, name: str, guard: Guard, messages: list[bytes], typed: bool, ids: Sequence[str]
+    call: Call,
+    name: str,
+    guard: Guard,
+    messages: list[bytes],
+    typed: bool,
+    ids: Sequence[str],
+    times: Sequence[Moment | None] = (),
 ) -> tuple[int, list[str]]:
     """Also gives the messages' ids. An empty one is filled in."""
-    draft = partial(writes.append, messages=messages, typed=typed, ids=ids)
+
+    def draft(session: Session) -> Draft:
+        return writes.append(session, messages, typed, ids, times, call.tenant.clock())
+
     done = await _change_messages(call, name, guard, draft, creates=True)
     return done.revision, done.result["ids"]
+
+
+async def fork(call: Call, name: str, guard: Guard, target: str, at: str) -> int:
+    """Gives the revision of `target`, which the guard is for."""
+
+    def draft(session: Session) -> Draft:
+        return forking.fork(session, name, at, call.tenant.clock(), others)
+
+    target, others = checks.name("target", target), call.others()
+    done = await _change_messages(call, target, guard, draft, others, creates=True, is_slow=True)
+    return done.revision
+
+
+def check_unerased(call: Call, name: str) -> Awaitable[None]:
+    """Raises `NotFound` if the name has been erased since the call began."""
+    key = key_of(call.tenant.scope, Session, name)
+    return call.tenant.residents.check_unerased(key, call.began)
 
 
 async def edit(call: Call, name: str, guard: Guard, key: str, message: bytes, typed: bool) -> int:
     def draft(session: Session) -> Draft:
         jsontext.parse("json", message, call.tenant.limits)
-        return writes.edit(session, key, message, typed)
+        return writes.edit(session, key, message, typed, others)
 
-    return (await _change_messages(call, name, guard, draft)).revision
+    others = call.others()
+    return (await _change_messages(call, name, guard, draft, others)).revision
 
 
 async def remove(call: Call, name: str, guard: Guard, ids: Sequence[str]) -> int:
-    return (await _change_messages(call, name, guard, partial(writes.remove, ids=ids))).revision
+    draft = partial(writes.remove, ids=ids, others=(others := call.others()))
+    return (await _change_messages(call, name, guard, draft, others)).revision
 
 
 async def rewind(call: Call, name: str, guard: Guard, last_id: str) -> int:
     """An empty `last_id` removes every message."""
-    draft = partial(writes.rewind, last_id=last_id)
-    return (await _change_messages(call, name, guard, draft, is_slow=True)).revision
+    draft = partial(writes.rewind, last_id=last_id, others=(others := call.others()))
+    return (await _change_messages(call, name, guard, draft, others, is_slow=True)).revision
 
 
 async def pin(call: Call, name: str, guard: Guard, ids: Sequence[str], pinned: bool) -> int:

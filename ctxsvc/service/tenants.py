@@ -13,7 +13,7 @@ from ctxsvc.service.selector import Selector
 from ctxsvc.state.model_answers import DeferredEmbedder, DeferredSummarizer
 from ctxsvc.state.residents import Residents
 from ctxsvc.state.scope import Scope
-from ctxsvc.state.store import Store
+from ctxsvc.state.store import Backlog, Store
 
 
 class Service:
@@ -45,6 +45,7 @@ class Service:
         self.workers = Workers(threads)
         self.residents = Residents(store, self.workers, clock, resident_bytes)
         self.jobs = Jobs()
+        self.backlog = Backlog()  # of the whole store, when it was last looked at
         self._tenants: dict[str, Tenant] = {}
 
     def tenant(self, name: str) -> "Tenant":

@@ -90,6 +90,11 @@ class Lease(Generic[R]):
         thing: R = self._slot.thing
         return thing
 
+    @property
+    def version(self) -> Version | None:
+        head = self._slot.thing.head
+        return Version(head.id, head.revision) if head.id else None
+
     def _empty(self) -> R:
         return self._kind(self._scope, self.key.name)
 
@@ -103,7 +108,7 @@ class Lease(Generic[R]):
         try:
             await self.catch_up()
             if self._required and not self.thing.head.exists(self._leases.clock()):
-                raise absent(self.thing)
+                raise absent(self.thing, self._leases.clock())
         except BaseException:
             await self.__aexit__()
             raise
@@ -114,8 +119,7 @@ class Lease(Generic[R]):
         self._leases._leave(self.key, self._slot)
 
     async def catch_up(self) -> None:
-        store, head = self._leases.store, self._slot.thing.head
-        known = Version(head.id, head.revision) if head.id else None
+        store, known = self._leases.store, self.version
         latest = await store.version(self.key)
         if latest is not None:
             (tallies.hits if known else tallies.misses)["residents"] += 1
@@ -168,8 +172,13 @@ def newer(kind: str, name: str, unknown: WrittenByNewer) -> StoreUnusable:
     )
 
 
-def absent(thing: Resident) -> NotFound:
-    return NotFound(
-        f"{thing.kind}: {thing.name!r} does not exist; check the name, or write to it first",
-        field=thing.kind,
-    )
+def absent(thing: Resident, now: float) -> NotFound:
+    problem = "does not exist; check the name, or write to it first"
+    if thing.head.has_expired(now):
+        problem = "has expired, and its messages are gone; create it again"
+    return NotFound(f"{thing.kind}: {thing.name!r} {problem}", field=thing.kind)
+
+
+def erased(key: Key) -> NotFound:
+    problem = "was erased while this call or stream was under way, so nothing was written"
+    return NotFound(f"{key.kind}: {key.name!r} {problem}", field=key.kind)

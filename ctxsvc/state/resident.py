@@ -1,5 +1,6 @@
 """A stored thing in memory, and a write that is worked out against it."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any, ClassVar
 from ctxsvc.base import checks
 from ctxsvc.errors import NotFound
 from ctxsvc.state.scope import Scope
-from ctxsvc.state.store import Head, Item
+from ctxsvc.state.store import Backlog, Head, Item
 
 # An item's position is the revision that added it, above its place in that write. So positions
 # only grow, on every replica, with no counter to keep.
@@ -20,6 +21,7 @@ class Guard:
     request_id: str | None = None
     expected_revision: int | None = None
     digest: int = 0
+    age: float = 0.0  # seconds since the caller first tried
 
 
 NO_GUARD = Guard()
@@ -34,6 +36,8 @@ class Draft:
     meta: dict[str, Any] | None = None
     result: dict[str, Any] = field(default_factory=dict)  # repeated to a retry; holds no text
     reworded: Sequence[str] = ()  # keys among the puts whose vectors no longer hold
+    backlog: Backlog | None = None
+    is_erasure: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,8 @@ class Resident(ABC):
         self.name = name
         self.head = Head()
         self.meta: dict[str, Any] = {}
+        # While the store has it under this id, its name has not been erased since this time.
+        self.unerased_since = time.monotonic()
 
     @abstractmethod
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:

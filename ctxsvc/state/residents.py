@@ -1,18 +1,20 @@
 """Writes to resident things, and wakes their watchers: the one path from the service to a store."""
 
 import asyncio
+import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import orjson
 
 from ctxsvc.base.inline import is_on_loop
 from ctxsvc.base.workers import Workers
 from ctxsvc.errors import Error, RevisionConflict, StoreUnusable, Unavailable, invalid
-from ctxsvc.state.leases import Lease, Leases, absent, key_of
+from ctxsvc.state.leases import Lease, Leases, absent, erased, key_of
+from ctxsvc.state.others import NotOpen, Others
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Head, Key, Snapshot, Stale, Store, Write
@@ -40,41 +42,66 @@ class Residents(Leases):
         guard: Guard,
         draft: Callable[[R], Draft | Done],
         *,
+        began: float = math.inf,
+        others: Others | None = None,
         creates: bool = False,
         is_large: bool = False,
         then: Callable[[R], None] | None = None,
     ) -> Done:
-        """`draft` may run again if another process writes first. It must leave the thing alone."""
+        """`draft` may run again if another process writes first. It must leave the thing alone.
+
+        It is refused if a name that it writes was erased after `began`, on the monotonic clock.
+        """
         lease = self.open(scope, kind, name, required=False)
-        async with lease:
-            attempt = 0
-            while True:
+        attempt = 0
+        while True:
+            async with lease if others is None else others.beside(lease):
                 try:
-                    await self._delete_if_expired(lease)
-                    thing = lease.thing
-                    self._check(thing, guard, creates)
-                    drafted, was_small = await self.workers.run(
-                        is_large, lambda: (draft(lease.thing), is_on_loop())
+                    drafted, was_small = await self._drafted(
+                        lease, guard, draft, others, creates, is_large
                     )
-                    if isinstance(drafted, Done):
-                        return await self.earlier_answer(lease.key, guard) or drafted
+                except NotOpen:
+                    continue
                 except Error:
-                    # A retry fails these checks because its first attempt succeeded.
+                    # A retry fails the checks because its first attempt succeeded.
                     if done := await self.earlier_answer(lease.key, guard):
                         return done
                     raise
+                if isinstance(drafted, Done):
+                    return await self.earlier_answer(lease.key, guard) or drafted
                 try:
-                    done = await self._commit(lease, guard, drafted, not was_small)
+                    done = await self._commit(lease, guard, drafted, not was_small, began, others)
                     if then is not None:
                         then(lease.thing)
                     return done
                 except Stale:
                     if done := await self.earlier_answer(lease.key, guard):
                         return done
+                for key in (lease.key, *(others.drafts if others else ())):
+                    await self.check_unerased(key, began)
                 # Without a pause, the process that won would keep winning.
                 await asyncio.sleep(random.random() * min(attempt, 10) / 1000)
                 attempt += 1
-                await lease.catch_up()
+
+    async def _drafted(
+        self,
+        lease: Lease[R],
+        guard: Guard,
+        draft: Callable[[R], Draft | Done],
+        others: Others | None,
+        creates: bool,
+        is_large: bool,
+    ) -> tuple[Draft | Done, bool]:
+        """Also says whether the work proved small enough for the event loop."""
+        await self._delete_if_expired(lease)
+        self._check(lease.thing, guard, creates)
+        if others is not None:
+            others.drafts.clear()
+        return await self.workers.run(is_large, lambda: (draft(lease.thing), is_on_loop()))
+
+    async def check_unerased(self, key: Key, since: float) -> None:
+        if since < math.inf and await self.store.was_erased(key, since):
+            raise erased(key)
 
     async def amend(self, lease: Lease[R], draft: Draft) -> bool:
         """Commits what was worked out under the lease, unless another process wrote first."""
@@ -123,7 +150,7 @@ class Residents(Leases):
     def _check(self, thing: Resident, guard: Guard, creates: bool) -> None:
         revision = thing.head.revision if thing.head.first_revision else 0
         if not revision and not creates:
-            raise absent(thing)
+            raise absent(thing, self.clock())
         if guard.expected_revision not in (None, revision):
             raise RevisionConflict(
                 f"expected_revision: is {guard.expected_revision}, but {thing.kind} {thing.name!r} "
@@ -142,14 +169,34 @@ class Residents(Leases):
         return Done(receipt.revision, orjson.loads(receipt.result))
 
     async def _commit(
-        self, lease: Lease[R], guard: Guard, draft: Draft, is_large: bool = False
+        self,
+        lease: Lease[R],
+        guard: Guard,
+        draft: Draft,
+        is_large: bool = False,
+        began: float = math.inf,
+        others: Others | None = None,
     ) -> Done:
-        old, now = lease.thing.head, self.clock()
-        revision = old.revision + 1
+        own = self._write_of(lease, guard, draft, began)
+        if others is None or not others.leases:
+            await self._take_in(lease, own, await self.store.commit(own), is_large)
+            return Done(own.head.revision, draft.result)
+        leases = [lease, *(others.leases[key] for key in others.drafts)]
+        writes = [own]
+        writes += [self._write_of(o, Guard(), others.drafts[o.key], began) for o in leases[1:]]
+        unchanged = {k: o.version for k, o in others.leases.items() if k not in others.drafts}
+        numbers = await self.store.commit_together(writes, unchanged)
+        for each, write, number in zip(leases, writes, numbers, strict=True):
+            await self._take_in(each, write, number, is_large)
+        return Done(own.head.revision, draft.result)
+
+    def _write_of(self, lease: Lease[Any], guard: Guard, draft: Draft, began: float) -> Write:
+        thing, now = lease.thing, self.clock()
+        old, revision = thing.head, thing.head.revision + 1
         if draft.event == DELETED:
             head = old.deleted(now)
         else:
-            ttl = (lease.thing.meta if draft.meta is None else draft.meta).get("ttl")
+            ttl = (thing.meta if draft.meta is None else draft.meta).get("ttl")
             head = Head(
                 old.id,
                 revision,
@@ -160,16 +207,31 @@ class Residents(Leases):
                 now + ttl if ttl else None,
                 old.meta if draft.meta is None else orjson.dumps(draft.meta),
             )
-        puts, removes, result = draft.puts, list(draft.removes), orjson.dumps(draft.result)
-        request = guard.request_id, guard.digest, result
-        number = await self.store.commit(
-            Write(lease.key, head, draft.event, puts, removes, *request, draft.reworded)
+        # An erasure would have taken the id with it, so the store seldom has to look for one.
+        may_be_erased = began < (thing.unerased_since if old.id else math.inf)
+        return Write(
+            lease.key,
+            head,
+            draft.event,
+            draft.puts,
+            list(draft.removes),
+            guard.request_id,
+            guard.digest,
+            orjson.dumps(draft.result),
+            draft.reworded,
+            began if may_be_erased else None,
+            draft.backlog,
+            draft.is_erasure,
         )
+
+    async def _take_in(self, lease: Lease[Any], write: Write, number: int, is_large: bool) -> None:
         self._wake(lease.key)
-        head = head if head.id else head._replace(id=number)
-        by_position = sorted(puts, key=attrgetter("position"))
-        await lease.take_in(Snapshot(head, by_position, removes, draft.event == DELETED), is_large)
-        return Done(revision, draft.result)
+        head = write.head if write.head.id else write.head._replace(id=number)
+        by_position = sorted(write.puts, key=attrgetter("position"))
+        snapshot = Snapshot(head, by_position, list(write.removes), write.event == DELETED)
+        await lease.take_in(snapshot, is_large)
+        if write.began is not None:
+            lease.thing.unerased_since = write.began
 
     @contextmanager
     def watching(self, key: Key) -> Iterator[asyncio.Event]:

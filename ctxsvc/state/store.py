@@ -8,7 +8,7 @@ An item may also have a vector for each embedding model. Vectors are made from i
 them is no write: it raises no revision and is not logged.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 KINDS = "collection", "library", "session"
@@ -40,9 +40,13 @@ class Head(NamedTuple):
     def exists(self, now: float) -> bool:
         return self.first_revision > 0 and (self.expires_at is None or now < self.expires_at)
 
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and (not self.first_revision or now >= self.expires_at)
+
     def deleted(self, now: float) -> "Head":
-        """The head that a deletion leaves."""
-        return Head(self.id, self.revision + 1, updated_at=now)
+        """The head that a deletion leaves. An expired thing's says so, and is never pruned."""
+        expired_at = self.expires_at if self.has_expired(now) else None
+        return Head(self.id, self.revision + 1, updated_at=now, expires_at=expired_at)
 
     def continues(self, version: Version) -> bool:
         """Whether a copy at that version can reach this one by taking in changes."""
@@ -84,11 +88,20 @@ class Receipt(NamedTuple):
     result: bytes
 
 
+class Backlog(NamedTuple):
+    """How many of a session's messages wait to be learned, and how many were given up on."""
+
+    unread: int = 0
+    set_aside: int = 0
+    starts_afresh: bool = False  # it is due at once, and its failures are forgotten
+
+
 class Write(NamedTuple):
     """Applies only if the stored head has this id and the revision before this one.
 
     An id of 0 makes a new thing. A head whose `first_revision` is 0 removes every item.
     The vectors of items that are removed or `reworded` go too.
+    With `began`, a reading of `time.monotonic`, it does not apply if its name was erased since.
     """
 
     key: Key
@@ -100,6 +113,9 @@ class Write(NamedTuple):
     digest: int = 0
     result: bytes = b""
     reworded: Sequence[str] = ()
+    began: float | None = None
+    backlog: Backlog | None = None  # None leaves it as it is
+    is_erasure: bool = False  # no byte of what it removes or overwrites may stay
 
     @property
     def keys(self) -> list[str]:
@@ -110,8 +126,37 @@ class Stale(Exception):
     """The write was not applied: another came first, or its request id is already logged."""
 
 
+class Backlogs(Protocol):
+    """The sessions that have something to learn. Nothing here raises a revision.
+
+    One process at a time works on each, by claiming it for some seconds of the store's own clock.
+    `trouble` is that process's record of its failures.
+    """
+
+    async def due(self, limit: int) -> list[Key]:
+        """Those that are neither claimed nor waiting to be tried again, the longest due first."""
+        ...
+
+    async def claim(self, key: Key, seconds: float) -> bytes | None:
+        """Gives its trouble, or None if it is not due."""
+        ...
+
+    async def postpone(self, key: Key, seconds: float, trouble: bytes) -> None: ...
+
+    async def dismiss(self, key: Key) -> None:
+        """For one that was claimed and had nothing to learn."""
+        ...
+
+    async def trouble(self, key: Key) -> bytes: ...
+
+    async def total(self) -> Backlog: ...
+
+
 class Store(Protocol):
     """Failures are raised as `Unavailable`, `StoreFull` or `StoreUnusable`."""
+
+    @property
+    def backlogs(self) -> Backlogs: ...
 
     async def version(self, key: Key) -> Version | None:
         """Sees every acknowledged write. It is asked on every call, so it must be cheap."""
@@ -123,6 +168,12 @@ class Store(Protocol):
 
     async def commit(self, write: Write) -> int:
         """Returns the thing's id once the write is durable. Raises `Stale`."""
+        ...
+
+    async def commit_together(
+        self, writes: Sequence[Write], unchanged: Mapping[Key, Version | None]
+    ) -> list[int]:
+        """All of the writes or none, and only while the other things are at those versions."""
         ...
 
     async def receipt(self, key: Key, request_id: str) -> Receipt | None: ...
@@ -145,12 +196,29 @@ class Store(Protocol):
         """Leaves out those whose items have gone."""
         ...
 
-    async def mentioning(self, tenant: str, kind: str, item: str, text: bytes) -> list[str]:
-        """The names of the things whose item of that key holds the text."""
+    async def mentioning(
+        self, tenant: str, kind: str, item: str | None, texts: Sequence[bytes]
+    ) -> list[str]:
+        """The names of the things whose item of that key, or with None any item, holds any text."""
         ...
 
-    async def erase(self, tenant: str, prefix: str, *, dry_run: bool) -> list[Key]:
-        """Removes all at once every trace of the things so named, deleted ones included."""
+    async def named(self, tenant: str, start: str) -> list[Key]:
+        """The things whose names start so, deleted ones included, by kind and then by name."""
+        ...
+
+    async def erase(self, tenant: str, prefix: str) -> list[Key]:
+        """Removes all at once the things that the prefix covers, deleted ones included.
+
+        A hash of the prefix stays for a time, to stop the writes that were under way.
+        """
+        ...
+
+    async def was_erased(self, key: Key, since: float) -> bool:
+        """`since` is a reading of `time.monotonic`."""
+        ...
+
+    async def scrub(self) -> None:
+        """Removes the stray bytes of what was erased, where the database leaves that to us."""
         ...
 
     async def expired(self, now: float, limit: int) -> list[Key]:
@@ -158,7 +226,7 @@ class Store(Protocol):
         ...
 
     async def prune(self, before: float) -> None:
-        """Forgets older log entries, and the heads of things deleted before then."""
+        """Forgets older log entries, and the heads of things that were deleted before then."""
         ...
 
     def listen(self, changed: Callable[[Key], None]) -> None:

@@ -1,5 +1,6 @@
 """Cards and exposure options on the wire."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -11,14 +12,15 @@ from ctxsvc._core.fields import read_columns
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.memory.card import LEVELS, Card, CardBatch, Level
+from ctxsvc.memory.card import LEVELS, Card, CardBatch, CardSource, Level, Provenance
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.memory.metadata import metadata_json, parsed_metadata
 from ctxsvc.v1 import card_pb2
 from ctxsvc.wire.rpcs import set_fields
 
 _BATCH_CARDS = 2048
-# A card's fields, in the order of their numbers: four of text, these, and two more of text.
+# A card's fields, in the order of their numbers: four of text, these, two more of text, and two
+# that few cards have.
 _TEXT_FIELDS = 4, 2
 _NUMBERS = {
     "access_count": "i8",
@@ -65,6 +67,10 @@ def write_card(card: Card, into: card_pb2.Card) -> None:
         into.metadata_json = metadata_json("metadata", card.metadata)
     if card.replaced_by:
         into.replaced_by = card.replaced_by
+    if isinstance(card.stated_at, float):
+        into.stated_at = card.stated_at
+    for source in card.sources:
+        into.sources.add(**asdict(source))
     into.level = _WIRE_LEVELS[card.level]
 
 
@@ -79,7 +85,22 @@ def read_card(card: card_pb2.Card) -> Card:
     fields["level"] = _level(card.level)
     if text := fields.pop("metadata_json", ""):
         fields["metadata"] = {} if text == "{}" else parsed_metadata("metadata", text)
+    if "sources" in fields:
+        fields["sources"] = _sources(card)
     return Card(**fields)
+
+
+def _sources(card: card_pb2.Card) -> list[CardSource]:
+    try:
+        return [CardSource(**set_fields(source)) for source in card.sources]
+    except InvalidArgument as error:
+        raise error.at("sources") from None
+
+
+def _provenance(card: card_pb2.Card) -> Provenance:
+    is_stated = card.HasField("stated_at") and not math.isnan(card.stated_at)
+    stated_at = checks.unix_time("stated_at", card.stated_at) if is_stated else None
+    return Provenance(stated_at, _sources(card))
 
 
 def read_batches(request: Any) -> list[CardBatch]:
@@ -91,9 +112,10 @@ def read_batches(request: Any) -> list[CardBatch]:
         checkpoint()
         shape = len(_NUMBERS), min(_BATCH_CARDS, size - start)
         numbers, is_set = np.zeros(shape, np.int64), np.zeros(shape, np.uint8)
-        texts, at = read_columns(data, at, field, *_TEXT_FIELDS, numbers, is_set)
+        texts, longer, at = read_columns(data, at, field, *_TEXT_FIELDS, numbers, is_set)
         try:
-            batches.append(_checked_batch(texts, numbers, is_set))
+            provenance = {row: _provenance(request.cards[start + row]) for row in longer}
+            batches.append(_checked_batch(texts, numbers, is_set)._replace(provenance=provenance))
         except InvalidArgument:
             _name_fault(request.cards, start)
             raise

@@ -25,8 +25,9 @@ def _one_at_a_time(request):
         except ctxsvc.InvalidArgument as error:
             return str(error.at("cards", row)), "cards", row
         given = {name: value for name in _OPTIONAL if (value := getattr(card, name)) is not None}
+        stated = card.stated_at, list(card.sources)
         texts = card.id, card.text, card.title, card.summary
-        found.append((*texts, card.level, card.metadata, card.replaced_by, given))
+        found.append((*texts, card.level, card.metadata, card.replaced_by, given, stated))
     return found
 
 
@@ -34,5 +35,6 @@ def _fields_of(batch):
     for row, (*texts, level) in enumerate(zip(*batch[:5], strict=True)):
         columns = batch.given.items()
         given = {name: values[row].item() for name, (values, mask) in columns if mask[row]}
+        time, sources = batch.provenance.get(row, (None, []))
         metadata = jsontext.loads(batch.metadata[row].encode() or b"null")
-        yield *texts, LEVELS[level], metadata, batch.replaced_by[row], given
+        yield *texts, LEVELS[level], metadata, batch.replaced_by[row], given, (time, list(sources))

@@ -26,6 +26,8 @@ GOOD = {
     "always": [None, False, True],
     "metadata_json": ["", "{}", '{"kind":"é","n":[1]}'],
     "replaced_by": ["", "c2"],
+    "stated_at": [None, None, 0.0, 1.7e9, math.nan],
+    "sources": [[], [], [{"session": "é", "message": "m", "time": 5, "utc_offset": -60}, {}]],
 }
 BAD = {
     "id": ["", "é" * 129, "a\0"],
@@ -33,6 +35,7 @@ BAD = {
     "last_accessed": [math.inf, -math.inf],
     "dwell": [-1e-300, math.inf, math.nan],
     "created_at": [math.inf, -math.inf],
+    "stated_at": [math.inf, 1.7e12],
     "level": [-1, 4],
     "metadata_json": ["[]", "{", "{}{}"],
     "replaced_by": ["a\0", "x" * 257],
@@ -77,7 +80,7 @@ def test_the_first_faulty_card_is_the_one_named():
 
 
 def test_any_legal_encoding_is_read():
-    later, group, text_as_number = b"\x75\1\2\3\4", b"\x7b\x08\1\x7c", b"\x10\7"
+    later, group, text_as_number = b"\xa5\1\1\2\3\4", b"\xab\1\x08\1\xac\1", b"\x10\7"
     card = b"\x28\5" + later + b"\x0a\1a" + group + text_as_number + b"\x0a\1b\x28\x86\0"
     request = PutCardsRequest.FromString(b"\x1a" + bytes([len(card)]) + card + group)
     [batch] = read_batches(request)
@@ -98,7 +101,7 @@ def test_damaged_bytes_are_refused_or_read_within_bounds():
     for place in range(len(whole)):
         for byte in range(256):
             with suppress(ValueError):
-                assert read(whole[:place] + bytes([byte]) + whole[place + 1 :])[1] <= len(whole)
+                assert read(whole[:place] + bytes([byte]) + whole[place + 1 :])[2] <= len(whole)
 
 
 def test_a_span_is_found_only_if_it_is_whole_and_within_the_bounds():

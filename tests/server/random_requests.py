@@ -53,6 +53,7 @@ def valid_request(rpc, name):
         "name": "p1",
         "names": ["p1"],
         "last_id": "m1",
+        "target": f"{name}/fork",
         "json": json.dumps(user("edited")),
         "items": [{"append": {"session": name, "messages": messages, "ids": ["m4"]}}],
         "requests": [{"messages": messages}],

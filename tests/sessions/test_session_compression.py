@@ -157,6 +157,8 @@ def test_text_that_is_taken_back_leaves_no_trace(tmp_path):
             erase(chat)
             if how != "delete":
                 assert "zanzibar" not in repr(first(2, chat.watch(after_revision=0)))
+            if how == "expire":
+                chat.create()
             chat.append(turns(8, 9, PADDING))
             recalled = chat.select(query="zanzibar", max_tokens=400, explain=True)
             assert not any(each.parts.get("message") for each in recalled.decisions)

@@ -14,6 +14,7 @@ from ctxsvc.testing import Server
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.v1.session_pb2_grpc import SessionServiceStub
 from tests.conversations import WORDS, generate
+from tests.sessions.talk import reply, turns, user
 from tests.validity import FORMATS, THINKING, WITH_SIGNED_THINKING
 
 # Small enough for a short conversation to pass every threshold.
@@ -43,6 +44,7 @@ class History:
         self.format = "message" if format == "typed" else format
         self.coming = generate(format, seed, turns=40, thinking=thinking)
         self.ids, self.messages, self.pinned, self.summary = [], [], set(), None
+        self.is_rewritten = False
         self.spare_ids = [f"id-{number}" for number in range(400)]
 
     def append(self, chat):
@@ -72,6 +74,7 @@ class History:
     def pin(self, chat):
         key = self.random.choice(self.ids)
         self.pinned ^= {key}
+        self.is_rewritten = True
         chat.pin(key, pinned=key in self.pinned)
 
     def compress(self, chat):
@@ -84,6 +87,7 @@ class History:
         ]
         self.ids = [key for key in self.ids if key not in gone]
         self.pinned -= set(gone)
+        self.is_rewritten = True
         self.spare_ids += gone
         if self.summary and first_changed < self.summary.covers:
             self.summary = None
@@ -109,7 +113,19 @@ class History:
     def expected(self, settings):
         pins = [self.ids.index(key) for key in self.pinned]
         stored = {"format": self.format, "pin": pins, "summary": self.summary}
-        return outcome(ctxsvc.select, self.messages, **stored, **settings)
+        plain = outcome(ctxsvc.select, self.messages, **stored, **settings)
+        if self.is_rewritten and isinstance(plain, dict):
+            plain["unchanged_prefix"] = AtMost(plain["unchanged_prefix"])
+        return plain
+
+
+class AtMost(int):
+    """After an edit or a pin, a session knows that less is unchanged than the messages show."""
+
+    def __eq__(self, other):
+        return other <= int(self)
+
+    __hash__ = int.__hash__
 
 
 def outcome(select, *messages, **settings):
@@ -208,3 +224,19 @@ def test_thinking_from_before_a_rewrite_is_stripped_for_good(client, name, rewri
         chat.remove(ids[0])
     chat.append([thinker("after"), ask])
     assert signatures() == ["after"]
+
+
+@pytest.mark.parametrize(("rewrite", "unchanged"), [("edit", 2), ("remove", 2), ("pin", 0)])
+def test_the_unchanged_prefix_ends_at_a_rewrite_until_a_reply_has_seen_it(
+    client, name, rewrite, unchanged
+):
+    chat = client.session(name)
+    ids = chat.append(turns(7)).ids
+    assert chat.select().unchanged_prefix == 5
+    getattr(chat, rewrite)(ids[2], *[user("Changed.")] * (rewrite == "edit"))
+    chat.append(user("And another thing."))
+    chat.edit(ids[6], user("Changed too."))
+    assert chat.select().unchanged_prefix == unchanged
+    sent = len(chat.messages())
+    chat.append([reply("Noted."), user("Go on.")])
+    assert chat.select().unchanged_prefix == sent

@@ -1,6 +1,7 @@
 """What each write does to a session, and what it refuses."""
 
 import json
+import time
 
 import grpc
 import pytest
@@ -147,8 +148,6 @@ def test_a_session_expires_its_time_to_live_after_its_last_write():
             brief.select()
         assert [info.name for info in client.list_sessions()] == ["lasting"]
         assert [event.kind for event in brief.watch(after_revision=revision)] == ["deleted"]
-        brief.append(reply("anew"))
-        assert (brief.messages(), brief.info().ttl) == ([reply("anew")], None)
 
         # The log has been pruned by the same sweeps.
         def is_gone():
@@ -158,6 +157,29 @@ def test_a_session_expires_its_time_to_live_after_its_last_write():
                 return gone.details["revision"] == lasting.info().revision
 
         eventually(is_gone)
+
+        # It stays expired, though its deletion is long past the retention time.
+        server.clock.advance(3600)
+        server.restart()
+        time.sleep(0.5)
+        with pytest.raises(ctxsvc.NotFound, match="has expired"):
+            brief.append(reply("anew"))
+        brief.create()
+        brief.append(reply("anew"))
+        assert (brief.messages(), brief.info().ttl) == ([reply("anew")], None)
+
+
+def test_an_expired_session_takes_no_append_even_before_it_is_swept():
+    with Server() as server, server.client() as client:
+        chat = client.session("brief")
+        chat.create(ttl=60, system="Be brief.")
+        server.clock.advance(60)
+        with chat.stream() as live:
+            for append in chat.append, live.append:
+                with pytest.raises(ctxsvc.NotFound, match="has expired"):
+                    append(reply("late"))
+        client.erase("brief")
+        assert chat.append(reply("anew")).revision == 1
 
 
 def test_pages_neither_skip_nor_repeat_while_the_session_changes(client, stub, name):

@@ -42,7 +42,7 @@ def running():
     model = Model()
     with MockEndpoint(model) as endpoint:
         settings = {"summarizer_url": endpoint.url, "summarizer_model": "gpt-4o"}
-        with Server(now=NOW, summarizer_input_tokens=2400, **settings) as server:
+        with Server(now=NOW, summarizer_input_tokens=2560, **settings) as server:
             yield model, server
             assert "internal error" not in server.log and "Denver" not in server.log
 
@@ -234,10 +234,9 @@ def test_a_session_learns_from_each_message_once_even_across_a_failure(
     }
     model.answer = chat_reply("Sorry.")
     chat.append([user("I moved to Austin today.")])
-    eventually(lambda: "background learning stopped" in server.log)
+    eventually(lambda: chat.info().learning_failure)
     model.answer = moving
     server.restart()
-    chat.append([{"role": "assistant", "content": "Nice."}])
     eventually(lambda: found(cards) == ["Lives in Austin"])
     assert [len(asked["conversation"]) for asked in model.asked] == [1, 1, 1]
     chat.update(learn_into="")

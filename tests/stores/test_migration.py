@@ -1,4 +1,4 @@
-"""Format 1 becomes format 2 wholly or not at all, wherever the process dies."""
+"""An old format becomes the newest wholly or not at all, wherever the process dies."""
 
 import asyncio
 import multiprocessing
@@ -67,7 +67,7 @@ def test_sqlite_is_whole_after_a_kill_at_each_statement(old_file):
         if child.exitcode == 0:
             break
         assert (child.exitcode, contents(old_file)) == (-signal.SIGKILL, (1, False, rows))
-    assert statement > 5 and contents(old_file) == (2, True, rows)
+    assert statement > 5 and contents(old_file) == (3, True, rows)
 
 
 async def test_postgres_is_whole_after_its_migration_is_killed(old_file, postgres_url, monkeypatch):
@@ -89,7 +89,7 @@ async def test_postgres_is_whole_after_its_migration_is_killed(old_file, postgre
     assert tuple(await admin.fetchrow(state)) == (1, False)
     await backup(postgres_url, old_file.with_name("before.db"))
     await (await open_store(postgres_url)).close()
-    assert tuple(await admin.fetchrow(state)) == (2, True)
+    assert tuple(await admin.fetchrow(state)) == (3, True)
     await admin.close()
     await backup(postgres_url, old_file.with_name("after.db"))
     copies = [contents(old_file.with_name(name))[2] for name in ("before.db", "after.db")]

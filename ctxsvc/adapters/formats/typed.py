@@ -2,11 +2,12 @@
 
 from ctxsvc.adapters.formats.openai_chat import OpenAIChat
 from ctxsvc.base import checks
+from ctxsvc.base.moments import checked_offset
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import TOOL, Edit, Entry, Part
 from ctxsvc.history.format import Json
 
-OWN_KEYS = frozenset({"token_count", "importance", "pinned"})
+OWN_KEYS = frozenset({"token_count", "importance", "pinned", "utc_offset"})
 
 
 class Typed(OpenAIChat):
@@ -22,6 +23,8 @@ class Typed(OpenAIChat):
             entry.results, entry.joins_previous = (), True
         if (given := message.get("timestamp")) is not None:
             entry.timestamp = checks.moment("timestamp", given)
+        if (given := message.get("utc_offset")) is not None:
+            checked_offset("utc_offset", given)
         if (given := message.get("importance")) is not None:
             entry.importance = checks.real("importance", given)
         if (given := message.get("pinned")) is not None:

@@ -1,10 +1,12 @@
 """One question to a model behind an OpenAI-compatible chat endpoint."""
 
+import re
 from typing import Any
 
 from ctxsvc.adapters.models.endpoint import Endpoint, Refused
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.base import checks
+from ctxsvc.history.outside_models import UnusableAnswer
 
 _FRAMING_TOKENS = 16
 _REASONING_TOKENS = 8192
@@ -12,6 +14,8 @@ _REPLY_BYTES = 4 * 2**20
 # The values of `finish_reason` that say a reply is not whole.
 _AT_LIMIT = ("length", "max_tokens")
 _BROKEN_OFF = ("abort", "content_filter", "error", "insufficient_system_resource", "model_length")
+# A refusal of this text, where another text would be answered.
+_REFUSES_THE_TEXT = re.compile(rb"content.?(filter|policy|management)|context.?length", re.I)
 
 
 class EndpointChat:
@@ -64,6 +68,8 @@ class EndpointChat:
                     {"model": self._model, "messages": messages, field: limit}, deadline
                 )
             except Refused as refusal:
+                if _REFUSES_THE_TEXT.search(refusal.body) and not _wants_other_field(refusal.body):
+                    raise UnusableAnswer(str(refusal)) from None
                 if field != "max_tokens" or not _wants_other_field(refusal.body):
                     raise
                 self._limit_field = "max_completion_tokens"
@@ -78,13 +84,14 @@ class EndpointChat:
                 # Even a long fragment may be reasoning whose closing tag was yet to come.
                 reasons = True
             elif ending in _AT_LIMIT + _BROKEN_OFF:
-                raise self.endpoint.failure(
-                    f"cut its {self._answer_name} short (finish_reason: {ending})"
-                )
+                raise self._unusable(f"cut its {self._answer_name} short (finish_reason: {ending})")
             elif answer:
                 return answer
             else:
-                raise self.endpoint.failure(f"sent an empty {self._answer_name}")
+                raise self._unusable(f"sent an empty {self._answer_name}")
+
+    def _unusable(self, problem: str) -> UnusableAnswer:
+        return UnusableAnswer(str(self.endpoint.failure(problem)))
 
     def _read(self, reply: Any) -> tuple[str, object]:
         """The reply's text, and why it ended."""

@@ -2,26 +2,27 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import asyncpg
 
 from ctxsvc.adapters.stores import (
+    postgres_erasing,
     postgres_listener,
     postgres_pool,
     postgres_reads,
     postgres_schema,
     postgres_writes,
 )
+from ctxsvc.adapters.stores.backlogs import SqlBacklogs
 from ctxsvc.adapters.stores.groups import Groups, RolledBack
 from ctxsvc.adapters.stores.postgres_pool import FAILURES, Pool, is_refusal, worded, wording
-from ctxsvc.adapters.stores.postgres_reads import NAMED
+from ctxsvc.adapters.stores.postgres_reads import NAMED, VERSIONS
 from ctxsvc.adapters.stores.tables import HEAD, prefix_range, weight_of
 from ctxsvc.errors import StoreUnusable
 from ctxsvc.state.store import (
-    KINDS,
     Change,
     Head,
     Key,
@@ -33,15 +34,11 @@ from ctxsvc.state.store import (
     Write,
 )
 
+T = TypeVar("T")
+
 _LIGHT_GROUP_BYTES = 2**20
+_NOW = "date_part('epoch', now())"
 _OF_THING = f"thing = (SELECT id FROM {NAMED})"
-_VERSIONS = """
-    SELECT (
-        SELECT ROW(id, revision) FROM things
-        WHERE tenant = asked.tenant AND kind = asked.kind AND name = asked.name
-    ) FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY AS asked (tenant, kind, name)
-    ORDER BY ordinality
-"""
 
 
 class PostgresStore:
@@ -57,6 +54,7 @@ class PostgresStore:
         self._commits: Groups[Write, int] = Groups(self._commit_group, lanes=3)
         self._listeners: list[asyncio.Task[None]] = []
         self._closing: asyncio.Task[None] | None = None
+        self.backlogs = SqlBacklogs(self._fetch, self._fetch, _NOW)
 
     @classmethod
     async def open(cls, url: str) -> "PostgresStore":
@@ -66,8 +64,7 @@ class PostgresStore:
             await connection.execute("COMMIT")
 
         store = cls(url)
-        with wording():
-            await store._pool.run(migrate, postgres_pool.BULK_SECONDS)
+        await store._run(migrate)
         return store
 
     async def version(self, key: Key) -> Version | None:
@@ -79,6 +76,16 @@ class PostgresStore:
 
     async def commit(self, write: Write) -> int:
         return await self._commits.submit(write, write.key, weight_of(write))
+
+    async def commit_together(
+        self, writes: Sequence[Write], unchanged: Mapping[Key, Version | None]
+    ) -> list[int]:
+        apply = partial(postgres_writes.apply_together, writes, unchanged, self._origin)
+        with wording():
+            outcome = await self._pool.run(apply, postgres_pool.BULK_SECONDS, repeatable=False)
+        if isinstance(outcome, Stale):
+            raise outcome
+        return outcome
 
     async def receipt(self, key: Key, request_id: str) -> Receipt | None:
         sql = f"SELECT revision, digest, result FROM changes WHERE {_OF_THING} AND request_id = $4"
@@ -113,26 +120,31 @@ class PostgresStore:
         return [Vector(*row) for row in await self._fetch(sql, thing, model, keys)]
 
     async def put_vectors(self, thing: int, model: str, vectors: Sequence[Vector]) -> None:
-        put = partial(postgres_writes.put_vectors, thing, model, vectors)
-        with wording():
-            await self._pool.run(put, postgres_pool.BULK_SECONDS)
+        await self._run(partial(postgres_writes.put_vectors, thing, model, vectors))
 
-    async def mentioning(self, tenant: str, kind: str, item: str, text: bytes) -> list[str]:
+    async def mentioning(
+        self, tenant: str, kind: str, item: str | None, texts: Sequence[bytes]
+    ) -> list[str]:
         sql = (
-            "SELECT name FROM things JOIN items ON thing = id AND key = $1"
-            " WHERE tenant = $2 AND kind = $3 AND position($4 IN body) > 0"
+            "SELECT name FROM things WHERE tenant = $1 AND kind = $2 AND ("
+            "SELECT true FROM items, unnest($3::bytea[]) AS wanted"
+            " WHERE thing = id AND position(wanted IN body) > 0"
+            f" AND {'$4::text IS NULL' if item is None else 'key = $4'} LIMIT 1)"
         )
-        rows = await self._fetch(sql, item, tenant, kind, text, seconds=postgres_pool.BULK_SECONDS)
+        rows = await self._fetch(sql, tenant, kind, texts, item, seconds=postgres_pool.BULK_SECONDS)
         return [name for (name,) in rows]
 
-    async def erase(self, tenant: str, prefix: str, *, dry_run: bool) -> list[Key]:
-        if dry_run:
-            sql = postgres_writes.NAMED_BY_PREFIX
-            rows = await self._fetch(sql, tenant, KINDS, *prefix_range(prefix))
-            return [Key(*key) for _, *key in rows]
-        erase = partial(postgres_writes.erase, tenant, prefix)
-        with wording():
-            return await self._pool.run(erase, postgres_pool.BULK_SECONDS)
+    async def named(self, tenant: str, start: str) -> list[Key]:
+        return list((await self._run(partial(postgres_erasing.named, tenant, start))).values())
+
+    async def erase(self, tenant: str, prefix: str) -> list[Key]:
+        return await self._run(partial(postgres_erasing.erase, tenant, prefix))
+
+    async def was_erased(self, key: Key, since: float) -> bool:
+        return await self._run(partial(postgres_erasing.was_erased, key, since))
+
+    async def scrub(self) -> None:
+        """PostgreSQL recycles its dead rows by itself."""
 
     async def expired(self, now: float, limit: int) -> list[Key]:
         sql = (
@@ -142,10 +154,8 @@ class PostgresStore:
         return [Key(*row) for row in await self._fetch(sql, now, limit)]
 
     async def prune(self, before: float) -> None:
-        forget = partial(postgres_writes.forget_some, before)
-        with wording():
-            while await self._pool.run(forget, postgres_pool.BULK_SECONDS):
-                pass
+        while await self._run(partial(postgres_writes.forget_some, before)):
+            pass
 
     def listen(self, changed: Callable[[Key], None]) -> None:
         listening = postgres_listener.listen(self._url, self._origin, changed)
@@ -170,6 +180,10 @@ class PostgresStore:
         await asyncio.gather(*self._listeners, return_exceptions=True)
         await self._pool.close()
 
+    async def _run(self, work: Callable[[asyncpg.Connection], Awaitable[T]]) -> T:
+        with wording():
+            return await self._pool.run(work, postgres_pool.BULK_SECONDS)
+
     async def _fetch(self, sql: str, *values: object, seconds: float = 0) -> list[Any]:
         with wording():
             rows: list[Any] = await self._pool.run(
@@ -182,7 +196,7 @@ class PostgresStore:
         if len(keys) == 1:  # the plain statement is quicker
             rows = await self._fetch(f"SELECT id, revision FROM {NAMED}", *keys[0])
             return [Version(*rows[0]) if rows else None]
-        rows = await self._fetch(_VERSIONS, *map(list, zip(*keys, strict=True)))
+        rows = await self._fetch(VERSIONS, *map(list, zip(*keys, strict=True)))
         return [Version(*found) if found else None for (found,) in rows]
 
     async def _commit_group(self, writes: list[Write]) -> list[int | Stale]:

@@ -11,6 +11,14 @@ from ctxsvc.state.store import Head, Item, Key, Snapshot, Version
 
 NAMED = "things WHERE tenant = $1 AND kind = $2 AND name = $3"
 
+VERSIONS = """
+    SELECT (
+        SELECT ROW(id, revision) FROM things
+        WHERE tenant = asked.tenant AND kind = asked.kind AND name = asked.name
+    ) FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY AS asked (tenant, kind, name)
+    ORDER BY ordinality
+"""
+
 _ROWS_AT_ONCE = 4096
 
 # One row holds the head. The others hold items, or only the key of one that was removed.

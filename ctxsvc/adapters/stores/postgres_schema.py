@@ -8,6 +8,14 @@ from ctxsvc.errors import StoreUnusable
 LOCKS = int.from_bytes(b"ctxs")  # the first half of our advisory locks' keys
 MIGRATION_LOCK = f"{LOCKS}, 1"
 PRUNING_LOCK = f"{LOCKS}, 2"
+# For the column `digest`. An erasure holds it, and a write that must see every erasure shares it.
+ERASING_LOCK = f"{LOCKS}, 256 + (digest & 255)::int4"
+
+# Before format 3, only a session's own notes said that it might have something to learn.
+FIND_BACKLOGS = """
+    INSERT INTO backlogs SELECT id, 0, 0, 0, '' FROM things JOIN items ON thing = id AND key = ''
+    WHERE kind = 'session' AND position('"learn_into":'::bytea IN body) > 0 ON CONFLICT DO NOTHING
+"""
 
 # The schema's version is the number of these that have run. Add to the list; never edit it.
 # No index on things holds a column that every write changes, so most updates stay in their page.
@@ -65,6 +73,31 @@ MIGRATIONS = [
         PRIMARY KEY (thing, key, model),
         FOREIGN KEY (thing, key) REFERENCES items ON DELETE CASCADE
     );
+    """,
+    # A volatile function's second statement sees an erasure that its first has waited for.
+    f"""
+    CREATE TABLE erased_prefixes (digest bigint PRIMARY KEY, at float8 NOT NULL);
+    CREATE FUNCTION was_erased(digests bigint[], age float8) RETURNS boolean
+    LANGUAGE sql VOLATILE AS $$
+        SELECT pg_advisory_xact_lock_shared({ERASING_LOCK}) FROM unnest(digests) AS digest;
+        SELECT EXISTS (
+            SELECT FROM erased_prefixes WHERE digest = ANY (digests)
+            AND at >= date_part('epoch', statement_timestamp()) - age
+        )
+    $$;
+    CREATE TABLE backlogs (
+        thing bigint PRIMARY KEY,
+        unread bigint NOT NULL,
+        set_aside bigint NOT NULL,
+        due_at float8 NOT NULL,
+        trouble bytea NOT NULL
+    );
+    CREATE INDEX backlogs_by_time ON backlogs (due_at);
+    {FIND_BACKLOGS};
+    DROP INDEX things_by_expiry, things_deleted;
+    CREATE INDEX things_by_expiry ON things (expires_at)
+        WHERE expires_at IS NOT NULL AND first_revision > 0;
+    CREATE INDEX things_deleted ON things (id) WHERE first_revision = 0 AND expires_at IS NULL
     """,
 ]
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 import asyncpg
 
 from ctxsvc.adapters.stores import postgres_pool
-from ctxsvc.adapters.stores.postgres_schema import migrate, schema_version
-from ctxsvc.adapters.stores.tables import COLUMNS, Rows, Source, Target, has_table, not_empty
+from ctxsvc.adapters.stores.postgres_schema import FIND_BACKLOGS, migrate, schema_version
+from ctxsvc.adapters.stores.tables import COLUMNS, Rows, Source, Target, not_empty
 from ctxsvc.errors import NotFound
 
 T = TypeVar("T")
@@ -21,6 +21,7 @@ _BYTES = {
     "items": "octet_length(body)",
     "changes": "octet_length(result) + octet_length(array_to_string(keys, ''))",
     "vectors": "octet_length(body)",
+    "backlogs": "octet_length(trouble)",
 }
 _LAST_ID = "SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM thing_ids"
 
@@ -35,9 +36,10 @@ class _Database:
     def __init__(self, connection: asyncpg.Connection) -> None:
         self._connection = connection
 
+    async def format(self) -> int:
+        return await _step(schema_version(self._connection))
+
     async def batches(self, table: str) -> AsyncIterator[Rows]:
-        if not has_table(await _step(schema_version(self._connection)), table):
-            return
         sql = f"SELECT {', '.join(COLUMNS[table])} FROM {table} WHERE {_BYTES[table]}"
         for comparison, count in (("<=", _BATCH_ROWS), (">", 1)):
             cursor = await _step(self._connection.cursor(f"{sql} {comparison} {_LARGEST_BATCHED}"))
@@ -50,6 +52,9 @@ class _Database:
     async def add(self, table: str, rows: Rows) -> None:
         copy = self._connection.copy_records_to_table
         await _step(copy(table, records=rows, columns=COLUMNS[table]))
+
+    async def find_backlogs(self) -> None:
+        await _step(self._connection.execute(FIND_BACKLOGS))
 
     async def commit(self, last_id: int) -> None:
         if last_id > await self.last_id():

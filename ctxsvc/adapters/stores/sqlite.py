@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -20,9 +20,10 @@ from ctxsvc.adapters.stores import (
     sqlite_vectors,
     sqlite_writes,
 )
+from ctxsvc.adapters.stores.backlogs import SqlBacklogs
 from ctxsvc.adapters.stores.groups import Groups, RolledBack, stopping
 from ctxsvc.adapters.stores.sqlite_file import code_of, connect, is_busy, worded, wording
-from ctxsvc.adapters.stores.sqlite_reads import NAMED
+from ctxsvc.adapters.stores.sqlite_reads import NAMED, VERSION
 from ctxsvc.adapters.stores.tables import HEAD, Rows, prefix_range, weight_of
 from ctxsvc.errors import StoreUnusable
 from ctxsvc.state.store import Change, Head, Key, Receipt, Snapshot, Stale, Vector, Version, Write
@@ -32,7 +33,7 @@ T = TypeVar("T")
 log = logging.getLogger("ctxsvc")
 
 _READERS = 4
-_VERSION = f"SELECT id, revision FROM {NAMED}"
+_NOW = "(julianday('now') - 2440587.5) * 86400"
 _OF_THING = f"thing = (SELECT id FROM {NAMED})"
 # After these nothing was written, and part of the group may still succeed.
 _ROLLED_BACK = (
@@ -41,6 +42,13 @@ _ROLLED_BACK = (
     sqlite3.SQLITE_CONSTRAINT,
     sqlite3.SQLITE_CORRUPT,
 )
+
+
+def _shared_statement(
+    run: Callable[..., Awaitable[list[Any]]], sql: str, *values: object
+) -> Awaitable[list[Any]]:
+    """Runs one that is written for PostgreSQL too, whose $1 is SQLite's ?1."""
+    return run(lambda database: database.execute(sql.replace("$", "?"), values).fetchall())
 
 
 class SqliteStore:
@@ -55,6 +63,12 @@ class SqliteStore:
         self._reading = ThreadPoolExecutor(_READERS, "ctxsvc-sqlite-read")
         self._commits: Groups[Write, int] = Groups(self._commit_group, lanes=1)
         self._closing: asyncio.Task[None] | None = None
+        self._scrubber = sqlite_erasing.Scrubber(writer)
+        self.backlogs = SqlBacklogs(
+            partial(_shared_statement, self._query),
+            partial(_shared_statement, self._write_alone),
+            _NOW,
+        )
 
     @classmethod
     async def open(cls, path: Path) -> "SqliteStore":
@@ -71,11 +85,11 @@ class SqliteStore:
         if self._closing:
             raise stopping()
         try:
-            rows = self._inline.execute(_VERSION, key).fetchall()
+            rows = self._inline.execute(VERSION, key).fetchall()
         except sqlite3.Error as error:
             if not is_busy(error):
                 raise worded(error, self._path) from None
-            rows = await self._fetch(_VERSION, *key)
+            rows = await self._fetch(VERSION, *key)
         return Version(*rows[0]) if rows else None
 
     async def read(self, key: Key, since: Version | None) -> Snapshot | None:
@@ -83,6 +97,11 @@ class SqliteStore:
 
     async def commit(self, write: Write) -> int:
         return await self._commits.submit(write, write.key, weight_of(write))
+
+    async def commit_together(
+        self, writes: Sequence[Write], unchanged: Mapping[Key, Version | None]
+    ) -> list[int]:
+        return await self._write_alone(partial(sqlite_writes.apply_together, writes, unchanged))
 
     async def receipt(self, key: Key, request_id: str) -> Receipt | None:
         sql = f"SELECT revision, digest, result FROM changes WHERE {_OF_THING} AND request_id = ?"
@@ -121,17 +140,31 @@ class SqliteStore:
         rows: Rows = [(thing, model, *vector) for vector in vectors]
         await self._write_alone(lambda database: sqlite_writes.put(database, "vectors", rows))
 
-    async def mentioning(self, tenant: str, kind: str, item: str, text: bytes) -> list[str]:
+    async def mentioning(
+        self, tenant: str, kind: str, item: str | None, texts: Sequence[bytes]
+    ) -> list[str]:
         sql = (
-            "SELECT name FROM things CROSS JOIN items ON thing = id AND key = ?"
-            " WHERE tenant = ? AND kind = ? AND instr(body, ?)"
+            "WITH wanted AS MATERIALIZED (SELECT CAST(value AS BLOB) AS text FROM json_each(?))"
+            " SELECT name FROM things WHERE tenant = ? AND kind = ? AND EXISTS ("
+            f"SELECT 1 FROM items WHERE thing = id AND key {'IS NOT' if item is None else '='} ?"
+            " AND EXISTS (SELECT 1 FROM wanted WHERE instr(body, text)))"
         )
-        return [name for (name,) in await self._fetch(sql, item, tenant, kind, text)]
+        wanted = orjson.dumps([text.decode() for text in texts]).decode()
+        return [name for (name,) in await self._fetch(sql, wanted, tenant, kind, item)]
 
-    async def erase(self, tenant: str, prefix: str, *, dry_run: bool) -> list[Key]:
-        if dry_run:
-            return await self._query(partial(sqlite_erasing.named, tenant, prefix))
+    async def named(self, tenant: str, start: str) -> list[Key]:
+        return list((await self._query(partial(sqlite_erasing.named, tenant, start))).values())
+
+    async def erase(self, tenant: str, prefix: str) -> list[Key]:
         return await self._write_alone(partial(sqlite_erasing.erase, tenant, prefix))
+
+    async def was_erased(self, key: Key, since: float) -> bool:
+        return bool(await self._query(partial(sqlite_erasing.erased_since, {key: since})))
+
+    async def scrub(self) -> None:
+        self._check_in_place()
+        with wording(self._path):
+            await self._on(self._writing, self._scrubber.scrub_if_due)
 
     async def expired(self, now: float, limit: int) -> list[Key]:
         sql = (
@@ -172,7 +205,7 @@ class SqliteStore:
             for database in (self._inline, *self._idle_readers):
                 database.close()
             try:
-                sqlite_erasing.rewrite_if_erased(self._writer)
+                self._scrubber.scrub()
             except sqlite3.Error as error:
                 reason = worded(error, self._path).reason
                 log.warning("the store's file was not rewritten", extra={"reason": reason})

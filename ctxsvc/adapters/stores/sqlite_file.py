@@ -14,6 +14,12 @@ from ctxsvc.errors import Error, StoreFull, StoreUnusable, Unavailable
 APPLICATION_ID = int.from_bytes(b"ctxs")
 BUSY_SECONDS = 5.0
 
+# Before format 3, only a session's own notes said that it might have something to learn.
+FIND_BACKLOGS = """
+    INSERT OR IGNORE INTO backlogs SELECT id, 0, 0, 0, x'' FROM things CROSS JOIN items
+    ON thing = id AND key = '' WHERE kind = 'session' AND instr(body, '"learn_into":')
+"""
+
 # The schema's version is the number of these that have run. Add to the list; never edit it.
 # Every table has row ids: without them, a search reads the whole of each large row that it passes.
 MIGRATIONS = [
@@ -66,6 +72,24 @@ MIGRATIONS = [
         PRIMARY KEY (thing, key, model)
     );
     CREATE TABLE erasures (number INTEGER PRIMARY KEY AUTOINCREMENT);
+    """,
+    f"""
+    CREATE TABLE erased_prefixes (digest INTEGER PRIMARY KEY, at REAL NOT NULL);
+    CREATE TABLE backlogs (
+        thing INTEGER PRIMARY KEY,
+        unread INTEGER NOT NULL,
+        set_aside INTEGER NOT NULL,
+        due_at REAL NOT NULL,
+        trouble BLOB NOT NULL
+    );
+    CREATE INDEX backlogs_by_time ON backlogs (due_at);
+    {FIND_BACKLOGS};
+    DROP INDEX things_by_expiry;
+    CREATE INDEX things_by_expiry ON things (expires_at)
+        WHERE expires_at IS NOT NULL AND first_revision > 0;
+    DROP INDEX things_deleted;
+    CREATE INDEX things_deleted ON things (updated_at)
+        WHERE first_revision = 0 AND expires_at IS NULL;
     """,
 ]
 

@@ -11,6 +11,7 @@ from ctxsvc.adapters.stores.tables import HEAD
 from ctxsvc.state.store import Head, Item, Key, Snapshot, Version
 
 NAMED = "things WHERE tenant = ? AND kind = ? AND name = ?"
+VERSION = f"SELECT id, revision FROM {NAMED}"
 
 _ITEMS_AT_ONCE = 2048
 _LARGEST_PACKED = 16 * 1024  # a larger body is given as @ and its row id, and fetched alone

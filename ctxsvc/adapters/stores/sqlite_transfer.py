@@ -14,7 +14,7 @@ import orjson
 
 from ctxsvc.adapters.stores import sqlite_file, sqlite_writes
 from ctxsvc.adapters.stores.sqlite_file import wording
-from ctxsvc.adapters.stores.tables import COLUMNS, Rows, Source, Target, has_table, not_empty
+from ctxsvc.adapters.stores.tables import COLUMNS, Rows, Source, Target, not_empty
 from ctxsvc.errors import AlreadyExists, NotFound
 
 T = TypeVar("T")
@@ -35,9 +35,10 @@ class _File:
         with wording(self._path):
             return await asyncio.wrap_future(self._thread.submit(work, *arguments))
 
+    async def format(self) -> int:
+        return await self.run(self._value, "PRAGMA user_version")
+
     async def batches(self, table: str) -> AsyncIterator[Rows]:
-        if not has_table(await self.run(self._value, "PRAGMA user_version"), table):
-            return
         sql = f"SELECT {', '.join(COLUMNS[table])} FROM {table}"
         cursor = await self.run(self.database.execute, sql)
         while rows := await self.run(_batch, table, cursor):
@@ -53,6 +54,9 @@ class _File:
         if table == "changes":
             rows = [(*row, orjson.dumps(keys).decode()) for *row, keys in rows]
         await self.run(sqlite_writes.put, self.database, table, rows)
+
+    async def find_backlogs(self) -> None:
+        await self.run(self.database.execute, sqlite_file.FIND_BACKLOGS)
 
     async def commit(self, last_id: int) -> None:
         last_id = max(last_id, await self.last_id())

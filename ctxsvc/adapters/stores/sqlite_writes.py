@@ -4,15 +4,24 @@ A thread gives up the GIL at each statement, and a busy process may keep it for 
 """
 
 import sqlite3
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any
 
 import orjson
 
-from ctxsvc.adapters.stores.tables import PRUNED_AT_ONCE, Rows, final_puts
-from ctxsvc.state.store import Stale, Write
+from ctxsvc.adapters.stores import sqlite_erasing
+from ctxsvc.adapters.stores.sqlite_reads import VERSION
+from ctxsvc.adapters.stores.tables import (
+    ERASURE_SECONDS,
+    PRUNED_AT_ONCE,
+    Rows,
+    all_applied,
+    final_puts,
+)
+from ctxsvc.state.store import Key, Stale, Version, Write
 
 _ROWS_AT_ONCE = 1024
 
@@ -43,10 +52,14 @@ _PUT = {
         ON CONFLICT (thing, key, model) DO UPDATE SET
             checksum = excluded.checksum, body = excluded.body
     """,
+    "backlogs": """
+        INSERT INTO backlogs SELECT * FROM {rows} WHERE true
+        ON CONFLICT (thing) DO UPDATE SET unread = excluded.unread, set_aside = excluded.set_aside
+    """,
 }
 _EMPTY = {
     table: f"DELETE FROM {table} WHERE thing IN (SELECT * FROM {{rows}})"
-    for table in ("items", "vectors")
+    for table in ("items", "vectors", "backlogs")
 }
 _REMOVE = {
     table: f"""
@@ -69,17 +82,19 @@ _FORGET_CHANGES = f"""
 """
 _FORGET_HEADS = f"""
     DELETE FROM things WHERE id IN (
-        SELECT id FROM things WHERE first_revision = 0 AND updated_at < ?
+        SELECT id FROM things WHERE first_revision = 0 AND expires_at IS NULL AND updated_at < ?
         AND NOT EXISTS (SELECT 1 FROM changes WHERE thing = things.id) LIMIT {PRUNED_AT_ONCE}
     )
 """
 
 
-def apply(writes: list[Write], database: sqlite3.Connection) -> list[int | Stale]:
+def apply(writes: Sequence[Write], database: sqlite3.Connection) -> list[int | Stale]:
     """Each write is to a different thing."""
     asked: Rows = [(row, *write.key, write.request_id) for row, write in enumerate(writes)]
     [(last_id, found)] = _execute(database, _STORED, asked)
     stored = {row: state for row, *state in orjson.loads(found)}
+    since = {write.key: write.began for write in writes if write.began is not None}
+    erased = sqlite_erasing.erased_since(since, database)
     outcomes: list[int | Stale] = []
     things: Rows = []
     emptied: Rows = []
@@ -87,9 +102,12 @@ def apply(writes: list[Write], database: sqlite3.Connection) -> list[int | Stale
     reworded: Rows = []
     items: Rows = []
     changes: Rows = []
+    cleared: Rows = []
+    backlogs: Rows = []
     for row, write in enumerate(writes):
         head = write.head
-        if stored.get(row) != ([head.id, head.revision - 1, False] if head.id else None):
+        expected = [head.id, head.revision - 1, False] if head.id else None
+        if stored.get(row) != expected or write.key in erased:
             outcomes.append(Stale())
             continue
         thing = head.id or (last_id := last_id + 1)
@@ -103,17 +121,36 @@ def apply(writes: list[Write], database: sqlite3.Connection) -> list[int | Stale
             reworded.append((thing, key))
         for item in final_puts(write):
             items.append((thing, *item))
+        if write.backlog is not None:
+            unread, set_aside, starts_afresh = write.backlog
+            if starts_afresh or not (unread or set_aside):
+                cleared.append((thing,))
+            if unread or set_aside:
+                backlogs.append((thing, unread, set_aside, 0.0, b""))
+        if write.is_erasure:
+            sqlite_erasing.owe_rewriting(database)
         request = write.request_id, write.digest, write.result
         keys = orjson.dumps(write.keys).decode()
         changes.append((thing, head.revision, head.updated_at, write.event, *request, keys))
     _execute(database, _EMPTY["items"], emptied)
     _execute(database, _EMPTY["vectors"], emptied)
+    _execute(database, _EMPTY["backlogs"], emptied + cleared)
     _execute(database, _REMOVE["items"], removed)
     _execute(database, _REMOVE["vectors"], removed + reworded)
     put(database, "things", things)
     put(database, "items", items)
     put(database, "changes", changes)
+    put(database, "backlogs", backlogs)
     return outcomes
+
+
+def apply_together(
+    writes: Sequence[Write], unchanged: Mapping[Key, Version | None], database: sqlite3.Connection
+) -> list[int]:
+    """Raises `Stale`, after which the transaction must be rolled back."""
+    if any(database.execute(VERSION, key).fetchone() != seen for key, seen in unchanged.items()):
+        raise Stale
+    return all_applied(apply(writes, database))
 
 
 def put(database: sqlite3.Connection, table: str, rows: Rows) -> None:
@@ -122,6 +159,7 @@ def put(database: sqlite3.Connection, table: str, rows: Rows) -> None:
 
 def forget_some(before: float, database: sqlite3.Connection) -> bool:
     """Whether there was anything to forget."""
+    database.execute("DELETE FROM erased_prefixes WHERE at < ?", (time.time() - ERASURE_SECONDS,))
     return any(
         database.execute(sql, (before,)).rowcount for sql in (_FORGET_CHANGES, _FORGET_HEADS)
     )

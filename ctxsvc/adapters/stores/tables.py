@@ -1,12 +1,14 @@
 """The tables that both databases have, and what a write does to them."""
 
+import hashlib
 import sys
 from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any, Protocol
 
+from ctxsvc.base import prefixes
 from ctxsvc.base.checks import LONGEST_NAME
 from ctxsvc.errors import AlreadyExists, StoreUnusable
-from ctxsvc.state.store import Head, Item, Vector, Write
+from ctxsvc.state.store import Head, Item, Key, Stale, Vector, Write
 
 HEAD = ", ".join(Head._fields)
 COLUMNS = {
@@ -14,9 +16,11 @@ COLUMNS = {
     "items": ("thing", *Item._fields),
     "changes": ("thing", "revision", "at", "event", "request_id", "digest", "result", "keys"),
     "vectors": ("thing", "model", *Vector._fields),
+    "backlogs": ("thing", "unread", "set_aside", "due_at", "trouble"),
 }
-_FIRST_FORMAT = {"vectors": 2}  # of the tables that format 1 does not have
+_FIRST_FORMAT = {"vectors": 2, "backlogs": 3}  # of the tables that format 1 does not have
 PRUNED_AT_ONCE = 2000
+ERASURE_SECONDS = 7 * 86_400  # for which a call that was under way at an erasure is recognised
 
 _ROW_BYTES = 256  # what handling a row costs, in bytes of body that would cost the same
 
@@ -30,6 +34,17 @@ def has_table(format: int, table: str) -> bool:
 def prefix_range(prefix: str) -> tuple[str, str]:
     """The least name that starts with the prefix, and a text past the greatest."""
     return prefix, prefix + chr(sys.maxunicode) * LONGEST_NAME
+
+
+def digest_of(tenant: str, prefix: str) -> int:
+    """Stands for an erased prefix, whose own text must not stay."""
+    digest = hashlib.blake2b(f"{tenant}\0{prefix}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def digests_over(key: Key) -> list[int]:
+    """Of every prefix whose erasure would take the thing."""
+    return [digest_of(key.tenant, prefix) for prefix in prefixes.covering(key.name)]
 
 
 def weight_of(write: Write) -> int:
@@ -46,8 +61,18 @@ def final_puts(write: Write) -> Collection[Item]:
     return {item.key: item for item in write.puts}.values() if write.puts[1:] else write.puts
 
 
+def all_applied(outcomes: Sequence[int | Stale]) -> list[int]:
+    """The things' ids. Raises `Stale` if any write was."""
+    ids = [outcome for outcome in outcomes if isinstance(outcome, int)]
+    if len(ids) < len(outcomes):
+        raise Stale
+    return ids
+
+
 class Source(Protocol):
     """One consistent view of a whole store. A row has `COLUMNS`, with `keys` as a list."""
+
+    async def format(self) -> int: ...
 
     def batches(self, table: str) -> AsyncIterator[Rows]: ...
 
@@ -57,7 +82,13 @@ class Source(Protocol):
 class Target(Protocol):
     """An empty store, inside one transaction."""
 
+    async def format(self) -> int: ...
+
     async def add(self, table: str, rows: Rows) -> None: ...
+
+    async def find_backlogs(self) -> None:
+        """For rows from a format that had no table of them."""
+        ...
 
     async def commit(self, last_id: int) -> None: ...
 

@@ -3,10 +3,11 @@
 import os
 from collections import Counter
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from pathlib import Path
 
 from ctxsvc.adapters.stores import is_postgres, needs_asyncpg, sqlite_path, sqlite_transfer
-from ctxsvc.adapters.stores.tables import COLUMNS, Source, Target
+from ctxsvc.adapters.stores.tables import COLUMNS, Source, Target, has_table
 
 
 async def backup(url: str, target: Path) -> None:
@@ -16,7 +17,7 @@ async def backup(url: str, target: Path) -> None:
 
 async def copy(source_url: str, target_url: str) -> dict[str, int]:
     """Fills an empty store, wholly or not at all. Counts the `things`, `items` and `changes`, and
-    the `vectors` if there are any.
+    the `vectors` and `backlogs` if there are any.
 
     Writes that the source takes after the copy begins are left out.
     """
@@ -28,10 +29,13 @@ async def _transfer(
 ) -> dict[str, int]:
     counts = Counter(things=0, items=0, changes=0)
     async with reading as source, writing as target:
-        for table in COLUMNS:
+        old, new = await source.format(), await target.format()
+        for table in filter(partial(has_table, old), COLUMNS):
             async for rows in source.batches(table):
                 await target.add(table, rows)
                 counts[table] += len(rows)
+        if has_table(new, "backlogs") and not has_table(old, "backlogs"):
+            await target.find_backlogs()
         await target.commit(await source.last_id())
     return dict(counts)
 

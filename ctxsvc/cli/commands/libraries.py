@@ -9,7 +9,6 @@ from rich.text import Text
 
 from ctxsvc.adapters.files.prompts import load_prompts
 from ctxsvc.adapters.files.text import file_error, file_name, rereadable
-from ctxsvc.base import checks
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.commands.match import print_match, require_something
@@ -31,12 +30,12 @@ from ctxsvc.cli.common import (
 from ctxsvc.cli.options import argument, option
 from ctxsvc.cli.transfer.exports import (
     at_one_revision,
-    each_built,
     export_text,
     faults_of,
     read_export,
     save_export,
 )
+from ctxsvc.cli.transfer.libraries import exported, from_export
 from ctxsvc.client.results import Synced
 from ctxsvc.errors import NotFound
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET
@@ -152,8 +151,7 @@ def _read_prompts(source: str, encoding: str | None, *, may_be_empty: bool) -> l
     with rereadable(source) as path:
         if (fields := read_export(path, "library", encoding)) is not None:
             with faults_of(path):
-                prompts = each_built("prompts", Prompt, fields.get("prompts"))
-                checks.distinct_names("prompts", (prompt.name for prompt in prompts))
+                prompts = from_export(fields)
         elif not os.path.isdir(path):
             raise file_error(file_name(path), "is not an export; give one, or a folder of Markdown")
         elif not (prompts := load_prompts(path, encoding=encoding)) and not may_be_empty:
@@ -167,9 +165,8 @@ def export(
 ) -> None:
     """Write a library as one JSON file."""
     with connect(server) as client:
-        library = client.library(name)
-        _, prompts = at_one_revision(library.info, library.list)
-    save_export(file, export_text("library", {"prompts": prompts}), counted(len(prompts), "prompt"))
+        fields = exported(client.library(name))
+    save_export(file, export_text("library", fields), counted(len(fields["prompts"]), "prompt"))
 
 
 @app.command()

@@ -28,7 +28,13 @@ from ctxsvc.cli.common import (
 )
 from ctxsvc.cli.conversations import one_conversation, with_file_defaults, without_unset
 from ctxsvc.cli.options import argument, option, read_span, span_text
-from ctxsvc.cli.transfer.exports import at_one_revision, faults_of, read_export, save_export
+from ctxsvc.cli.transfer.exports import (
+    at_one_revision,
+    export_text,
+    faults_of,
+    read_export,
+    save_export,
+)
 from ctxsvc.cli.transfer.sessions import SessionCopy, exported, from_export, restore
 from ctxsvc.cli.views.shown import shown_messages
 from ctxsvc.client.results import SessionInfo, StoredMessage
@@ -73,6 +79,9 @@ def _print_session(info: SessionInfo, records: list[StoredMessage]) -> None:
             "Updated": f"{when(info.updated_at)} UTC",
             "Time to live": span_text(info.ttl),
             "Learns into": info.learn_into,
+            "Yet to learn": counted(info.backlog, "message") if info.backlog else None,
+            "Last failure": info.learning_failure,
+            "Set aside": counted(info.set_aside, "message") if info.set_aside else None,
             "Max tokens": settings.get("max_tokens"),
             "Reply reserve": settings.get("reserve_tokens"),
             "Strategy": settings.get("strategy"),
@@ -104,6 +113,20 @@ def fetch(
     """Print the original text behind a handle that the agent strategy left."""
     with connect(server) as client:
         print_original(client.session(name).fetch(handle, page), as_json)
+
+
+@app.command()
+def fork(
+    name: Name,
+    target: Annotated[str, argument("NEW", "The new session, which must not exist yet.")],
+    at: Annotated[str | None, option("--at", "ID", "The last message to copy.")] = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Branch a session. What was learned from it is not learned again."""
+    with connect(server) as client:
+        client.session(name).fork(target, at=at)
+    report(as_json, {"name": target}, f"Forked {name} as {target}")
 
 
 @app.command("import")
@@ -144,7 +167,7 @@ def import_session(
         session = client.session(name)
         with rereadable(file) as path, faults_of(path):
             if (fields := read_export(path, "session", encoding)) is not None:
-                copy = from_export(fields)
+                copy = from_export(fields, name)
             else:
                 conversation = one_conversation(path, which, encoding)
                 own = with_file_defaults(conversation)
@@ -163,10 +186,10 @@ def import_session(
 def export(
     name: Name, file: shared.ExportFile = "-", server: StoreServer = DEFAULT_ADDRESS
 ) -> None:
-    """Write a session as JSON, with its ids, pins, settings and summary."""
+    """Write a session as JSON, with its ids, times, pins, settings and summary."""
     with connect(server) as client:
-        content, count = exported(client.session(name))
-    save_export(file, content, counted(count, "message"))
+        fields = exported(client.session(name))
+    save_export(file, export_text("session", fields), counted(len(fields["ids"]), "message"))
 
 
 @app.command()

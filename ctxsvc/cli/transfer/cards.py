@@ -35,8 +35,11 @@ class CollectionCopy:
 
 
 def as_export(info: CollectionInfo, cards: list[Card]) -> bytes:
-    fields = {"exposure": info.exposure, "grace_period": info.grace_period, "cards": cards}
-    return export_text("collection", fields)
+    return export_text("collection", export_fields(info, cards))
+
+
+def export_fields(info: CollectionInfo, cards: list[Card]) -> dict[str, Any]:
+    return {"exposure": info.exposure, "grace_period": info.grace_period, "cards": cards}
 
 
 def as_csv(cards: list[Card]) -> bytes:
@@ -86,15 +89,18 @@ def read_collection(file: str, spelling: Spelling, encoding: str | None) -> Coll
             else InputFile(stack.enter_context(rereadable(file)))
         )
         stack.enter_context(faults_of(NamedCopy("", given.name)))
-        fields = _fields(given, spelling, encoding)
-        cards = each_built("cards", Card, fields.get("cards"))
-        checks.distinct_names("cards", (card.id for card in cards))
-        exposure, grace = fields.get("exposure"), fields.get("grace_period")
-        return CollectionCopy(
-            cards,
-            None if exposure is None else built("exposure", Exposure, exposure),
-            None if grace is None else checks.seconds("grace_period", grace, least=0),
-        )
+        return from_export(_fields(given, spelling, encoding))
+
+
+def from_export(fields: dict[str, Any]) -> CollectionCopy:
+    cards = each_built("cards", Card, fields.get("cards"))
+    checks.distinct_names("cards", (card.id for card in cards))
+    exposure, grace = fields.get("exposure"), fields.get("grace_period")
+    return CollectionCopy(
+        cards,
+        None if exposure is None else built("exposure", Exposure, exposure),
+        None if grace is None else checks.seconds("grace_period", grace, least=0),
+    )
 
 
 def _fields(file: InputFile, spelling: Spelling, encoding: str | None) -> dict[str, Any]:

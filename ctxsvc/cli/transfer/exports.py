@@ -51,7 +51,17 @@ def save_export(path: str, content: bytes, what: str) -> None:
 
 
 def read_export(path: StrPath, kind: str, encoding: str | None) -> dict[str, Any] | None:
-    """The export's fields, or None if this is some other file. A pipe must be `rereadable`."""
+    """The fields of an export that must be of that kind, or None if this is some other file."""
+    if (export := read_any_export(path, encoding)) is None:
+        return None
+    if export[0] != kind:
+        problem = f"is an export of {quoted(export[0])}; give one of a {kind}"
+        raise file_error(file_name(path), problem)
+    return export[1]
+
+
+def read_any_export(path: StrPath, encoding: str | None) -> tuple[Any, dict[str, Any]] | None:
+    """Its kind and fields, or None if this is some other file. A pipe must be `rereadable`."""
     text, name = "" if os.path.isdir(path) else read_text(path, encoding), file_name(path)
     if not (text.lstrip().startswith("{") and f'"{_KIND_KEY}"' in text):
         return None
@@ -61,12 +71,10 @@ def read_export(path: StrPath, kind: str, encoding: str | None) -> dict[str, Any
     if len(documents) > 1:
         raise file_error(name, "goes on after the export ends; give one export to a file")
     fields: dict[str, Any] = documents[0]
-    if (found := fields.pop(_KIND_KEY)) != kind:
-        raise file_error(name, f"is an export of {quoted(found)}; give one of a {kind}")
     if (version := fields.pop("version", None)) != _VERSION:
         problem = f"has version {quoted(version)}, and this release reads {_VERSION}"
         raise file_error(name, f"{problem}; import it with the release that wrote it")
-    return fields
+    return fields.pop(_KIND_KEY), fields
 
 
 def built(field: str, make: Callable[..., T], fields: Any, row: int | None = None) -> T:

@@ -7,8 +7,9 @@ from typing import Any
 
 from ctxsvc.adapters.files.text import quoted
 from ctxsvc.base import checks, jsontext
+from ctxsvc.base.moments import UNKNOWN, Moment, checked_moment
 from ctxsvc.base.records import to_record
-from ctxsvc.cli.transfer.exports import at_one_revision, built, each_built, export_text
+from ctxsvc.cli.transfer.exports import at_one_revision, built, each_built
 from ctxsvc.client.blocking_client import Session
 from ctxsvc.errors import Error, InvalidArgument, invalid
 from ctxsvc.history.message import Message, message_from
@@ -17,6 +18,7 @@ from ctxsvc.history.settings import Settings
 
 _BATCH_BYTES = 2**20
 _UNFINISHED_TTL = 3600.0
+_LEARNING = "learn_into", "learned_through", "learned_into"
 
 
 @dataclass(kw_only=True, slots=True)
@@ -29,28 +31,34 @@ class SessionCopy:
     pinned: list[str] = field(default_factory=list)
     summary: Summary | None = None
     learn_into: str | None = None
+    times: list[Moment] = field(default_factory=list)
+    learned_through: str | None = None
+    learned_into: list[str] = field(default_factory=list)
 
 
-def exported(session: Session) -> tuple[bytes, int]:
-    """The file and its number of messages. It is an ordinary request too, which select reads."""
+def exported(session: Session) -> dict[str, Any]:
+    """The file's fields. It is an ordinary request too, which select reads."""
     info, records = at_one_revision(session.info, session.records)
     options = info.settings.get("options")
-    fields = {
+    learning = {name: getattr(info, name) for name in _LEARNING}
+    return {
         "format": info.format,
         "typed": any(isinstance(record.message, Message) for record in records),
         "ttl": info.ttl,
         **info.settings,
         **({"options": to_record(options)} if options else {}),
-        **({"learn_into": info.learn_into} if info.learn_into else {}),
+        **{name: value for name, value in learning.items() if value},
         "summary": info.summary,
         "ids": [record.id for record in records],
         "pinned": [record.id for record in records if record.pinned],
+        "times": [[record.time, record.utc_offset] for record in records],
         "messages": [record.message for record in records],
     }
-    return export_text("session", fields), len(records)
 
 
-def from_export(fields: dict[str, Any]) -> SessionCopy:
+def from_export(fields: dict[str, Any], name: str) -> SessionCopy:
+    """Only a session that is restored with its cards, under its own name, is not learned afresh."""
+    progress = fields if fields.get("name") == name else {}
     messages, summary = checks.listed("messages", fields.get("messages")), fields.get("summary")
     if checks.flag("typed", fields.get("typed", False)):
         messages = each_built("messages", lambda **each: message_from(each), messages)
@@ -69,20 +77,31 @@ def from_export(fields: dict[str, Any]) -> SessionCopy:
         pinned=pinned,
         summary=None if summary is None else built("summary", Summary, summary),
         learn_into=checks.optional_text("learn_into", fields.get("learn_into")),
+        times=_times(fields.get("times", [[None, 0]] * len(messages)), len(messages)),
+        learned_through=checks.optional_text("learned_through", progress.get("learned_through")),
+        learned_into=checks.listed("learned_into", progress.get("learned_into", [])),
     )
+
+
+def _times(given: Any, size: int) -> list[Moment]:
+    pairs = checks.listed("times", given)
+    if len(pairs) != size or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        raise invalid("times", "needs Unix seconds and an offset from UTC for each message")
+    return [UNKNOWN if pair[0] is None else checked_moment("times", *pair) for pair in pairs]
 
 
 def restore(session: Session, copy: SessionCopy) -> int:
     """Makes a new session, whole or not at all, and gives its revision."""
     # The strategy comes last, since it could start a summary of half the messages.
-    last = {name: copy.settings.get(name) for name in ("strategy", "options")}
+    last: dict[str, Any] = {name: copy.settings.get(name) for name in ("strategy", "options")}
     first = {name: value for name, value in copy.settings.items() if name not in last}
     # If this process is killed or loses the server, what it has made expires.
     session.create(format=copy.format, ttl=_UNFINISHED_TTL, **first)
     try:
         for start, end in _batches(copy.messages):
             try:
-                session.append(copy.messages[start:end], ids=copy.ids[start:end])
+                some = slice(start, end)
+                session.append(copy.messages[some], ids=copy.ids[some], times=copy.times[some])
             except InvalidArgument as error:
                 raise _renumbered(error, start) from None
         if copy.pinned:
@@ -90,7 +109,8 @@ def restore(session: Session, copy: SessionCopy) -> int:
         if copy.summary is not None:
             session.compress(summary=copy.summary)
         ttl = 0 if copy.ttl is None else copy.ttl
-        return session.update(ttl=ttl, learn_into=copy.learn_into, **last)
+        last |= {name: getattr(copy, name) for name in _LEARNING}
+        return session.update(ttl=ttl, **last)
     except BaseException:
         with suppress(Error):
             session.delete()

@@ -57,6 +57,8 @@ def print_card(card: Card) -> None:
             "Uses": f"{card.access_count:,}",
             "Last used (UTC)": when(card.last_accessed),
             "Created (UTC)": when(card.created_at),
+            "Stated (UTC)": card.stated_at and when(card.stated_at),
+            "Learned from": ", ".join(dict.fromkeys(s.session for s in card.sources if s.session)),
             "Dwell": f"{card.dwell:g}",
             "Replaced by": card.replaced_by,
             "Metadata": metadata_json("metadata", card.metadata) if card.metadata else "",

@@ -127,11 +127,19 @@ def assemble(
     )
 
 
-def erase(self: Handle, prefix: str, *, dry_run: bool = False) -> Exchange[Erased]:
-    """Removes for good every session, collection and library whose name starts with `prefix`.
+def erase(
+    self: Handle, prefix: str, *, exact: bool = False, dry_run: bool = False
+) -> Exchange[Erased]:
+    """Removes for good every session, collection and library under `prefix`, and the cards that
+    other collections learned from those sessions.
 
-    End it with a separator, since "user-7" also starts "user-70".
+    "user-7" takes that name, "user-7/…" and "user-7:…". It is refused if there is a name such as
+    "user-7-cards", unless `exact` says to leave those alone. A prefix that ends in a separator
+    takes every name that starts with it.
     """
-    request = context_pb2.EraseRequest(prefix=checks.text("prefix", prefix), dry_run=bool(dry_run))
-    erased: Erased = from_reply(Erased, (yield from unary("Erase", request)))
+    request = context_pb2.EraseRequest(
+        prefix=checks.text("prefix", prefix), exact=bool(exact), dry_run=bool(dry_run)
+    )
+    reply = yield from unary("Erase", request)
+    erased: Erased = from_reply(Erased, reply, cards=dict(sorted(reply.cards.items())))
     return erased

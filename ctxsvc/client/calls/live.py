@@ -1,5 +1,6 @@
 """Calls on a session stream, and the state of a watch."""
 
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
@@ -41,6 +42,12 @@ class Live(Handle):
         super().__init__(runner, name)
         # JSON is kept as text, so that a caller who changes a message does not change the base.
         self._context: list[Any] = []
+        self._opened = time.monotonic()
+
+    def _appending(self, request: pb.AppendMessagesRequest) -> dict[str, Any]:
+        """With its age, an erasure since it was opened is found even after it has reconnected."""
+        request.guard.age = time.monotonic() - self._opened
+        return {"append": request}
 
     def _exchange(self, *items: dict[str, Any]) -> Exchange[list[Any]]:
         request = pb.StreamSessionRequest(items=items).SerializeToString()
@@ -72,14 +79,15 @@ def append(
     messages: Any,
     *,
     ids: Iterable[str] = (),
+    times: Any = None,
     request_id: str | None = None,
     expected_revision: int | None = None,
 ) -> Exchange[Appended]:
     """As the session's `append`."""
     request = session_messages.append_request(
-        self.name, messages, ids, request_id, expected_revision
+        self.name, messages, ids, request_id, expected_revision, times
     )
-    appended: Appended = (yield from self._exchange({"append": request}))[0]
+    appended: Appended = (yield from self._exchange(self._appending(request)))[0]
     return appended
 
 
@@ -100,9 +108,8 @@ def select(
         {"select": sessions.select_request(self.name, query, explain, settings)}
     ]
     if append is not None:
-        items.insert(
-            0, {"append": session_messages.append_request(self.name, append, (), request_id)}
-        )
+        request = session_messages.append_request(self.name, append, (), request_id)
+        items.insert(0, self._appending(request))
     selected: Selection = (yield from self._exchange(*items))[-1]
     return selected
 

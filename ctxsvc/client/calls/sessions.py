@@ -1,11 +1,12 @@
 """Calls on a session."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, TypedDict, Unpack
 
 from ctxsvc.base import checks
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.client.exchange import Exchange, Handle, guard, pages, unary
+from ctxsvc.client.exchange import Exchange, H, Handle, guard, names, pages, unary
 from ctxsvc.client.results import Compressed, SessionInfo, from_reply
 from ctxsvc.errors import invalid
 from ctxsvc.history.calibration import Calibration, billed_input
@@ -95,22 +96,47 @@ def create(
     return int((yield from unary("CreateSession", request)).revision)
 
 
+def fork(
+    self: H, name: str, *, at: str | None = None, request_id: str | None = None
+) -> Exchange[H]:
+    """Makes the session `name` as a copy of this one, up to the message `at`, and gives it.
+
+    What was learned from the messages is not learned again, and stays while either copy does.
+    """
+    request = pb.ForkSessionRequest(
+        session=self.name,
+        guard=guard(request_id, None),
+        target=checks.name("name", name),
+        at=None if at is None else checks.name("at", at),
+    )
+    yield from unary("ForkSession", request)
+    return type(self)(self._runner, name)
+
+
 def update(
     self: Handle,
     *,
     ttl: float | timedelta | None = None,
     learn_into: str | None = None,
+    learned_through: str | None = None,
+    learned_into: Iterable[str] = (),
     request_id: str | None = None,
     expected_revision: int | None = None,
     **settings: Unpack[SettingArguments],
 ) -> Exchange[int]:
     """Changes the defaults that are given. A `ttl` of 0 means never, and a `learn_into` of "" stops
-    the learning."""
+    the learning. The same `learn_into` again takes up the messages that were set aside.
+
+    `learned_through` and `learned_into` are for restoring a session with its cards, as `info` gave
+    them.
+    """
     request = pb.UpdateSessionRequest(
         session=self.name,
         guard=guard(request_id, expected_revision),
         ttl=None if ttl is None else checks.seconds("ttl", ttl, least=0),
         learn_into=None if learn_into is None else checks.text("learn_into", learn_into),
+        learned_through=checks.optional_text("learned_through", learned_through),
+        learned_into=names("learned_into", learned_into),
     )
     write_settings(request.settings, _checked(settings))
     return int((yield from unary("UpdateSession", request)).revision)

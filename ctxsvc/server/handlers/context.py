@@ -1,6 +1,7 @@
 """ContextService."""
 
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from ctxsvc.assembly.context import Shares, TokenAccount
@@ -74,13 +75,16 @@ def _reply(context: assembly.Context, wanted: assembly.Additions) -> pb.Assemble
 
 @serves("Erase", may_only_read=True)
 async def erase(call: Call, request: pb.EraseRequest) -> pb.EraseResponse:
-    erased = await erasing.erase(call, request.prefix, request.dry_run)
+    erased, cards = await erasing.erase(
+        call, request.prefix, exact=request.exact, dry_run=request.dry_run
+    )
 
     def encoded() -> pb.EraseResponse:
-        reply = pb.EraseResponse(count=len(erased))
+        counts = {name: len(ids) for name, ids in islice(cards.items(), _NAMES_REPORTED)}
+        reply = pb.EraseResponse(count=len(erased), cards=counts)
         for kind, field in _LISTS.items():
             names = [key.name for key in erased if key.kind == kind]
             getattr(reply, field).extend(names[:_NAMES_REPORTED])
         return reply
 
-    return await call.encode(len(erased), 0, encoded)
+    return await call.encode(len(erased) + len(cards), 0, encoded)

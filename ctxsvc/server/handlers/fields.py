@@ -27,11 +27,12 @@ def guard_of(request: Any) -> Guard:
     if not request.HasField("guard"):
         return NO_GUARD
     request_id, expected = request.guard.request_id, given(request.guard, "expected_revision")
+    age = request.guard.age and checks.real("age", request.guard.age, least=0, most=1e9)
     request.ClearField("guard")
     if not request_id:
-        return Guard(None, expected)
+        return Guard(None, expected, age=age)
     digest = zlib.crc32(request.SerializeToString(), zlib.crc32(type(request).__name__.encode()))
-    return Guard(checks.name("request_id", request_id), expected, digest)
+    return Guard(checks.name("request_id", request_id), expected, digest, age)
 
 
 def bulk_guard_of(call: Call, request: Any) -> Awaitable[Guard]:

@@ -9,7 +9,7 @@ from typing import Any
 from ctxsvc.base.inline import INLINE_ITEMS
 from ctxsvc.base.limits import REPLY_BYTES
 from ctxsvc.base.workers import Pacer
-from ctxsvc.errors import Error, Unavailable, invalid
+from ctxsvc.errors import Error, NotFound, Unavailable, invalid
 from ctxsvc.server.handlers.fields import ask_of
 from ctxsvc.server.handlers.registry import serves
 from ctxsvc.server.handlers.sessions import append, record_fields
@@ -51,6 +51,17 @@ async def _answer(
     return output
 
 
+async def _ending(call: Call, item: pb.StreamItem, error: Error) -> Error | None:
+    """The error that ends the stream, unless this one is the item's alone."""
+    if isinstance(error, NotFound):
+        try:
+            await sessions.check_unerased(call, item.append.session or item.select.session)
+        except Error as erased:
+            return erased
+    # The append may have been committed, and later ones must not overtake its retry.
+    return error if isinstance(error, Unavailable) else None
+
+
 @serves("StreamSession", may_only_read=True, is_endless=True)
 async def stream_session(call: Call, requests: AsyncIterator[Any]) -> AsyncIterator[Any]:
     base: list[bytes] = []
@@ -60,13 +71,12 @@ async def stream_session(call: Call, requests: AsyncIterator[Any]) -> AsyncItera
             result = reply.results.add()
             try:
                 base = await _answer(call, item, result, base)
-            except Unavailable:
-                # The append may have been committed, and later ones must not overtake its retry.
-                del reply.results[-1]
-                if reply.results:
-                    yield reply
-                raise
             except Error as error:
+                if ending := await _ending(call, item, error):
+                    del reply.results[-1]
+                    if reply.results:
+                        yield reply
+                    raise ending from None
                 result.error.CopyFrom(item_error(error))
             if len(request.items) > 1:
                 await pacer.step()

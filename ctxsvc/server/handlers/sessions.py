@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from ctxsvc.base.moments import Moment, checked_moment
 from ctxsvc.errors import invalid
 from ctxsvc.server.handlers.fields import (
     ask_of,
@@ -18,6 +19,7 @@ from ctxsvc.server.handlers.registry import serves
 from ctxsvc.service import compression, sessions
 from ctxsvc.service.call import Call
 from ctxsvc.state.sessions.session import Record
+from ctxsvc.state.sessions.writes import Learning
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import messages, selection
 from ctxsvc.wire.rpcs import given
@@ -35,13 +37,22 @@ def _session(described: sessions.Described) -> pb.Session:
         write_settings(session.settings, described.notes.settings)
         selection.write_summary(session.summary, described.notes.summary)
         session.learn_into = described.notes.learn_into
+    if described.learning is not None:
+        session.MergeFrom(pb.Session(**described.learning._asdict()))
     return session
 
 
 def record_fields(record: Record) -> dict[str, Any]:
     message = record.message
     body = {"typed": orjson.loads(message)} if record.typed else {"json": message.decode()}
-    return {"id": record.id, "pinned": record.pinned, **body}
+    time = record.time._asdict() if record.time.is_known else None
+    return {"id": record.id, "pinned": record.pinned, "time": time, **body}
+
+
+def _time(time: pb.MessageTime) -> Moment | None:
+    if not time.HasField("seconds"):
+        return None
+    return checked_moment("times", time.seconds, time.utc_offset)
 
 
 @serves("CreateSession")
@@ -54,12 +65,21 @@ async def create(call: Call, request: pb.CreateSessionRequest) -> Any:
     return pb.CreateSessionResponse(revision=revision)
 
 
+@serves("ForkSession")
+async def fork(call: Call, request: pb.ForkSessionRequest) -> Any:
+    guard = guard_of(request)
+    revision = await sessions.fork(call, request.session, guard, request.target, request.at)
+    return pb.ForkSessionResponse(revision=revision)
+
+
 @serves("UpdateSession")
 async def update(call: Call, request: pb.UpdateSessionRequest) -> Any:
     settings, ttl = await call.convert(partial(settings_of, call, request)), given(request, "ttl")
-    revision = await sessions.update(
-        call, request.session, guard_of(request), settings, ttl, given(request, "learn_into")
+    learning = Learning(
+        given(request, "learn_into"), request.learned_through, request.learned_into or ()
     )
+    guard = await bulk_guard_of(call, request)
+    revision = await sessions.update(call, request.session, guard, settings, ttl, learning)
     return pb.UpdateSessionResponse(revision=revision)
 
 
@@ -94,9 +114,10 @@ async def delete(call: Call, request: pb.DeleteSessionRequest) -> Any:
 
 @serves("AppendMessages")
 async def append(call: Call, request: pb.AppendMessagesRequest) -> pb.AppendMessagesResponse:
-    def decoded() -> tuple[list[bytes], bool, list[str]]:
+    def decoded() -> tuple[list[bytes], bool, list[str], list[Moment | None]]:
         sent, typed = messages.read_transcript(request.messages, call.tenant.limits)
-        return sent, typed, request.ids[:] or [message.id for message in request.messages.typed]
+        ids = request.ids[:] or [message.id for message in request.messages.typed]
+        return sent, typed, ids, list(map(_time, request.times))
 
     sent = await call.convert(decoded)
     guard = await bulk_guard_of(call, request)

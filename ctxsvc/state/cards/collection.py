@@ -117,6 +117,12 @@ class Collection(Embedded):
     def card(self, key: str, row: int) -> Card:
         return card_of(key, self.stats(row), self.read(row))
 
+    def rows_holding(self, texts: Sequence[bytes]) -> list[int]:
+        """The cards whose stored JSON holds any of those bytes. It is a pass over all of them."""
+        spend(_ROW_COST * len(self.texts))
+        found = {row for text in texts for row, body in enumerate(self.texts) if text in body}
+        return sorted(found)
+
     def searchable(self, row: int) -> str:
         texts = self._if_findable(row)
         return texts.searchable if texts else ""

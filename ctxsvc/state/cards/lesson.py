@@ -2,125 +2,211 @@
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from ctxsvc.base import jsontext
+from ctxsvc.memory.card import Card, CardSource, attribution, time_of
 from ctxsvc.memory.facts import Fact
 from ctxsvc.memory.metadata import Metadata, parsed_metadata
+from ctxsvc.state.cards import provenance
 from ctxsvc.state.cards.collection import Collection
-from ctxsvc.state.cards.stored import ALWAYS, PINNED, REPLACED, Stats, Texts, card_item, texts_json
-from ctxsvc.state.cards.writes import check_growth
-from ctxsvc.state.resident import Draft
+from ctxsvc.state.cards.lineage import Lineage
+from ctxsvc.state.cards.stored import LEARNED_ID, REPLACED, Stats, Texts, sources_of, with_sources
 
 _LONGEST_SHOWN = 1000  # characters
 
 
 class Overtaken(Exception):
-    """A card that the model judged has changed since it was shown."""
+    """A card that the model judged, or a message that it read, has changed since."""
+
+
+class Origin(NamedTuple):
+    """The conversation that facts are learned from."""
+
+    session: str  # empty for a list of messages
+    order: Mapping[str, int]  # of its messages, by id
+    undated_at: float  # the time that counts for a message which has none
+
+
+class _New(NamedTuple):
+    text: str
+    heir_of: str = ""  # the card whose use and metadata it takes over
+    is_rest: bool = False  # it is what still holds of that card, and so has that card's sources
 
 
 class Lesson:
     """`metadata` goes on each new card. Their ids follow from the collection's `revision`."""
 
-    def __init__(self, metadata: Metadata, revision: int) -> None:
+    def __init__(self, origin: Origin, metadata: Metadata, revision: int) -> None:
+        self._origin = origin
         self._metadata = metadata
         self._revision = revision
-        self._new: dict[str, Fact] = {}  # by the id that each will have
+        self._new: dict[str, _New] = {}  # by the id that each will have
+        self._sources = defaultdict[str, list[CardSource]](list)  # that each card gains
+        self._undated: set[CardSource] = set()
         self._successors: dict[str, str] = {}
-        self._judged: dict[str, str] = {}  # stored cards' texts, as the model saw them
+        self._late: set[str] = set()  # cards that are older than those they were said to replace
+        self._judged: dict[str, Card] = {}  # stored cards, as the model saw them
         self._known: list[str] = []
 
-    def to_show(self, stored: Mapping[str, str]) -> dict[str, str]:
+    def to_show(self, stored: Sequence[Card]) -> list[Card]:
         """The cards as they would be by now, the newest first."""
-        new = {key: fact.text for key, fact in reversed(self._new.items())}
+        cards = [*map(self._card, reversed(self._new)), *stored]
         # One that is too long to show could not be replaced without losing the rest of it.
-        return {
-            key: text
-            for key, text in (new | dict(stored)).items()
-            if key not in self._successors and len(text) <= _LONGEST_SHOWN
-        }
+        return [
+            card
+            for card in cards
+            if card.id not in self._successors and len(card.text) <= _LONGEST_SHOWN
+        ]
 
-    def take(self, facts: Sequence[Fact], shown: Mapping[str, str]) -> None:
-        by_wording = {_wording(text): key for key, text in shown.items()}
+    def _card(self, key: str) -> Card:
+        """A card that is new or was judged, with its sources and time as they would be by now."""
+        new, gained = self._new.get(key), self._sources[key]
+        if new is not None and not new.is_rest:
+            times = [source.time or 0.0 for source in gained]
+            return Card(key, new.text, stated_at=max(times), sources=gained)
+        old = self._judged[key] if new is None else self._card(new.heir_of)
+        times = [time_of(old), *(source.time or 0.0 for source in gained)]
+        text = old.text if new is None else new.text
+        return Card(key, text, stated_at=max(times), sources=[*old.sources, *gained])
 
-        def restates_its_card(fact: Fact) -> bool:
-            return fact.action == "replace" and by_wording.get(_wording(fact.text)) == fact.card
+    def take(self, facts: Sequence[Fact], shown: Sequence[Card]) -> None:
+        """The facts are those of one reply, in its order."""
+        stored = {card.id: card for card in shown if card.id not in self._new}
+        twins = {(_wording(card.text), attribution(card)[1]): card.id for card in shown}
+        became: dict[int, str] = {}  # the card of each fact, by its place in the reply
+        heirs: dict[str, Fact] = {}  # for each card, the fact that replaced it
 
-        # Those come last, so that one is kept if another fact of the reply replaces its card.
-        for fact in sorted(facts, key=restates_its_card):
-            twin = by_wording.get(_wording(fact.text)) if fact.text else fact.card
-            if twin in self._successors:  # this reply has since replaced it
-                twin = None if fact.text else twin
-            successor = twin or self._add(fact)
-            by_wording[_wording(fact.text)] = successor
-            if twin and twin not in self._new:
-                self._known.append(twin)
-            if fact.action == "replace" and successor != fact.card:
-                # A card that one reply splits into several facts names the first of them.
-                self._successors.setdefault(fact.card, successor)
-            for key in {fact.card, twin or ""} & shown.keys() - self._new.keys():
-                self._judged[key] = shown[key]
+        def twin_of(fact: Fact) -> str | None:
+            if not fact.text:
+                return fact.card
+            wording = _wording(fact.text)
+            return twins.get((wording, fact.speaker)) or twins.get((wording, ""))
 
-    def _add(self, fact: Fact) -> str:
-        seed = f"{self._revision}\0{len(self._new)}\0{fact.text}".encode()
-        self._new[key := f"fact-{hashlib.sha256(seed).hexdigest()[:12]}"] = fact
+        def turn(fact: Fact) -> tuple[bool, int]:
+            """One that restates its card comes last, to be kept if another fact replaces that."""
+            restates = fact.action == "replace" and twin_of(fact) == fact.card
+            return restates, self._origin.order[fact.source.id] if fact.source else 0
+
+        for fact in sorted(facts, key=turn):
+            twin = twin_of(fact)
+            for key in {fact.card, twin or ""} & stored.keys():
+                self._judged.setdefault(key, stored[key])
+            if twin in self._successors and fact.text:  # this reply has since replaced it
+                twin = None
+            older = became.get(fact.updates, fact.card if fact.action == "replace" else "")
+            while older in self._successors and not _splits(heirs.get(older), fact):
+                older = self._successors[older]  # it changed more than once
+            became[fact.place] = key = twin or self._add(_New(fact.text, older))
+            twins[_wording(fact.text), fact.speaker] = key
+            self._credit(key, fact)
+            if older not in ("", key):
+                self._supersede(older, key, fact.rest)
+                if self._successors.get(older) == key:
+                    heirs[older] = fact
+
+    def _add(self, new: _New) -> str:
+        seed = f"{self._revision}\0{len(self._new)}\0{new.text}".encode()
+        self._new[key := LEARNED_ID + hashlib.sha256(seed).hexdigest()[:12]] = new
         return key
 
-    def cards(self, collection: Collection, now: float) -> dict[str, tuple[Stats, Texts]]:
-        """Each card that is new or replaced. Raises `Overtaken`."""
-        cards: dict[str, tuple[Stats, Texts]] = {}
-        for key, seen in self._judged.items():
-            row = collection.row_of(key)
-            texts = collection.read(row) if row >= 0 else None
-            if texts is None or texts.text != seen or texts.replaced_by:
-                raise Overtaken
-            if key in self._successors or key in self._successors.values():
-                cards[key] = collection.stats(row), texts
-        for key, fact in self._new.items():
-            if collection.row_of(key) >= 0:
-                raise Overtaken
-            cards[key] = self._new_card(collection, fact, cards.get(fact.card), now)
-        for key, successor in self._successors.items():
-            (stats, texts), (heir, heir_texts) = cards[key], cards[successor]
-            inherited = stats.flags & (PINNED | ALWAYS)
-            cards[successor] = heir._replace(flags=heir.flags | inherited), heir_texts
-            cards[key] = (
-                stats._replace(flags=stats.flags | REPLACED),
-                texts._replace(replaced_by=successor),
-            )
-        return cards
+    def _credit(self, key: str, fact: Fact) -> None:
+        if key not in self._new:
+            self._known.append(key)
+        if (said := fact.source) is None:
+            return
+        session, is_dated = self._origin.session, said.time is not None and said.time.is_known
+        time = said.time if said.time and is_dated else (self._origin.undated_at, 0)
+        source = CardSource(session, said.id, fact.speaker, *time)
+        if not is_dated:
+            self._undated.add(source)
+        # A list may be sent again and again, and with no time it says nothing new of such a card.
+        known = self._judged.get(key)
+        stands_alone = known and not (known.sources and all(s.session for s in known.sources))
+        if session or is_dated or not stands_alone:
+            self._sources[key].append(source)
 
-    def _new_card(
-        self, collection: Collection, fact: Fact, older: tuple[Stats, Texts] | None, now: float
-    ) -> tuple[Stats, Texts]:
-        """It takes over an older card's use and metadata."""
-        stats, texts = older or (Stats(0, math.nan, 0.0, now, 0, 0, 0), Texts("", "", ""))
-        metadata = jsontext.loads(texts.metadata.encode() or b"{}") | self._metadata
-        metadata["source_message"] = fact.source.id
-        text = jsontext.dumps(metadata).decode()
-        parsed_metadata("metadata", text)  # past its limits, the card could not be read back
-        stats = stats._replace(created_at=now, tokens=collection.count(fact.text), level=0)
-        return stats, Texts(fact.text, "", "", (), text)
+    def _supersede(self, older: str, key: str, rest: str) -> None:
+        """The model says that one replaces the other. Their times say which."""
+        if self._is_before(self._card(key), self._card(older)):
+            if self._link(key, older):
+                self._late.add(key)
+        elif self._link(older, key) and rest:
+            self._add(_New(rest, older, is_rest=True))
+
+    def _link(self, key: str, successor: str) -> bool:
+        """A card that one reply splits into several facts names the first of them."""
+        last = successor
+        while last in self._successors:
+            last = self._successors[last]
+        if key in self._successors or last == key:
+            return False
+        self._successors[key] = successor
+        return True
+
+    def _is_before(self, card: Card, other: Card) -> bool:
+        """Within one conversation, order decides what times cannot."""
+        session, order, _ = self._origin
+        own, others = (
+            [order[s.message] for s in each.sources if s.session == session and s.message in order]
+            for each in (card, other)
+        )
+        is_undated = not self._undated.isdisjoint(card.sources)
+        if session and own and others and (is_undated or time_of(card) == time_of(other)):
+            return max(own) < max(others)
+        return time_of(card) < time_of(other)
+
+    def applied(self, collection: Collection, now: float) -> Lineage:
+        """Raises `Overtaken`."""
+        lineage = Lineage(collection)
+        for key, seen in self._judged.items():
+            card = lineage.card(key) if key in lineage else None
+            if card is None or card.text != seen.text or card.replaced_by:
+                raise Overtaken
+            if time_of(card) != time_of(seen) and key in self._successors:
+                raise Overtaken
+            provenance.add_sources(lineage, key, self._sources[key])
+        for key, new in self._new.items():
+            if key in lineage:
+                raise Overtaken
+            lineage[key] = self._new_card(lineage, key, new, now)
+        for key, successor in self._successors.items():
+            (lineage.insert_behind if key in self._late else lineage.replace)(key, successor)
+        return lineage
+
+    def _new_card(self, lineage: Lineage, key: str, new: _New, now: float) -> tuple[Stats, Texts]:
+        stats, old = Stats(0, math.nan, 0.0, now, 0, 0, 0), Texts("", "", "")
+        if new.heir_of and key not in self._late:
+            stats, old = lineage[new.heir_of]
+        texts, sources = Texts(new.text, "", "", (), old.metadata), self._sources[key]
+        if new.is_rest:
+            sources = [*(sources_of(new.heir_of, old) or [CardSource()]), *sources]
+            # Its own `created_at` would make it look new.
+            texts = texts._replace(stated_at=old.stated_at)
+            sources = [
+                each if each.time is not None else replace(each, time=stats.created_at)
+                for each in sources
+            ]
+        else:
+            metadata = jsontext.loads(old.metadata.encode() or b"{}")
+            metadata |= sources[0].as_metadata | self._metadata
+            texts = texts._replace(metadata=jsontext.dumps(metadata).decode())
+            parsed_metadata("metadata", texts.metadata)  # past its limits, it could not be read
+        tokens, flags = lineage.collection.count(new.text), stats.flags & ~REPLACED
+        stats = stats._replace(created_at=now, tokens=tokens, level=0, flags=flags)
+        return stats, with_sources(texts, sources)
 
     def result(self) -> dict[str, Any]:
         known = list(dict.fromkeys(self._known))
         return {"added": list(self._new), "replaced": list(self._successors), "known": known}
 
-    def draft(self, collection: Collection, now: float) -> Draft:
-        check_growth(collection, len(self._new))
-        places = {key: collection.new_position(place) for place, key in enumerate(self._new)}
-        puts = [
-            card_item(
-                key,
-                places.get(key) or collection.position(collection.row_of(key)),
-                stats,
-                texts_json(*texts),
-            )
-            for key, (stats, texts) in self.cards(collection, now).items()
-        ]
-        growth, reworded = len(self._new), list(self._successors)
-        return Draft("put", puts, growth=growth, result=self.result(), reworded=reworded)
+
+def _splits(heir: Fact | None, fact: Fact) -> bool:
+    """Whether two facts that replace one card are about different parts of it."""
+    return heir is not None and (heir.source == fact.source or bool(heir.rest))
 
 
 def _wording(text: str) -> str:

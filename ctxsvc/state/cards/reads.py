@@ -10,6 +10,7 @@ from ctxsvc._core.signals import near_best
 from ctxsvc.history.conversation.text_index import query_terms
 from ctxsvc.history.semantic import cosines
 from ctxsvc.memory import ranking
+from ctxsvc.memory.card import Card
 from ctxsvc.memory.columns import Columns, Floats, Integers
 from ctxsvc.memory.exposure import scorer
 from ctxsvc.memory.metadata import Filter
@@ -52,13 +53,13 @@ def always_rows(collection: Collection) -> Integers:
     return np.flatnonzero(collection.flagged(ALWAYS) & ~collection.flagged(REPLACED))
 
 
-def texts_if_few(collection: Collection, most: int) -> dict[str, str] | None:
-    """The text of every card that can be found, by id, unless there are more than `most`."""
+def cards_if_few(collection: Collection, most: int) -> list[Card] | None:
+    """Every card that can be found, unless there are more than `most`."""
     rows = np.flatnonzero((collection.column("deleted") == 0) & ~collection.flagged(REPLACED))
     if len(rows) > most:
         return None
     found = zip(collection.keys_of(rows), rows.tolist(), strict=True)
-    return {key: collection.read(row).text for key, row in found}
+    return [collection.card(key, row) for key, row in found]
 
 
 def is_slow_to_search(collection: Collection, query: str) -> bool:

@@ -3,15 +3,16 @@
 import math
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from operator import add
-from typing import NamedTuple
+from operator import add, attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from ctxsvc.base import jsontext
-from ctxsvc.memory.card import LEVELS, Card
+from ctxsvc.errors import InvalidArgument
+from ctxsvc.memory.card import LEVELS, NO_SESSION, Card, CardSource
 from ctxsvc.state.store import Item
 
 # The bits of `Stats.flags`. Format 1 has only the first.
@@ -29,7 +30,7 @@ class Stats(NamedTuple):
 
 
 class Texts(NamedTuple):
-    """Stored as a JSON array, without the last three while they are empty."""
+    """Stored as a JSON array, without the later members while they are empty."""
 
     text: str
     title: str
@@ -37,6 +38,8 @@ class Texts(NamedTuple):
     made: Sequence[str] = ()  # the fields that compaction wrote
     metadata: str = ""  # a JSON object
     replaced_by: str = ""
+    stated_at: float | None = None  # by a put, which may be later than any of its sources
+    sources: Sequence[Sequence[Any]] = ()  # each as the fields of a `CardSource`
 
     @property
     def meaning(self) -> str:
@@ -59,8 +62,17 @@ class Texts(NamedTuple):
 
 
 def texts_json(
-    text: str, title: str, summary: str, made: Sequence[str], metadata: str, replaced_by: str
+    text: str,
+    title: str,
+    summary: str,
+    made: Sequence[str],
+    metadata: str,
+    replaced_by: str,
+    stated_at: float | None = None,
+    sources: Sequence[Sequence[Any]] = (),
 ) -> bytes:
+    if sources or stated_at is not None:
+        return orjson.dumps((text, title, summary, made, metadata, replaced_by, stated_at, sources))
     if made or metadata or replaced_by:
         return orjson.dumps((text, title, summary, made, metadata, replaced_by))
     return orjson.dumps((text, title, summary))
@@ -83,7 +95,35 @@ def card_items(
     return map(Item, keys, positions, map(add, packed, texts))
 
 
+LEARNED_ID = "fact-"  # how the id of a learned card starts
+_source_fields = attrgetter(*CardSource.__slots__)
+
+
+def sources_of(key: str, texts: Texts) -> list[CardSource]:
+    if texts.sources or not (texts.metadata and key.startswith(LEARNED_ID)):
+        return [CardSource(*fields) for fields in texts.sources]
+    # Format 2 named the one source of a learned card in its metadata.
+    metadata = jsontext.loads(texts.metadata.encode())
+    session, message = metadata.get("source"), metadata.get("source_message")
+    try:
+        return [CardSource("" if session == NO_SESSION else session, message)]
+    except InvalidArgument:
+        return []
+
+
+def with_sources(texts: Texts, sources: Iterable[CardSource]) -> Texts:
+    return texts._replace(sources=list(dict.fromkeys(map(_source_fields, sources))))
+
+
+def stated_at(created_at: float, texts: Texts, sources: Sequence[CardSource]) -> float | None:
+    """The newest statement of a card's fact, or None if that is the card's creation."""
+    times = [time for time in (texts.stated_at, *(s.time for s in sources)) if time is not None]
+    is_from_creation = texts.stated_at is None and any(each.time is None for each in sources)
+    return None if not times or (is_from_creation and created_at > max(times)) else max(times)
+
+
 def card_of(key: str, stats: Stats, texts: Texts) -> Card:
+    sources = sources_of(key, texts)
     return Card(
         key,
         texts.text,
@@ -98,4 +138,6 @@ def card_of(key: str, stats: Stats, texts: Texts) -> Card:
         metadata=jsontext.loads(texts.metadata.encode()) if texts.metadata else {},
         always=bool(stats.flags & ALWAYS),
         replaced_by=texts.replaced_by,
+        stated_at=stated_at(stats.created_at, texts, sources),
+        sources=sources,
     )

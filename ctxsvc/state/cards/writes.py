@@ -13,7 +13,13 @@ from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import COPIED_PER_READ, spend
 from ctxsvc.base.records import to_record
 from ctxsvc.errors import check_limit
-from ctxsvc.memory.card import LARGEST_ACCESS_COUNT, CardBatch, check_distinct, shown_text
+from ctxsvc.memory.card import (
+    LARGEST_ACCESS_COUNT,
+    CardBatch,
+    Provenance,
+    check_distinct,
+    shown_text,
+)
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.state.cards.collection import Collection
 from ctxsvc.state.cards.stored import (
@@ -24,7 +30,10 @@ from ctxsvc.state.cards.stored import (
     Texts,
     card_item,
     card_items,
+    sources_of,
+    stated_at,
     texts_json,
+    with_sources,
 )
 from ctxsvc.state.resident import Draft
 from ctxsvc.state.store import Item
@@ -81,6 +90,11 @@ def _items(
     """It adds to `reworded`."""
     titles, abstracts, levels = batch.titles.copy(), batch.summaries.copy(), batch.levels.copy()
     made: list[Sequence[str]] = [()] * len(rows)
+    stated: list[float | None] = [None] * len(rows)
+    sources: list[Sequence[Any]] = [()] * len(rows)
+    for at, given in batch.provenance.items():
+        if rows[at] < 0:
+            stated[at], sources[at] = _provenance_after(given, Texts("", "", ""))
     metadata = ["" if text == "{}" else text for text in batch.metadata]
     first = collection.new_position(first_place)
     positions = list(range(first, first + len(rows)))
@@ -94,13 +108,30 @@ def _items(
             metadata[at] = metadata[at] if batch.metadata[at] else old.metadata
             if new.meaning != old.meaning:
                 reworded.append(batch.ids[at])
+            given = batch.provenance.get(at, Provenance())
+            old = with_sources(old, known := sources_of(batch.ids[at], old))
+            if new.text != old.text:
+                was_stated = stated_at(collection.stats(row).created_at, old, known)
+                given = (
+                    given._replace(stated_at=now)
+                    if given.stated_at in (None, was_stated)
+                    else given
+                )
+            stated[at], sources[at] = _provenance_after(given, old)
     stats = collection.records(rows, absent=Stats(0, math.nan, 0.0, now, 0, 0, 0))
     _set_given(stats, batch)
     texts = batch.texts, titles, abstracts
     stats["level"] = levels
     stats["tokens"] = list(map(collection.count, map(shown_text, levels, *texts)))
-    stored = map(texts_json, *texts, made, metadata, batch.replaced_by)
+    stored = map(texts_json, *texts, made, metadata, batch.replaced_by, stated, sources)
     return card_items(batch.ids, positions, stats, stored)
+
+
+def _provenance_after(given: Provenance, old: Texts) -> tuple[float | None, Sequence[Any]]:
+    """A time that is only that of a source is not kept apart, so that it goes with the source."""
+    sources = [*sources_of("", old), *given.sources]
+    is_own = given.stated_at not in (None, *(source.time for source in sources))
+    return given.stated_at if is_own else old.stated_at, with_sources(old, sources).sources
 
 
 def _set_given(stats: NDArray[np.void], batch: CardBatch) -> None:
@@ -123,11 +154,6 @@ def _replacing(old: Texts, new: Texts, level: int) -> tuple[Texts, int]:
         return new._replace(made=echoed), level
     title, summary = ("" if name in echoed else getattr(new, name) for name in ("title", "summary"))
     return Texts(new.text, title, summary), 0
-
-
-def delete(collection: Collection, ids: Sequence[str]) -> Draft:
-    gone = list(collection.rows_of("ids", ids))
-    return Draft("removed", removes=gone, growth=-len(gone))
 
 
 def record_access(collection: Collection, ids: Sequence[str], dwell: float, at: float) -> Draft:

@@ -51,6 +51,12 @@ class Notes:
     held: Held | None = None
     learn_into: str = ""  # the collection that gains cards from its messages
     learned_through: int = 0  # the position of the last message that was read for that
+    learned_into: list[str] = field(default_factory=list)  # collections that have had its cards
+    edited: list[str] = field(default_factory=list)  # ids up to that position, to be read again
+    set_aside: list[str] = field(default_factory=list)  # and ids that the model kept failing on
+    forked_from: str = ""  # the session that had yet to learn some of the messages it gave
+    undated_at: float | None = None  # what counts for a message with no time, if not the creation
+    disturbed: list[int] = field(default_factory=list)  # the last `Change` by an edit or a pin
 
     def item(self) -> Item:
         # Format 1 reads its five keys whether or not they are set.

@@ -1,5 +1,6 @@
 """A session in memory: its messages as they were sent, and the conversation read from them."""
 
+import struct
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ import numpy as np
 
 from ctxsvc.base import jsontext
 from ctxsvc.base.inline import INLINE_BYTES, spend, spend_copying
+from ctxsvc.base.moments import UNKNOWN, Moment
 from ctxsvc.base.records import check_known
 from ctxsvc.base.sizes import footprint, parsed_footprint
 from ctxsvc.errors import InvalidArgument
@@ -27,7 +29,10 @@ from ctxsvc.state.sessions.notes import NOTES_KEY, Notes, system_checksum
 from ctxsvc.state.store import Item
 from ctxsvc.state.vectors import Embedded, Rows, VectorsOf
 
-_PINNED, _UNPINNED = b"P", b"-"
+# A stored message starts with one of these, by whether it has a time and whether it is pinned.
+_MARKS = {(False, False): b"-", (False, True): b"P", (True, False): b"t", (True, True): b"T"}
+_PINNED, _TIMED = b"PT", b"tT"
+_STAMP = struct.Struct("<di")  # a `Moment`, which comes next. Formats 1 and 2 have none.
 _OTHER_MODELS = 2
 _INLINE_MESSAGES = 256
 _INLINE_SECONDS = 0.003
@@ -38,10 +43,16 @@ class Record(NamedTuple):
     pinned: bool
     message: bytes
     typed: bool
+    time: Moment
 
 
-def message_item(key: str, position: int, pinned: bool, message: bytes) -> Item:
-    return Item(key, position, (_PINNED if pinned else _UNPINNED) + message)
+def message_item(key: str, position: int, pinned: bool, time: Moment, message: bytes) -> Item:
+    stamp = _STAMP.pack(*time) if time.is_known else b""
+    return Item(key, position, _MARKS[bool(stamp), pinned] + stamp + message)
+
+
+def _message_start(body: bytes) -> int:
+    return 1 + _STAMP.size * (body[0] in _TIMED)
 
 
 class Session(Embedded):
@@ -54,6 +65,7 @@ class Session(Embedded):
         self.ids: list[str] = []
         self.positions: list[int] = []
         self.messages: list[bytes] = []
+        self._stamps: list[bytes] = []
         self.index_of: dict[str, int] = {}
         self.pinned: set[str] = set()
         self.notes = Notes()
@@ -76,7 +88,7 @@ class Session(Embedded):
                 self.notes, self.notes_bytes = Notes.read(body), len(body)
                 self._notes_footprint = parsed_footprint(body)
                 continue
-            if (body[:1] == _PINNED) != (key in self.pinned):
+            if (body[0] in _PINNED) != (key in self.pinned):
                 self.pinned ^= {key}
                 self._pins = None
             index = self.index_of.get(key)
@@ -84,8 +96,11 @@ class Session(Embedded):
                 added.append(item)
                 if index is not None:
                     gone.add(key)
-            elif self.messages[index] != body[1:]:
-                rewritten[key] = body[1:]
+                continue
+            start = _message_start(body)
+            self._stamps[index] = body[1:start]
+            if self.messages[index] != body[start:]:
+                rewritten[key] = body[start:]
         if gone or rewritten:
             self.pinned.difference_update(removes)
             self._rebuild(gone, rewritten)
@@ -102,7 +117,11 @@ class Session(Embedded):
             self._shown_format = self.scope.reader.shape(self.messages)
 
     def _append(self, items: list[Item]) -> None:
-        keys, messages = [item.key for item in items], [item.body[1:] for item in items]
+        keys, messages = [item.key for item in items], []
+        for _, _, body in items:
+            start = _message_start(body)
+            self._stamps.append(body[1:start])
+            messages.append(body[start:])
         self.index_of.update(zip(keys, count(len(self.ids))))
         self.ids += keys
         self._id_bytes += sum(map(str.__sizeof__, keys))
@@ -144,6 +163,7 @@ class Session(Embedded):
         stay = [index for index, key in enumerate(self.ids) if key not in gone]
         self.ids = [self.ids[index] for index in stay]
         self.positions = [self.positions[index] for index in stay]
+        self._stamps = [self._stamps[index] for index in stay]
         self.messages = [
             rewritten.get(key) or self.messages[index]
             for key, index in zip(self.ids, stay, strict=True)
@@ -214,9 +234,10 @@ class Session(Embedded):
             self._pins = tuple(sorted(self.index_of[key] for key in self.pinned))
         notes, scope = self.notes, self.scope
         embedder = scope.embedder and VectorsOf(self, scope.embedder)
-        return ask.request(
+        request = ask.request(
             self._pins, notes.summary, embedder, scope.summarizer, notes.stale_before
         )
+        return request._replace(disturbed=tuple(notes.disturbed)) if notes.disturbed else request
 
     def is_slow_to_plan(self, ask: Ask) -> bool:
         """Goes by how long the same settings took last time, and what has arrived since."""
@@ -278,7 +299,27 @@ class Session(Embedded):
 
     def record(self, index: int) -> Record:
         key = self.ids[index]
-        return Record(key, key in self.pinned, self.messages[index], self.is_typed)
+        return Record(
+            key, key in self.pinned, self.messages[index], self.is_typed, self.time(index)
+        )
+
+    def time(self, index: int) -> Moment:
+        stamp = self._stamps[index]
+        return Moment(*_STAMP.unpack(stamp)) if stamp else UNKNOWN
+
+    @property
+    def undated_at(self) -> float:
+        """The time that counts for a message which has none: the earliest that it can be."""
+        return self.head.created_at if self.notes.undated_at is None else self.notes.undated_at
+
+    def users_among(self, indexes: Sequence[int]) -> list[int]:
+        """The user's own messages. Any may be, in a session that cannot be read."""
+        spend_copying(64 * len(indexes))
+        try:
+            entries = self.conversation(self.notes.settings).entries if indexes else []
+        except InvalidArgument:
+            return list(indexes)
+        return [index for index in indexes if entries[index].is_from_user]
 
     def find(self, field: str, ids: Sequence[str]) -> list[int]:
         for row, key in enumerate(ids):
@@ -292,7 +333,7 @@ class Session(Embedded):
 
     @property
     def nbytes(self) -> int:
-        size = 2048 + self._message_bytes + self._id_bytes + 200 * len(self.ids)
+        size = 2048 + self._message_bytes + self._id_bytes + 260 * len(self.ids)
         size += self._notes_footprint + self._asked_footprint
         if self.vectors is not None:
             size += self.vectors.nbytes
