@@ -49,7 +49,7 @@ def test_only_misses_are_embedded_and_once_each(cache):
     assert model.calls == [["a", "bb"], ["cc\ud800"]]
 
 
-@pytest.mark.parametrize("fault", [Reply(delay=30), Reply(status=400)], ids=["timeout", "refusal"])
+@pytest.mark.parametrize("fault", [Reply(delay=30), Reply(status=403)], ids=["timeout", "refusal"])
 def test_batches_that_finished_before_a_failure_are_kept(cache, fault):
     texts = ["x" * n for n in range(7)]
     with MockEndpoint(BY_LENGTH, BY_LENGTH, fault, BY_LENGTH) as server:

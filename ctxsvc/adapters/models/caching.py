@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ctxsvc.adapters.models.embedders import SuppliedVectors, Vectors, batches_of, is_current
+from ctxsvc.adapters.models.embedders import SuppliedVectors, batches_of, is_current
+from ctxsvc.adapters.models.endpoint import Refused
+from ctxsvc.adapters.models.splitting import Vectors, is_given_up
 from ctxsvc.base import tallies
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.history.outside_models import Embedder, ModelFailure, Summarizer
@@ -80,6 +82,9 @@ class CachedEmbedder:
         if len({len(vector) for vector in vectors.values()}) > 1:
             self._entries.forget(keys.values())
             raise ModelFailure("the embedder's vectors changed in length since they were cached")
+        if is_given_up(vectors[texts[-1]]):
+            # The last text is the query. A caller that has no query splits, as for any refusal.
+            raise Refused("it refuses the query", b"", 400)
         return np.array([vectors[text] for text in texts])
 
 

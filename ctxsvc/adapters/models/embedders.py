@@ -1,18 +1,20 @@
 """Vectors that the caller has, and what the embedders that make vectors have in common."""
 
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from ctxsvc.adapters.models.splitting import Batch, BatchLimit, Splitter, Vectors
 from ctxsvc.errors import invalid
 from ctxsvc.history.outside_models import Embedder, ModelFailure
 
-Vectors = NDArray[np.float32]
-# The places of some texts, and their vectors.
-Batch = tuple[list[int], Vectors]
+# By id, since an embedder need not be hashable.
+_LIMITS: dict[int, BatchLimit] = {}
 
 
 def _floats(values: Any) -> Vectors | None:
@@ -101,13 +103,28 @@ def is_current(vector: Vectors, embedder: Embedder) -> bool:
 
 def batches_of(embedder: Embedder, texts: Sequence[str]) -> Iterator[Batch]:
     """Any embedder's answers, checked, each as soon as it is done."""
-    batches: Iterable[tuple[list[int], ArrayLike]] = []
     # A subclass that has an `embed` of its own must be asked through it.
     if isinstance(embedder, BatchedEmbedder) and type(embedder).embed is BatchedEmbedder.embed:
-        batches = embedder._batches(texts)
-    elif texts:
-        batches = [(list(range(len(texts))), embedder.embed(texts))]
-    for places, batch in batches:
-        if (rows := as_vectors(batch, len(places))) is None:
-            raise ModelFailure("the embedder did not give one finite vector for each text")
-        yield places, rows
+        for places, batch in embedder._batches(texts):
+            yield places, _checked(batch, len(places))
+    else:
+        splitter = Splitter(
+            lambda some: _checked(embedder.embed(some), len(some)), _limit_of(embedder)
+        )
+        yield from splitter.batches(dict(enumerate(texts)))
+
+
+def _limit_of(embedder: Embedder) -> BatchLimit:
+    """Kept while the embedder lives. One that allows no weak reference is measured each time."""
+    if (limit := _LIMITS.get(id(embedder))) is None:
+        limit = BatchLimit()
+        with suppress(TypeError):
+            weakref.finalize(embedder, _LIMITS.pop, id(embedder), None)
+            _LIMITS[id(embedder)] = limit
+    return limit
+
+
+def _checked(answer: ArrayLike, count: int) -> Vectors:
+    if (rows := as_vectors(answer, count)) is None:
+        raise ModelFailure("the embedder did not give one finite vector for each text")
+    return rows

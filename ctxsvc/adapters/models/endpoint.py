@@ -46,9 +46,10 @@ _MENDS = {
 class Refused(ModelFailure):
     """A status that trying again will not change. `body` may quote secrets: never show it."""
 
-    def __init__(self, message: str, body: bytes) -> None:
+    def __init__(self, message: str, body: bytes, status: int) -> None:
         super().__init__(message)
         self.body = body
+        self.status = status
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +116,8 @@ class Endpoint:
             raise self.failure(f"answered {reply.status}, a redirect; configure the final URL")
         if reply.status >= 400:
             mend = _MENDS.get(reply.status, "check the model's name and its input limit")
-            raise Refused(str(self.failure(f"answered {reply.status}; {mend}")), reply.body)
+            problem = self.failure(f"answered {reply.status}; {mend}")
+            raise Refused(str(problem), reply.body, reply.status)
         try:
             return orjson.loads(reply.body)
         except orjson.JSONDecodeError:

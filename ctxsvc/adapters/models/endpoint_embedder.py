@@ -1,12 +1,15 @@
 """An embedder that asks an OpenAI-compatible endpoint."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ctxsvc.adapters.models.embedders import Batch, BatchedEmbedder, Vectors, as_vectors
+from ctxsvc.adapters.models.embedders import BatchedEmbedder, as_vectors
 from ctxsvc.adapters.models.endpoint import Endpoint
+from ctxsvc.adapters.models.splitting import PROBE, Batch, BatchLimit, Splitter, Vectors
 from ctxsvc.adapters.models.tokenizers import (
     fitting_prefix,
     openai_encoding,
@@ -25,6 +28,7 @@ class EndpointEmbedder(BatchedEmbedder):
 
     `timeout` is for a whole call, with all its batches and retries. Texts are cut to
     `max_text_tokens` of cl100k. A blank text, which servers refuse, gets a vector of zeros.
+    A batch that is refused is split, and the size that worked is used from then on.
     """
 
     def __init__(
@@ -40,6 +44,7 @@ class EndpointEmbedder(BatchedEmbedder):
         self._model = checks.text("model", model)
         self._batch_size = checks.whole("batch_size", batch_size, least=1, most=2048)
         self._max_tokens = checks.whole("max_text_tokens", max_text_tokens, least=8)
+        self._limit = BatchLimit()
         self._endpoint = Endpoint(
             url,
             "/embeddings",
@@ -50,15 +55,15 @@ class EndpointEmbedder(BatchedEmbedder):
 
     def _batches(self, texts: Sequence[str], /) -> Iterator[Batch]:
         deadline, width = self._endpoint.deadline(), 0
-        for batch in self._requests(texts):
-            vectors = self._embed_batch(list(batch.values()), deadline)
+        splitter = Splitter(partial(self._embed_batch, deadline=deadline), self._limit)
+        for places, vectors in chain.from_iterable(map(splitter.batches, self._requests(texts))):
             if width not in (0, vectors.shape[1]):
                 raise self._endpoint.failure("sent vectors of different lengths")
             width = self._width = vectors.shape[1]
-            yield list(batch), vectors
+            yield places, vectors
         if blank := [place for place, text in enumerate(texts) if not text.strip()]:
             # Even zeros need the model's width.
-            width = width or self._embed_batch(["width"], deadline).shape[1]
+            width = width or self._embed_batch([PROBE], deadline).shape[1]
             yield blank, np.zeros((len(blank), width), np.float32)
 
     def _requests(self, texts: Sequence[str]) -> Iterator[dict[int, str]]:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc.adapters.models.embedders import Batch, BatchedEmbedder, Vectors
+from ctxsvc.adapters.models.embedders import BatchedEmbedder
 from ctxsvc.adapters.models.onnx_folder import declared_pooling, model_file
+from ctxsvc.adapters.models.splitting import Batch, Vectors
 from ctxsvc.adapters.models.tokenizers import (
     read_tokenizer,
     well_formed,
