@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 

@@ -221,7 +221,12 @@ def search(
 
 
 def _trim(
-    rpc: str, request: Any, below: float | None, target: int | None, limit: int | None
+    rpc: str,
+    request: Any,
+    below: float | None,
+    target: int | None,
+    limit: int | None,
+    ids: str | Iterable[str] | None,
 ) -> Exchange[Trimmed]:
     request.trim.MergeFrom(
         pb.Trim(
@@ -230,8 +235,11 @@ def _trim(
             if target is None
             else checks.whole("target_tokens", target, most=2**62),
             limit=None if limit is None else checks.whole("limit", limit),
+            ids=None if ids is None else names("ids", ids),
         )
     )
+    if ids is not None and not request.trim.ids:
+        request.trim.limit = 0  # on the wire, no ids means any card
     trimmed: Trimmed = from_reply(Trimmed, (yield from unary(rpc, request)).result)
     return trimmed
 
@@ -242,6 +250,7 @@ def compact(
     below: float | None = None,
     target_tokens: int | None = None,
     limit: int | None = None,
+    ids: str | Iterable[str] | None = None,
     where: Where = None,
     dry_run: bool = False,
     request_id: str | None = None,
@@ -250,14 +259,15 @@ def compact(
     """Steps cards from full text to a summary to a title, least exposed first.
 
     It stops at the first bound that it meets; with none, `below` is 1.0. Without `target_tokens`
-    each card takes one step. Pinned and new cards are spared, and the originals stay.
+    each card takes one step. Pinned, always and new cards are spared, and the originals stay.
+    `ids` bounds it to those cards, of which any that have gone are passed over.
     """
     request = pb.CompactCardsRequest(
         collection=self.name,
         guard=guard(request_id, expected_revision),
         trim={"dry_run": bool(dry_run), "where_json": _where_json(where)},
     )
-    return (yield from _trim("CompactCards", request, below, target_tokens, limit))
+    return (yield from _trim("CompactCards", request, below, target_tokens, limit, ids))
 
 
 def evict(
@@ -266,18 +276,20 @@ def evict(
     below: float | None = None,
     target_tokens: int | None = None,
     limit: int | None = None,
+    ids: str | Iterable[str] | None = None,
     where: Where = None,
     dry_run: bool = False,
     request_id: str | None = None,
     expected_revision: int | None = None,
 ) -> Exchange[Trimmed]:
-    """Deletes cards for good, least exposed first, until the first bound that it meets.
+    """Deletes cards for good, replaced and then least exposed first, until it meets a bound.
 
-    At least one bound must be given. Pinned and new cards are spared.
+    At least one bound must be given, and `ids` is one, as in `compact`. Pinned and always cards
+    are spared, and so are new ones that have not been replaced.
     """
     request = pb.EvictCardsRequest(
         collection=self.name,
         guard=guard(request_id, expected_revision),
         trim={"dry_run": bool(dry_run), "where_json": _where_json(where)},
     )
-    return (yield from _trim("EvictCards", request, below, target_tokens, limit))
+    return (yield from _trim("EvictCards", request, below, target_tokens, limit, ids))

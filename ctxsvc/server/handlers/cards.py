@@ -189,7 +189,8 @@ async def search_cards(call: Call, request: pb.SearchCardsRequest) -> Any:
 
 async def _trimmed(call: Call, request: Any, operation: Any) -> pb.TrimResult:
     bounds = {name: given(request.trim, name) for name in ("below", "target_tokens", "limit")}
-    trim = Trim(**bounds, dry_run=request.trim.dry_run, where=await _where(call, request.trim))
+    where = await _where(call, request.trim)
+    trim = Trim(**bounds, dry_run=request.trim.dry_run, where=where, ids=request.trim.ids)
     done = await operation(call, request.collection, await bulk_guard_of(call, request), trim)
     return pb.TrimResult(revision=done.revision, **done.result)
 

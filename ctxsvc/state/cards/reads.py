@@ -36,11 +36,11 @@ def rank(
     limit: int | None,
     below: float | None,
     where: Filter,
-    spare: NDArray[np.bool_] | None = None,
+    among: NDArray[np.bool_] | None = None,
 ) -> Ranking:
     skip = collection.left_out(where) if where or collection.deleted_rows else None
-    if spare is not None:
-        skip = spare.view(np.uint8) | collection.left_out(where)
+    if among is not None:
+        skip = (~among).view(np.uint8) | collection.left_out(where)
     formula = _formula(collection, now)
     return ranking.rank(collection.columns(), formula, limit, below, skip, collection.floors())
 

@@ -1,18 +1,23 @@
 """Compaction and eviction, as drafts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import invalid
 from ctxsvc.history import summaries
 from ctxsvc.history.extractive import ExtractiveSummarizer
+from ctxsvc.memory import retirement
 from ctxsvc.memory.card import LEVELS, shown_text
+from ctxsvc.memory.columns import Flags, Integers
 from ctxsvc.memory.exposure import LOW_EXPOSURE
 from ctxsvc.memory.metadata import Filter
+from ctxsvc.memory.ranking import Ranking, cutoffs
 from ctxsvc.state.cards import reads
-from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection
-from ctxsvc.state.cards.stored import ALWAYS, PINNED, card_item, texts_json
+from ctxsvc.state.cards.collection import Collection
+from ctxsvc.state.cards.stored import ALWAYS, PINNED, REPLACED, card_item, texts_json
 from ctxsvc.state.model_answers import ModelNeeded, Question
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.store import Item
@@ -30,19 +35,22 @@ class Trim:
     limit: int | None
     dry_run: bool
     where: Filter
+    ids: Sequence[str] = ()  # empty for any card
 
     @property
     def is_unbounded(self) -> bool:
-        return self.below is None and self.target_tokens is None and self.limit is None
+        return (self.below, self.target_tokens, self.limit) == (None, None, None) and not self.ids
 
 
 class _Trimming:
-    """Walks the cards that may be trimmed, least exposed first, until a bound is met."""
+    """Walks the cards that may be trimmed, in the order in which they go, until a bound is met."""
 
     def __init__(self, collection: Collection, trim: Trim, now: float) -> None:
         self.collection, self.trim, self.now = collection, trim, now
-        live = collection.left_out(trim.where) == 0
-        self.before = self.tokens = int(collection.column("tokens").sum(where=live, dtype="i8"))
+        self.is_replaced = collection.flagged(REPLACED)
+        self._matching: Flags = collection.left_out(trim.where) == 0
+        shown = self._matching & ~self.is_replaced
+        self.before = self.tokens = int(collection.column("tokens").sum(where=shown, dtype="i8"))
         self.ids: list[str] = []
         self.warnings: list[str] = []
         self.questions: list[Question] = []
@@ -51,20 +59,39 @@ class _Trimming:
     def has_met_target(self) -> bool:
         return self.trim.target_tokens is not None and self.tokens <= self.trim.target_tokens
 
-    def cards(self) -> Iterator[tuple[str, int]]:
-        collection, trim = self.collection, self.trim
-        grace = collection.meta.get("grace_period", DEFAULT_GRACE_PERIOD)
-        is_new = (collection.column("created_at") > self.now - grace) & (grace > 0)
-        below = LOW_EXPOSURE if trim.is_unbounded else trim.below
-        spare = collection.flagged(PINNED | ALWAYS) | is_new
-        rows = reads.rank(collection, self.now, None, below, trim.where, spare).indexes
-        if not len(rows) and (young := int(is_new.sum(where=collection.column("deleted") == 0))):
-            self.warnings.append(f"cards within the grace period are spared, and {young:,} are")
+    def cards(self, *, with_replaced: bool) -> Iterator[tuple[str, int]]:
+        asked = self._asked()
+        rows = self._in_order(asked if with_replaced else asked & ~self.is_replaced)
         for place in range(len(rows)):
             checkpoint()
-            if self.has_met_target or len(self.ids) == trim.limit:
+            if self.has_met_target or len(self.ids) == self.trim.limit:
                 return
-            yield collection.ids.keys(rows[place : place + 1])[0], int(rows[place])
+            yield self.collection.ids.keys(rows[place : place + 1])[0], int(rows[place])
+
+    def _asked(self) -> Flags:
+        """A card that has gone since it was ranked is passed over."""
+        if not self.trim.ids:
+            return self._matching
+        named = np.zeros(len(self._matching), bool)
+        named[[row for row in self.collection.find(self.trim.ids) if row >= 0]] = True
+        return named & self._matching
+
+    def _in_order(self, asked: Flags) -> Integers:
+        collection, trim, now = self.collection, self.trim, self.now
+
+        def rank(among: Flags, below: float) -> Ranking:
+            return reads.rank(collection, now, None, below, {}, among)
+
+        grace = collection.meta.get("grace_period", retirement.DEFAULT_GRACE_PERIOD)
+        is_new = retirement.in_grace_period(collection.column("created_at"), now, grace)
+        may_go = retirement.candidates(
+            collection.flagged(PINNED | ALWAYS), self.is_replaced, is_new
+        )
+        _, below = cutoffs(None, LOW_EXPOSURE if trim.is_unbounded else trim.below)
+        rows = may_go.among(asked).ranked(rank, below).indexes
+        if not len(rows) and (young := int(is_new.sum(where=asked))):
+            self.warnings.append(f"cards within the grace period are spared, and {young:,} are")
+        return rows
 
     def finish(self, draft: Draft) -> Draft | Done:
         if self.trim.target_tokens is not None and not self.has_met_target:
@@ -81,18 +108,20 @@ class _Trimming:
 
 def evict(collection: Collection, trim: Trim, now: float) -> Draft | Done:
     if trim.is_unbounded:
-        raise invalid("trim", "has no bound; give below, target_tokens or limit")
+        raise invalid("trim", "has no bound; give below, target_tokens, limit or ids")
     trimming = _Trimming(collection, trim, now)
-    for key, row in trimming.cards():
+    for key, row in trimming.cards(with_replaced=True):
         trimming.ids.append(key)
-        trimming.tokens -= collection.stats(row).tokens
+        if not trimming.is_replaced[row]:
+            trimming.tokens -= collection.stats(row).tokens
     return trimming.finish(Draft("removed", removes=trimming.ids, growth=-len(trimming.ids)))
 
 
 def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:
     trimming, count = _Trimming(collection, trim, now), collection.count
     puts: list[Item] = []
-    for key, row in trimming.cards():
+    # The model never sees a replaced card, so shortening one saves nothing.
+    for key, row in trimming.cards(with_replaced=False):
         stats = old = collection.stats(row)
         before = collection.read(row)
         text, title, summary, made = before[:4]
