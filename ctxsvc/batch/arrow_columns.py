@@ -6,30 +6,32 @@ goes cell by cell through the parsers that read CSV, so both formats have one se
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import types
 
+from ctxsvc.adapters.files.card_fields import TIME_FIELDS
 from ctxsvc.adapters.files.cards import parse_ids
-from ctxsvc.adapters.files.columns import Column
+from ctxsvc.adapters.files.columns import CellError, Column
 from ctxsvc.adapters.files.dates import parse_times
 from ctxsvc.adapters.files.numbers import parse_counts, parse_weights
 from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.text import file_error, quoted
 from ctxsvc.batch.arrow_values import TEXT, texts
-from ctxsvc.batch.extras import flags_in
-from ctxsvc.batch.parts import Flags
+from ctxsvc.batch.extras import rule_values
 from ctxsvc.memory.columns import Columns, Floats, Integers
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6}
 # Sizes at which a number can only be a Unix time in one unit, and never a date such as 20240115.
 _UNIX_SIZES = ((1e8, 1e11, 1.0), (1e12, 1e13, 1e3), (1e14, 1e17, 1e6), (1e17, 1e20, 1e9))
-_WANTED = {"id": "text or integers", "last_accessed": "timestamps or Unix times"}
+_WANTED = {"id": "text or integers", **dict.fromkeys(TIME_FIELDS, "timestamps or Unix times")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ def can_hold(name: str, kind: pa.DataType) -> bool:
     is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
     if is_number or is_text(kind) or types.is_null(kind):
         return True
-    return bool((name == "last_accessed" and is_time) or (name == "id" and _is_bytes(kind)))
+    return bool((name in TIME_FIELDS and is_time) or (name == "id" and _is_bytes(kind)))
 
 
 def check_type(name: str, column: pa.Field, file: str) -> None:
@@ -73,15 +75,24 @@ def card_columns(arrays: Mapping[str, pa.Array], size: int, place: Place) -> Col
     counts, times, dwell = (_decoded(arrays.get(name)) for name in Columns._fields)
     return Columns(
         np.zeros(size, np.int64) if counts is None else _counts(counts, place),
-        np.full(size, np.nan) if times is None else _times(times, place),
+        np.full(size, np.nan) if times is None else _times("last_accessed", times, place),
         np.zeros(size) if dwell is None else _weights(dwell, place),
     )
 
 
-def flags(name: str, array: pa.Array, place: Place) -> Flags:
-    if types.is_boolean(array.type):
+def rule_array(name: str, array: pa.Array, place: Place, unit: str = "row") -> NDArray[Any]:
+    """As `rule_values`. `unit` is what an error counts in."""
+    if name == "created_at":
+        times = _decoded(array)
+        return np.full(len(array), np.nan) if times is None else _times(name, times, place)
+    if types.is_boolean(array.type) and name != "replaced_by":
         return np.asarray(array.fill_null(False).to_numpy(zero_copy_only=False))
-    return flags_in(name, place.cells(name, array))
+    # These columns repeat a few values, so each is read once.
+    with suppress(CellError, pa.ArrowException):
+        encoded = array.cast(_stored(array.type)).dictionary_encode("encode")
+        distinct = rule_values(name, place.cells(name, encoded.dictionary), place.spelling)
+        return np.asarray(distinct[encoded.indices.to_numpy()])
+    return rule_values(name, replace(place.cells(name, array), unit=unit), place.spelling)
 
 
 def card_ids(array: pa.Array, place: Place, rows: Integers) -> list[str]:
@@ -202,14 +213,14 @@ def _seconds(timestamps: pa.Array) -> Floats:
     return seconds
 
 
-def _times(array: pa.Array, place: Place) -> Floats:
+def _times(name: str, array: pa.Array, place: Place) -> Floats:
     if types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
     if types.is_timestamp(array.type):
         return _seconds(array)
     spelling = place.spelling
     if is_text(array.type):
-        cells = place.cells("last_accessed", array)
+        cells = place.cells(name, array)
         return parse_times(cells, spelling.date_order, spelling.serial_days)
     numbers = _floats(array)
     times, unread = numbers.copy(), np.abs(numbers) >= 1e7
@@ -220,7 +231,5 @@ def _times(array: pa.Array, place: Place) -> Floats:
             unread &= ~of_size
     rows = np.flatnonzero(unread)
     places = (place.start + 1 + rows).tolist()
-    times[rows] = parse_times(
-        Column(place.file, "last_accessed", numbers[rows].tolist(), places, "row")
-    )
+    times[rows] = parse_times(Column(place.file, name, numbers[rows].tolist(), places, "row"))
     return times

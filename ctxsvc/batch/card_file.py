@@ -1,10 +1,12 @@
 """A file of cards, opened for a batch job."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -13,7 +15,7 @@ from ctxsvc.adapters.files.numbers import DecimalMark
 from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.text import StrPath, quoted, rereadable
 from ctxsvc.base import checks
-from ctxsvc.batch.extras import Wanted
+from ctxsvc.batch.extras import PIN_FIELDS, RULE_FIELDS, Sparing, Wanted
 from ctxsvc.batch.job import Job
 from ctxsvc.batch.listing import is_address, is_glob, list_files
 from ctxsvc.batch.output import WRITERS, write_file
@@ -26,7 +28,7 @@ from ctxsvc.batch.workers import dask_workers, local_workers
 from ctxsvc.errors import invalid
 from ctxsvc.memory.columns import Integers
 from ctxsvc.memory.exposure import Exposure
-from ctxsvc.memory.ranking import cutoffs
+from ctxsvc.memory.ranking import UNLIMITED, cutoffs
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -43,7 +45,7 @@ class CardFile:
     """Files of Parquet, CSV, JSON or JSON Lines. Use it in a `with` block.
 
     `scores` and `rank` give arrays, and need no pyarrow. `score_tables` and `rank_tables` give
-    Arrow tables, and only they heed `group_by` and `keep`.
+    Arrow tables, and only they heed `group_by` and `keep`. The properties are of the latest job.
 
     Args:
         path: "-" is standard input.
@@ -59,7 +61,9 @@ class CardFile:
         *,
         group_by: str | None = None,
         keep: str | Sequence[str] = (),
+        include_spared: bool = False,
         spare_pinned: bool = False,
+        grace_period: float | timedelta | None = None,
         now: float | datetime | None = None,
         exposure: Exposure | None = None,
         date_order: DateOrder | None = None,
@@ -72,8 +76,14 @@ class CardFile:
         if dask is not None and client is not None:
             raise invalid("dask", "cannot be used with a server; give one of them")
         paths = _paths(path)
-        wanted = _wanted(group_by, keep, spare_pinned)
+        self._wanted = _wanted(group_by, keep)
+        self._include_spared = checks.flag("include_spared", include_spared)
         moment = time.time() if now is None else checks.moment("now", now)
+        self._sparing = Sparing(
+            PIN_FIELDS if checks.flag("spare_pinned", spare_pinned) else (),
+            moment,
+            None if grace_period is None else checks.seconds("grace_period", grace_period, least=0),
+        )
         spelling = Spelling(date_order=date_order, decimal=decimal)
         with ExitStack() as stack:
             files, self._passed_over = list_files(
@@ -85,10 +95,12 @@ class CardFile:
                 ]
             )
             self._inputs = [*paths, *(file.path for file in files if file.store is None)]
-            self._source = Sources(files, wanted, spelling, encoding)
+            self._sources = partial(Sources, files, spelling=spelling, encoding=encoding)
             workers = local_workers() if dask is None else dask_workers(checks.name("dask", dask))
             kernels = Kernels(moment, exposure, client)
-            self._job = Job(self._source, kernels, stack.enter_context(workers), progress)
+            self._new_job = partial(
+                Job, kernels=kernels, workers=stack.enter_context(workers), progress=progress
+            )
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -112,21 +124,19 @@ class CardFile:
         """Where the job took ids from, if the file has other columns but none called id."""
         return self._source.id_warning
 
-    def warnings(self, sparing: str | None) -> list[str]:
-        """What to say after a job. `sparing` names the option, if pinned cards are worth a word."""
+    def warnings(self) -> list[str]:
+        """What to say after a job."""
         said = [f"no {name} column, so it is taken as {_TAKEN_AS[name]}" for name in self.absent]
         if self.id_warning:
             said.append(self.id_warning)
         if passed := self._passed_over:
             more = f" and {len(passed) - 1:,} more" if len(passed) > 1 else ""
             said.append(f"a folder is read for one kind of file; not read: {passed[0].name}{more}")
-        if sparing and self._source.flags and not self._source.wanted.spare_pinned:
-            names = " or ".join(map(quoted, self._source.flags))
-            said.append(f"cards marked {names} are ranked too; to leave them out, give {sparing}")
         return said
 
     def scores(self) -> Iterator[ScoredCards]:
         """Every card in input order, a batch at a time."""
+        self._begin()
         parts, kernels = self._source.parts(every_id=True), self._job.kernels
         tasks = ((part, partial(score_part, part, kernels)) for part in parts)
         return self._job.each(tasks, whole=True)
@@ -136,28 +146,41 @@ class CardFile:
     ) -> Iterator[ScoredCards]:
         """From the least exposed up, a batch at a time, with ties in input order.
 
-        At most `limit` cards, and only those that score under `below`.
+        At most `limit` cards, and only those that score under `below`. With either bound, they are
+        the cards that `evict` would take, in its order.
         """
-        limit, below = cutoffs(limit, below)
-        return self._lowest(limit, below) if limit <= MOST_SHORTLISTED else self._many(limit, below)
+        limit, below = self._begin(limit, below)
+        rank = self._lowest if limit <= MOST_SHORTLISTED else self._many
+        return (cards.with_scores() for cards in rank(limit, below))
 
     def write(self, output: StrPath, batches: Iterable[ScoredCards]) -> int:
         """Saves a job's cards as `output`'s extension says, all or nothing. Returns how many."""
         return write_file(output, batches, WRITERS, self._inputs)
 
     def score_tables(self) -> Iterator["pa.Table"]:
+        self._begin()
         return self._tables().scores()
 
     def rank_tables(
         self, *, limit: int | None = None, below: float | None = None
     ) -> Iterator["pa.Table"]:
         """As `rank` for each group. Groups come in the order of their first cards."""
-        return self._tables().rank(*cutoffs(limit, below))
+        bounds = self._begin(limit, below)
+        return self._tables().rank(*bounds)
 
     def write_tables(self, output: StrPath, tables: Iterable["pa.Table"]) -> int:
         from ctxsvc.batch import table_output
 
         return write_file(output, tables, table_output.WRITERS, self._inputs)
+
+    def _begin(self, limit: int | None = None, below: float | None = None) -> tuple[int, float]:
+        """Opens the files for a job, whose bounds decide which columns it reads. Gives those."""
+        bounds, sparing = cutoffs(limit, below), self._sparing
+        if bounds != (UNLIMITED, math.inf) and not self._include_spared:
+            sparing = replace(sparing, fields=RULE_FIELDS)
+        self._source = self._sources(replace(self._wanted, sparing=sparing))
+        self._job = self._new_job(self._source)
+        return bounds
 
     def _tables(self) -> "Tables":
         from ctxsvc.batch.tables import Tables
@@ -204,8 +227,8 @@ def _paths(path: StrPath | Sequence[StrPath]) -> list[StrPath]:
     return paths
 
 
-def _wanted(group_by: str | None, keep: str | Sequence[str], spare_pinned: bool) -> Wanted:
+def _wanted(group_by: str | None, keep: str | Sequence[str]) -> Wanted:
     names = [keep] if isinstance(keep, str) else checks.listed("keep", keep)
     kept = dict.fromkeys(checks.name("keep", name) for name in names if name != group_by)
     group = None if group_by is None else checks.name("group_by", group_by)
-    return Wanted(group, tuple(kept), checks.flag("spare_pinned", spare_pinned))
+    return Wanted(group, tuple(kept))

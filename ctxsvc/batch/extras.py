@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctxsvc.adapters.files.card_fields import (
     EXPOSURE_FIELDS,
@@ -12,14 +13,15 @@ from ctxsvc.adapters.files.card_fields import (
     find_column,
     rank_of,
 )
-from ctxsvc.adapters.files.cards import absent_fields, parse_flags
+from ctxsvc.adapters.files.cards import absent_fields, parse_flags, spelled_times, successor
 from ctxsvc.adapters.files.columns import CellError, Column
 from ctxsvc.adapters.files.dates import parse_times
 from ctxsvc.adapters.files.numbers import parse_counts, parse_weights
 from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.text import file_error, quoted
 from ctxsvc.batch.input_file import InputFile
-from ctxsvc.batch.parts import Block, Flags
+from ctxsvc.batch.parts import Block
+from ctxsvc.memory import retirement
 from ctxsvc.memory.columns import Columns
 
 if TYPE_CHECKING:
@@ -27,7 +29,18 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FLAG_FIELDS = ("pinned", "always")
+PIN_FIELDS = ("pinned", "always")
+# All that the rule of which cards may go looks at.
+RULE_FIELDS = (*PIN_FIELDS, "replaced_by", "created_at")
+
+
+@dataclass(frozen=True, slots=True)
+class Sparing:
+    """Which of `RULE_FIELDS` a job heeds. With no `grace_period`, an export's or the usual one."""
+
+    fields: tuple[str, ...] = ()
+    now: float = 0.0
+    grace_period: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +49,7 @@ class Wanted:
 
     group_by: str | None = None
     keep: tuple[str, ...] = ()
-    spare_pinned: bool = False
+    sparing: Sparing = Sparing()
     types: Mapping[str, "pa.DataType"] = field(default_factory=dict)
 
     @property
@@ -54,8 +67,7 @@ class Extras:
 
     Attributes:
         own: The file's column for each carried name that it has.
-        flags: The names of all that marks cards as pinned or always.
-        flag_columns: The file's column for each such field, if cards are to be spared.
+        rule_columns: The file's column for each field that the job spares cards by.
     """
 
     def __init__(
@@ -78,38 +90,47 @@ class Extras:
                 raise file_error(file.name, f"has no column {quoted(name)}; it has {known}")
         fields = _fields(names)
         keys = {f: key for f, key in _fields(list(partition)).items() if f not in fields}
-        read = [f for f in keys if f in EXPOSURE_FIELDS or wanted.spare_pinned]
+        heeded = wanted.sparing.fields
+        read = [f for f in keys if f in EXPOSURE_FIELDS or f in heeded]
         values = {f: _value(file, f, partition[keys[f]], spelling) for f in read}
         self._exposure = {f: values[f] for f in EXPOSURE_FIELDS if f in values}
-        self._is_all_spared = any(values.get(f) for f in _FLAG_FIELDS)
-        self.flags = tuple(name for f, name in (fields | keys).items() if f in _FLAG_FIELDS)
-        self.flag_columns = {
-            f: fields[f] for f in _FLAG_FIELDS if f in fields and wanted.spare_pinned
-        }
+        self._rule_values = {f: values[f] for f in heeded if f in values}
+        self._known = {*self.own.values(), *fields.values()}
+        self.rule_columns = {f: fields[f] for f in heeded if f in fields}
 
     def absent(self, fields: Collection[str], others: Sequence[str], cards: int) -> tuple[str, ...]:
         """As `absent_fields`. A column that the job names is not an unknown one."""
-        known = {*self.own.values(), *self.flag_columns.values()}
-        unknown = [name for name in others if name not in known]
+        unknown = [name for name in others if name not in self._known]
         return absent_fields([*fields, *self._exposure], unknown, self._file, cards)
 
     def block(
         self,
         columns: Columns,
-        flags_of: Callable[[str, str], Flags],
+        values_of: Callable[[str, str], NDArray[Any]],
         array_of: Callable[[str], "pa.Array"],
+        own_grace_period: float = retirement.DEFAULT_GRACE_PERIOD,
     ) -> Block:
-        """`flags_of` is given a field and its column, and `array_of` a column."""
+        """`values_of` is given a field of the rule and its column, and `array_of` a column."""
         size, group_by = columns.size, self.wanted.group_by
         fixed = {name: np.full(size, value) for name, value in self._exposure.items()}
-        marks = [flags_of(name, column) for name, column in self.flag_columns.items()]
-        if self._is_all_spared:
-            marks.append(np.ones(size, bool))
+        values = {name: np.full(size, value) for name, value in self._rule_values.items()}
+        values |= {name: values_of(name, column) for name, column in self.rule_columns.items()}
         return Block(
             columns._replace(**fixed),
-            np.logical_or.reduce(marks) if marks else None,
+            self._candidates(values, size, own_grace_period) if values else None,
             None if group_by is None else self._carried(group_by, size, array_of),
         )
+
+    def _candidates(
+        self, values: Mapping[str, NDArray[Any]], size: int, own_grace_period: float
+    ) -> retirement.Candidates:
+        sparing = self.wanted.sparing
+        is_new = none = np.zeros(size, bool)
+        if "created_at" in values:
+            grace = own_grace_period if sparing.grace_period is None else sparing.grace_period
+            is_new = retirement.in_grace_period(values["created_at"], sparing.now, grace)
+        is_pinned = values.get("pinned", none) | values.get("always", none)
+        return retirement.candidates(is_pinned, values.get("replaced_by", none), is_new)
 
     def kept(self, size: int, array_of: Callable[[str], "pa.Array"]) -> "tuple[pa.Array, ...]":
         return tuple(self._carried(name, size, array_of) for name in self.wanted.keep)
@@ -122,19 +143,25 @@ class Extras:
         return as_type(array_of(self.own[name]), self.wanted.types[name], self._file, name)
 
 
-def flags_in(name: str, column: Column) -> Flags:
-    return np.array(parse_flags(name, column), bool)
+def rule_values(name: str, column: Column, spelling: Spelling) -> NDArray[Any]:
+    """Times for `created_at`. For another of `RULE_FIELDS`, whether each card has it set."""
+    if name == "created_at":
+        return spelled_times(column, spelling)
+    is_flag = name in PIN_FIELDS
+    cells = parse_flags(name, column) if is_flag else column.parse(successor)
+    return np.fromiter(map(bool, cells), bool, len(cells))
 
 
 def _fields(names: Sequence[str]) -> dict[str, str]:
     """The name that stands for each field that is scored or spared."""
     fields = {}
-    for name in (*EXPOSURE_FIELDS, "pinned"):
+    for name in (*EXPOSURE_FIELDS, "pinned", "created_at"):
         # One field at a time, since the objects of a JSON file may each spell it differently.
         if found := [each for each in names if field_of(each) == name]:
             fields[name] = min(found, key=rank_of)
-    if always := find_column("always", names):
-        fields["always"] = always
+    for name in ("always", "replaced_by"):
+        if column := find_column(name, names):
+            fields[name] = column
     return fields
 
 
@@ -147,10 +174,10 @@ def _value(file: InputFile, name: str, text: str | None, spelling: Spelling) -> 
                 return parse_counts(cell, spelling.decimal)[0]
             case "dwell":
                 return parse_weights(cell, spelling.decimal or ".")[0]
-            case "last_accessed":
+            case "last_accessed" | "created_at":
                 return parse_times(cell, spelling.date_order, False)[0]
             case _:
-                return parse_flags(name, cell)[0]
+                return rule_values(name, cell, spelling)[0]
     except CellError as error:
         problem = str(error).removeprefix(f"{file.name}, line 0: ")
         raise file_error(file.name, f"in its folder's name, {problem}") from None

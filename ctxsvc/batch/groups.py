@@ -14,11 +14,15 @@ from ctxsvc.batch.arrow_values import TEXT
 from ctxsvc.batch.parts import Part
 from ctxsvc.batch.work import Kernels
 from ctxsvc.memory.columns import Floats, Integers
+from ctxsvc.memory.retirement import key_bound
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rows:
-    """Cards as parallel arrays. `table` has their ids and kept columns, once those are read."""
+    """Cards as parallel arrays. `table` has their ids and kept columns, once those are read.
+
+    `scores` holds their sort keys.
+    """
 
     groups: Integers
     scores: Floats
@@ -97,14 +101,17 @@ class Found:
 
 
 def lowest_of_groups(parts: Sequence[Part], kernels: Kernels, limit: int, below: float) -> Found:
-    groups, lowest = Groups(), GroupLowest(limit, below)
+    groups, lowest = Groups(), GroupLowest(limit, key_bound(below))
     for part in parts:
         start = part.start
-        for columns, spared, keys in part.blocks():
-            numbers, scores = groups.numbers(keys, columns.size), kernels.score(columns)
+        for block in part.blocks():
+            columns, candidates = block.columns, block.candidates
+            numbers = groups.numbers(block.keys, columns.size)
+            scores = kernels.of(block).score(columns)
             indexes = np.arange(start, start := start + columns.size)
-            if spared is not None:
-                numbers, scores, indexes = numbers[~spared], scores[~spared], indexes[~spared]
+            if candidates is not None:
+                scores, rows = candidates.sort_keys(scores), candidates.replaced | candidates.live
+                numbers, scores, indexes = numbers[rows], scores[rows], indexes[rows]
             lowest.add(numbers, scores, indexes, len(groups))
     return Found(rows_of(lowest, ranked=False), groups.keys())
 

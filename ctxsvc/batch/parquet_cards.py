@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ctxsvc.adapters.files.card_chunks import object_chunk
+from ctxsvc.adapters.files.card_chunks import CardChunk, object_chunk
 from ctxsvc.adapters.files.card_fields import map_fields
 from ctxsvc.adapters.files.cards import card_records
 from ctxsvc.adapters.files.spelling import Spelling
@@ -22,7 +22,12 @@ _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
 
 
 def read_parquet_records(file: InputFile, spelling: Spelling) -> list[dict[str, Any]]:
-    """As `read_card_records`: a row is read as a JSON object with the same values would be."""
+    """As `read_card_records`."""
+    return card_records([parquet_chunk(file)], spelling)
+
+
+def parquet_chunk(file: InputFile) -> CardChunk:
+    """A row is read as a JSON object with the same values would be."""
     with opened(file) as stream:
         table = reader(stream, is_remote=file.store is not None).read()
         names = table.column_names
@@ -34,7 +39,7 @@ def read_parquet_records(file: InputFile, spelling: Spelling) -> list[dict[str, 
             for at, column in enumerate(table.columns)
         ]
     cards = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-    return card_records([object_chunk(cards, file.name, range(1, len(cards) + 1), "row")], spelling)
+    return object_chunk(cards, file.name, range(1, len(cards) + 1), "row")
 
 
 def as_parquet(cards: Sequence[Card]) -> bytes:

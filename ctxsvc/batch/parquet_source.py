@@ -35,7 +35,6 @@ class ParquetSource:
     def __init__(self, files: Sequence[InputFile], wanted: Wanted, spelling: Spelling) -> None:
         self.absent: tuple[str, ...] = ()
         self.id_warning: str | None = None
-        self.flags: tuple[str, ...] = ()
         self.expected_cards = 0
         self._wanted = wanted
         self._id_name = choose_id(wanted.without_group(_first_candidate_cells(files)))
@@ -70,11 +69,11 @@ class ParquetSource:
             return [], []
         extras = Extras(file, schema.names, self._wanted, spelling)
         absent = extras.absent(fields, others, sum(sizes))
-        self.flags = tuple(dict.fromkeys(self.flags + extras.flags))
         if "id" not in fields:
             self._stand_in_for_id(fields, schema.names)
         self.absent = tuple(f for f in EXPOSURE_FIELDS if f in absent or f in self.absent)
-        columns = {f: schema.field(fields[f]) for f in ("id", *EXPOSURE_FIELDS) if f in fields}
+        parsed = [*EXPOSURE_FIELDS, *extras.rule_columns.keys() & {"created_at"}]
+        columns = {f: schema.field(fields[f]) for f in ("id", *parsed) if f in fields}
         for field, column in columns.items():
             check_type(field, column, name)
         names = {field: column.name for field, column in columns.items()}
@@ -85,7 +84,7 @@ class ParquetSource:
             row += sum(run)
         self._parts += parts
         self.expected_cards += row
-        return parts, [f for f in EXPOSURE_FIELDS if f in columns and is_text(columns[f].type)]
+        return parts, [f for f in parsed if f in columns and is_text(columns[f].type)]
 
     def _stand_in_for_id(self, fields: dict[str, int], names: list[str]) -> None:
         if self._id_name is not None and self._id_name in names:

@@ -5,30 +5,32 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ctxsvc.adapters.files.text import file_error
 from ctxsvc.memory.columns import Columns, Integers
+from ctxsvc.memory.exposure import Exposure
+from ctxsvc.memory.retirement import Candidates
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Flags = NDArray[np.bool_]
-
 
 class Block(NamedTuple):
-    """Consecutive cards. `spared` marks those to leave out, and `keys` has each card's group."""
+    """Consecutive cards. `keys` has each card's group, and `exposure` their file's own weights.
+
+    Without `candidates`, all are ranked, by exposure alone.
+    """
 
     columns: Columns
-    spared: Flags | None = None
+    candidates: Candidates | None = None
     keys: "pa.Array | None" = None
+    exposure: Exposure | None = None
 
     def rows(self, rows: slice) -> "Block":
         return Block(
             self.columns.rows(rows.start, rows.stop),
-            None if self.spared is None else self.spared[rows],
+            None if self.candidates is None else self.candidates.rows(rows),
             None if self.keys is None else self.keys[rows],
+            self.exposure,
         )
 
 
@@ -57,9 +59,6 @@ class Source(Protocol):
 
     id_warning: str | None
     """Where its ids come from, if that is in doubt. Likewise known once a part has been read."""
-
-    flags: tuple[str, ...]
-    """Its columns that mark cards as pinned or always. Likewise."""
 
     expected_cards: int
     """Exact for Parquet, and an estimate for text."""

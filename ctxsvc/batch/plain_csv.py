@@ -17,13 +17,13 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ctxsvc.adapters.files.card_chunks import CardChunk
-from ctxsvc.adapters.files.card_fields import EXPOSURE_FIELDS, map_fields, other_names
+from ctxsvc.adapters.files.card_fields import EXPOSURE_FIELDS, TIME_FIELDS, map_fields, other_names
 from ctxsvc.adapters.files.columns import Column
 from ctxsvc.adapters.files.tables import Layout
 from ctxsvc.adapters.files.text import BLOCK_BYTES, StrPath, file_name, open_bytes
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.batch.arrow_columns import Place, card_columns, card_ids
-from ctxsvc.batch.extras import Extras, flags_in
+from ctxsvc.batch.arrow_columns import Place, card_columns, card_ids, rule_array
+from ctxsvc.batch.extras import Extras
 from ctxsvc.batch.parts import LoadedPart
 
 _UNIX = r"[1-9]\d{8,9}(?:\.\d{1,9})?|[1-9]\d{12}"
@@ -81,7 +81,9 @@ def plain_chunks(
         if not _matches(header, _grammar(layout, {}, ()), encoding):
             return
         read = {field: fields[field] for field in ("id", *EXPOSURE_FIELDS) if field in fields}
-        extra_names = (*extras.own.values(), *extras.flag_columns.values())
+        if "created_at" in extras.rule_columns:
+            read["created_at"] = fields["created_at"]
+        extra_names = (*extras.own.values(), *extras.rule_columns.values())
         as_text = [layout.header.index(column) for column in extra_names]
         grammar = _grammar(layout, fields, as_text)
         for start in count(0, rows):
@@ -108,10 +110,10 @@ def plain_chunks(
 def _part(
     arrays: dict[str, pa.Array], named: dict[str, pa.Array], extras: Extras, file: str, rows: range
 ) -> LoadedPart:
-    place, lines = Place(file), range(rows.start + 2, rows.stop + 2)
+    place, in_lines = Place(file), Place(file, rows.start + 1)
     block = extras.block(
         card_columns(arrays, len(rows), place),
-        lambda field, name: flags_in(field, Column(file, name, named[name].to_pylist(), lines)),
+        lambda field, name: rule_array(field, arrays.get(field, named[name]), in_lines, "line"),
         named.__getitem__,
     )
     ids = partial(card_ids, arrays["id"], place) if "id" in arrays else None
@@ -172,8 +174,7 @@ def _cells(text: bytes, layout: Layout, indexes: Collection[int]) -> dict[int, p
 
 def _arrays(cells: dict[str, pa.Array]) -> dict[str, pa.Array]:
     arrays = cells | {"access_count": cells["access_count"].cast(pa.int64())}
-    if "last_accessed" in cells:
-        arrays["last_accessed"] = _times(cells["last_accessed"])
+    arrays |= {field: _times(cells[field]) for field in TIME_FIELDS if field in cells}
     if "dwell" in cells:
         arrays["dwell"] = cells["dwell"].cast(pa.float64())
     return arrays

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ctxsvc.adapters.files.card_fields import EXPOSURE_FIELDS
 from ctxsvc.adapters.files.text import file_error, open_bytes, quoted
-from ctxsvc.batch.arrow_columns import Place, card_columns, card_ids, flags, id_array, taken
+from ctxsvc.batch.arrow_columns import Place, card_columns, card_ids, id_array, rule_array, taken
 from ctxsvc.batch.arrow_values import table_of, texts
 from ctxsvc.batch.extras import Extras
 from ctxsvc.batch.input_file import InputFile, store_errors
@@ -80,13 +80,13 @@ class RowGroups:
         extras = self.extras
         keys = [column for name, column in extras.own.items() if name == extras.wanted.group_by]
         scored = [self.names[field] for field in EXPOSURE_FIELDS if field in self.names]
-        return [*scored, *extras.flag_columns.values(), *keys]
+        return [*scored, *extras.rule_columns.values(), *keys]
 
     def _block(self, batch: pa.RecordBatch, place: Place) -> Block:
         arrays = {f: batch.column(self.names[f]) for f in EXPOSURE_FIELDS if f in self.names}
         return self.extras.block(
             card_columns(arrays, len(batch), place),
-            lambda field, column: flags(field, batch.column(column), place),
+            lambda field, column: rule_array(field, batch.column(column), place),
             batch.column,
         )
 

@@ -1,7 +1,7 @@
 """Cards with their scores, and the lowest of many."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,15 @@ from numpy.typing import NDArray
 
 from ctxsvc.memory.columns import Floats, Integers
 from ctxsvc.memory.ranking import UNLIMITED, Ranking, merge
+from ctxsvc.memory.retirement import scores_of
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ScoredCards:
-    """Parallel arrays. `indexes` counts the input's cards from 0, and `ids` holds strings."""
+    """Parallel arrays. `indexes` counts the input's cards from 0, and `ids` holds strings.
+
+    While they are being ranked, `scores` holds their sort keys.
+    """
 
     indexes: Integers
     ids: NDArray[np.object_]
@@ -27,6 +31,9 @@ class ScoredCards:
 
     def __getitem__(self, rows: slice | Integers) -> "ScoredCards":
         return ScoredCards(*(array[rows] for array in _arrays(self)))
+
+    def with_scores(self) -> "ScoredCards":
+        return replace(self, scores=scores_of(self.scores))
 
     @property
     def order(self) -> Floats:
@@ -57,6 +64,8 @@ def joined(batches: Sequence[ScoredCards]) -> ScoredCards:
 def by_score(batches: Sequence[ScoredCards], limit: int = UNLIMITED) -> ScoredCards:
     """The `limit` lowest, from the lowest up. Ties stay in the order given."""
     cards = joined(batches)
+    if (cards.scores < 0).any():  # replaced cards, whose keys the radix sort cannot take
+        return cards[cards.scores.argsort(kind="stable")[:limit]]
     return cards[merge([Ranking(np.arange(len(cards)), cards.scores)], limit).indexes]
 
 

@@ -27,7 +27,6 @@ class Sources:
         self, files: Sequence[InputFile], wanted: Wanted, spelling: Spelling, encoding: str | None
     ) -> None:
         self.absent: tuple[str, ...] = ()
-        self.flags: tuple[str, ...] = ()
         self.id_warning: str | None = None
         self.wanted = _typed(wanted, files) if wanted.carried else wanted
         self._spelling = spelling
@@ -79,7 +78,6 @@ class Sources:
 
     def _note(self, source: Source) -> None:
         self.absent = tuple(f for f in EXPOSURE_FIELDS if f in self.absent or f in source.absent)
-        self.flags = tuple(dict.fromkeys(self.flags + source.flags))
         self.id_warning = self.id_warning or source.id_warning
 
 

@@ -16,6 +16,7 @@ from ctxsvc.batch.parts import LoadedPart, Part
 from ctxsvc.batch.spill import in_rank_order
 from ctxsvc.memory.columns import Integers
 from ctxsvc.memory.ranking import UNLIMITED
+from ctxsvc.memory.retirement import key_bound, scores_of
 
 # Bars fall as a task goes on, so a long one is cheaper for each row. But it reports no progress.
 MOST_TASK_ROWS = 32_000_000
@@ -52,7 +53,8 @@ class Tables:
             assert rows.table is not None
             ids, *kept = rows.table.columns
             keys = [] if (known := groups.keys()) is None else [known.take(rows.groups)]
-            yield pa.table([ids, rows.indexes, rows.scores, *keys, *kept], schema=self.schema)
+            scores = scores_of(rows.scores)
+            yield pa.table([ids, rows.indexes, scores, *keys, *kept], schema=self.schema)
             is_empty = False
         if is_empty:
             yield self.schema.empty_table()
@@ -67,7 +69,7 @@ class Tables:
 
     def _lowest(self, limit: int, below: float, groups: Groups) -> Iterator[Rows]:
         """Parquet is read again for the winners' ids. Text brings its ids along as it is read."""
-        lowest = GroupLowest(limit, below)
+        lowest = GroupLowest(limit, key_bound(below))
         unnamed: list[Part] = []
         named: list[Rows] = []
         held = 0

@@ -17,7 +17,7 @@ from ctxsvc.adapters.files.card_chunks import (
 from ctxsvc.adapters.files.card_fields import EXPOSURE_FIELDS, field_of
 from ctxsvc.adapters.files.card_ids import choose_id, id_warning
 from ctxsvc.adapters.files.card_lines import keys_of_lines, line_chunks
-from ctxsvc.adapters.files.cards import parse_card_table
+from ctxsvc.adapters.files.cards import CardTable, parse_card_table
 from ctxsvc.adapters.files.columns import Ambiguous
 from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
 from ctxsvc.adapters.files.tables import HEADER_LINES
@@ -29,9 +29,10 @@ from ctxsvc.adapters.files.text import (
     open_bytes,
     read_lines,
 )
-from ctxsvc.batch.extras import Extras, Wanted, flags_in
+from ctxsvc.batch.export_settings import settings_of
+from ctxsvc.batch.extras import Extras, Wanted, rule_values
 from ctxsvc.batch.input_file import InputFile
-from ctxsvc.batch.parts import LoadedPart, has_arrow
+from ctxsvc.batch.parts import Block, LoadedPart, has_arrow
 from ctxsvc.memory.columns import Columns, Integers
 
 if TYPE_CHECKING:
@@ -56,7 +57,6 @@ class TextSource:
         id_name: str | None,
     ) -> None:
         self.absent: tuple[str, ...] = ()
-        self.flags: tuple[str, ...] = ()
         self.id_warning: str | None = None
         self.id_name: str | None = None
         self._earlier_id_name = id_name
@@ -106,16 +106,10 @@ class TextSource:
         extras = self._extras(chunk.names)
         self.absent = extras.absent(chunk.columns, chunk.others, chunk.size)
         try:
-            table = parse_card_table(chunk, self._spelling)
+            table, block = self._parsed(chunk, extras)
         except Ambiguous:
             self._settle()
-            table = parse_card_table(chunk, self._spelling)
-        block = extras.block(
-            Columns(table.access_count, table.last_accessed, table.dwell),
-            # A field's own column has its cells under every spelling that JSON gives it.
-            lambda field, name: flags_in(field, chunk.columns.get(field) or chunk.column(name)),
-            partial(_text_array, chunk),
-        )
+            table, block = self._parsed(chunk, extras)
         kept = extras.kept(chunk.size, partial(_text_array, chunk))
         for first in range(0, chunk.size, CHUNK_ROWS):
             rows = slice(first, first + CHUNK_ROWS)
@@ -126,10 +120,21 @@ class TextSource:
                 tuple(column[rows] for column in kept),
             )
 
+    def _parsed(self, chunk: CardChunk, extras: Extras) -> tuple[CardTable, Block]:
+        spelling = self._spelling
+        table = parse_card_table(chunk, spelling)
+        exposure, grace_period = settings_of(chunk)
+        block = extras.block(
+            Columns(table.access_count, table.last_accessed, table.dwell),
+            # A field's own column has its cells under every spelling that JSON gives it.
+            lambda f, name: rule_values(f, chunk.columns.get(f) or chunk.column(name), spelling),
+            partial(_text_array, chunk),
+            grace_period,
+        )
+        return table, block._replace(exposure=exposure)
+
     def _extras(self, names: Sequence[str]) -> Extras:
-        extras = Extras(self._file, names, self._wanted, self._spelling)
-        self.flags = extras.flags
-        return extras
+        return Extras(self._file, names, self._wanted, self._spelling)
 
     def _find_ids(self, first: CardChunk) -> None:
         candidates = self._wanted.without_group(first.candidates or {})

@@ -1,7 +1,8 @@
 """What is done to one part, on a thread or on a Dask worker."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from ctxsvc.base.checks import LATEST_SECONDS
 from ctxsvc.batch.parts import Block, Part
 from ctxsvc.batch.scored import ScoredCards, Shortlist
 from ctxsvc.memory import ranking
-from ctxsvc.memory.columns import Columns, Floats
+from ctxsvc.memory.columns import Columns, Flags, Floats
 from ctxsvc.memory.exposure import Exposure, scorer
 from ctxsvc.memory.ranking import Ranking
 
@@ -51,6 +52,11 @@ class Kernels:
     exposure: Exposure | None
     server: Server | None
 
+    def of(self, block: Block) -> "Kernels":
+        """An export's own weights apply unless the job has some."""
+        is_own = self.exposure is None and block.exposure is not None
+        return replace(self, exposure=block.exposure) if is_own else self
+
     def score(self, columns: Columns) -> Floats:
         if self.server is None:
             return ranking.score(columns, self._scorer())
@@ -67,6 +73,14 @@ class Kernels:
             exposure=self.exposure,
         )
 
+    def rank_among(self, columns: Columns, limit: int, among: Flags, below: float) -> Ranking:
+        if self.server is None:
+            return ranking.rank(columns, self._scorer(), limit, below, (~among).view(np.uint8))
+        if not len(rows := np.flatnonzero(among)):
+            return ranking.merge([], limit)
+        found = self.rank(Columns._make(column[rows] for column in columns), limit, below)
+        return Ranking(rows[found.indexes], found.scores)
+
     def _scorer(self) -> Scorer:
         # The readers have settled each time's unit, so the year 9999 is not milliseconds.
         return scorer(self.exposure, self.now, is_stored=True)
@@ -78,21 +92,21 @@ def _for_server(columns: Columns) -> Columns:
 
 
 def score_part(part: Part, kernels: Kernels) -> ScoredCards:
-    blocks = [block.columns for block in part.blocks()]
-    columns = Columns(*map(np.concatenate, zip(*blocks, strict=True)))
+    blocks = list(part.blocks())
+    columns = Columns(*map(np.concatenate, zip(*(block.columns for block in blocks), strict=True)))
     rows = np.arange(part.size)
     ids = np.array(part.ids(rows), object)
-    return ScoredCards(part.start + rows, ids, kernels.score(columns), *columns)
+    return ScoredCards(part.start + rows, ids, kernels.of(blocks[0]).score(columns), *columns)
 
 
 def rank_part(
     part: Part, kernels: Kernels, limit: int, below: float, with_ids: bool
 ) -> ScoredCards:
-    """The part's lowest cards in rank order. Ids that are left for later are None."""
+    """The part's lowest cards in order, with sort keys. Ids that are left for later are None."""
     shortlist, start = Shortlist(limit, below), part.start
     for block in part.blocks():
         columns = block.columns
-        if found := _lowest(block, kernels, limit, shortlist.bar):
+        if found := _lowest(block, kernels.of(block), limit, shortlist.bar):
             rows, unnamed = found.indexes, np.empty(len(found), object)
             inputs = columns.access_count[rows], columns.last_accessed[rows], columns.dwell[rows]
             shortlist.add(ScoredCards(start + rows, unnamed, found.scores, *inputs))
@@ -104,11 +118,7 @@ def rank_part(
     return cards
 
 
-def _lowest(block: Block, kernels: Kernels, limit: int, below: float) -> Ranking | None:
-    if block.spared is None:
+def _lowest(block: Block, kernels: Kernels, limit: int, below: float) -> Ranking:
+    if block.candidates is None:
         return kernels.rank(block.columns, limit, below)
-    if not len(rows := np.flatnonzero(~block.spared)):
-        return None
-    counts, times, dwell = block.columns
-    found = kernels.rank(Columns(counts[rows], times[rows], dwell[rows]), limit, below)
-    return Ranking(rows[found.indexes], found.scores)
+    return block.candidates.ranked(partial(kernels.rank_among, block.columns, limit), below)

@@ -131,28 +131,27 @@ def test_kept_values_in_each_output(tmp_path):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_pinned_cards_are_warned_of_or_spared(tmp_path, name):
+def test_pinned_cards_are_spared_unless_asked_for(tmp_path, name):
     pinned = [True if row % 3 == 0 or row < 300 else None for row in range(1500)]
     cards = CARDS | {"Is pinned": pinned, "Always": [row % 7 == 0 for row in range(1500)]}
     spared = {row for row in range(1500) if pinned[row] or row % 7 == 0}
     path = save(cards, tmp_path / name)
-    with pytest.warns(UserWarning, match="'Is pinned' or 'Always' .* give spare_pinned=True"):
-        assert rows_of(path, below=1.0) == expected_rows(cards, below=1.0)
+    assert rows_of(path, below=1.0, include_spared=True) == expected_rows(cards, below=1.0)
+    assert rows_of(path) == expected_rows(cards)
+    assert rows_of(path, spare_pinned=True) == expected_rows(cards, spared=spared)
     options = {"group_by": "user_id", "limit": 4}
-    assert rows_of(path, spare_pinned=True, **options) == expected_rows(
-        cards, spared=spared, **options
-    )
+    assert rows_of(path, **options) == expected_rows(cards, spared=spared, **options)
     rest = [card for card in expected(cards, below=1.0) if card[0] not in spared]
-    assert ranked(path, spare_pinned=True, below=1.0) == rest
+    assert ranked(path, below=1.0) == rest
     assert ranked(path, spare_pinned=True, limit=9) == rest[:9]
 
 
 @pytest.mark.parametrize("name", FORMATS[:3])
 def test_a_doubtful_pin_is_an_error_only_when_it_matters(tmp_path, name):
     path = save(CARDS | {"pinned": ["no"] * 1499 + ["maybe"]}, tmp_path / name)
-    assert ranked(path, limit=3) == expected(CARDS, limit=3)
+    assert ranked(path, limit=3, include_spared=True) == expected(CARDS, limit=3)
     with pytest.raises(InvalidArgument, match=r"150[01]: pinned 'maybe' is neither true nor"):
-        ranked(path, limit=3, spare_pinned=True)
+        ranked(path, limit=3)
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -151,7 +151,7 @@ def test_partitions_of_text_and_a_files_own_columns(tmp_path):
 
 
 def test_parquet_that_has_only_ids(tmp_path):
-    saved(tmp_path / "pin=1234/hits=0/last_used=2027-01-15T08:00:00/0.parquet", {"id": ["a", "b"]})
+    saved(tmp_path / "zip=1234/hits=0/last_used=2027-01-15T08:00:00/0.parquet", {"id": ["a", "b"]})
     assert ranked(tmp_path, limit=5) == [(0, "a", 0.4), (1, "b", 0.4)]
 
 

@@ -9,6 +9,7 @@ from distributed import Client, LocalCluster
 from ctxsvc import Exposure, InvalidArgument, Unavailable
 from ctxsvc.batch import workers
 from tests.batch.card_samples import (
+    NOW,
     expected,
     expected_rows,
     listed,
@@ -54,11 +55,13 @@ def test_the_same_results(cluster, tmp_path, monkeypatch, name):
 @pytest.mark.parametrize("name", ["cards.parquet", "cards.csv"])
 def test_the_same_groups(cluster, tmp_path, name):
     cards = with_users(sample(1500)) | {"pinned": [row % 4 == 0 for row in range(1500)]}
+    cards["replaced_by"] = ["newer" if row % 50 == 1 else None for row in range(1500)]
+    cards["created_at"] = [NOW - row % 3 * 86_400 for row in range(1500)]
     path, tasks_before = save(cards, tmp_path / name), cluster.scheduler.n_tasks
     for cutoff in ({"limit": 3}, {"below": 1.0}):
         options = {"group_by": "user_id", "keep": ["text"], **cutoff}
-        rows = rows_of(path, dask=cluster.scheduler_address, spare_pinned=True, **options)
-        assert rows == expected_rows(cards, spared=range(0, 1500, 4), **options)
+        rows = rows_of(path, dask=cluster.scheduler_address, **options)
+        assert rows == rows_of(path, **options) != expected_rows(cards, **options)
     assert cluster.scheduler.n_tasks - tasks_before >= 10
 
 

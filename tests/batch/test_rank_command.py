@@ -134,13 +134,19 @@ def test_groups_and_kept_columns_here_and_on_a_server(tmp_path, server):
     assert [card["text"] for card in scored] == cards["text"]
 
 
-def test_the_low_set_warns_of_pins_unless_they_are_spared():
-    text = "id,hits,last_used,dwell,pinned\na,0,,0,yes\nb,0,,0,\n"
-    listed = run("-", "--low", "--json", input=text)
-    assert cards_of(listed) == [(0, "a", 0), (1, "b", 0)]
-    assert "'pinned'" in listed.stderr and "--spare-pinned" in listed.stderr
-    spared = run("-", "--low", "--json", "--spare-pinned", input=text)
-    assert (cards_of(spared), spared.stderr) == ([(1, "b", 0)], "")
+def test_a_bound_spares_cards_and_a_full_ranking_does_not():
+    text = "id,hits,last_used,dwell,pinned,created\n"
+    text += f"a,0,,0,yes,\nb,0,,0,,\nc,0,,0,,{NOW - 7200:.0f}\n"
+
+    def ids(options):
+        listed = run("-", "--json", *options.split(), input=text)
+        assert listed.stderr == ""
+        return "".join(card[1] for card in cards_of(listed))
+
+    assert ids("--low") == ids("--limit 3") == ids("--below 1 --spare-pinned") == "b"
+    assert ids("") == ids("--scores") == ids("--low --include-spared") == "abc"
+    assert ids("--low --grace-period 1h") == ids("--spare-pinned") == "bc"
+    assert "Showing 3 of 3 cards" in run("-", input=text).stdout
 
 
 def test_a_dash_for_the_output_prints_json(path):

@@ -25,6 +25,7 @@ from ctxsvc.adapters.files.text import StrPath, file_error, file_name, read_line
 from ctxsvc.base.checks import kind_of
 
 CHUNK_ROWS = 32_768
+EXPORT_KEY = "ctxsvc_export"
 
 _JSON_START = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*[\[\]{])""")
 _JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
@@ -43,7 +44,7 @@ class CardChunk:
     `others` names the columns that hold no field. `delimiter` is None for JSON. Where there is no
     id column, `candidates` has those that might serve as one, by name. `rest` gives, for each
     card, the cells that hold no field, by name. `column` gives any one of `names`, which are all
-    the columns as the file spells them.
+    the columns as the file spells them. `export` is the whole document, if it is an export.
     """
 
     file: str
@@ -56,6 +57,7 @@ class CardChunk:
     rest: Callable[[], list[dict[str, Any]]] = list
     names: Sequence[str] = ()
     column: Callable[[str], Column] = _no_column
+    export: Mapping[str, Any] | None = None
 
     def with_id(self, name: str | None) -> "CardChunk":
         """This chunk, with one of its candidates as the id column."""
@@ -191,7 +193,9 @@ def _json_chunk(text: str, name: str) -> CardChunk:
             for card in _cards_in(value, name if len(values) == 1 else f"{name}, line {line}")
         ]
         unit, places = "card", list(range(1, len(cards) + 1))
-    return object_chunk(cards, name, places, unit)
+    chunk = object_chunk(cards, name, places, unit)
+    is_export = len(values) == 1 and isinstance(values[0][1], dict) and EXPORT_KEY in values[0][1]
+    return replace(chunk, export=values[0][1]) if is_export else chunk
 
 
 def object_chunk(
@@ -248,6 +252,8 @@ def _cards_in(document: Any, place: str) -> list[Any]:
         return document
     if not isinstance(document, dict):
         raise file_error(place, f"is {kind_of(document)}; give a list of cards")
+    if document.keys() == {"ids", "scores"}:  # a stored collection's ranking
+        document = {"id": document["ids"], "score": document["scores"]}
     for key in _WRAPPER_KEYS:
         if isinstance(document.get(key), list | dict) and not is_card(document):
             return _cards_in(document[key], place)

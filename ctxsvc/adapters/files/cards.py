@@ -30,7 +30,8 @@ from ctxsvc.errors import InvalidArgument
 from ctxsvc.memory.card import LEVELS
 from ctxsvc.memory.metadata import parsed_metadata
 
-_OTHER_FIELDS = ("always", "level", "replaced_by", "metadata")
+OTHER_FIELDS = ("always", "level", "replaced_by", "metadata")
+_NO_SUCCESSOR = ("0", "0.0", "false")
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "x", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False),
@@ -78,7 +79,7 @@ def parse_card_table(chunk: CardChunk, spelling: Spelling) -> CardTable:
     return CardTable(
         parse_ids(ids) if ids else [str(chunk.start + row) for row in range(1, size + 1)],
         parse_counts(counts, spelling.decimal) if counts else np.zeros(size, np.int64),
-        _times(times, spelling) if times else np.full(size, np.nan),
+        spelled_times(times, spelling) if times else np.full(size, np.nan),
         parse_weights(dwell, spelling.weight_decimal) if dwell else np.zeros(size),
     )
 
@@ -90,6 +91,14 @@ def parse_ids(column: Column) -> list[str]:
 def parse_flags(field: str, column: Column) -> list[bool | None]:
     """Of `pinned` or `always`. An `always` that is no flag is metadata, and so is not refused."""
     return column.parse(_flag if field == "pinned" else _flag_or_none)
+
+
+def successor(cell: object) -> str:
+    """The id in a `replaced_by` cell. Empty where a program or a person has written "none"."""
+    if type(cell) not in (str, int, float) or is_missing(cell):
+        return ""
+    text = cell if isinstance(cell, str) else _text(cell)
+    return "" if text.strip().lower() in _NO_SUCCESSOR else text
 
 
 def absent_fields(
@@ -128,7 +137,7 @@ def _parse_records(chunk: CardChunk, spelling: Spelling) -> list[dict[str, Any]]
 
 @lru_cache(maxsize=16)
 def _names_of_other_fields(names: tuple[str, ...]) -> dict[str, str]:
-    found = {field: find_column(field, names) for field in _OTHER_FIELDS}
+    found = {field: find_column(field, names) for field in OTHER_FIELDS}
     return {field: name for field, name in found.items() if name}
 
 
@@ -141,8 +150,8 @@ def _other_fields(rest: dict[str, Any]) -> dict[str, Any]:
         fields["always"] = always
     if cells.get("level") in LEVELS:
         fields["level"] = cells["level"]
-    if isinstance(cells.get("replaced_by"), str):
-        fields["replaced_by"] = cells["replaced_by"]
+    if type(cells.get("replaced_by")) in (str, int, float):
+        fields["replaced_by"] = successor(cells["replaced_by"])
     given = cells.get("metadata")
     if isinstance(given, str):
         with suppress(InvalidArgument):
@@ -174,11 +183,11 @@ def _field_values(column: Column, spelling: Spelling) -> list[Any]:
         case "dwell":
             numbers = parse_weights(column, spelling.weight_decimal).tolist()
         case _:
-            return [None if math.isnan(t) else t for t in _times(column, spelling).tolist()]
+            return [None if math.isnan(t) else t for t in spelled_times(column, spelling).tolist()]
     return [None if is_missing(c) else n for c, n in zip(column.cells, numbers, strict=True)]
 
 
-def _times(column: Column, spelling: Spelling) -> NDArray[np.float64]:
+def spelled_times(column: Column, spelling: Spelling) -> NDArray[np.float64]:
     return parse_times(column, spelling.date_order, spelling.serial_days)
 
 

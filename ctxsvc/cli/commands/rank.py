@@ -43,6 +43,7 @@ def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
 
 
 def rank(
+    context: typer.Context,
     files: Annotated[
         list[str],
         typer.Argument(
@@ -62,9 +63,15 @@ def rank(
     keep: Annotated[
         list[str] | None, _option("Cards", "COLUMN", "Copy this column to the output. Repeatable.")
     ] = None,
-    spare_pinned: Annotated[
-        bool, _option("Cards", None, "Leave out pinned and always cards.", "--spare-pinned")
+    include_spared: Annotated[
+        bool, _option("Cards", None, "Rank by exposure alone, sparing none.", "--include-spared")
     ] = False,
+    spare_pinned: Annotated[
+        bool, _option("Cards", None, "Never list pinned or always cards.", "--spare-pinned")
+    ] = False,
+    grace_period: Annotated[
+        str | None, _option("Cards", "SPAN", "Spare cards this new. Unset: an export's own, or 1d.")
+    ] = None,
     output: Annotated[
         str | None,
         typer.Option(
@@ -105,7 +112,10 @@ def rank(
     ] = None,
     server: ServerOption = None,
 ) -> None:
-    """Rank the cards in a file, least exposed first."""
+    """Rank the cards in a file, least exposed first.
+
+    With --limit, --low or --below, it lists the cards that `cards evict` would take.
+    """
     _at_most_one(scores=scores, low=low, below=below is not None)
     _at_most_one(scores=scores, limit=limit is not None)
     _at_most_one(scores=scores, group_by=group_by is not None)
@@ -122,6 +132,10 @@ def rank(
         half_life=read_span("--half-life", half_life) or 0,
         frequency_half_life=read_span("--frequency-half-life", frequency_half_life),
     )
+    sources = map(context.get_parameter_source, Exposure.__slots__)
+    has_weights = any(source and source.name != "DEFAULT" for source in sources)
+    # The table's length, below, is no bound of the user's.
+    include_spared = include_spared or (limit is None and below is None)
     shown = USUAL_ROWS if limit is None else min(limit, MOST_ROWS)
     if group_by is not None:
         shown = max(shown, USUAL_ROWS)
@@ -137,9 +151,11 @@ def rank(
                 files,
                 group_by=group_by,
                 keep=keep or (),
+                include_spared=include_spared,
                 spare_pinned=spare_pinned,
+                grace_period=read_span("--grace-period", grace_period),
                 now=read_moment("--now", now, spelling.date_order),
-                exposure=exposure,
+                exposure=exposure if has_weights else None,
                 date_order=spelling.date_order,
                 decimal=spelling.decimal,
                 encoding=encoding,
@@ -157,7 +173,7 @@ def rank(
                     form.write_json(answer, batches)
             else:
                 first = form.first(batches, shown + 1)
-        warn(cards.warnings(None if below is None else "--spare-pinned"))
+        warn(cards.warnings())
         if output is not None:
             _report_saved(output, written, cards.cards_read, as_json)
         elif as_json:
