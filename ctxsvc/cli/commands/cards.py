@@ -15,6 +15,7 @@ from ctxsvc.batch.input_file import PARQUET_ENDINGS
 from ctxsvc.batch.parts import require_arrow
 from ctxsvc.cli.commands.card_settings import configure
 from ctxsvc.cli.commands.learn import learn
+from ctxsvc.cli.commands.ranked_cards import OneCollection, RankingFile, trim_ranked
 from ctxsvc.cli.common import (
     JsonFlag,
     StoreServer,
@@ -37,6 +38,7 @@ from ctxsvc.cli.options import (
 )
 from ctxsvc.cli.transfer.cards import as_csv, as_export, as_parquet, read_collection, restore
 from ctxsvc.cli.transfer.exports import at_one_revision, save_export
+from ctxsvc.cli.transfer.rankings import read_ranking
 from ctxsvc.cli.views import cards as view
 from ctxsvc.errors import invalid
 from ctxsvc.memory.exposure import LOW_EXPOSURE
@@ -206,12 +208,25 @@ def _add_trimming(command: str, summary: str) -> None:
         target_tokens: Target = None,
         limit: Limit = None,
         where: Where = None,
+        ranking: RankingFile = None,
+        one_collection: OneCollection = False,
+        encoding: Encoding = None,
         dry_run: DryRun = False,
         as_json: JsonFlag = False,
         server: StoreServer = DEFAULT_ADDRESS,
     ) -> None:
+        if ranking is not None:
+            if (target_tokens, limit) != (None, None):
+                problem = "cannot be used with --limit or --target-tokens; bound the ranking itself"
+                raise invalid("--from", problem)
+            named = read_ranking(ranking, name, encoding, one_collection)
+            options = {"below": below, "where": _filter(where), "dry_run": dry_run}
+            trim_ranked(command, named, options, server, as_json)
+            return
         if command == "evict" and (below, target_tokens, limit) == (None, None, None):
-            raise invalid("evict", "needs a bound; give --below, --target-tokens or --limit")
+            raise invalid(
+                "evict", "needs a bound; give --below, --target-tokens, --limit or --from"
+            )
         with connect(server) as client:
             call = getattr(client.cards(name), command)
             trimmed = call(
@@ -228,7 +243,7 @@ def _add_trimming(command: str, summary: str) -> None:
 
 
 _add_trimming("compact", "Step the least exposed cards down to a summary, then a title.")
-_add_trimming("evict", "Delete the least exposed cards for good, up to a bound.")
+_add_trimming("evict", "Delete replaced cards, then the least exposed, for good, up to a bound.")
 
 
 app.command()(learn)
@@ -237,9 +252,29 @@ app.command()(configure)
 
 @app.command()
 def remove(
-    name: Name, ids: Ids, as_json: JsonFlag = False, server: StoreServer = DEFAULT_ADDRESS
+    name: Name,
+    ids: Annotated[list[str] | None, argument("ID", "The cards.")] = None,
+    ranking: RankingFile = None,
+    one_collection: OneCollection = False,
+    encoding: Encoding = None,
+    dry_run: DryRun = False,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
 ) -> None:
-    """Delete some cards for good."""
+    """Delete some cards for good.
+
+    Of those in a ranking, pinned, always and new cards are spared.
+    """
+    if ranking is not None:
+        if ids:
+            raise invalid("--from", "cannot be used with ids; give one of them")
+        named = read_ranking(ranking, name, encoding, one_collection)
+        trim_ranked("remove", named, {"dry_run": dry_run}, server, as_json)
+        return
+    if not ids:
+        raise invalid("remove", "needs cards; give their ids, or a ranking with --from")
+    if dry_run:
+        raise invalid("--dry-run", "is for a ranking; give one with --from")
     with connect(server) as client:
         revision = client.cards(name).remove(ids)
     report(as_json, {"revision": revision}, f"Removed {counted(len(set(ids)), 'card')}")
