@@ -38,7 +38,7 @@ class Models:
         if self.meanwhile and ("messages" in request.json or self.is_query(request)):
             self.meanwhile()
         if self.fails:
-            return Reply(status=400)
+            return Reply(status=401)
         if "input" not in request.json:
             return chat_reply("The model's words.")
         is_feline = lambda text: "kitten" in text or "cat" in text.split()  # noqa: E731
