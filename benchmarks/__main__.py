@@ -24,6 +24,7 @@ BENCHMARKS = [
     "store",
     "sessions",
     "stored",
+    "assembly",
     "vectors",
     "load",
     "start",

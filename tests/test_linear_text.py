@@ -89,7 +89,7 @@ def chapters(content):
 @pytest.mark.parametrize(
     ("work", "opening", "unit"),
     [
-        (lambda text: element("card", "id", "a", text), "<", " "),
+        (lambda text: element("card", text, id="a"), "<", " "),
         (lambda text: named_periods(text, 0, 1e9), "", "may "),
         (lambda text: named_periods(text, 0, 1e9), "", "feb 31 "),
         (chapters, "", "# refund\n"),

@@ -1,14 +1,14 @@
 """Shares one budget among the system text, tools, history, prompts and cards."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import repeat
 from typing import Any, NamedTuple
 
-from ctxsvc.assembly.block import Block, BlockMaker, ShownCard, always_within, block_tokens
-from ctxsvc.assembly.context import Shares, TokenAccount
-from ctxsvc.assembly.prompts import Piece, Shelf
+from ctxsvc.assembly.block import Block, BlockMaker, always_within, block_tokens
+from ctxsvc.assembly.cards import ShownCard
+from ctxsvc.assembly.context import TokenAccount
+from ctxsvc.assembly.crowding import Crowding
+from ctxsvc.assembly.reserve import Reserve
+from ctxsvc.assembly.sources import Sources
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import planner, prefix, strategies
 from ctxsvc.history.calibration import EXACT
@@ -17,25 +17,10 @@ from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
-from ctxsvc.prompts.matcher import Query
 
 # A block that must last the turn leaves this much of history's share for tool results to come.
 _HEADROOM = 0.25
 _CRUMBS = 32  # tokens left by history that are not worth filling the block again for
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Sources:
-    """None means that the part was not asked for. `cards` are in the order of their claim."""
-
-    shelf: Shelf | None
-    tags: Query
-    cards: Sequence[ShownCard] | None
-    shares: Shares
-
-    @property
-    def can_make_block(self) -> bool:
-        return self.shelf is not None or self.cards is not None
 
 
 class Assembled(NamedTuple):
@@ -46,6 +31,7 @@ class Assembled(NamedTuple):
     prompts: list[str]
     cards: list[str]
     card_sources: list[int]  # for each card, its collection's place among those asked for
+    filler: int  # how many of the last cards matched nothing, and so were not used
 
 
 def assemble(conversation: Conversation, request: Request, sources: Sources) -> Assembled:
@@ -64,69 +50,112 @@ class Assembler:
         self._sources = sources
         self.format = format = conversation.format
         self._always: list[str] = []
-        text = ""
+        text, ranked = "", None
         if sources.shelf is not None:
             matcher = sources.shelf.matcher
             ranked = matcher.rank(sources.tags)
             always = [matcher.prompts[index] for index in ranked.order[: ranked.always].tolist()]
-            self._matched = ranked.order[ranked.always :]
             self._always = [prompt.name for prompt in always]
             text = "\n\n".join([prompt.content for prompt in always if prompt.content.strip()])
         self.request = request = request._replace(system=_system_with(conversation, request, text))
         self.place = conversation.turn_start(len(conversation))
         self._fixed = format.request_tokens(request.system, request.tools)
         self._room = planner.rooms_of(request, len(conversation), self._fixed).now
-        self._prompt_share = sources.shares.prompts if sources.shelf is not None else 0.0
-        self._card_share = sources.shares.cards if sources.cards is not None else 0.0
-        total = sources.shares.history + self._prompt_share + self._card_share
-        self._others_share = 1 - sources.shares.history / total
         self._cards = sources.cards or ()
-        self._due_cards, self._always_tokens = always_within(conversation, self._cards, self._room)
+        self._due_cards, always_tokens = always_within(conversation, self._cards, self._room)
+        self._holds_prefix = strategies.chosen(request, len(conversation)).holds_prefix
+        self._reserve = Reserve(format, sources, always_tokens, self._holds_prefix)
         self._history_room = self._history_part(self._room)
+        self._own = self._room - self._history_room
+        self._maker = BlockMaker(conversation, sources, ranked, self.place)
+        self._crowding = Crowding(conversation, self._maker, self._room, self._own)
+        # After a run: the `reserve` if that settled where history is cut, and otherwise 0.
+        self.cut_for = 0
 
     def _history_part(self, room: int) -> int:
-        return max(0, room - max(int(room * self._others_share), self._always_tokens))
+        return max(0, room - self._reserve.of(room))
 
-    def run(self, held: Block | None = None, will_hold: bool = False) -> tuple[Plan, Block, int]:
+    @property
+    def reserve(self) -> int:
+        """As it is before any calibration, whose steps leave the earlier cuts where they are."""
+        request = self.request._replace(calibration=None)
+        return max(0, self._reserve.of(planner.rooms_of(request, 0, self._fixed).now))
+
+    def run(
+        self, held: Block | None = None, will_hold: bool = False, was_cut: bool = False
+    ) -> tuple[Plan, Block, int]:
         """The history, the block and the block's tokens. A held block is reused while it fits."""
-        holds_prefix = strategies.chosen(self.request, len(self._conversation)).holds_prefix
-        own = self._room - self._history_room
-        headroom = int(self._history_room * (1 if held else _HEADROOM)) if will_hold else 0
+        tokens = block_tokens(self._conversation, held.text) if held else 0
+        room = self._settled_room(tokens if held else None, was_cut)
+        if room is None and held is None:
+            return self._run_block_first(will_hold, is_remade=False)
+        plan = self.plan(self._beside(tokens) if room is None else room)
+        left = self._left(plan)
+        if held is not None and tokens <= left:
+            return plan, held, tokens
+        if room is None:
+            return self._run_block_first(will_hold, is_remade=True)
+        offer = self._lent(left, will_hold, is_remade=held is not None)
+        # History is eating into the reserve, so filler would have to go again at the next step.
+        fills = held is None or left >= self._own
+        return plan, *self._maker.write(self._maker.matches(offer), offer, fills)
 
-        def beside(tokens: int) -> int:
-            """History's room. It keeps its share, and takes back what it has lent."""
-            return self._history_room + (0 if holds_prefix else max(0, own - tokens))
+    def _settled_room(self, held_tokens: int | None, was_cut: bool) -> int | None:
+        """History's room, unless that is whatever the block turns out to leave."""
+        crowding = self._crowding
+        if not self._holds_prefix:
+            claim = crowding.claim()
+            return self._room - claim if crowding.leaves(claim) else None
+        if crowding.leaves(self._own):
+            return self._history_room
+        if held_tokens is None:
+            is_cut = crowding.cuts_now()
+        else:
+            is_cut = not crowding.leaves(min(held_tokens, crowding.claim()))
+        if not (is_cut or was_cut):
+            return self._room
+        self.cut_for = self.reserve
+        return self._history_room
 
-        def lent(left: int) -> int:
-            return min(left, max(own, left - headroom))
+    def _beside(self, tokens: int) -> int:
+        """History keeps its share, and takes what the block leaves of its own."""
+        return self._history_room + max(0, self._own - tokens)
 
-        if held is not None:
-            tokens = block_tokens(self._conversation, held.text)
-            plan = self.plan(beside(tokens))
-            if tokens <= self._left(plan):
-                return plan, held, tokens
-        maker = self._maker()
-        if holds_prefix:
-            plan = self.plan(self._history_room)
-            return plan, *maker.make(lent(self._left(plan)))
-        offer = lent(self._room - min(self._history_room, self._conversation.running_costs[-1]))
-        block, tokens = maker.make(offer)
-        plan = self.plan(room := beside(tokens))
-        if not tokens <= lent(self._left(plan)) <= offer + _CRUMBS:
-            block, tokens = maker.make(lent(self._left(plan)))
-            if will_hold and beside(tokens) != room:
-                # What a repeat of this call will plan around the held block.
-                again = self.plan(beside(tokens))
-                plan = again if tokens <= self._left(again) else self.plan(room)
+    def _lent(self, left: int, will_hold: bool, is_remade: bool) -> int:
+        """How much of what history has left the block may take."""
+        if not will_hold:
+            return left
+        if is_remade:
+            return min(left, self._own)
+        share = self._reserve.share_of(self._room)
+        return min(left, max(share, left - int((self._room - share) * _HEADROOM)))
+
+    def _run_block_first(self, will_hold: bool, is_remade: bool) -> tuple[Plan, Block, int]:
+        """For a strategy that can use any room, when not everything fits."""
+        maker = self._maker
+        offer = self._own
+        matches = maker.matches(offer)
+        _, tokens = maker.write(matches, offer, fills=False)
+        plan = self.plan(room := self._beside(tokens))
+        left = self._lent(self._left(plan), will_hold, is_remade)
+        if not tokens <= left <= offer + _CRUMBS:
+            matches = maker.matches(left)
+        block, tokens = maker.write(matches, left)
+        if will_hold and self._beside(tokens) != room:
+            # What a repeat of this call will plan around the held block.
+            again = self.plan(self._beside(tokens))
+            plan = again if tokens <= self._left(again) else self.plan(room)
         return plan, block, tokens
 
-    def run_unheld(self) -> tuple[Plan, Block, int]:
+    def run_unheld(self, was_cut: bool = False) -> tuple[Plan, Block, int]:
         """With no record of the block that the last request had, it counts as changed."""
         conversation, size = self._conversation, len(self._conversation)
         self.request = self.request._replace(stale_before=size)
-        plan, block, tokens = self.run()
+        plan, block, tokens = self.run(was_cut=was_cut)
         earlier_place = conversation.turn_start(prefix.previous_request(conversation, size))
         first = 0 if conversation.thinkers else min(earlier_place, block.place)
+        if self._holds_prefix and self._crowding.may_have_turned(bool(self.cut_for)):
+            first = min(first, conversation.after_leading_system)
         return plan.changed_from(first), block, tokens
 
     def plan(self, room: int) -> Plan:
@@ -159,17 +188,6 @@ class Assembler:
     def _left(self, plan: Plan) -> int:
         return self._room - max(0, plan.tokens - self._fixed)
 
-    def _maker(self) -> BlockMaker:
-        sources = self._sources
-
-        def fill_prompts(room: int) -> list[Piece]:
-            if sources.shelf is None:
-                return []
-            return sources.shelf.fill(self.format, sources.tags, self._matched, room)
-
-        card_share = self._card_share / (self._prompt_share + self._card_share or 1)
-        return BlockMaker(self._conversation, fill_prompts, self._cards, card_share, self.place)
-
     def finish(self, plan: Plan, block: Block, tokens: int) -> Assembled:
         format, system = self.format, self.request.system
         history = max(0, plan.tokens - self._fixed)
@@ -198,7 +216,8 @@ class Assembler:
             self._account(plan, history, block, tokens),
             self._always + block.prompts,
             block.cards,
-            block.card_sources or [0] * len(block.cards),
+            block.sources,
+            block.filler,
         )
 
     def has_every_always_card(self, block: Block) -> bool:
@@ -218,7 +237,7 @@ class Assembler:
 
 
 def _holds(block: Block, cards: list[ShownCard]) -> bool:
-    shown = zip(block.cards, block.card_sources or repeat(0), strict=False)
+    shown = zip(block.cards, block.sources, strict=True)
     return not cards or set(shown) >= {(card.id, card.source) for card in cards}
 
 

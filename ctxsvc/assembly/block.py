@@ -1,32 +1,22 @@
 """The one user-role message that holds matched prompts and cards."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
-from ctxsvc.assembly.markup import element
+import numpy as np
+
+from ctxsvc.assembly.cards import ShownCard, SizedCard, fitting, sized
 from ctxsvc.assembly.prompts import Piece
+from ctxsvc.assembly.sources import Sources
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
+from ctxsvc.prompts.query import Ranked
 
-
-class ShownCard(NamedTuple):
-    id: str
-    text: str
-    is_whole: bool
-    source: int = 0  # its collection's place among those that were asked for
-    is_always: bool = False
-
-    @property
-    def written(self) -> str:
-        return element("card" if self.is_whole else "card-summary", "id", self.id, self.text)
-
-
-class _Card(NamedTuple):
-    shown: ShownCard
-    text: str
-    tokens: int
+# The block is paid for in full on every request, so filler has a bound, for each of `max_cards`.
+_FILLER_TOKENS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +29,18 @@ class Block:
     card_tokens: int = 0
     place: int = 0
     card_sources: list[int] = field(default_factory=list)  # empty if they are all 0
+    filler: int = 0  # how many of the last cards matched nothing
+
+    @property
+    def sources(self) -> list[int]:
+        """For each card, its collection's place among those that were asked for."""
+        return self.card_sources or [0] * len(self.cards)
+
+
+class Contents(NamedTuple):
+    always: list[SizedCard]
+    prompts: list[Piece]
+    cards: list[SizedCard]
 
 
 def always_within(
@@ -48,13 +50,13 @@ def always_within(
     if not (always := [card for card in cards if card.is_always]):
         return [], 0
     format, label = conversation.format, block_tokens(conversation, BLOCK_LABEL)
-    if not (fitting := _fitting(_sized(conversation, always), room - label)):
+    if not (due := fitting(sized(format, always), room - label)):
         return [], 0
-    tokens = label + _total(fitting)
+    tokens = label + _total(due)
     if not format.adds_up:
-        text = BLOCK_LABEL + "".join([card.text for card in fitting])
+        text = BLOCK_LABEL + "".join([card.text for card in due])
         tokens = max(tokens, format.message_tokens(text))
-    return [card.shown for card in fitting], min(tokens, room)
+    return [card.shown for card in due], min(tokens, room)
 
 
 def block_tokens(conversation: Conversation, text: str) -> int:
@@ -70,48 +72,92 @@ def block_tokens(conversation: Conversation, text: str) -> int:
 
 
 class BlockMaker:
-    """`card_share` is the cards' part of the room when prompts want all of theirs too."""
+    """Chooses among the sources for the block that will stand at `place`."""
 
     def __init__(
-        self,
-        conversation: Conversation,
-        fill_prompts: Callable[[int], list[Piece]],
-        cards: Sequence[ShownCard],
-        card_share: float,
-        place: int,
+        self, conversation: Conversation, sources: Sources, ranked: Ranked | None, place: int
     ) -> None:
-        self.label_tokens = block_tokens(conversation, BLOCK_LABEL)
         self._conversation = conversation
-        self._fill_prompts = fill_prompts
-        self._card_share = card_share
+        self._format = conversation.format
+        self._sources = sources
+        self._ranked = ranked
         self._place = place
-        sized = _sized(conversation, cards)
-        self._always = [card for card in sized if card.shown.is_always]
-        self._matched = [card for card in sized if not card.shown.is_always]
+        self._label = block_tokens(conversation, BLOCK_LABEL)
+        self.earlier_requests = {each.message: each.order for each in sources.earlier}
 
-    def make(self, room: int) -> tuple[Block, int]:
-        """A block that fits the room, and its exact cost."""
-        free = room - self.label_tokens
-        adds_up = self._conversation.format.adds_up
-        always = _fitting(self._always, free)
-        cards = _fitting(self._matched, int(free * self._card_share) - _total(always))
+    def _cards(self, *, is_always: bool = False, is_filler: bool = False) -> list[SizedCard]:
+        cards, kind = self._sources.cards or (), (is_always, is_filler)
+        return sized(self._format, [c for c in cards if (c.is_always, c.is_filler) == kind])
+
+    @cached_property
+    def _always(self) -> list[SizedCard]:
+        return self._cards(is_always=True)
+
+    @cached_property
+    def _matched(self) -> list[SizedCard]:
+        return self._cards()
+
+    @property
+    def matched_card_tokens(self) -> int:
+        return _total(self._matched)
+
+    def wanted(self, card_tokens: int | None = None, request: int | None = None) -> int:
+        """The cost of a block of every match, or with that much of matched cards.
+
+        Given one of `earlier_requests`, it has the prompts that matched then.
+        """
+        shelf, ranked = self._sources.shelf, self._ranked
+        tokens = self.matched_card_tokens if card_tokens is None else card_tokens
+        tokens += _total(self._always)
+        if shelf is not None and ranked is not None:
+            order = ranked.order[ranked.always :]
+            if request is not None:
+                asked = order if ranked.is_asked_for is None else order[ranked.is_asked_for[order]]
+                order = np.union1d(asked, self.earlier_requests[request])
+            tokens += shelf.tokens(self._format, order)
+        return tokens and self._label + tokens
+
+    def matches(self, room: int) -> Contents:
+        """Prompts and cards each have their share of the room, and what the other leaves."""
+        shelf, ranked, free = self._sources.shelf, self._ranked, room - self._label
+        for_prompts, for_cards = self._sources.fractions
+        card_share = for_cards / (for_prompts + for_cards or 1)
+        always = fitting(self._always, free)
+        cards = fitting(self._matched, int(free * card_share) - _total(always))
         free -= _total(always)
-        prompts = self._fill_prompts(max(0, free - _total(cards)))
+        prompts = []
+        if shelf is not None and ranked is not None:
+            order, left = ranked.order[ranked.always :], max(0, free - _total(cards))
+            prompts = shelf.fill(self._format, self._sources.tags, order, left)
         if len(cards) < len(self._matched):
-            cards = _fitting(self._matched, free - _total(prompts))
-        while prompts or cards or always:
-            shown = always + cards
-            text = BLOCK_LABEL + "".join([each.text for each in prompts])
+            cards = fitting(self._matched, free - _total(prompts))
+        return Contents(always, prompts, cards)
+
+    def write(self, matches: Contents, room: int, fills: bool = True) -> tuple[Block, int]:
+        """A block that fits the room, and its exact cost. If it `fills`, spare room is used."""
+        always, prompts, cards = [*matches.always], [*matches.prompts], [*matches.cards]
+        carried, filler = self._spare(matches, room) if fills else ([], [])
+        while always or prompts or cards or carried or filler:
+            pieces, shown = prompts + carried, always + cards + filler
+            text = BLOCK_LABEL + "".join([each.text for each in pieces])
             text += "".join([each.text for each in shown])
-            tokens = self.label_tokens + _total(prompts) + _total(shown)
-            if not adds_up:
+            tokens = self._label + _total(pieces) + _total(shown)
+            if not self._format.adds_up:
                 tokens = block_tokens(self._conversation, text)
             if tokens <= room:
-                return self._block(text, prompts, shown, tokens), tokens
-            (cards or prompts or always).pop()
+                return self._block(text, pieces, shown, tokens), tokens
+            (filler or carried or cards or prompts or always).pop()
         return Block(place=self._place), 0
 
-    def _block(self, text: str, prompts: list[Piece], cards: list[_Card], tokens: int) -> Block:
+    def _spare(self, matches: Contents, room: int) -> tuple[list[Piece], list[SizedCard]]:
+        sources, carried = self._sources, []
+        free = room - self._label - _total([*matches.always, *matches.prompts, *matches.cards])
+        if sources.shelf is not None:
+            carried = sources.shelf.carry(self._format, sources.earlier, matches.prompts, free)
+        free = min(free - _total(carried), _FILLER_TOKENS * sources.max_cards)
+        return carried, fitting(self._cards(is_filler=True), free) if free > 0 else []
+
+    def _block(self, text: str, prompts: list[Piece], cards: list[SizedCard], tokens: int) -> Block:
         sources = [card.shown.source for card in cards]
         return Block(
             text,
@@ -120,22 +166,9 @@ class BlockMaker:
             _total(cards) if prompts else tokens,
             self._place,
             sources if any(sources) else [],
+            sum([card.shown.is_filler for card in cards]),
         )
 
 
-def _sized(conversation: Conversation, cards: Sequence[ShownCard]) -> list[_Card]:
-    written = [card.written for card in cards]
-    return list(map(_Card, cards, written, map(conversation.format.count, written)))
-
-
-def _fitting(cards: list[_Card], room: int) -> list[_Card]:
-    taken = []
-    for card in cards:
-        if card.tokens <= room:
-            taken.append(card)
-            room -= card.tokens
-    return taken
-
-
-def _total(pieces: Sequence[Piece | _Card]) -> int:
+def _total(pieces: Sequence[Piece | SizedCard]) -> int:
     return sum([piece.tokens for piece in pieces])

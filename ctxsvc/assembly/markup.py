@@ -1,15 +1,39 @@
-"""How a prompt or a card is set in the block."""
+"""How a prompt or a card is set in the block, and read back from it."""
 
 import html
 import re
+from typing import NamedTuple
 
-from ctxsvc.base.inline import spend
+from ctxsvc.base.inline import spend, spend_copying
 
 _OUR_TAGS = re.compile(r"<(?=\s*+/?\s*+(?:prompt|card)\b)", re.IGNORECASE)
+_OPENING = re.compile(r'<((?:prompt|card)(?:-[a-z]++)?) [a-z]++="([^"<]*+)"[^<>]*+>\n')
 
 
-def element(tag: str, attribute: str, name: str, text: str) -> str:
+class Element(NamedTuple):
+    tag: str
+    name: str
+    body: str  # as `escaped` gave it
+
+
+def escaped(text: str) -> str:
     """The text cannot close its own element, and so cannot pose as another."""
+    return _OUR_TAGS.sub("&lt;", text) if "<" in text else text
+
+
+def element(tag: str, text: str, **attributes: str) -> str:
+    """The first attribute names it. An empty one is left out."""
     spend(len(text))  # the caller counts its tokens next
-    text = _OUR_TAGS.sub("&lt;", text) if "<" in text else text
-    return f'<{tag} {attribute}="{html.escape(name)}">\n{text}\n</{tag}>\n'
+    given = "".join([f' {key}="{html.escape(each)}"' for key, each in attributes.items() if each])
+    return f"<{tag}{given}>\n{escaped(text)}\n</{tag}>\n"
+
+
+def elements(block: str, kind: str) -> list[Element]:
+    """Those of a block's text that are of one kind, `prompt` or `card`, in order."""
+    spend_copying(len(block))
+    parts = _OPENING.split(block)
+    return [
+        Element(tag, html.unescape(name), rest.removesuffix(f"\n</{tag}>\n"))
+        for tag, name, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True)
+        if tag.startswith(kind)
+    ]

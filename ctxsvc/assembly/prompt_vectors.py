@@ -47,28 +47,30 @@ class PromptVectors:
         kept = self._kept
         return 0 if kept is None else kept.vectors.nbytes + kept.unrelated.nbytes
 
-    def nearness(self, embedder: Embedder, request: str, warnings: list[str]) -> Floats | None:
-        """From 0 to 1 for each prompt, or None with a warning."""
+    def nearness(
+        self, embedder: Embedder, requests: list[str], warnings: list[str]
+    ) -> list[Floats] | None:
+        """For each request, from 0 to 1 for each prompt. Or None, with a warning."""
         try:
-            kept, asked = self._embed(embedder, request)
+            kept, asked = self._embed(embedder, requests)
         except Exception as error:
             warnings.append(keywords_used(error))
             return None
-        above = _cosines(kept.vectors, asked) - kept.unrelated
-        return (above / np.maximum(1 - kept.unrelated, 1e-3)).clip(0, 1)
+        span = np.maximum(1 - kept.unrelated, 1e-3)
+        return [((_cosines(kept.vectors, row) - kept.unrelated) / span).clip(0, 1) for row in asked]
 
-    def _embed(self, embedder: Embedder, request: str) -> tuple[_Embedded, Vectors]:
-        kept, size = self._kept, len(self._prompts)
+    def _embed(self, embedder: Embedder, requests: list[str]) -> tuple[_Embedded, Vectors]:
+        kept, size, count = self._kept, len(self._prompts), len(requests)
         if kept is not None and kept.embedder is embedder:
-            asked = self._unit_vectors(embedder, [request])[-1]
-            if len(asked) == kept.vectors.shape[1]:
+            asked = self._unit_vectors(embedder, requests)[-count:]
+            if asked.shape[1] == kept.vectors.shape[1]:
                 return kept, asked
-        texts = [*map(_text, self._prompts), *_ABOUT_NOTHING, request]
+        texts = [*map(_text, self._prompts), *_ABOUT_NOTHING, *requests]
         rows = self._unit_vectors(embedder, texts)
-        vectors, nothing = rows[:size], rows[size:-1]
+        vectors, nothing = rows[:size], rows[size:-count]
         unrelated = _cosines(vectors, nothing.mean(axis=0)) if len(nothing) else np.zeros(size)
         self._kept = kept = _Embedded(embedder, vectors, unrelated)
-        return kept, rows[-1]
+        return kept, rows[-count:]
 
     def _unit_vectors(self, embedder: Embedder, texts: list[str]) -> Vectors:
         rows = np.asarray(embedder.embed(texts), np.float32)

@@ -1,21 +1,29 @@
 """Fills a token budget with matched prompts."""
 
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ctxsvc.assembly.markup import element
+from ctxsvc.assembly.markup import Element, element, escaped
 from ctxsvc.assembly.prompt_vectors import PromptVectors
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.inline import spend_copying
 from ctxsvc.history.format import Format
 from ctxsvc.history.outside_models import Embedder
+from ctxsvc.prompts.keywords import Floats
 from ctxsvc.prompts.matcher import Matcher
+from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.query import Indexes, Query
 
 _MOST_INDEX_ENTRIES = 16
+# The block is paid for in full on every request, so what earlier ones matched has a bound.
+_MOST_CARRIED_TOKENS = 2048
 _WHOLE, _EXCERPT, _ENTRY = "prompt", "prompt-excerpt", "prompt-summary"
 
 
@@ -23,6 +31,13 @@ class Piece(NamedTuple):
     name: str  # empty for an index entry, which is not a use of the prompt
     text: str
     tokens: int
+    place: int  # the prompt's, on the shelf
+
+
+class EarlierRequest(NamedTuple):
+    message: int  # its index in the history
+    query: Query
+    order: Indexes  # the prompts that its text matches, best first
 
 
 class Shelf:
@@ -34,59 +49,150 @@ class Shelf:
         # Each prompt's tokens, by format.
         self.sizes: ByteCache[Any, Indexes] = ByteCache(8)
         self._pieces: ByteCache[tuple[Format, str, int, str], Piece] = ByteCache(2**20)
+        # By a digest of the request, so that no user's words stay with a library.
+        self._orders: ByteCache[bytes, Indexes] = ByteCache(2**19)
 
     @property
     def nbytes(self) -> int:
         sizes = len(self.sizes) * (2048 + 8 * len(self.matcher.prompts))
-        return self.matcher.nbytes + sizes + self._pieces.size + self._vectors.nbytes
+        remembered = sizes + self._pieces.size + self._orders.size
+        return self.matcher.nbytes + remembered + self._vectors.nbytes
 
     def ready(self, query: Query, embedder: Embedder | None) -> Query:
         """The query with its slow work done, so that ranking it on this shelf is quick."""
         if query.is_tags_alone:
             return query
-        query, meaning, warnings = replace(query, ranked=None), None, list[str]()
-        if embedder is not None and query.gist and self.matcher.prompts:
-            meaning = self._vectors.nearness(embedder, query.gist, warnings)
+        query, warnings = replace(query, ranked=None), list[str]()
+        [meaning] = self._meanings([query.gist], embedder if query.gist else None, warnings)
         return replace(query, ranked=self.matcher.rank(query, meaning), warnings=tuple(warnings))
+
+    def ready_earlier(
+        self, query: Query, requests: Mapping[int, str], embedder: Embedder | None
+    ) -> list[EarlierRequest]:
+        """What each of those messages matches. Each turn asks again, so the answers are kept."""
+        asked = {at: Query(tags={}, request=text) for at, text in requests.items()}
+        gists = {at: each.gist for at, each in asked.items() if each.gist}
+        keys = {at: blake2b(gist.encode(), digest_size=16).digest() for at, gist in gists.items()}
+        orders = {
+            at: known for at, key in keys.items() if (known := self._orders.get(key)) is not None
+        }
+        new, failures = [at for at in gists if at not in orders], list(query.warnings)
+        # An embedder that has just failed the newest request is not waited for again.
+        meanings = self._meanings(
+            [gists[at] for at in new], None if failures else embedder, failures
+        )
+        for at, meaning in zip(new, meanings, strict=True):
+            checkpoint()
+            ranked = self.matcher.rank(asked[at], meaning)
+            orders[at] = ranked.order[ranked.always :].copy()
+            if not failures:
+                self._orders.put(keys[at], orders[at], 400)
+        excluded = self.matcher.rank(query).excluded
+        return [
+            EarlierRequest(at, replace(query, request=gist), _without(orders[at], excluded))
+            for at, gist in gists.items()
+        ]
+
+    def _meanings(
+        self, requests: list[str], embedder: Embedder | None, warnings: list[str]
+    ) -> Sequence[Floats | None]:
+        found = None
+        if embedder is not None and requests and self.matcher.prompts:
+            found = self._vectors.nearness(embedder, requests, warnings)
+        return found or [None] * len(requests)
+
+    def tokens(self, format: Format, places: Indexes) -> int:
+        return int(self._sizes(format)[places].sum())
+
+    def total_tokens(self, format: Format) -> int:
+        """Of every prompt that could go into a block."""
+        return int(self._sizes(format).sum()) - self.tokens(format, self.matcher.always)
 
     def _sizes(self, format: Format) -> Indexes:
         if (sizes := self.sizes.get(format)) is None:
             sizes = np.empty(len(self.matcher.prompts), np.int64)
             for index, prompt in enumerate(self.matcher.prompts):
                 checkpoint()
-                sizes[index] = format.count(element(_WHOLE, "name", prompt.name, prompt.content))
+                sizes[index] = format.count(element(_WHOLE, prompt.content, name=prompt.name))
             self.sizes.put(format, sizes, 1)
         return sizes
 
     def _piece(self, format: Format, tag: str, index: int, text: str) -> Piece:
         if (piece := self._pieces.get((format, tag, index, text))) is None:
             name = self.matcher.prompts[index].name
-            written = element(tag, "name", name, text)
-            piece = Piece("" if tag == _ENTRY else name, written, format.count(written))
+            written = element(tag, text, name=name)
+            piece = Piece("" if tag == _ENTRY else name, written, format.count(written), index)
             self._pieces.put((format, tag, index, text), piece, 400 + 2 * sys.getsizeof(written))
         return piece
 
     def fill(self, format: Format, query: Query, order: Indexes, room: int) -> list[Piece]:
         """Whole prompts and excerpts in rank order, then summaries of the best that did not fit."""
-        prompts = self.matcher.prompts
-
-        def excerpt_tokens(index: int, text: str) -> int:
-            return self._piece(format, _EXCERPT, index, text).tokens
-
-        whole, excerpts, room = self.matcher.share(
-            query, order, self._sizes(format), room, excerpt_tokens
-        )
-        pieces = []
-        for place in sorted([*whole.nonzero()[0].tolist(), *excerpts]):
-            index = order.item(place)
-            tag = _EXCERPT if place in excerpts else _WHOLE
-            pieces.append(
-                self._piece(format, tag, index, excerpts.get(place, prompts[index].content))
-            )
-            whole[place] = 1
-        for index in order[whole == 0][:_MOST_INDEX_ENTRIES].tolist():
-            entry = self._piece(format, _ENTRY, index, prompts[index].summary)
+        pieces = self._taken(self.matcher.share, format, query, order, room)
+        room -= sum([piece.tokens for piece in pieces])
+        left_out = _without(order, [piece.place for piece in pieces])
+        for index in left_out[:_MOST_INDEX_ENTRIES].tolist():
+            entry = self._piece(format, _ENTRY, index, self.matcher.prompts[index].summary)
             if entry.tokens <= room:
                 pieces.append(entry)
                 room -= entry.tokens
         return pieces
+
+    def carry(
+        self, format: Format, earlier: Sequence[EarlierRequest], shown: list[Piece], room: int
+    ) -> list[Piece]:
+        """What earlier requests matched and is not `shown`, from the newest request back."""
+        pieces: list[Piece] = []
+        places, most = [piece.place for piece in shown], _MOST_CARRIED_TOKENS
+        if latest := next((each for each in earlier if len(each.order)), None):
+            # The latest match stays however long it is, since the talk may still be about it.
+            most = max(most, self.tokens(format, _without(latest.order[:1], places)))
+        room = min(room, most)
+        for _, query, matched in earlier:
+            if room > 0 and len(order := _without(matched, places)):
+                taken = self._taken(self.matcher.share_in_order, format, query, order, room)
+                pieces += taken
+                places += [piece.place for piece in taken]
+                room -= sum([piece.tokens for piece in taken])
+        return pieces
+
+    def _taken(
+        self,
+        share: Callable[..., tuple[NDArray[np.uint8], dict[int, str], int]],
+        format: Format,
+        query: Query,
+        order: Indexes,
+        room: int,
+    ) -> list[Piece]:
+        def excerpt_tokens(index: int, text: str) -> int:
+            return self._piece(format, _EXCERPT, index, text).tokens
+
+        whole, excerpts, _ = share(query, order, self._sizes(format), room, excerpt_tokens)
+        pieces = []
+        for place in sorted([*whole.nonzero()[0].tolist(), *excerpts]):
+            index = order.item(place)
+            text = excerpts.get(place, self.matcher.prompts[index].content)
+            pieces.append(
+                self._piece(format, _EXCERPT if place in excerpts else _WHOLE, index, text)
+            )
+        return pieces
+
+
+def still_says(prompt: Prompt, shown: Element) -> bool:
+    """Whether a block's element is true to the prompt as it is now."""
+    spend_copying(len(prompt.content))
+    text = escaped(prompt.summary if shown.tag == _ENTRY else prompt.content)
+    if shown.tag == _EXCERPT:
+        return _lines(shown.body) <= _lines(text)
+    return shown.body == text
+
+
+def _lines(text: str) -> set[str]:
+    return set(filter(None, map(str.strip, text.splitlines())))
+
+
+def _without(order: Indexes, places: list[int]) -> Indexes:
+    if not (places and len(order)):
+        return order
+    is_wanted = np.ones(max(order.max(), *places) + 1, bool)
+    is_wanted[places] = False
+    return order[is_wanted[order]]

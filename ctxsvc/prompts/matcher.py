@@ -53,7 +53,7 @@ class Matcher:
         self._manual = [index for index, prompt in enumerate(prompts) if prompt.manual]
         self._priorities = np.array([prompt.priority for prompt in prompts], np.uint8)
         self._priorities[self._manual] = 0
-        self._always = np.flatnonzero(self._priorities == ALWAYS)
+        self.always = np.flatnonzero(self._priorities == ALWAYS)
         self._sizes = np.array([_utf8_size(prompt.content) for prompt in prompts], np.int64)
         self._chapters: dict[int, Chapters] = {}
         self._keywords: KeywordIndex | None = None
@@ -62,7 +62,7 @@ class Matcher:
         for index, prompt in enumerate(prompts):
             self._by_name.setdefault(prompt.name, []).append(index)
         self.label_bytes = sum(map(len, labels)) + sum(map(len, self._by_name))
-        self.always_bytes = int(self._sizes[self._always].sum())
+        self.always_bytes = int(self._sizes[self.always].sum())
         self._nbytes = 2 * self._texts.nbytes + 240 * len(prompts)
 
     @property
@@ -81,12 +81,12 @@ class Matcher:
         if query.ranked is not None:
             return query.ranked
         marks = self._texts.search(list(query.tags), query.whole_words)
-        priorities, always = self._priorities, len(self._always)
+        priorities, always = self._priorities, len(self.always)
         excluded = [index for name in query.exclude for index in self._by_name.get(name, ())]
         if excluded:
             priorities = priorities.copy()
             priorities[excluded] = 0
-            always = int(np.count_nonzero(priorities[self._always]))
+            always = int(np.count_nonzero(priorities[self.always]))
         order, scores = rank(marks, priorities, ALWAYS)
         by_tags = Ranked(order, always, scores, marks, excluded)
         return by_tags if query.is_tags_alone else self._widened(by_tags, query, meaning)
@@ -102,9 +102,9 @@ class Matcher:
         picked, caught = self._by_paths(query.paths)
         points = picked + np.maximum(_BEST_FOR_REQUEST * relevant, _CATCH_ALL * (caught & ~picked))
         scores = by_tags.scores + points * self._priorities
-        scores[self._always] = 0
+        scores[self.always] = 0
         scores[named] += 1 + scores.max(initial=0)
-        scores[self._always] = math.inf
+        scores[self.always] = math.inf
         scores[by_tags.excluded] = 0
         is_asked_for = by_tags.scores > 0
         is_asked_for[named] = True
@@ -153,14 +153,14 @@ class Matcher:
     ) -> tuple[NDArray[np.uint8], dict[int, str], int]:
         """Which of `order` go in whole, the excerpts by place in `order`, and the room left."""
         if query.is_tags_alone:
-            return self._share(query, order, sizes, room, size_of)
+            return self.share_in_order(query, order, sizes, room, size_of)
         places = self._without_weak(self.rank(query), order, sizes, room)
-        taken, excerpts, room = self._share(query, order[places], sizes, room, size_of)
+        taken, excerpts, room = self.share_in_order(query, order[places], sizes, room, size_of)
         whole = np.zeros(len(order), np.uint8)
         whole[places] = taken
         return whole, {places.item(place): text for place, text in excerpts.items()}, room
 
-    def _share(
+    def share_in_order(
         self,
         query: Query,
         order: Indexes,
@@ -168,6 +168,7 @@ class Matcher:
         room: int,
         size_of: Callable[[int, str], int],
     ) -> tuple[NDArray[np.uint8], dict[int, str], int]:
+        """As `share`, but a weak match may take the room that a good one leaves."""
         whole = np.zeros(len(order), np.uint8)
         excerpts: dict[int, str] = {}
         place = 0

@@ -6,12 +6,14 @@ from functools import partial
 from typing import NamedTuple
 
 from ctxsvc.assembly import assembler
-from ctxsvc.assembly.assembler import Assembled, Sources
+from ctxsvc.assembly.assembler import Assembled
+from ctxsvc.assembly.block import Block
 from ctxsvc.assembly.context import Shares
+from ctxsvc.assembly.sources import Sources
 from ctxsvc.base import checks
 from ctxsvc.base.inline import INLINE_BYTES, is_bulky
 from ctxsvc.errors import Unavailable, check_limit, invalid
-from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.conversation import Conversation, newest
 from ctxsvc.history.plan import JSON_TEXT
 from ctxsvc.history.settings import Ask
 from ctxsvc.history.strategies import may_call_model
@@ -19,12 +21,13 @@ from ctxsvc.prompts.matcher import Query
 from ctxsvc.service import block_cards, cards, embedding, prompts
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History, request_of
-from ctxsvc.state.resident import Guard
+from ctxsvc.state.resident import NO_GUARD, Guard
 from ctxsvc.state.sessions import held_block
 from ctxsvc.state.sessions.session import Session
 
 _TRIES = 8
 _MOST_COLLECTIONS = 16
+_EARLIER_REQUESTS = 16  # whose prompts may stay in the block
 
 
 @dataclass(kw_only=True, slots=True)
@@ -52,18 +55,41 @@ class Context(NamedTuple):
 async def assemble(call: Call, history: History | str, ask: Ask, wanted: Additions) -> Context:
     """`history` may be the name of a session."""
     _check(call, wanted)
-    shelf = (await prompts.shelf_of(call, wanted.library))[0] if wanted.library else None
-    sources = Sources(shelf=shelf, tags=wanted.tags, cards=None, shares=wanted.shares)
-    with prompts.using(call, wanted.library, shelf):
-        if isinstance(history, str):
-            attempt = partial(_from_session, call, history, ask, wanted, sources)
-            context = await call.with_models(attempt)
-        else:
-            context = await _from_list(call, history, ask, wanted, sources)
+    for _ in range(_TRIES):
+        context, block = await _attempt(call, history, ask, wanted)
+        if not isinstance(history, str) or block is None:
+            break
+        # Erasure looks for held blocks after it has removed the cards, and may have looked already.
+        if await _still_stands(call, wanted, block):
+            break
+        await call.write(Session, history, NO_GUARD, partial(held_block.drop, text=block.text))
+    else:
+        raise Unavailable("the block's cards or prompts changed during each try; retry")
     if context.assembled.cards and not wanted.read_only:
         await _record_use(call, wanted, context.assembled)
     call.planned(context.assembled.plan)
     return context
+
+
+async def _attempt(
+    call: Call, history: History | str, ask: Ask, wanted: Additions
+) -> tuple[Context, Block | None]:
+    """Also gives the block, if a session has just stored it."""
+    shelf = (await prompts.shelf_of(call, wanted.library))[0] if wanted.library else None
+    sources = Sources(
+        shelf=shelf, tags=wanted.tags, max_cards=wanted.max_cards, shares=wanted.shares
+    )
+    with prompts.using(call, wanted.library, shelf):
+        if isinstance(history, str):
+            attempt = partial(_from_session, call, history, ask, wanted, sources)
+            return await call.with_models(attempt)
+        return await _from_list(call, history, ask, wanted, sources), None
+
+
+async def _still_stands(call: Call, wanted: Additions, block: Block) -> bool:
+    if not await prompts.still_stand(call, wanted.library, block):
+        return False
+    return await block_cards.still_stand(call, wanted.collections, block)
 
 
 def _check(call: Call, wanted: Additions) -> None:
@@ -115,7 +141,7 @@ async def _from_list(
 
 async def _from_session(
     call: Call, name: str, asked: Ask, wanted: Additions, given: Sources
-) -> Context:
+) -> tuple[Context, Block | None]:
     """A block is held only if the session is still as it was when the block was made."""
     names = wanted.library + "\0" + "\0".join(wanted.collections)
     for _ in range(_TRIES):
@@ -127,14 +153,18 @@ async def _from_session(
             is_slow = session.is_slow_to_plan(ask)
             conversation = await call.run(is_slow, partial(session.conversation, ask.settings))
             sources, warnings = await _searched(call, wanted, given, conversation, ask)
+            held = held_block.block_of_turn(session, conversation, names)
+            reused = held if held and await _still_stands(call, wanted, held) else None
+            will_hold = not wanted.read_only
             done, messages, holding = await call.run(
                 is_slow or _is_slow(call, sources, conversation),
-                partial(held_block.assemble, session, ask, sources, names, not wanted.read_only),
+                partial(held_block.assemble, session, ask, sources, names, reused, will_hold),
             )
             embedding.start_if_lacking(call, session)
             if holding is None or await call.tenant.residents.amend(lease, holding):
                 done.plan.warnings.extend(warnings)
-                return Context(done, messages, typed)
+                stored = holding and session.notes.held
+                return Context(done, messages, typed), stored.block if stored else None
     raise Unavailable(f"session: another server wrote to {name!r} during each try; retry")
 
 
@@ -144,10 +174,12 @@ async def _searched(
     """The sources with their prompts ranked and their cards found, and any warnings."""
     query, warnings = (ask.query or "").strip() or conversation.newest_request, list[str]()
     if sources.shelf is not None:
-        tags = sources.tags
-        if wanted.match_request and not tags.request:
-            tags = replace(tags, request=query)
-        sources = replace(sources, tags=await prompts.ready(call, sources.shelf, tags))
+        tags, requests = sources.tags, {}
+        if wanted.match_request:
+            tags = replace(tags, request=tags.request or query)
+            requests = _earlier_requests(conversation, tags.request)
+        tags, earlier = await prompts.ready_with_earlier(call, sources.shelf, tags, requests)
+        sources = replace(sources, tags=tags, earlier=earlier)
         warnings += sources.tags.warnings
     if wanted.collections:
         shown, problems = await block_cards.find(
@@ -156,6 +188,14 @@ async def _searched(
         sources = replace(sources, cards=shown)
         warnings += problems
     return sources, list(dict.fromkeys(warnings))
+
+
+def _earlier_requests(conversation: Conversation, query: str) -> dict[int, str]:
+    """Their texts by index, newest first. The newest request is one, unless it is the query."""
+    indexes = newest(conversation.requests, _EARLIER_REQUESTS + 1)
+    if query == conversation.newest_request:
+        indexes = indexes[:-1]
+    return {index: conversation.entries[index].text for index in reversed(indexes)}
 
 
 def _is_slow(call: Call, sources: Sources, conversation: Conversation) -> bool:
@@ -170,7 +210,8 @@ def _is_slow(call: Call, sources: Sources, conversation: Conversation) -> bool:
 
 async def _record_use(call: Call, wanted: Additions, used: Assembled) -> None:
     guard = Guard(wanted.request_id or None)
+    matched = used.cards[: len(used.cards) - used.filler]
     for place, name in enumerate(wanted.collections):
-        from_here = zip(used.cards, used.card_sources, strict=True)
+        from_here = zip(matched, used.card_sources, strict=False)
         if ids := [key for key, source in from_here if source == place]:
             await block_cards.record_use(call, name, guard, ids, wanted.dwell)

@@ -1,11 +1,13 @@
 """Matching prompts, and operations on libraries. A write gives the library's new revision."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from ctxsvc.assembly.prompts import Shelf
+from ctxsvc.assembly.block import Block
+from ctxsvc.assembly.markup import Element, elements
+from ctxsvc.assembly.prompts import EarlierRequest, Shelf, still_says
 from ctxsvc.base import checks
 from ctxsvc.base.inline import is_bulky
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher, Query
@@ -41,6 +43,32 @@ async def ready(call: Call, shelf: Shelf, query: Query) -> Query:
     if query.is_tags_alone:
         return query
     return await call.run(True, partial(shelf.ready, query, call.tenant.scope.embedder))
+
+
+async def ready_with_earlier(
+    call: Call, shelf: Shelf, query: Query, requests: Mapping[int, str]
+) -> tuple[Query, list[EarlierRequest]]:
+    """As `ready`, and with what those earlier messages match."""
+    embedder = call.tenant.scope.embedder
+
+    def work() -> tuple[Query, list[EarlierRequest]]:
+        readied = shelf.ready(query, embedder)
+        return readied, shelf.ready_earlier(readied, requests, embedder)
+
+    return await call.run(True, work) if requests else (await ready(call, shelf, query), [])
+
+
+async def still_stand(call: Call, name: str, block: Block) -> bool:
+    """Whether each prompt of the block is still in the library, and says what the block shows."""
+    if not (shown := await call.run(False, partial(elements, block.text, "prompt"))):
+        return True
+    async with call.open(Library, name, required=False) as library:
+        return await call.run(False, partial(_are_in, library, shown))
+
+
+def _are_in(library: Library, shown: list[Element]) -> bool:
+    known = library.entries
+    return all(each.name in known and still_says(known[each.name][1], each) for each in shown)
 
 
 async def match(call: Call, prompts: list[Prompt], wanted: Wanted) -> PromptMatch:

@@ -109,3 +109,18 @@ def _relevance(
         relevance += meaning
         relevance *= 0.5
     return relevance
+
+
+def most_exposed(
+    collection: Collection, now: float, limit: int, but: Integers
+) -> tuple[Integers, Floats]:
+    """Rows that can be found and their exposures, highest first, and among equals the newest."""
+    scores = ranking.score(collection.columns(), _formula(collection, now))
+    scores[(collection.column("flags") & REPLACED | collection.column("deleted")) != 0] = -np.inf
+    scores[but] = -np.inf
+    # The best of a sample set a bar that few others pass, which spares sorting them all.
+    sample = np.sort(scores[:: max(1, len(scores) // (256 * limit))])
+    bar = max(sample[-limit] if len(sample) >= limit else -np.inf, np.finfo(float).min)
+    rows = np.concatenate([np.flatnonzero(scores == bar)[-limit:], np.flatnonzero(scores > bar)])
+    best = rows[scores[rows].argsort(kind="stable")[::-1][:limit]]
+    return best, scores[best]

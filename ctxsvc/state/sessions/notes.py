@@ -29,6 +29,8 @@ class Held:
     sources: str  # the library's name and then the collections', with NUL between them
     system: int  # the `system_checksum` of what went with it
     block: Block
+    # The reserve that the history was cut for, 0 if it was not, and None if that was not recorded.
+    cut_for: int | None = None
     # The first message that it disturbed, and how many there were, so that a repeat can say so too.
     changed_at: int = field(default=0, compare=False)
     made_at: int = field(default=0, compare=False)

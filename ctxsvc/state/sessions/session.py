@@ -273,9 +273,11 @@ class Session(Embedded):
         return plan, messages
 
     def _was_sent_with_more(self, request: Request) -> bool:
-        """Whether Assemble showed earlier replies something that a plain selection leaves out."""
+        """Whether Assemble showed earlier replies something else than a plain selection does."""
         held = self.notes.held
-        return bool(held and (held.block.text or held.system != system_checksum(request)))
+        return bool(
+            held and (held.block.text or held.cut_for or held.system != system_checksum(request))
+        )
 
     def render(self, plan: Plan) -> list[bytes]:
         return plan.render(self.messages, JSON_TEXT, self._edited)

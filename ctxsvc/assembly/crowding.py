@@ -1,0 +1,63 @@
+"""Whether a history that has grown into the block's reserve must be cut."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from ctxsvc.assembly.block import BlockMaker
+from ctxsvc.history import prefix
+from ctxsvc.history.conversation.conversation import Conversation
+
+# Other cards match each request, and nothing shows which matched the last. If all of them could
+# force a cut, the history would be whole and cut by turns. So beyond this they give way.
+FIRM_CARD_TOKENS = 96
+
+
+class Crowding:
+    """History is whole for as long as the matches fit beside it. Once cut, it stays cut."""
+
+    def __init__(
+        self, conversation: Conversation, maker: BlockMaker, room: int, reserve: int
+    ) -> None:
+        self._conversation = conversation
+        self._maker = maker
+        self._room = room
+        self._reserve = reserve
+
+    def leaves(self, tokens: int, end: int | None = None) -> bool:
+        """Whether the first `end` messages, or all, leave that much of the room."""
+        return self._conversation.running_costs[-1 if end is None else end] + tokens <= self._room
+
+    def claim(self, card_tokens: int | None = None, request: int | None = None) -> int:
+        """What the block may take from history."""
+        return min(self._reserve, self._maker.wanted(card_tokens, request))
+
+    def cuts_now(self) -> bool:
+        cards = min(FIRM_CARD_TOKENS, self._maker.matched_card_tokens)
+        return not self.leaves(self.claim(cards)) or self._had_cut(len(self._conversation), 0)
+
+    def may_have_turned(self, is_cut: bool) -> bool:
+        """From whole to cut or back since the previous request, in a way that no replay shows."""
+        previous = prefix.previous_request(self._conversation, len(self._conversation))
+        if self.leaves(self._reserve, previous) or self._had_cut(previous, 0):
+            return False
+        return is_cut or self._had_cut(previous, FIRM_CARD_TOKENS)
+
+    def _had_cut(self, end: int, card_tokens: int) -> bool:
+        """By `end` messages, had each request matched cards of that size."""
+        return not self.leaves(0, end) or any(
+            not self.leaves(self.claim(card_tokens, request), sent)
+            for request, sent in self._turns(end)
+        )
+
+    def _turns(self, end: int) -> Iterator[tuple[int | None, int]]:
+        """Going back, each request that reached into the reserve and its turn's last length."""
+        conversation, known = self._conversation, self._maker.earlier_requests
+        requests = conversation.requests
+        for place in range(bisect_left(requests, end) - 1, -1, -1):
+            request = requests[place]
+            if self.leaves(self._reserve, end):
+                return
+            yield request if request in known else None, end
+            if not known or request <= min(known):
+                return
+            end = prefix.previous_request(conversation, request)
