@@ -100,25 +100,26 @@ def _shared(old: list[int], new: list[int]) -> int:
 def _policy(report: Report, client: ctxsvc.Client) -> None:
     conversations = tau_bench()
     opening, *parts = re.split(r"^## (.*)\n", conversations[0][0]["content"], flags=re.MULTILINE)
-    client.library("policy").put(
-        ctxsvc.Prompt(title, f"## {title}\n{text}", summary=title)
-        for title, text in zip(parts[::2], parts[1::2], strict=True)
-    )
-    present, sizes = [], []
-    for messages in conversations:
-        for end, message in enumerate(messages):
-            for call in message.get("tool_calls") or ():
-                if section := _SECTIONS.get(call["function"]["name"].partition("_")[0]):
-                    context = client.assemble(
-                        messages[1:end],
-                        system=opening,
-                        max_tokens=100_000,
-                        library="policy",
-                        match_request=True,
-                    )
-                    present.append(section in context.prompts)
-                    sizes.append(context.account.prompts)
-    ours = f"{sum(present)} of {len(present)}"
-    work = "Bookings, changes and cancellations with their section"
-    report.add(work, 100 * fmean(present), "%", ours=ours, at_least=97)
-    report.add("Prompts in the block at those", fmean(sizes), " tokens")
+    asked = [
+        (messages[1:end], section)
+        for messages in conversations
+        for end, message in enumerate(messages)
+        for call in message.get("tool_calls") or ()
+        if (section := _SECTIONS.get(call["function"]["name"].partition("_")[0]))
+    ]
+    summaries = {"its text": None, "its first 200 characters": 200, "empty": 0}
+    for kind, length in summaries.items():
+        client.library("policy").put(
+            ctxsvc.Prompt(title, f"## {title}\n{text}", summary=text.strip()[:length])
+            for title, text in zip(parts[::2], parts[1::2], strict=True)
+        )
+        present, tokens = 0, 0
+        for messages, section in asked:
+            context = client.assemble(
+                messages, system=opening, max_tokens=100_000, library="policy", match_request=True
+            )
+            present += section in context.prompts
+            tokens += context.account.prompts
+        ours = f"{present} of {len(asked)}, in {tokens // len(asked):,} tokens of prompts"
+        work = f"The right section is present, where a summary is {kind}"
+        report.add(work, 100 * present / len(asked), "%", ours=ours, at_least=97)

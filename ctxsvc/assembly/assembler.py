@@ -60,7 +60,8 @@ class Assembler:
         self.request = request = request._replace(system=_system_with(conversation, request, text))
         self.place = conversation.turn_start(len(conversation))
         self._fixed = format.request_tokens(request.system, request.tools)
-        self._room = planner.rooms_of(request, len(conversation), self._fixed).now
+        rooms = planner.rooms_of(request, len(conversation), self._fixed)
+        self._room = rooms.now
         self._cards = sources.cards or ()
         self._due_cards, always_tokens = always_within(conversation, self._cards, self._room)
         self._holds_prefix = strategies.chosen(request, len(conversation)).holds_prefix
@@ -68,7 +69,7 @@ class Assembler:
         self._history_room = self._history_part(self._room)
         self._own = self._room - self._history_room
         self._maker = BlockMaker(conversation, sources, ranked, self.place)
-        self._crowding = Crowding(conversation, self._maker, self._room, self._own)
+        self._crowding = Crowding(conversation, self._maker, rooms, rooms.each(self._history_part))
         # After a run: the `reserve` if that settled where history is cut, and otherwise 0.
         self.cut_for = 0
 
@@ -106,7 +107,7 @@ class Assembler:
         if not self._holds_prefix:
             claim = crowding.claim()
             return self._room - claim if crowding.leaves(claim) else None
-        if crowding.leaves(self._own):
+        if not crowding.has_reached_reserve(len(self._conversation)):
             return self._history_room
         if held_tokens is None:
             is_cut = crowding.cuts_now()

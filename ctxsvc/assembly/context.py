@@ -47,6 +47,6 @@ class Context(Selection):
     prompts: list[str]
     """The names of the prompts used, with those of priority 10 first."""
     cards: list[str]
-    """The ids of the cards used: those marked `always`, and then the best first."""
+    """The ids of the cards used: those marked `always`, the best matches, then the unmatched."""
     card_collections: list[str] = field(default_factory=list)
     """For each of `cards`, the collection that it is in."""

@@ -3,48 +3,60 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from ctxsvc._core.cuts import first_overflow
 from ctxsvc.assembly.block import BlockMaker
 from ctxsvc.history import prefix
 from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.rooms import Rooms
 
 # Other cards match each request, and nothing shows which matched the last. If all of them could
 # force a cut, the history would be whole and cut by turns. So beyond this they give way.
-FIRM_CARD_TOKENS = 96
+_FIRM_CARD_TOKENS = 96
 
 
 class Crowding:
     """History is whole for as long as the matches fit beside it. Once cut, it stays cut."""
 
     def __init__(
-        self, conversation: Conversation, maker: BlockMaker, room: int, reserve: int
+        self, conversation: Conversation, maker: BlockMaker, rooms: Rooms, for_history: Rooms
     ) -> None:
         self._conversation = conversation
         self._maker = maker
-        self._room = room
-        self._reserve = reserve
+        self._rooms = rooms
+        self._for_history = for_history
+        self._reserve = rooms.now - for_history.now
 
     def leaves(self, tokens: int, end: int | None = None) -> bool:
         """Whether the first `end` messages, or all, leave that much of the room."""
-        return self._conversation.running_costs[-1 if end is None else end] + tokens <= self._room
+        end = len(self._conversation) if end is None else end
+        return self._conversation.running_costs[end] + tokens <= self._rooms.at(end)
+
+    def has_reached_reserve(self, end: int) -> bool:
+        return self._has_passed(self._for_history, end)
+
+    def _has_passed(self, rooms: Rooms, end: int) -> bool:
+        """A calibration may have given it less room at an earlier request than it has now."""
+        is_over = self._conversation.running_costs[end] > rooms.at(end)
+        return is_over or 0 < first_overflow(self._conversation, rooms) <= end
 
     def claim(self, card_tokens: int | None = None, request: int | None = None) -> int:
         """What the block may take from history."""
         return min(self._reserve, self._maker.wanted(card_tokens, request))
 
     def cuts_now(self) -> bool:
-        cards = min(FIRM_CARD_TOKENS, self._maker.matched_card_tokens)
+        cards = min(_FIRM_CARD_TOKENS, self._maker.matched_card_tokens)
         return not self.leaves(self.claim(cards)) or self._had_cut(len(self._conversation), 0)
 
     def may_have_turned(self, is_cut: bool) -> bool:
         """From whole to cut or back since the previous request, in a way that no replay shows."""
         previous = prefix.previous_request(self._conversation, len(self._conversation))
-        if self.leaves(self._reserve, previous) or self._had_cut(previous, 0):
+        if not self.has_reached_reserve(previous) or self._had_cut(previous, 0):
             return False
-        return is_cut or self._had_cut(previous, FIRM_CARD_TOKENS)
+        return is_cut or self._had_cut(previous, _FIRM_CARD_TOKENS)
 
     def _had_cut(self, end: int, card_tokens: int) -> bool:
         """By `end` messages, had each request matched cards of that size."""
-        return not self.leaves(0, end) or any(
+        return self._has_passed(self._rooms, end) or any(
             not self.leaves(self.claim(card_tokens, request), sent)
             for request, sent in self._turns(end)
         )

@@ -177,7 +177,7 @@ async def _searched(
         tags, requests = sources.tags, {}
         if wanted.match_request:
             tags = replace(tags, request=tags.request or query)
-            requests = _earlier_requests(conversation, tags.request)
+            requests = _earlier_requests(conversation)
         tags, earlier = await prompts.ready_with_earlier(call, sources.shelf, tags, requests)
         sources = replace(sources, tags=tags, earlier=earlier)
         warnings += sources.tags.warnings
@@ -190,11 +190,9 @@ async def _searched(
     return sources, list(dict.fromkeys(warnings))
 
 
-def _earlier_requests(conversation: Conversation, query: str) -> dict[int, str]:
-    """Their texts by index, newest first. The newest request is one, unless it is the query."""
-    indexes = newest(conversation.requests, _EARLIER_REQUESTS + 1)
-    if query == conversation.newest_request:
-        indexes = indexes[:-1]
+def _earlier_requests(conversation: Conversation) -> dict[int, str]:
+    """Their texts by index, newest first."""
+    indexes = newest(conversation.requests, _EARLIER_REQUESTS + 1)[:-1]
     return {index: conversation.entries[index].text for index in reversed(indexes)}
 
 

@@ -37,7 +37,7 @@ def test_with_nothing_to_add_it_is_the_selection(client, name, format, query):
 
 @pytest.mark.parametrize("query", [None, QUERY])
 @pytest.mark.parametrize("format", ROUNDS)
-def test_with_a_block_history_is_the_selection_for_its_share(client, name, sources, format, query):
+def test_with_a_block_history_is_the_selection_for_its_room(client, name, sources, format, query):
     messages, session = run(format), client.session(name)
     session.create(**ASKED)
     session.append(messages)
@@ -48,7 +48,8 @@ def test_with_a_block_history_is_the_selection_for_its_share(client, name, sourc
     assert (listed.prompts, listed.cards) == (["ports"], ["c1"])
 
     fixed = ctxsvc.count_tokens(messages[:1], format=listed.format)
-    share = 6000 - (6000 - fixed.tokens + fixed.per_message[0]) // 2
+    # The label, one step for the library, and a third of the cards' quarter.
+    share = 6000 - (32 + 128 + (6000 - fixed.tokens + fixed.per_message[0]) // 12)
     history = list(listed.messages)
     [block] = places_of(BLOCK, history)
     del history[block]

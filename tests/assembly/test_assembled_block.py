@@ -61,7 +61,7 @@ async def test_a_session_holds_its_block_until_the_next_request(server, name, ca
         chat = client.session(name)
         await chat.append(user("Book a seat."))
         opening = await client.assemble(session=name, cards=name)
-        cards.put([Card("seat", "Prefers a window seat.")])
+        cards.put([Card("exit", "Asks for a seat by the window exit.")])
         for number in range(3):
             await chat.append(step(number))
             context = await client.assemble(session=name, cards=name)
@@ -71,7 +71,8 @@ async def test_a_session_holds_its_block_until_the_next_request(server, name, ca
         await chat.append([reply("Booked."), user("Which seat?")])
         context = await client.assemble(session=name, cards=name)
         assert "window" in context.messages[-2]["content"]
-        assert not re.search("aisle|signed", repr(context.messages))
+        assert repr(context.messages).count("aisle") == 1
+        assert "signed" not in repr(context.messages)
 
 
 @pytest.mark.parametrize("strategy", ["stable", "recall", "sliding_window"])
@@ -93,13 +94,13 @@ def test_history_takes_back_its_share_from_a_held_block(client, name, sources, s
 def test_a_request_that_is_rewritten_gets_a_new_block(client, name, cards, how):
     chat = client.session(name)
     chat.append(user("Book a seat."), ids=["request"])
-    assert client.assemble(session=name, cards=name).cards == ["seat"]
+    assert client.assemble(session=name, cards=name).cards == ["seat", "meal"]
     if how == "edit":
         chat.edit("request", user("Book a meal."))
     else:
         chat.rewind(None)
         chat.append(user("Book a meal."), ids=["request"])
-    assert client.assemble(session=name, cards=name).cards == ["meal"]
+    assert client.assemble(session=name, cards=name).cards == ["meal", "seat"]
 
 
 @pytest.mark.parametrize("first", ["select", "assemble"])
@@ -123,7 +124,7 @@ def test_use_is_recorded_once_for_each_request_id_unless_read_only(client, name,
     chat, request = client.session(name), [user("Book a seat.")]
     revision = chat.append(request).revision
     arguments = {"cards": name} | ({"session": name} if in_session else {"messages": request})
-    assert client.assemble(**arguments, read_only=True).cards == ["seat"]
+    assert client.assemble(**arguments, read_only=True).cards == ["seat", "meal"]
     assert (usage(), chat.info().revision) == ([(0, 0), (0, 0)], revision)
     for _ in range(2):
         client.assemble(**arguments, request_id="once")

@@ -178,8 +178,10 @@ def test_under_stable_the_cuts_do_not_depend_on_the_block(client, name, sources,
         full = client.assemble(given, **arguments, **sources)
         empty = client.assemble(given, **arguments, **sources | {"tags": []}, max_cards=0)
         [row] = blocks_in(full)
-        assert full.messages[:row] + full.messages[row + 1 :] == empty.messages
-    assert len(full.kept) < len(given)
+        # A history that is whole beside no block may have to be cut for one.
+        is_whole = all(decision.fate == "kept" for decision in empty.decisions)
+        assert is_whole or full.messages[:row] + full.messages[row + 1 :] == empty.messages
+    assert len(empty.kept) < len(given)
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 
 import pytest
 
@@ -16,10 +17,11 @@ from ctxsvc.memory.card import CardBatch
 from ctxsvc.prompts.query import checked_query
 from ctxsvc.server.config import Config
 from ctxsvc.server.startup import build_service
-from ctxsvc.service import assembly, cards, compression, prompts, sessions
+from ctxsvc.service import assembly, cards, compression, erasing, prompts, sessions
 from ctxsvc.service.call import Call
 from ctxsvc.state.cards.trimming import Trim
 from ctxsvc.state.resident import NO_GUARD
+from ctxsvc.state.sessions.session import Session
 from tests.agent_runs import listing
 
 CHAT = [
@@ -65,6 +67,27 @@ async def test_a_context_is_assembled_and_its_cards_are_counted_as_used(writer):
     assert context.assembled.cards == ["seat"]
     assert context.messages[-1] == CHAT[-1]
     assert (await cards.get(writer, "notes", "seat"))[0].access_count == 1
+
+
+@pytest.mark.parametrize("missing_ok", [False, True])
+async def test_a_block_whose_cards_were_erased_before_it_was_stored_is_taken_back(
+    writer, monkeypatch, missing_ok
+):
+    await sessions.append(writer, "chat", NO_GUARD, CHAT, False, ())
+    seat = CardBatch(["seat"], ["The booking has an aisle seat."], [""], [""], [0], [""], [""], {})
+    await cards.put(writer, "ann/notes", NO_GUARD, [seat])
+    amend = writer.tenant.residents.amend
+
+    async def amend_after_erasure(lease, draft):
+        await erasing.erase(writer, "ann/", dry_run=False)
+        return await amend(lease, draft)
+
+    monkeypatch.setattr(writer.tenant.residents, "amend", amend_after_erasure)
+    wanted = additions(writer, collections=["ann/notes"], missing_ok=missing_ok)
+    with nullcontext() if missing_ok else pytest.raises(ctxsvc.NotFound):
+        assert (await assembly.assemble(writer, "chat", Ask(), wanted)).messages == CHAT
+    async with writer.open(Session, "chat") as session:
+        assert "aisle" not in repr(session.notes)
 
 
 async def test_an_append_starts_compression(writer):

@@ -169,8 +169,9 @@ def test_several_collections_share_the_block_and_record_their_own_use(client, na
         client.assemble(**history, cards=names)
     for _ in range(2):
         context = client.assemble(**history, cards=names, missing_ok=True)
-        used = set(zip(context.card_collections, context.cards, strict=True))
-        assert used == {(mine.name, "c1"), (ours.name, "c2")}
+        sent = list(zip(context.card_collections, context.cards, strict=True))
+        assert set(sent[:2]) == {(mine.name, "c1"), (ours.name, "c2")}
+        assert sent[2:] == [(mine.name, "c2"), (ours.name, "c1")]
     assert [card.access_count for card in mine.list() + ours.list()] == [2, 0, 0, 2]
     assert len(client.list_collections(prefix=name)) == 2
 

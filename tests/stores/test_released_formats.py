@@ -106,6 +106,13 @@ def test_prompts_and_the_held_block_are_as_they_were(released):
     assert (context.prompts, context.cards) == (["voice", "seats"], ["seat"])
 
 
+def test_a_block_that_a_release_held_loses_a_card_that_is_removed(format_2):
+    with Server(now=NOW, store=format_2) as server, server.client() as client:
+        client.cards("org").remove("pet")
+        context = client.assemble(session="chat", cards=["me", "org"], query="cat", read_only=True)
+        assert "pet" not in context.cards and "nuts" in context.cards
+
+
 def test_format_2_keeps_its_metadata_lessons_globs_block_and_vectors(format_2):
     with (
         MockEndpoint(embeddings_by(lambda text: [3, 4])) as endpoint,
