@@ -37,8 +37,7 @@ class Reserve:
     def of(self, room: int) -> int:
         if not self._holds_prefix:
             return self.share_of(room)
-        prompts, cards = (room * fraction for fraction in self._fractions)
-        prompts = min(prompts, self._prompts)
-        cards = min(cards, max(self._cards, cards * _FOR_LONG_CARDS))
-        needed = _LABEL_TOKENS + int(prompts + cards) + self._always_step
+        cards_share = room * self._fractions[1]
+        cards = int(min(cards_share, max(self._cards, cards_share * _FOR_LONG_CARDS)))
+        needed = _LABEL_TOKENS + self._prompts + cards + self._always_step
         return min(self.share_of(room), max(needed, self._always_tokens))

@@ -7,7 +7,6 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-import ctxsvc
 from ctxsvc import Card, Prompt
 from ctxsvc.assembly.cards import ShownCard
 from ctxsvc.testing import Server
@@ -178,6 +177,12 @@ def test_spare_room_goes_to_matches_then_earlier_prompts_then_filler(client, ask
         expected = sent(**left_out)
         assert sent(max_tokens=expected.tokens).messages == expected.messages
     assert (expected.prompts, expected.cards) == (["refunds", "baggage"], ["c2", "c4"])
+
+
+def test_a_long_prompt_still_has_the_whole_share_of_the_block(client, name, asked, assemble):
+    client.library(name).put([Prompt("style", "rule " * 700, summary="Style")])
+    for history in growing(turns(121, padding=PADDING)):
+        assert "style" in assemble(history, **asked, tags=["style"], max_tokens=2000).prompts
 
 
 def test_spare_room_is_not_stuffed(client, name):
