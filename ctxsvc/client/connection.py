@@ -108,11 +108,11 @@ class Connection:
 class Attempts:
     """One call's deadline, and its pauses between tries."""
 
-    __slots__ = ("_connection", "_deadline", "_started", "_tries")
+    __slots__ = ("_aged_at", "_connection", "_deadline", "_started", "_tries")
 
     def __init__(self, connection: Connection, patience: float = 1.0) -> None:
         self._connection = connection
-        self._started = time.monotonic()
+        self._started = self._aged_at = time.monotonic()
         self._deadline = self._started + min(connection.timeout * patience, _LONGEST_WAIT_SECONDS)
         self._tries = 0
 
@@ -122,12 +122,16 @@ class Attempts:
 
     def aged(self, send: Send) -> Send:
         """For the next try. A write says how old it is, so that it cannot undo an erasure."""
-        kind = RPCS[send.rpc].request
-        if not (isinstance(send.request, bytes) and "guard" in kind.DESCRIPTOR.fields_by_name):
+        rpc = RPCS[send.rpc]
+        if rpc.only_reads or not isinstance(send.request, bytes):
             return send
-        # Protobuf merges a message that follows another, and the last value of a field wins.
-        age = kind(guard={"age": time.monotonic() - self._started}).SerializeToString()
-        return send._replace(request=send.request + age)
+        request, now = rpc.request.FromString(send.request), time.monotonic()
+        appends = (item.append for item in getattr(request, "items", ()) if item.HasField("append"))
+        for write in appends if rpc.takes_stream else [request]:
+            if hasattr(write, "guard"):
+                write.guard.age += now - self._aged_at
+        self._aged_at = now
+        return send._replace(request=request.SerializeToString())
 
     def pause_after(self, failure: Exception, can_repeat: bool = True) -> float:
         """Seconds to wait before the next try. With none left, raises the failure as ours."""

@@ -48,6 +48,9 @@ class CardSource:
         return {"source": self.session or NO_SESSION, "source_message": self.message}
 
 
+_NO_SOURCE = CardSource()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Card:
     """`text` is the original, and `level` says how much of the card goes into a context.
@@ -164,13 +167,13 @@ def time_of(card: Card) -> float:
     return checks.moment("time", card.created_at if card.stated_at is None else card.stated_at)
 
 
-def attribution(card: Card) -> tuple[str, str]:
-    """The day on which a stored card was last stated, as its speaker saw it, and that speaker.
+def attribution(time: float, sources: Sequence[CardSource]) -> tuple[str, str]:
+    """The day of a card's time, as its newest speaker saw it, and that speaker.
 
     Each is empty if it is not known.
     """
-    newest = max(card.sources, key=lambda source: source.time or 0, default=CardSource())
-    day = Moment(time, newest.utc_offset).day if (time := time_of(card)) > UNDATED else None
+    newest = max(sources, key=lambda source: source.time or 0, default=_NO_SOURCE)
+    day = Moment(time, newest.utc_offset).day if time > UNDATED else None
     return day.isoformat() if day else "", newest.speaker
 
 

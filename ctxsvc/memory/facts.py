@@ -7,7 +7,7 @@ from ctxsvc.base import jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.base.moments import Moment
 from ctxsvc.errors import InvalidArgument, ModelFailed
-from ctxsvc.memory.card import Card, attribution
+from ctxsvc.memory.card import Card, attribution, time_of
 
 MOST_FACTS = 32
 REPLY_TOKENS = 2048
@@ -87,7 +87,7 @@ def question(said: Sequence[Said], cards: Sequence[Card], now: float) -> str:
 
 
 def shown(number: int, card: Card) -> dict[str, Any]:
-    day, speaker = attribution(card)
+    day, speaker = attribution(time_of(card), card.sources)
     return {"card": number, "text": card.text} | _without_empty({"date": day, "name": speaker})
 
 

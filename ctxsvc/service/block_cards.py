@@ -62,7 +62,9 @@ def _add_from(
     def shown(rows: Integers, is_always: bool = False, is_filler: bool = False) -> list[ShownCard]:
         spend(_CARD_COST * len(rows))
         return [
-            ShownCard(key, *collection.shown(row), source, is_always, is_filler)
+            collection.shown(key, row, now)._replace(
+                source=source, is_always=is_always, is_filler=is_filler
+            )
             for key, row in zip(collection.keys_of(rows), rows.tolist(), strict=True)
         ]
 

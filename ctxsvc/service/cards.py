@@ -15,11 +15,12 @@ from ctxsvc.memory.columns import Floats
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.memory.metadata import Filter
 from ctxsvc.memory.ranking import Ranking
+from ctxsvc.memory.retirement import DEFAULT_GRACE_PERIOD
 from ctxsvc.service import embedding, pages
 from ctxsvc.service.call import Call
 from ctxsvc.service.pages import Page, PageAsked
 from ctxsvc.state.cards import provenance, reads, trimming, writes
-from ctxsvc.state.cards.collection import DEFAULT_GRACE_PERIOD, Collection, exposure_of
+from ctxsvc.state.cards.collection import Collection, exposure_of
 from ctxsvc.state.cards.trimming import Trim
 from ctxsvc.state.leases import newer
 from ctxsvc.state.resident import Done, Draft, Guard

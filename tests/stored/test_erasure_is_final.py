@@ -64,6 +64,7 @@ def test_a_stream_ends_and_does_not_make_the_session_again(learning, memory, nam
     with chat.stream() as live:
         if before != "unused":
             live.append(user("Hello."))
+        time.sleep(0.5)  # a write's age is out by as long as it takes to reach the server
         memory.erase(name)
         anew = [user("A new call.")] if before == "made again" else []
         if anew:

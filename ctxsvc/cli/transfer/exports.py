@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from ctxsvc.adapters.files.card_chunks import EXPORT_KEY
 from ctxsvc.adapters.files.columns import CellError
 from ctxsvc.adapters.files.json_values import json_values
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, quoted, read_text
@@ -16,7 +17,7 @@ from ctxsvc.errors import InvalidArgument
 T = TypeVar("T")
 Info = TypeVar("Info")
 
-_KIND_KEY, _VERSION = "ctxsvc_export", 1
+_VERSION = 1
 _TRIES = 3
 
 
@@ -39,7 +40,7 @@ def export_text(kind: str, fields: dict[str, Any]) -> bytes:
             return b"[\n%b\n]" % b",\n".join(map(jsontext.dumps, value))
         return jsontext.dumps(value)
 
-    document = {_KIND_KEY: kind, "version": _VERSION, **json_form(fields)}
+    document = {EXPORT_KEY: kind, "version": _VERSION, **json_form(fields)}
     lines = [b'"%b": %b' % (key.encode(), written(value)) for key, value in document.items()]
     return b"{\n%b\n}\n" % b",\n".join(lines)
 
@@ -63,10 +64,10 @@ def read_export(path: StrPath, kind: str, encoding: str | None) -> dict[str, Any
 def read_any_export(path: StrPath, encoding: str | None) -> tuple[Any, dict[str, Any]] | None:
     """Its kind and fields, or None if this is some other file. A pipe must be `rereadable`."""
     text, name = "" if os.path.isdir(path) else read_text(path, encoding), file_name(path)
-    if not (text.lstrip().startswith("{") and f'"{_KIND_KEY}"' in text):
+    if not (text.lstrip().startswith("{") and f'"{EXPORT_KEY}"' in text):
         return None
     documents = [value for _, value in json_values(text, name)]
-    if _KIND_KEY not in documents[0]:
+    if EXPORT_KEY not in documents[0]:
         return None
     if len(documents) > 1:
         raise file_error(name, "goes on after the export ends; give one export to a file")
@@ -74,7 +75,7 @@ def read_any_export(path: StrPath, encoding: str | None) -> tuple[Any, dict[str,
     if (version := fields.pop("version", None)) != _VERSION:
         problem = f"has version {quoted(version)}, and this release reads {_VERSION}"
         raise file_error(name, f"{problem}; import it with the release that wrote it")
-    return fields.pop(_KIND_KEY), fields
+    return fields.pop(EXPORT_KEY), fields
 
 
 def built(field: str, make: Callable[..., T], fields: Any, row: int | None = None) -> T:

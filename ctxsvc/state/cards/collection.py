@@ -8,23 +8,33 @@ import orjson
 from numpy.typing import NDArray
 
 from ctxsvc._core.keys import KeyTable
+from ctxsvc.assembly.cards import ShownCard
 from ctxsvc.base import jsontext
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import INLINE_BYTES, is_bulky, spend, spend_copying
 from ctxsvc.base.records import check_known, from_record
 from ctxsvc.history.conversation.text_index import TextIndex
-from ctxsvc.memory.card import Card, shown_text
+from ctxsvc.memory.card import UNDATED, Card, attribution, shown_text
 from ctxsvc.memory.columns import Columns
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, Exposure
 from ctxsvc.memory.metadata import Filter, Metadata
 from ctxsvc.memory.ranking import floors_of
 from ctxsvc.state.cards.metadata_index import MetadataIndex
-from ctxsvc.state.cards.stored import RECORD, STATS, TEXTS, Stats, Texts, card_of
+from ctxsvc.state.cards.stored import (
+    RECORD,
+    STATS,
+    TEXTS,
+    Stats,
+    Texts,
+    card_of,
+    sources_of,
+    stated_at,
+)
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item
 from ctxsvc.state.vectors import Embedded
 
-DEFAULT_GRACE_PERIOD = 86_400.0
+_DAY = 86_400.0
 _ROW_COST = 256  # what indexing any card costs, as bytes of text
 _FEW = 32  # changes that are cheaper to make in the search index than building it again
 
@@ -108,11 +118,15 @@ class Collection(Embedded):
         spend_copying(len(self.texts[row]))
         return Texts(*orjson.loads(self.texts[row]))
 
-    def shown(self, row: int) -> tuple[str, bool]:
-        """The text at the card's level, and whether that is the whole of it."""
-        text, title, summary = self.read(row)[:3]
-        shown = shown_text(self._columns["level"].item(row), text, title, summary)
-        return shown, shown is text
+    def shown(self, key: str, row: int, now: float) -> ShownCard:
+        """With its text at its level. A card that was put within the last day needs no date."""
+        texts, created_at = self.read(row), self._columns["created_at"].item(row)
+        text = shown_text(self._columns["level"].item(row), *texts[:3])
+        sources = sources_of(key, texts)
+        if (time := stated_at(created_at, texts, sources)) is None:
+            time = UNDATED if not sources and 0 <= now - created_at < _DAY else created_at
+        date, speaker = attribution(time, sources)
+        return ShownCard(key, text, text is texts.text, date=date, speaker=speaker)
 
     def card(self, key: str, row: int) -> Card:
         return card_of(key, self.stats(row), self.read(row))

@@ -76,7 +76,7 @@ class Lesson:
     def take(self, facts: Sequence[Fact], shown: Sequence[Card]) -> None:
         """The facts are those of one reply, in its order."""
         stored = {card.id: card for card in shown if card.id not in self._new}
-        twins = {(_wording(card.text), attribution(card)[1]): card.id for card in shown}
+        twins = {(_wording(c.text), attribution(time_of(c), c.sources)[1]): c.id for c in shown}
         became: dict[int, str] = {}  # the card of each fact, by its place in the reply
         heirs: dict[str, Fact] = {}  # for each card, the fact that replaced it
 

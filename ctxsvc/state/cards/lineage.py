@@ -57,7 +57,7 @@ class Lineage:
         return self[key][1].replaced_by
 
     def predecessors(self, key: str) -> list[str]:
-        return [each for each in self._predecessors[key] if each not in self._gone]
+        return [each for each in self._predecessors.get(key, ()) if each not in self._gone]
 
     @cached_property
     def _predecessors(self) -> defaultdict[str, dict[str, None]]:
@@ -106,8 +106,8 @@ class Lineage:
 
     def drop(self, key: str) -> None:
         """The cards that it replaced take its place."""
-        successor = self.successor(key)
         for each in self.predecessors(key):
+            successor = self.successor(key)
             self._link(each, "" if successor == each else successor)
         self._changed.pop(key, None)
         self._gone[key] = None

@@ -90,19 +90,23 @@ def _credited(texts: Texts, before: list[CardSource], left: list[CardSource]) ->
 
 
 def remove(collection: Collection, ids: Sequence[str]) -> Draft:
-    """What a card replaced goes with it, or the user's old fact would outlive the new one."""
-    lineage, going = Lineage(collection), list(collection.rows_of("ids", ids))
-    listed = set(going)
+    lineage, named = Lineage(collection), list(collection.rows_of("ids", ids))
+    for key in reversed(named + superseded(lineage, named)):
+        lineage.drop(key)
+    draft = lineage.draft()
+    draft.event = "removed"
+    return draft
+
+
+def superseded(lineage: Lineage, removed: Sequence[str]) -> list[str]:
+    """What those cards replaced, which goes with them, or an old fact would outlive the new one."""
+    going, listed = list(removed), set(removed)
     for key in going:  # which grows as it goes
         for older in lineage.predecessors(key):
             if older not in listed and not _is_anothers(lineage.card(older), lineage.card(key)):
                 listed.add(older)
                 going.append(older)
-    for key in reversed(going):
-        lineage.drop(key)
-    draft = lineage.draft()
-    draft.event = "removed"
-    return draft
+    return going[len(removed) :]
 
 
 def _is_anothers(card: Card, removed: Card) -> bool:

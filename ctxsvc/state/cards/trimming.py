@@ -15,8 +15,9 @@ from ctxsvc.memory.columns import Flags, Integers
 from ctxsvc.memory.exposure import LOW_EXPOSURE
 from ctxsvc.memory.metadata import Filter
 from ctxsvc.memory.ranking import Ranking, cutoffs
-from ctxsvc.state.cards import reads
+from ctxsvc.state.cards import provenance, reads
 from ctxsvc.state.cards.collection import Collection
+from ctxsvc.state.cards.lineage import Lineage
 from ctxsvc.state.cards.stored import ALWAYS, PINNED, REPLACED, card_item, texts_json
 from ctxsvc.state.model_answers import ModelNeeded, Question
 from ctxsvc.state.resident import Done, Draft
@@ -110,10 +111,17 @@ def evict(collection: Collection, trim: Trim, now: float) -> Draft | Done:
     if trim.is_unbounded:
         raise invalid("trim", "has no bound; give below, target_tokens, limit or ids")
     trimming = _Trimming(collection, trim, now)
+    live = []
     for key, row in trimming.cards(with_replaced=True):
         trimming.ids.append(key)
         if not trimming.is_replaced[row]:
+            live.append(key)
             trimming.tokens -= collection.stats(row).tokens
+    # `ids` or `where` may have left out a card that one of these replaced.
+    lineage, taken = Lineage(collection), set(trimming.ids)
+    for key in provenance.superseded(lineage, live):
+        if key not in taken and not lineage[key][0].flags & (PINNED | ALWAYS):
+            trimming.ids.append(key)
     return trimming.finish(Draft("removed", removes=trimming.ids, growth=-len(trimming.ids)))
 
 
