@@ -15,7 +15,7 @@ from ctxsvc.batch.arrow_columns import Place
 from ctxsvc.batch.arrow_values import json_cells
 from ctxsvc.batch.input_file import InputFile
 from ctxsvc.batch.row_groups import opened, reader
-from ctxsvc.memory.card import Card
+from ctxsvc.memory.card import Card, sources_json
 from ctxsvc.memory.metadata import metadata_json
 
 _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
@@ -43,7 +43,7 @@ def parquet_chunk(file: InputFile) -> CardChunk:
 
 
 def as_parquet(cards: Sequence[Card]) -> bytes:
-    """`metadata` is JSON text, since each card's may have its own keys and types."""
+    """`metadata` is JSON text, since each card's may have its own keys. So is `sources`."""
 
     def column(field: str, kind: pa.DataType) -> pa.Array:
         return pa.array([getattr(card, field) for card in cards], kind)
@@ -60,6 +60,8 @@ def as_parquet(cards: Sequence[Card]) -> bytes:
         "metadata": pa.array(
             [metadata_json("metadata", card.metadata or {}) for card in cards], pa.string()
         ),
+        "stated_at": _times([card.stated_at for card in cards]),
+        "sources": pa.array([sources_json(card) or None for card in cards], pa.string()),
     }
     content = pa.BufferOutputStream()
     pq.write_table(pa.table(columns), content)

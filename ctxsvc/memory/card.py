@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from numpy.typing import NDArray
 
-from ctxsvc.base import checks
+from ctxsvc.base import checks, jsontext
 from ctxsvc.base.moments import Moment, checked_offset
 from ctxsvc.errors import invalid
 from ctxsvc.memory.metadata import metadata_json, parsed_metadata
@@ -160,6 +160,11 @@ class CardBatch(NamedTuple):
     # For each field that may be None: its values, and a mask of the cards in which it is not.
     given: dict[str, tuple[NDArray[Any], NDArray[Any]]]
     provenance: Mapping[int, Provenance] = {}  # by row, of the few cards that are given one
+
+
+def sources_json(card: Card) -> str:
+    """For one cell of a table. Empty if it has none."""
+    return jsontext.dumps(card.sources).decode() if card.sources else ""
 
 
 def time_of(card: Card) -> float:

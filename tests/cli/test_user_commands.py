@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ctxsvc import Card, Prompt
+from ctxsvc import Card, CardSource, Prompt
 from tests.server.probes import user
 from tests.stored.scripted_memory import caught_up, learning_server, say, told
 
@@ -90,3 +90,26 @@ def test_nothing_is_written_when_an_export_is_refused(served, client, name):
         served("export --exact", name, "out", code=2).err.split()
     )
     assert "holds no exports" in " ".join(served("import", "nowhere", code=2).err.split())
+
+
+@pytest.mark.parametrize("ending", ["json", "csv", "parquet"])
+def test_a_cards_sources_and_time_survive_each_kind_of_file(served, client, name, ending):
+    source = CardSource('ann,"é"/chat', "m1", "Ann", EVENING.timestamp(), -7 * 3600)
+    cards = [Card("a", "A", sources=[source]), Card("b", "B", stated_at=5.5), Card("c", "C")]
+    client.cards(name).put(cards)
+    served("cards export", name, f"cards.{ending}")
+    served("cards import", f"{name}-copy", f"cards.{ending}")
+    assert [(c.stated_at, c.sources, c.metadata) for c in client.cards(f"{name}-copy").list()] == [
+        (source.time, (source,), {}),
+        (5.5, (), {}),
+        (None, (), {}),
+    ]
+
+
+def test_a_column_of_other_sources_stays_metadata(served, client, name):
+    cards = [{"id": "a", "text": "A", "sources": ["web"], "stated_at": "the start"}]
+    cards += [{"id": "b", "text": "B", "sources": [{"speaker": "Ann"}]}]
+    Path("cards.json").write_text(json.dumps(cards))
+    served("cards import", name, "cards.json")
+    listed = client.cards(name).list()
+    assert [{"id": card.id, "text": card.text} | card.metadata for card in listed] == cards

@@ -43,8 +43,8 @@ def facts_of(asked):
 
 
 @contextmanager
-def learning_server(**settings):
-    model = Model()
+def learning_server(model=None, **settings):
+    model = model or Model()
     with MockEndpoint(model, records=False) as endpoint:
         chat = {"summarizer_url": endpoint.url, "summarizer_model": "gpt-4o"}
         with MeteredServer(**chat, **settings) as server:

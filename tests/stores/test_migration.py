@@ -22,10 +22,15 @@ from tests.stores.things import eventually
 TABLES = "things", "items", "changes"
 
 
+@pytest.fixture(params=[1, 2])
+def old(request):
+    return request.param
+
+
 @pytest.fixture
-def old_file(path):
+def old_file(path, old):
     with closing(sqlite3.connect(path)) as database:
-        database.executescript(Path(__file__).with_name("format_1.sql").read_text())
+        database.executescript(Path(__file__).with_name(f"format_{old}.sql").read_text())
     return path
 
 
@@ -33,8 +38,8 @@ def contents(file):
     """The format, whether it has the new table, and every row of the old ones."""
     with closing(sqlite3.connect(file)) as database:
         [(version,)] = database.execute("PRAGMA user_version")
-        has_vectors = bool(database.execute("PRAGMA table_info(vectors)").fetchall())
-        return version, has_vectors, [set(database.execute(f"SELECT * FROM {t}")) for t in TABLES]
+        is_new = bool(database.execute("PRAGMA table_info(backlogs)").fetchall())
+        return version, is_new, [set(database.execute(f"SELECT * FROM {t}")) for t in TABLES]
 
 
 def _open_until_killed(file, fatal_statement):
@@ -56,7 +61,7 @@ def _open_until_killed(file, fatal_statement):
     sqlite_file.open_for_writing(file).close()
 
 
-def test_sqlite_is_whole_after_a_kill_at_each_statement(old_file):
+def test_sqlite_is_whole_after_a_kill_at_each_statement(old_file, old):
     rows = contents(old_file)[2]
     for statement in count():
         child = multiprocessing.get_context("fork").Process(
@@ -66,13 +71,15 @@ def test_sqlite_is_whole_after_a_kill_at_each_statement(old_file):
         child.join()
         if child.exitcode == 0:
             break
-        assert (child.exitcode, contents(old_file)) == (-signal.SIGKILL, (1, False, rows))
+        assert (child.exitcode, contents(old_file)) == (-signal.SIGKILL, (old, False, rows))
     assert statement > 5 and contents(old_file) == (3, True, rows)
 
 
-async def test_postgres_is_whole_after_its_migration_is_killed(old_file, postgres_url, monkeypatch):
+async def test_postgres_is_whole_after_its_migration_is_killed(
+    old, old_file, postgres_url, monkeypatch
+):
     with monkeypatch.context() as released:
-        released.setattr(postgres_schema, "MIGRATIONS", postgres_schema.MIGRATIONS[:1])
+        released.setattr(postgres_schema, "MIGRATIONS", postgres_schema.MIGRATIONS[:old])
         await copy(f"sqlite:///{old_file}", postgres_url)
     blocker, admin = await asyncpg.connect(postgres_url), await asyncpg.connect(postgres_url)
     # The new table is made, and then the step that records the format has to wait.
@@ -85,8 +92,8 @@ async def test_postgres_is_whole_after_its_migration_is_killed(old_file, postgre
     with pytest.raises(Unavailable):
         await opening
     await blocker.close()
-    state = "SELECT version, to_regclass('ctxsvc.vectors') IS NOT NULL FROM ctxsvc.store_format"
-    assert tuple(await admin.fetchrow(state)) == (1, False)
+    state = "SELECT version, to_regclass('ctxsvc.backlogs') IS NOT NULL FROM ctxsvc.store_format"
+    assert tuple(await admin.fetchrow(state)) == (old, False)
     await backup(postgres_url, old_file.with_name("before.db"))
     await (await open_store(postgres_url)).close()
     assert tuple(await admin.fetchrow(state)) == (3, True)
@@ -96,6 +103,7 @@ async def test_postgres_is_whole_after_its_migration_is_killed(old_file, postgre
     assert copies == [contents(old_file)[2]] * 2
 
 
+@pytest.mark.parametrize("old", [1])
 def test_a_card_that_format_1_took_in_milliseconds_is_still_served(old_file):
     late = 1_800_000_000_000
     with closing(sqlite3.connect(old_file)) as database, database:

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -9,11 +10,13 @@ from unittest.mock import patch
 
 import pytest
 
-from ctxsvc import Card, Exposure, Message, Prompt, Summary, ToolCall
+from ctxsvc import Card, CardSource, Exposure, Message, NotFound, Prompt, Summary, ToolCall
 from ctxsvc.adapters.stores import postgres_schema
 from ctxsvc.adapters.stores.transfer import copy
 from ctxsvc.testing import Server
-from tests.mock_endpoint import MockEndpoint, embeddings_by
+from tests.mock_endpoint import MockEndpoint, embeddings_by, facts_reply
+from tests.server.probes import eventually
+from tests.stored.scripted_memory import Model, learning_server, told
 
 NOW = 1_800_000_000
 CHAT = {
@@ -30,11 +33,11 @@ CHAT = {
 }
 
 
-def restored(request, tmp_path_factory, format):
+def restored(request, tmp_path_factory, format, more=""):
     """The URL of a store of that format. On PostgreSQL it has that format's tables and no more."""
     file = tmp_path_factory.mktemp("released") / "store.db"
     with closing(sqlite3.connect(file)) as database:
-        database.executescript(Path(__file__).with_name(f"format_{format}.sql").read_text())
+        database.executescript(Path(__file__).with_name(f"format_{format}.sql").read_text() + more)
     url = f"sqlite:///{file}"
     if request.param == "postgres":
         source, url = url, request.getfixturevalue("postgres").new_database()
@@ -48,6 +51,11 @@ def released(request, tmp_path_factory):
     url = restored(request, tmp_path_factory, 1)
     with Server(now=NOW, store=url) as server, server.client() as client:
         yield client
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def format_3(request, tmp_path_factory):
+    return restored(request, tmp_path_factory, 3)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -137,3 +145,73 @@ def test_format_2_keeps_its_metadata_lessons_globs_block_and_vectors(format_2):
             new.id: "me",
         }
         assert [request.json["input"] for request in endpoint.requests] == [["cat"]]
+
+
+@pytest.mark.parametrize("taking_back", ["remove", "erase"])
+def test_a_card_that_format_2_learned_follows_its_source(format_2, taking_back):
+    with Server(now=NOW + 5, store=format_2) as server, server.client() as client:
+        assert [each.time for each in client.session("chat").records()] == [None]
+        assert "Lives in Denver" in told(client, "me")
+        client.erase("chat") if taking_back == "erase" else client.session("chat").remove("m1")
+        assert "Lives in Boston" in told(client, "me") and client.cards("me").info().card_count == 2
+
+
+# As format 2 stored a message that it then failed to learn.
+UNLEARNED = """
+    INSERT INTO items VALUES (4, 'm2', 83886080, CAST('-{"role":"user","content":"Cats."}' AS BLOB));
+    UPDATE things SET revision = 5, size = 2 WHERE id = 4;
+"""
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def unlearned(request, tmp_path_factory):
+    return restored(request, tmp_path_factory, 2, UNLEARNED)
+
+
+@pytest.mark.parametrize("route", ["in place", "copied"])
+def test_what_format_2_left_unlearned_is_learned_and_does_not_look_new(unlearned, tmp_path, route):
+    if route == "copied":
+        asyncio.run(copy(unlearned, unlearned := f"sqlite:///{tmp_path}/copy.db"))
+    with Server(now=NOW + 10, store=unlearned) as server, server.client() as client:
+        client.cards("me").put([Card("pet", "Has a dog")])
+        assert client.session("chat").info().backlog == 1
+    model = Model()
+    model.answer = facts_reply({"text": "Has a cat", "action": "replace", "card": 3})
+    with (
+        learning_server(model, now=NOW + 10**7, store=unlearned) as (_, server),
+        server.client() as client,
+    ):
+        eventually(lambda: client.cards("me").info().card_count == 5)
+        assert client.cards("me").list()[-1].replaced_by == "pet"
+        assert [each["date"] for each in model.asked[0]["conversation"]] == ["unknown"]
+
+
+def test_a_session_that_format_2_had_learned_is_left_as_it_was(format_2):
+    with learning_server(now=NOW, store=format_2) as (model, server), server.client() as client:
+        time.sleep(0.5)
+        eventually(server.is_idle)
+        assert (client.session("chat").info().revision, model.asked) == (4, [])
+
+
+def test_format_3_keeps_its_times_sources_backlog_and_expired_names(format_3):
+    with learning_server(now=NOW, store=format_3) as (model, server), server.client() as client:
+        chat, fork = client.session("ann/chat"), client.session("ann/fork")
+        assert [(each.id, each.pinned, each.time, each.utc_offset) for each in chat.records()] == [
+            ("m1", True, 1_741_660_200, -25_200),
+            ("m2", False, NOW, -25_200),
+            ("m3", False, NOW, -25_200),
+            ("m4", False, None, 0),
+        ]
+        old, new = client.cards("ann/cards").list()[:2]
+        assert (old.replaced_by, old.stated_at, new.text) == (new.id, 1_741_660_200, "home=Denver")
+        assert old.sources == tuple(
+            CardSource(each.name, "m1", "Ann", 1_741_660_200, -25_200) for each in (chat, fork)
+        )
+        with pytest.raises(NotFound, match="has expired"):
+            client.session("ann/brief").append({"role": "user", "content": "Hello."})
+        eventually(lambda: "pet=cat" in told(client, "ann/cards"))
+        assert (model.read, chat.info().set_aside) == (["pet=cat"], 1)
+        held = client.assemble(session="ann/fork", cards="ann/cards", read_only=True)
+        assert held.cards == [new.id]
+        chat.rewind(None)
+        assert told(client, "ann/cards") == ["home=Boston"]

@@ -26,11 +26,12 @@ from ctxsvc.adapters.files.dates import DateOrder, parse_times
 from ctxsvc.adapters.files.numbers import DecimalMark, is_missing, parse_counts, parse_weights
 from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
 from ctxsvc.adapters.files.text import StrPath, file_error, quoted
+from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.memory.card import LEVELS
+from ctxsvc.memory.card import LEVELS, CardSource
 from ctxsvc.memory.metadata import parsed_metadata
 
-OTHER_FIELDS = ("always", "level", "replaced_by", "metadata")
+OTHER_FIELDS = ("always", "level", "replaced_by", "metadata", "stated_at", "sources")
 _NO_SUCCESSOR = ("0", "0.0", "false")
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "x", "1", "1.0", "1,0"), True),
@@ -158,6 +159,13 @@ def _other_fields(rest: dict[str, Any]) -> dict[str, Any]:
             given = parsed_metadata("metadata", given)
     if isinstance(given, dict):
         fields["metadata"] = given
+    with suppress(InvalidArgument):
+        fields["stated_at"] = checks.unix_time("stated_at", cells.get("stated_at"))
+    with suppress(ValueError, TypeError):
+        listed = cells.get("sources")
+        listed = jsontext.loads(listed.encode()) if isinstance(listed, str) else listed
+        if listed and all(each.keys() == set(CardSource.__slots__) for each in map(dict, listed)):
+            fields["sources"] = [CardSource(**each) for each in listed]
     taken = {names[field] for field in fields}
     others = {key: cell for key, cell in rest.items() if key not in taken and cell is not None}
     if not others:

@@ -19,12 +19,13 @@ from ctxsvc.cli.transfer.exports import built, each_built, export_text, faults_o
 from ctxsvc.client.blocking_client import Collection
 from ctxsvc.client.results import CollectionInfo
 from ctxsvc.errors import Error, RevisionConflict
-from ctxsvc.memory.card import Card
+from ctxsvc.memory.card import Card, sources_json
 from ctxsvc.memory.exposure import Exposure
 from ctxsvc.memory.metadata import metadata_json
 
 _CSV_HEADER = "id,text,title,summary,access_count,last_accessed,dwell,created_at,pinned"
 _CSV_EXTRAS = ",always,replaced_by,metadata"  # only where a card has one of them
+_CSV_PROVENANCE = ",stated_at,sources"  # likewise
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ def as_csv(cards: list[Card]) -> bytes:
     """Text is quoted, and the byte-order mark tells a spreadsheet that it is UTF-8."""
     text = io.StringIO()
     has_extras = any(card.always or card.replaced_by or card.metadata for card in cards)
+    has_provenance = any(card.stated_at is not None or card.sources for card in cards)
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
         [
             *map(spreadsheet_text, (card.id, card.text, card.title, card.summary)),
@@ -55,10 +57,11 @@ def as_csv(cards: list[Card]) -> bytes:
             _iso(card.created_at),
             str(card.pinned).lower(),
             *(_extras(card) if has_extras else ()),
+            *((_iso(card.stated_at), sources_json(card)) if has_provenance else ()),
         ]
         for card in cards
     )
-    header = _CSV_HEADER + (_CSV_EXTRAS if has_extras else "")
+    header = _CSV_HEADER + _CSV_EXTRAS * has_extras + _CSV_PROVENANCE * has_provenance
     return f"{header}\n{text.getvalue()}".encode("utf-8-sig")
 
 
