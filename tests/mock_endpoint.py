@@ -113,6 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = Request(self.path, self.headers, body, time.monotonic())
+        if not (body := self.rfile.read(int(self.headers["Content-Length"]))):
+            return  # the client gave up
+        request = Request(self.path, self.headers, json.loads(body), time.monotonic())
         self.close_connection = not self.server.mock._answer(request, self.connection.sendall)

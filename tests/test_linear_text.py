@@ -67,7 +67,7 @@ def superlinear_runs(pattern, method):
             def make(size, opening=opening, unit=unit):
                 return opening + unit * (size // len(unit)) + "\0"
 
-            if is_superlinear(through(pattern, method), make, 1600, 0.002):
+            if is_superlinear(through(pattern, method), make, 1600, 0.0005):
                 yield opening, unit
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +29,7 @@ class Block:
     place: int = 0
     card_sources: list[int] = field(default_factory=list)  # empty if they are all 0
     filler: int = 0  # how many of the last cards matched nothing
+    learned_from: list[str] = field(default_factory=list)  # sessions, whose erasure takes it
 
     @property
     def sources(self) -> list[int]:
@@ -84,22 +84,18 @@ class BlockMaker:
         self._place = place
         self._label = block_tokens(conversation, BLOCK_LABEL)
         self.earlier_requests = {each.message: each.order for each in sources.earlier}
+        self._sized: dict[tuple[bool, bool], list[SizedCard]] = {}
 
     def _cards(self, *, is_always: bool = False, is_filler: bool = False) -> list[SizedCard]:
-        cards, kind = self._sources.cards or (), (is_always, is_filler)
-        return sized(self._format, [c for c in cards if (c.is_always, c.is_filler) == kind])
-
-    @cached_property
-    def _always(self) -> list[SizedCard]:
-        return self._cards(is_always=True)
-
-    @cached_property
-    def _matched(self) -> list[SizedCard]:
-        return self._cards()
+        """They are counted when first needed, which beside a held block may be never."""
+        if (kind := (is_always, is_filler)) not in self._sized:
+            cards = [c for c in self._sources.cards or () if (c.is_always, c.is_filler) == kind]
+            self._sized[kind] = sized(self._format, cards)
+        return self._sized[kind]
 
     @property
     def matched_card_tokens(self) -> int:
-        return _total(self._matched)
+        return _total(self._cards())
 
     def wanted(self, card_tokens: int | None = None, request: int | None = None) -> int:
         """The cost of a block of every match, or with that much of matched cards.
@@ -108,7 +104,7 @@ class BlockMaker:
         """
         shelf, ranked = self._sources.shelf, self._ranked
         tokens = self.matched_card_tokens if card_tokens is None else card_tokens
-        tokens += _total(self._always)
+        tokens += _total(self._cards(is_always=True))
         if shelf is not None and ranked is not None:
             order = ranked.order[ranked.always :]
             if request is not None:
@@ -122,15 +118,15 @@ class BlockMaker:
         shelf, ranked, free = self._sources.shelf, self._ranked, room - self._label
         for_prompts, for_cards = self._sources.fractions
         card_share = for_cards / (for_prompts + for_cards or 1)
-        always = fitting(self._always, free)
-        cards = fitting(self._matched, int(free * card_share) - _total(always))
+        always = fitting(self._cards(is_always=True), free)
+        cards = fitting(self._cards(), int(free * card_share) - _total(always))
         free -= _total(always)
         prompts = []
         if shelf is not None and ranked is not None:
             order, left = ranked.order[ranked.always :], max(0, free - _total(cards))
             prompts = shelf.fill(self._format, self._sources.tags, order, left)
-        if len(cards) < len(self._matched):
-            cards = fitting(self._matched, free - _total(prompts))
+        if len(cards) < len(self._cards()):
+            cards = fitting(self._cards(), free - _total(prompts))
         return Contents(always, prompts, cards)
 
     def write(self, matches: Contents, room: int, fills: bool = True) -> tuple[Block, int]:
@@ -167,6 +163,7 @@ class BlockMaker:
             self._place,
             sources if any(sources) else [],
             sum([card.shown.is_filler for card in cards]),
+            sorted({card.shown.learned_from for card in cards} - {""}),
         )
 
 

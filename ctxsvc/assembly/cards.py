@@ -16,6 +16,7 @@ class ShownCard(NamedTuple):
     is_filler: bool = False  # it matches nothing, and is sent only in spare room
     date: str = ""
     speaker: str = ""
+    learned_from: str = ""  # the session of its first source
 
     @property
     def written(self) -> str:

@@ -56,5 +56,5 @@ def checked_moment(field: str, time: Any, utc_offset: int = 0) -> Moment:
     if isinstance(time, float) and math.isnan(time):
         return UNKNOWN
     return Moment(
-        checks.unix_time(field, time), checked_offset(field, utc_offset) or offset_of(time)
+        checks.unix_time(field, time), checked_offset("utc_offset", utc_offset) or offset_of(time)
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ctxsvc.base import jsontext
+from ctxsvc.base import jsontext, prefixes
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.base.moments import Moment
 from ctxsvc.errors import InvalidArgument, ModelFailed
@@ -66,6 +66,13 @@ class Fact(NamedTuple):
     @property
     def speaker(self) -> str:
         return self.source.name if self.source else ""
+
+
+def learner_of(session: str, collection: str) -> str:
+    """Stands for the user whose cards a session makes. A shared collection has many."""
+    folder = prefixes.folder_of(collection)
+    is_own = prefixes.covers(collection, session) or (folder and session.startswith(folder))
+    return collection if is_own else prefixes.folder_of(session)
 
 
 def question(said: Sequence[Said], cards: Sequence[Card], now: float) -> str:

@@ -174,8 +174,8 @@ async def _would_learn(call: Call, name: str, lesson: Lesson, warnings: list[str
         lineage, ids = lesson.applied(collection, call.tenant.clock()), lesson.result()
         return Learned(
             revision=collection.head.revision,
-            added=list(map(lineage.card, ids["added"])),
-            replaced=list(map(lineage.card, ids["replaced"])),
+            added=[lineage.card(key) for key in ids["added"] if key in lineage],
+            replaced=[lineage.card(key) for key in ids["replaced"] if key in lineage],
             known=ids["known"],
             warnings=warnings,
         )

@@ -13,9 +13,9 @@ from functools import partial
 
 import orjson
 
-from ctxsvc.base import checks, prefixes
-from ctxsvc.errors import Error, NotFound
-from ctxsvc.memory.facts import UnusableReply
+from ctxsvc.base import checks
+from ctxsvc.errors import Error, InvalidArgument, NotFound
+from ctxsvc.memory.facts import UnusableReply, learner_of
 from ctxsvc.service import embedding, learning
 from ctxsvc.service.call import Call
 from ctxsvc.service.jobs import Turn
@@ -112,7 +112,8 @@ async def _learner(tenant: Tenant, name: str) -> tuple[str, ...]:
     """Whose cards the session makes. A fault in it is left for the step that holds the claim."""
     with suppress(Error):
         async with tenant.residents.open(tenant.scope, Session, name) as session:
-            return tenant.name, session.notes.learn_into, prefixes.folder_of(name)
+            if target := session.notes.learn_into:
+                return tenant.name, target, learner_of(name, target)
     return tenant.name, name
 
 
@@ -133,13 +134,13 @@ async def _step(call: Call, key: Key, trouble: _Trouble) -> bool:
     try:
         async with _claimed(backlogs, key, orjson.dumps(trouble)):
             lesson = await teacher.lesson(reading.origin, reading.passages, {}, reading.warnings)
-    except UnusableReply:
+        return await _move_on(call, target, reading, lesson)
+    except (UnusableReply, InvalidArgument):  # the second, if its cards cannot be stored
         trouble.unusable += 1
         if trouble.unusable < _UNUSABLE_REPLIES:
             raise
-        log.warning("a passage was set aside, since the model's replies to it were unusable")
+        log.warning("a passage was set aside, since the model's replies to it were of no use")
         return await _move_on(call, target, reading, None)
-    return await _move_on(call, target, reading, lesson)
 
 
 def _next(teacher: Teacher, session: Session, unread: list[int], trouble: _Trouble) -> Reading:

@@ -206,20 +206,24 @@ def check_unerased(call: Call, name: str) -> Awaitable[None]:
 async def edit(call: Call, name: str, guard: Guard, key: str, message: bytes, typed: bool) -> int:
     def draft(session: Session) -> Draft:
         jsontext.parse("json", message, call.tenant.limits)
-        return writes.edit(session, key, message, typed, others)
+        return writes.edit(session, key, message, typed, call.tenant.clock(), others)
 
     others = call.others()
     return (await _change_messages(call, name, guard, draft, others)).revision
 
 
 async def remove(call: Call, name: str, guard: Guard, ids: Sequence[str]) -> int:
-    draft = partial(writes.remove, ids=ids, others=(others := call.others()))
+    draft = partial(
+        writes.remove, ids=ids, now=call.tenant.clock(), others=(others := call.others())
+    )
     return (await _change_messages(call, name, guard, draft, others)).revision
 
 
 async def rewind(call: Call, name: str, guard: Guard, last_id: str) -> int:
     """An empty `last_id` removes every message."""
-    draft = partial(writes.rewind, last_id=last_id, others=(others := call.others()))
+    draft = partial(
+        writes.rewind, last_id=last_id, now=call.tenant.clock(), others=(others := call.others())
+    )
     return (await _change_messages(call, name, guard, draft, others, is_slow=True)).revision
 
 

@@ -98,5 +98,5 @@ def test_demo_leaves_a_given_server_as_it_was(cli, client, server, name):
 
     client.cards(name).put([ctxsvc.Card("a", "text")])
     before = stored()
-    assert "Cards payment, plan" in cli(f"demo --server {server.address}").lines
+    assert "Cards payment, plan, region" in cli(f"demo --server {server.address}").lines
     assert stored() == before

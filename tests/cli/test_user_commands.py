@@ -71,6 +71,19 @@ def test_a_user_is_exported_erased_and_imported_again(cli, memory):
     assert client.session("copy").messages() == [user("both=tea pet=cat")]
 
 
+def test_an_import_into_a_shared_collection_keeps_the_newest_of_each_fact(cli, memory):
+    ann, bob = (memory[1].session(f"{name}/chat") for name in ("ann", "bob"))
+    for chat in ann, bob:
+        chat.create(learn_into="team")
+    say(bob, "lead=Bob both=x desk=old", times=1e9)
+    say(ann, "lead=Ann both=x desk=mid", times=1.1e9)
+    cli("export ann out")
+    cli("erase ann")
+    say(bob, "both=y desk=new", times=1.2e9)
+    cli("import out")
+    assert told(memory[1], "team") == ["both=y", "desk=new", "lead=Ann"]
+
+
 def test_an_export_from_before_times_were_kept_does_not_look_new(served, client, name):
     old = {"ctxsvc_export": "session", "version": 1, "messages": [user("Hello.")]}
     Path("old.json").write_text(json.dumps(old))

@@ -114,7 +114,8 @@ async def check_memory(tools):
     assert (await tools.search("Database")).keys() == {second}
     assert "No memory matches" in await tools("search_memory", query="database", topic="food")
     await tools("forget", id=second)
-    third = await tools.save("Uses Postgres 17.", replaces=first)
+    assert "No memory has the id" in await tools("forget", id=first, fails=True)
+    third = await tools.save("Uses Postgres 17.", topic="database")
     assert (await tools.search("database", topic="database")).keys() == {third}
 
     assert "is empty" in await tools("remember", text=" ", fails=True)

@@ -85,11 +85,15 @@ def test_stored_things_can_be_plain_json_both_ways(http, name):
         assert reply.status_code == 200, reply.text
         return reply.json()
 
-    call("AppendMessages", session=name, messages=CHAT[:2], ids=["a", "b"])
+    call(
+        "AppendMessages", session=name, messages=CHAT[:2], ids=["a", "b"], times=[{"seconds": 5.5}]
+    )
     listed = call("ListMessages", "?plain", session=name)
     assert listed == {
         "revision": 1,
-        "messages": [{"id": k, "json": m} for k, m in zip("ab", CHAT, strict=False)],
+        "messages": [
+            {"id": k, "json": m, "time": {"seconds": 5.5}} for k, m in zip("ab", CHAT, strict=False)
+        ],
     }
     call("PutCards", collection=name, cards=[{"id": "c", "text": "x", "metadataJson": {"k": [1]}}])
     [card] = call("ListCards", collection=name, whereJson={"k": 1})["cards"]

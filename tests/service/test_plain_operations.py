@@ -79,7 +79,7 @@ async def test_a_block_whose_cards_were_erased_before_it_was_stored_is_taken_bac
     amend = writer.tenant.residents.amend
 
     async def amend_after_erasure(lease, draft):
-        await erasing.erase(writer, "ann/", dry_run=False)
+        await erasing.erase(writer, "ann/", exact=False, dry_run=False)
         return await amend(lease, draft)
 
     monkeypatch.setattr(writer.tenant.residents, "amend", amend_after_erasure)

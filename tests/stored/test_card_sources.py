@@ -8,7 +8,7 @@ import pytest
 
 import ctxsvc
 from ctxsvc import Card, Message
-from tests.mock_endpoint import facts_reply
+from tests.mock_endpoint import Reply, facts_reply
 from tests.server.probes import user
 from tests.sessions.talk import reply
 from tests.stored.scripted_memory import caught_up, facts_of, learning_server, say, told
@@ -195,6 +195,61 @@ def test_a_fork_that_cannot_be_made_says_why(memory, new_chat, name):
     assert len(memory.list_sessions(prefix=name)) == 2
 
 
+@pytest.mark.parametrize("deleted", ["chat", "fork"])
+def test_a_deleted_copy_does_not_make_a_statement_permanent(memory, new_chat, cards, name, deleted):
+    say(chat := new_chat(), "pet=cat", "m")
+    chats = {"chat": chat, "fork": chat.fork(f"{name}/fork")}
+    chats.pop(deleted).delete()
+    chats.popitem()[1].remove("m")
+    assert told(memory, cards) == []
+
+
+def test_a_fork_that_takes_its_origins_name_does_not_wait_for_itself(
+    memory, model, new_chat, cards, name
+):
+    chat, model.answer = new_chat(), Reply(status=401)
+    chat.append(user("pet=cat"))
+    fork = chat.fork(f"{name}/fork")
+    chat.delete()
+    fork.fork(chat.name)
+    model.answer = facts_of
+    caught_up(chat, fork)
+    assert told(memory, cards) == ["pet=cat"]
+
+
+def test_a_pause_does_not_bring_back_a_card_that_was_removed(memory, model, new_chat, cards):
+    say(chat := new_chat(), "pet=cat")
+    say(chat, "job=nurse", "job")
+    memory.cards(cards).remove(memory.cards(cards).list()[0].id)
+    chat.update(learn_into="")
+    chat.edit("job", user("job=cook"))
+    say(chat, "home=Denver")
+    assert (chat.info().learn_into, told(memory, cards)) == ("", [])
+    chat.update(learn_into=cards)
+    caught_up(chat)
+    assert told(memory, cards) == ["home=Denver", "job=cook"] and len(model.read) == 4
+
+
+def test_learning_a_session_again_adds_nothing(memory, new_chat, cards):
+    chat = new_chat()
+    for key in "Boston", "Denver", "Austin":
+        say(chat, f"home={key}", key)
+    for _ in range(2):
+        assert memory.cards(cards).learn(session=chat.name).added == []
+    chat.rewind("Boston")
+    assert [card.text for card in memory.cards(cards).list()] == told(memory, cards)
+    assert told(memory, cards) == ["home=Boston"]
+
+
+def test_evicting_a_replaced_card_leaves_its_line_whole(memory, new_chat, cards):
+    chat = new_chat()
+    for key in "Boston", "Denver", "Austin":
+        say(chat, f"home={key}", key)
+    memory.cards(cards).evict(ids=memory.cards(cards).list()[1].id)
+    chat.rewind("Boston")
+    assert told(memory, cards) == ["home=Boston"]
+
+
 class Statement(NamedTuple):
     id: str
     time: float
@@ -233,17 +288,27 @@ class World:
         self.client.session(name).append(list(map(user, texts)), ids=ids, times=times)
         self.sessions[name] += said
 
+    def take_back(self, statements):
+        """Their copies in deleted sessions go too."""
+        for said in self.kept.values():
+            said[:] = [each for each in said if each not in statements]
+
     def edit(self, name):
         said, index = self.sessions[name], self.random.randrange(len(self.sessions[name]))
-        said[index] = said[index]._replace(text=self.statement().text)
+        if (text := self.statement().text) != said[index].text:
+            self.take_back([said[index]])
+        said[index] = said[index]._replace(text=text)
         self.client.session(name).edit(said[index].id, user(said[index].text))
 
     def remove(self, name):
         gone = self.sessions[name].pop(self.random.randrange(len(self.sessions[name])))
+        self.take_back([gone])
         self.client.session(name).remove(gone.id)
 
     def rewind(self, name):
-        del self.sessions[name][self.random.randrange(len(self.sessions[name])) :]
+        stay = self.random.randrange(len(self.sessions[name]))
+        self.take_back(self.sessions[name][stay:])
+        del self.sessions[name][stay:]
         self.client.session(name).rewind(
             self.sessions[name][-1].id if self.sessions[name] else None
         )

@@ -150,6 +150,10 @@ def test_what_a_shared_collection_learned_from_the_user_goes_with_every_byte(tmp
         say(gone, "pet=SECRET")
         gone.delete()
         assert "SECRET" in str(client.assemble(session=bob.name, cards="team").messages)
+        say(ann, "job=SECRET", "taken back")
+        client.session("cy/chat").append(user("Whose job?"))
+        client.assemble(session="cy/chat", cards="team", max_cards=1)
+        ann.remove("taken back")
         assert client.erase("user-8", dry_run=True).cards == {"team": 3}
         assert client.erase("user-8").cards == {"team": 3}
         assert told(client, "team") == ["both=PUBLIC", "home=PUBLIC"]

@@ -1,6 +1,8 @@
 """Background learning gets to the end, and says how far it is."""
 
+import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -108,3 +110,33 @@ def test_all_of_a_long_message_is_read(memory, model, new_chat, name):
     learned = memory.cards(name).learn([user(f"pet=cat {filler * 20} home=Denver")])
     assert [card.text for card in learned.added] == ["pet=cat", "home=Denver"]
     assert len(model.asked) == 8 and "start and end" in learned.warnings[0]
+
+
+def test_a_passage_whose_cards_cannot_be_stored_is_set_aside_too():
+    with learning_server(max_cards=1) as (model, server), server.client() as client:
+        (chat := client.session("chat")).create(learn_into="cards")
+        say(chat, "pet=cat job=nurse")
+        assert (len(model.asked), chat.info().set_aside) == (3, 1)
+
+
+def test_two_replicas_that_learn_one_users_chats_at_once_leave_only_the_newer_fact(store_url):
+    def together(asked):
+        with suppress(threading.BrokenBarrierError):
+            both.wait(5)
+        both.abort()
+        return facts_of(asked)
+
+    both = threading.Barrier(2)
+    with (
+        learning_server(store=store_url) as (first, one),
+        learning_server(store=store_url) as (second, other),
+        one.client() as client,
+        other.client() as again,
+    ):
+        first.answer = second.answer = together
+        chats = client.session("ann/old/chat"), again.session("ann/new/chat")
+        for chat, text, when in zip(chats, ("home=Boston", "home=Denver"), (1e9, 2e9), strict=True):
+            chat.create(learn_into="ann/cards")
+            chat.append(user(text), times=when)
+        caught_up(*chats)
+        assert told(client, "ann/cards") == ["home=Denver"]

@@ -61,7 +61,7 @@ def test_ids_are_a_bound_within_the_rule(cards):
     named = ["new", "denver", "gone", "always", "kept", "denver"]
     assert cards.compact(ids=named, below=1.0).ids == []
     assert cards.compact(ids=named).ids == ["denver"]
-    assert cards.evict(ids=named).ids == ["denver"]
+    assert cards.evict(ids=named).ids == ["denver", "boston"]  # which it had replaced
     assert cards.evict(ids="denver").ids == []
 
 

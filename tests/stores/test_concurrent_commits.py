@@ -3,8 +3,11 @@
 import asyncio
 import random
 
+import asyncpg
+import pytest
+
 from ctxsvc.state.store import Stale, Version
-from tests.stores.things import Thing, item, together
+from tests.stores.things import Thing, eventually, item, together
 
 
 async def test_stores_that_open_together_share_one_schema(url, opened):
@@ -135,3 +138,33 @@ async def test_closing_finishes_the_commits_that_were_accepted(store, url, opene
     heads = await (await opened(url)).heads("acme", "session", "", 2000, 0)
     stored = {name: Version(head.id, head.revision) for name, head in heads}
     assert stored == {thing.key.name: thing.version for thing in things}
+
+
+async def test_a_write_that_waits_on_an_erasure_does_not_make_the_thing_again(postgres_url, opened):
+    store = await opened(postgres_url)
+    thing = await Thing().write(store, item("a"))
+    eraser = await asyncpg.connect(postgres_url)
+    await eraser.execute("BEGIN; DELETE FROM ctxsvc.things")
+    writing = asyncio.ensure_future(store.commit(thing.next(item("b"))))
+    await eventually(lambda: eraser.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    await eraser.execute("COMMIT")
+    await eraser.close()
+    assert isinstance((await together(writing))[0], Stale)
+    assert await store.version(thing.key) is None
+
+
+async def test_writes_together_apply_wholly_and_only_while_what_was_read_stands(store):
+    one, other, read = [await Thing(name).write(store) for name in ("one", "other", "read")]
+    writes, absent = [each.next(item("new")) for each in (one, other)], Thing("absent").key
+    late = writes[1]._replace(head=writes[1].head._replace(revision=9))
+    for refused in (
+        ([writes[0], late], {}),
+        (writes, {read.key: Version(read.head.id, 9)}),
+        (writes, {read.key: None}),
+        (writes, {absent: read.version}),
+    ):
+        with pytest.raises(Stale):
+            await store.commit_together(*refused)
+        assert await one.keys(store) == []
+    ids = await store.commit_together(writes, {read.key: read.version, absent: None})
+    assert (ids, await other.keys(store)) == ([one.head.id, other.head.id], ["new"])

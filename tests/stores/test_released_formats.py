@@ -158,7 +158,7 @@ def test_a_card_that_format_2_learned_follows_its_source(format_2, taking_back):
 
 # As format 2 stored a message that it then failed to learn.
 UNLEARNED = """
-    INSERT INTO items VALUES (4, 'm2', 83886080, CAST('-{"role":"user","content":"Cats."}' AS BLOB));
+    INSERT INTO items VALUES (4, 'm2', 5 << 24, CAST('-{"role":"user","content":"Cats."}' AS BLOB));
     UPDATE things SET revision = 5, size = 2 WHERE id = 4;
 """
 

@@ -22,8 +22,9 @@ from ctxsvc.adapters.stores.tables import (
 from ctxsvc.state.store import Backlog, Key, Stale, Vector, Version, Write
 
 # A write is checked twice. In the statement's snapshot, which then holds all of the thing's items
-# and request ids; and again on the locked row. One upsert takes the locks of new and old things
-# alike in order of their keys, so groups cannot deadlock.
+# and request ids; and again on the locked row, without which the upsert would make again a row that
+# is being erased. Locks are taken in three rounds, so groups cannot deadlock: those on erasures,
+# then old things in order of their keys, and then new things in that order.
 _COMMIT = f"""
     WITH asked AS (
         SELECT * FROM unnest(
@@ -36,18 +37,22 @@ _COMMIT = f"""
             event, request_id, digest, result, first_key, last_key,
             first_digest, last_digest, age, place
         )
+    ), unerased AS MATERIALIZED (
+        SELECT * FROM asked
+        WHERE age IS NULL OR NOT was_erased(($21::int8[])[first_digest:last_digest], age)
+        ORDER BY tenant COLLATE "C", kind COLLATE "C", name COLLATE "C"
     ), written AS (
         INSERT INTO things AS old (tenant, kind, name, {HEAD})
         SELECT tenant, kind, name, coalesce(nullif(id, 0), nextval('thing_ids')), revision,
             first_revision, size, created_at, updated_at, expires_at, meta
-        FROM asked
-        WHERE (age IS NULL OR NOT was_erased(($21::int8[])[first_digest:last_digest], age))
-        AND (id = 0 OR (
-            SELECT id = asked.id AND revision = asked.revision - 1 FROM things
+        FROM unerased AS asked
+        WHERE id = 0 OR (
+            SELECT true FROM things
             WHERE tenant = asked.tenant AND kind = asked.kind AND name = asked.name
+            AND id = asked.id AND revision = asked.revision - 1 FOR NO KEY UPDATE
         ) AND (
             SELECT true FROM changes WHERE thing = asked.id AND request_id = asked.request_id
-        ) IS NULL)
+        ) IS NULL
         ORDER BY tenant COLLATE "C", kind COLLATE "C", name COLLATE "C"
         ON CONFLICT (tenant, kind, name) DO UPDATE SET
             revision = excluded.revision, first_revision = excluded.first_revision,

@@ -167,12 +167,15 @@ def import_session(
         session = client.session(name)
         with rereadable(file) as path, faults_of(path):
             if (fields := read_export(path, "session", encoding)) is not None:
-                copy = from_export(fields, name)
+                taught = checks.optional_text("learn_into", fields.get("learn_into"))
+                found = taught and client.list_collections(prefix=taught)
+                has_cards = any(each.name == taught for each in found or ())
+                copy = from_export(fields, has_cards and fields.get("name") == name)
             else:
                 conversation = one_conversation(path, which, encoding)
                 own = with_file_defaults(conversation)
-                found = own.pop("format", None) or format_of_messages(conversation.messages)
-                copy = SessionCopy(messages=conversation.messages, settings=own, format=found)
+                shape = own.pop("format", None) or format_of_messages(conversation.messages)
+                copy = SessionCopy(messages=conversation.messages, settings=own, format=shape)
             copy.settings |= settings
             copy.format = format or copy.format
             copy.ttl = copy.ttl if life is None else life

@@ -56,9 +56,9 @@ def exported(session: Session) -> dict[str, Any]:
     }
 
 
-def from_export(fields: dict[str, Any], name: str) -> SessionCopy:
+def from_export(fields: dict[str, Any], has_cards: bool) -> SessionCopy:
     """Only a session that is restored with its cards, under its own name, is not learned afresh."""
-    progress = fields if fields.get("name") == name else {}
+    progress = fields if has_cards else {}
     messages, summary = checks.listed("messages", fields.get("messages")), fields.get("summary")
     if checks.flag("typed", fields.get("typed", False)):
         messages = each_built("messages", lambda **each: message_from(each), messages)

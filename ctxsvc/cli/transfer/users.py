@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,9 @@ from ctxsvc.adapters.files.text import file_error, file_name
 from ctxsvc.base import checks, prefixes
 from ctxsvc.cli.transfer import cards, libraries, sessions
 from ctxsvc.cli.transfer.exports import at_one_revision, faults_of, read_any_export
-from ctxsvc.client.blocking_client import Client
-from ctxsvc.errors import AlreadyExists
-from ctxsvc.memory.card import Card
+from ctxsvc.client.blocking_client import Client, Collection
+from ctxsvc.errors import AlreadyExists, NotFound
+from ctxsvc.memory.card import Card, time_of
 
 _LONGEST_STEM = 80
 
@@ -39,8 +40,10 @@ def exports(client: Client, prefix: str, exact: bool) -> Iterator[Export]:
     for name in covered(client.list_libraries):
         yield Export("library", name, libraries.exported(client.library(name)))
     for name in taught:
-        own = [_as_stated_under(prefix, card) for card in client.cards(name).list()]
-        yield Export("collection", name, {"cards": [card for card in own if card.sources]})
+        listed = client.cards(name).list()
+        own = {c.id: c for card in listed if (c := _as_stated_under(prefix, card)).sources}
+        replaced = {c.id: c.replaced_by for c in listed if c.replaced_by in own and c.id not in own}
+        yield Export("collection", name, {"cards": list(own.values()), "replaced": replaced})
 
 
 def _as_stated_under(prefix: str, card: Card) -> Card:
@@ -66,23 +69,60 @@ def restore(client: Client, folder: Path, encoding: str | None) -> list[Export]:
         raise file_error(file_name(folder), problem)
     steps = [_step(client, file, encoding) for file in files]
     steps.sort(key=lambda step: step[0].kind == "session")
-    for _, send in steps:
-        send()
-    return [export for export, _ in steps]
+    for _, file, send in steps:
+        with faults_of(file):
+            send()
+    return [export for export, _, _ in steps]
 
 
-def _step(client: Client, file: Path, encoding: str | None) -> tuple[Export, Callable[[], int]]:
+def _merge(collection: Collection, own: list[Card], replaced: dict[str, str]) -> int:
+    """Into a shared collection, where others may have stated or changed the same facts since."""
+    merged = {card.id: card for card in own}
+    with suppress(NotFound):
+        for card in collection.list():
+            merged[card.id] = replace(card, sources=merged.get(card.id, card).sources)
+    changed = {card.id for card in own}
+    links = {**replaced, **{card.id: card.replaced_by for card in own if card.replaced_by}}
+    for key in changed:
+        if merged[key].replaced_by not in merged:  # whatever replaced it has since been taken back
+            merged[key] = replace(merged[key], replaced_by="")
+    for pair in links.items():
+        if merged.keys() >= set(pair):
+            older, newer = sorted((_newest_in_line(merged, key) for key in pair), key=time_of)
+            if older.id != newer.id:
+                merged[older.id] = replace(older, replaced_by=newer.id)
+                changed.add(older.id)
+    return collection.put([card for card in merged.values() if card.id in changed])
+
+
+def _newest_in_line(cards: dict[str, Card], key: str) -> Card:
+    seen = {key}
+    while (successor := cards[key].replaced_by) in cards and successor not in seen:
+        seen.add(key := successor)
+    return cards[key]
+
+
+def _step(
+    client: Client, file: Path, encoding: str | None
+) -> tuple[Export, Path, Callable[[], int]]:
     kind, fields = read_any_export(file, encoding) or (None, {})
     if kind not in ("session", "collection", "library") or "name" not in fields:
         raise file_error(file_name(file), "is not from `ctxsvc export`; move it out of the folder")
     with faults_of(file):
         export = Export(kind, name := checks.name("name", fields["name"]), fields)
+        if kind == "collection" and isinstance(replaced := fields.get("replaced"), dict):
+            own = cards.from_export(fields).cards
+            return export, file, partial(_merge, client.cards(name), own, replaced)
         if kind == "collection":
-            return export, partial(cards.restore, client.cards(name), cards.from_export(fields))
+            return (
+                export,
+                file,
+                partial(cards.restore, client.cards(name), cards.from_export(fields)),
+            )
         if kind == "library":
-            return export, partial(client.library(name).put, libraries.from_export(fields))
-        copy = sessions.from_export(fields, name)
+            return export, file, partial(client.library(name).put, libraries.from_export(fields))
+        copy = sessions.from_export(fields, has_cards=True)
     if any(info.name == name for info in client.list_sessions(prefix=name)):
         text = f"session: {name!r} exists; delete it, or move {file_name(file)} out of the folder"
         raise AlreadyExists(text, field="session")
-    return export, partial(sessions.restore, client.session(name), copy)
+    return export, file, partial(sessions.restore, client.session(name), copy)

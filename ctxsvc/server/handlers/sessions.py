@@ -36,7 +36,7 @@ def _session(described: sessions.Described) -> pb.Session:
     if described.notes is not None:
         write_settings(session.settings, described.notes.settings)
         selection.write_summary(session.summary, described.notes.summary)
-        session.learn_into = described.notes.learn_into
+        session.learn_into = described.notes.learning_into
     if described.learning is not None:
         session.MergeFrom(pb.Session(**described.learning._asdict()))
     return session

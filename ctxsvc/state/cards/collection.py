@@ -126,7 +126,8 @@ class Collection(Embedded):
         if (time := stated_at(created_at, texts, sources)) is None:
             time = UNDATED if not sources and 0 <= now - created_at < _DAY else created_at
         date, speaker = attribution(time, sources)
-        return ShownCard(key, text, text is texts.text, date=date, speaker=speaker)
+        is_whole, session = text is texts.text, sources[0].session if sources else ""
+        return ShownCard(key, text, is_whole, date=date, speaker=speaker, learned_from=session)
 
     def card(self, key: str, row: int) -> Card:
         return card_of(key, self.stats(row), self.read(row))

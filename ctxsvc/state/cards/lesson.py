@@ -7,14 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ctxsvc.base import jsontext
+from ctxsvc.history.conversation.text_index import query_terms
 from ctxsvc.memory.card import Card, CardSource, attribution, time_of
-from ctxsvc.memory.facts import Fact
+from ctxsvc.memory.facts import Fact, learner_of
 from ctxsvc.memory.metadata import Metadata, parsed_metadata
 from ctxsvc.state.cards import provenance
 from ctxsvc.state.cards.collection import Collection
 from ctxsvc.state.cards.lineage import Lineage
 from ctxsvc.state.cards.stored import LEARNED_ID, REPLACED, Stats, Texts, sources_of, with_sources
+from ctxsvc.state.resident import POSITION_BITS
 
 _LONGEST_SHOWN = 1000  # characters
 
@@ -51,6 +55,7 @@ class Lesson:
         self._late: set[str] = set()  # cards that are older than those they were said to replace
         self._judged: dict[str, Card] = {}  # stored cards, as the model saw them
         self._known: list[str] = []
+        self._shown: set[str] = set()
 
     def to_show(self, stored: Sequence[Card]) -> list[Card]:
         """The cards as they would be by now, the newest first."""
@@ -76,6 +81,7 @@ class Lesson:
     def take(self, facts: Sequence[Fact], shown: Sequence[Card]) -> None:
         """The facts are those of one reply, in its order."""
         stored = {card.id: card for card in shown if card.id not in self._new}
+        self._shown.update(stored)
         twins = {(_wording(c.text), attribution(time_of(c), c.sources)[1]): c.id for c in shown}
         became: dict[int, str] = {}  # the card of each fact, by its place in the reply
         heirs: dict[str, Fact] = {}  # for each card, the fact that replaced it
@@ -162,6 +168,8 @@ class Lesson:
     def applied(self, collection: Collection, now: float) -> Lineage:
         """Raises `Overtaken`."""
         lineage = Lineage(collection)
+        if self._origin.session and self._has_missed_a_card(collection):
+            raise Overtaken
         for key, seen in self._judged.items():
             card = lineage.card(key) if key in lineage else None
             if card is None or card.text != seen.text or card.replaced_by:
@@ -169,13 +177,37 @@ class Lesson:
             if time_of(card) != time_of(seen) and key in self._successors:
                 raise Overtaken
             provenance.add_sources(lineage, key, self._sources[key])
+        again = {key for key in self._late if self._is_behind_already(lineage, key)}
         for key, new in self._new.items():
             if key in lineage:
                 raise Overtaken
             lineage[key] = self._new_card(lineage, key, new, now)
         for key, successor in self._successors.items():
             (lineage.insert_behind if key in self._late else lineage.replace)(key, successor)
+        for key in again:
+            lineage.drop(key)
         return lineage
+
+    def _has_missed_a_card(self, collection: Collection) -> bool:
+        """Whether another chat of this user's has since taught a card that may be on one topic."""
+        first = collection.column("position").searchsorted(self._revision + 1 << POSITION_BITS)
+        rows = first + np.flatnonzero(collection.column("deleted")[first:] == 0)
+        words = {word for new in self._new.values() for word in query_terms(new.text)[0]}
+        learner = learner_of(self._origin.session, collection.name)
+        for key, row in zip(collection.keys_of(rows), rows.tolist(), strict=True):
+            texts = collection.read(row)
+            sessions = [source.session for source in sources_of(key, texts) if source.session]
+            is_own = learner in [learner_of(session, collection.name) for session in sessions]
+            is_unseen = not (key in self._shown or texts.replaced_by)
+            if is_own and is_unseen and not words.isdisjoint(query_terms(texts.text)[0]):
+                return True
+        return False
+
+    def _is_behind_already(self, lineage: Lineage, key: str) -> bool:
+        """Whether a late fact's message has been learned before, into the same line of cards."""
+        sources = set(self._sources[key])
+        older = map(lineage.card, lineage.behind(self._successors[key]))
+        return key in self._new and any(sources.issubset(card.sources) for card in older)
 
     def _new_card(self, lineage: Lineage, key: str, new: _New, now: float) -> tuple[Stats, Texts]:
         stats, old = Stats(0, math.nan, 0.0, now, 0, 0, 0), Texts("", "", "")

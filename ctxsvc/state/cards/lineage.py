@@ -6,7 +6,7 @@ A line of cards runs from the oldest statement of a fact to the newest, each nam
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Lineage:
         self.collection = collection
         self._changed: dict[str, tuple[Stats, Texts]] = {}
         self._gone: dict[str, None] = {}
+        self._by_successor: defaultdict[str, dict[str, None]] | None = None
 
     def __contains__(self, key: str) -> bool:
         return key in self._changed or (key not in self._gone and self.collection.row_of(key) >= 0)
@@ -59,14 +60,23 @@ class Lineage:
     def predecessors(self, key: str) -> list[str]:
         return [each for each in self._predecessors.get(key, ()) if each not in self._gone]
 
-    @cached_property
+    @property
     def _predecessors(self) -> defaultdict[str, dict[str, None]]:
-        rows = np.flatnonzero(self.collection.flagged(REPLACED))
-        spend(_CARD_COST * len(rows))
-        found = defaultdict[str, dict[str, None]](dict)
-        for key, row in zip(self.collection.keys_of(rows), rows.tolist(), strict=True):
-            found[self.collection.read(row).replaced_by][key] = None
-        return found
+        if self._by_successor is None:
+            rows = np.flatnonzero(self.collection.flagged(REPLACED))
+            spend(_CARD_COST * len(rows))
+            self._by_successor = defaultdict(dict)
+            for key, row in zip(self.collection.keys_of(rows), rows.tolist(), strict=True):
+                self._by_successor[self.collection.read(row).replaced_by][key] = None
+        return self._by_successor
+
+    def behind(self, key: str) -> list[str]:
+        """Every card that it replaced, and that those did."""
+        line, seen = [key], {key}
+        for each in line:  # which grows as it goes
+            line += (earlier := [older for older in self.predecessors(each) if older not in seen])
+            seen.update(earlier)
+        return line[1:]
 
     def _link(self, key: str, successor: str) -> None:
         """With no successor, the card is found again."""
@@ -112,6 +122,11 @@ class Lineage:
         self._changed.pop(key, None)
         self._gone[key] = None
 
+    def without(self, keys: Sequence[str]) -> Draft:
+        for key in keys:
+            self.drop(key)
+        return replace(self.draft(), event="removed")
+
     @property
     def has_changes(self) -> bool:
         return bool(self._changed or self._gone)
@@ -119,7 +134,8 @@ class Lineage:
     def draft(self) -> Draft:
         collection = self.collection
         rows: Sequence[int] = collection.find(self._changed)
-        check_growth(collection, growth := rows.count(-1) - len(self._gone))
+        gone = [key for key in self._gone if collection.row_of(key) >= 0]
+        check_growth(collection, growth := rows.count(-1) - len(gone))
         puts, reworded = [], []
         for place, (row, (key, card)) in enumerate(zip(rows, self._changed.items(), strict=True)):
             stats, texts = card
@@ -127,5 +143,4 @@ class Lineage:
             puts.append(card_item(key, position, stats, texts_json(*texts)))
             if row >= 0 and texts.replaced_by:
                 reworded.append(key)  # it is no longer searched, so its vector is of no use
-        event = "removed" if self._gone else "put"
-        return Draft(event, puts, list(self._gone), growth, reworded=reworded)
+        return Draft("put", puts, gone, growth, reworded=reworded)

@@ -1,6 +1,6 @@
 """Keeps cards in step with the messages that they were learned from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,6 +51,16 @@ def cards_from(collection: Collection, wanted: SourceFilter) -> list[str]:
     ]
 
 
+def copies(collection: Collection, wanted: SourceFilter) -> set[CardSource]:
+    """The sources that are the same messages as the wanted ones, in other sessions."""
+    found = set()
+    for key in cards_from(collection, wanted):
+        sources = sources_of(key, collection.read(collection.row_of(key)))
+        same = {(source.message, source.time) for source in filter(wanted.passes, sources)}
+        found |= {s for s in sources if s.session and (s.message, s.time) in same}
+    return {source for source in found if not wanted.passes(source)}
+
+
 def add_sources(lineage: Lineage, key: str, more: Sequence[CardSource]) -> None:
     stats, texts = lineage[key]
     # A card that was put, not learned, stands by itself whatever becomes of these.
@@ -66,13 +76,13 @@ def copy_sources(lineage: Lineage, copied: SourceFilter, fork: str) -> None:
         add_sources(lineage, key, [replace(source, session=fork) for source in sources])
 
 
-def retract(lineage: Lineage, gone: SourceFilter) -> None:
+def retract(lineage: Lineage, gone: SourceFilter, with_them: Container[CardSource] = ()) -> None:
     """A card goes with its last source. One that loses its newest may be overtaken by an older."""
     weakened = []
     for key in cards_from(lineage.collection, gone):
         stats, texts = lineage[key]
         sources = sources_of(key, texts)
-        if left := [source for source in sources if not gone.passes(source)]:
+        if left := [s for s in sources if not (gone.passes(s) or s in with_them)]:
             lineage[key] = stats, with_sources(_credited(texts, sources, left), left)
             weakened.append(key)
         else:
@@ -91,11 +101,7 @@ def _credited(texts: Texts, before: list[CardSource], left: list[CardSource]) ->
 
 def remove(collection: Collection, ids: Sequence[str]) -> Draft:
     lineage, named = Lineage(collection), list(collection.rows_of("ids", ids))
-    for key in reversed(named + superseded(lineage, named)):
-        lineage.drop(key)
-    draft = lineage.draft()
-    draft.event = "removed"
-    return draft
+    return lineage.without(named + superseded(lineage, named))
 
 
 def superseded(lineage: Lineage, removed: Sequence[str]) -> list[str]:

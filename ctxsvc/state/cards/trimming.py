@@ -122,7 +122,7 @@ def evict(collection: Collection, trim: Trim, now: float) -> Draft | Done:
     for key in provenance.superseded(lineage, live):
         if key not in taken and not lineage[key][0].flags & (PINNED | ALWAYS):
             trimming.ids.append(key)
-    return trimming.finish(Draft("removed", removes=trimming.ids, growth=-len(trimming.ids)))
+    return trimming.finish(lineage.without(trimming.ids))
 
 
 def compact(collection: Collection, trim: Trim, now: float) -> Draft | Done:

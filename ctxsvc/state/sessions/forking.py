@@ -30,6 +30,7 @@ def fork(target: Session, name: str, at: str, now: float, others: Others) -> Dra
         learned_into=progress.learned_into(notes),
         learned_through=target.new_position(read - 1) if read else 0,
         forked_from=name if backlog and backlog.unread else "",
+        forked_at=source.head.revision,
         undated_at=source.undated_at,
     )
     records = map(source.record, range(size))
@@ -50,7 +51,8 @@ def inherit(session: Session, now: float, others: Others) -> Draft | None:
     notes = session.notes
     [origin] = others.open(Session, [notes.forked_from])
     shared: dict[str, int] = {}  # the origin's indexes, by id
-    if origin.head.exists(now) and origin.notes.learn_into == notes.learn_into:
+    is_the_same = origin.head.exists(now) and origin.head.first_revision <= notes.forked_at
+    if is_the_same and origin.notes.learning_into == notes.learn_into:
         for own in map(session.record, progress.unread(session)):
             index = origin.row_of(own.id)
             if index >= 0 and origin.record(index)._replace(pinned=own.pinned) == own:

@@ -53,12 +53,18 @@ class Notes:
     held: Held | None = None
     learn_into: str = ""  # the collection that gains cards from its messages
     learned_through: int = 0  # the position of the last message that was read for that
+    is_paused: bool = False  # it gains none for now, and will go on from there
     learned_into: list[str] = field(default_factory=list)  # collections that have had its cards
     edited: list[str] = field(default_factory=list)  # ids up to that position, to be read again
     set_aside: list[str] = field(default_factory=list)  # and ids that the model kept failing on
     forked_from: str = ""  # the session that had yet to learn some of the messages it gave
+    forked_at: int = 0  # and its revision then
     undated_at: float | None = None  # what counts for a message with no time, if not the creation
     disturbed: list[int] = field(default_factory=list)  # the last `Change` by an edit or a pin
+
+    @property
+    def learning_into(self) -> str:
+        return "" if self.is_paused else self.learn_into
 
     def item(self) -> Item:
         # Format 1 reads its five keys whether or not they are set.

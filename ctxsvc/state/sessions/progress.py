@@ -23,7 +23,7 @@ _LOOKED_AT = 256  # of the newest messages. The store's list of backlogs finds a
 def unread(session: Session, notes: Notes | None = None) -> list[int]:
     """The user's messages that wait to be learned, ascending. `notes` may be ones still to come."""
     notes = notes or session.notes
-    if not notes.learn_into:
+    if not notes.learning_into:
         return []
     first = bisect_right(session.positions, notes.learned_through)
     edited = sorted(session.index_of[key] for key in notes.edited)
@@ -33,7 +33,7 @@ def unread(session: Session, notes: Notes | None = None) -> list[int]:
 def may_have_backlog(session: Session) -> bool:
     """Quick, since it is asked after every write."""
     notes, size = session.notes, len(session.ids)
-    if not notes.learn_into:
+    if not notes.learning_into:
         return False
     first = bisect_right(session.positions, notes.learned_through)
     return bool(notes.edited or session.users_among(range(max(first, size - _LOOKED_AT), size)))
@@ -61,11 +61,17 @@ def having_taught(notes: Notes, collections: Iterable[str]) -> Notes:
 
 
 def aimed_at(notes: Notes, collection: str) -> Notes:
-    """A new collection learns from the first message. The same one tries what was set aside."""
-    if collection == notes.learn_into:
-        return replace(notes, edited=notes.edited + notes.set_aside, set_aside=[])
+    """No collection is a pause. The same one goes on, and tries again what was set aside."""
+    if not collection:
+        return replace(notes, is_paused=bool(notes.learn_into))
+    if collection != notes.learn_into:
+        return starting_over(notes, collection)
+    return replace(notes, edited=notes.edited + notes.set_aside, set_aside=[], is_paused=False)
+
+
+def starting_over(notes: Notes, collection: str) -> Notes:
     afresh = replace(notes, learned_through=0, edited=[], set_aside=[], forked_from="")
-    return replace(afresh, learn_into=collection, learned_into=learned_into(notes))
+    return replace(afresh, learn_into=collection, is_paused=False, learned_into=learned_into(notes))
 
 
 def having_read(session: Session, notes: Notes, ids: Sequence[str]) -> Notes:
@@ -85,7 +91,7 @@ def written(session: Session, notes: Notes) -> Draft:
 
 def backlog_after_append(session: Session, said: int) -> Backlog | None:
     """`said` counts the user's messages among the new."""
-    if not (said and session.notes.learn_into):
+    if not (said and session.notes.learning_into):
         return None
     return Backlog(len(unread(session)) + said, len(session.notes.set_aside))
 
@@ -102,7 +108,7 @@ def after_change(
         k for k in said_anew if session.positions[session.index_of[k]] <= notes.learned_through
     ]
     set_aside = [key for key in notes.set_aside if key not in changed]
-    backlog = Backlog(len(waiting) + len(said_anew), len(set_aside))
+    backlog = Backlog(0 if notes.is_paused else len(waiting) + len(said_anew), len(set_aside))
     return replace(notes, edited=edited, set_aside=set_aside), backlog
 
 
@@ -111,13 +117,21 @@ def _as_sources(session: Session, indexes: Sequence[int]) -> SourceFilter:
     return provenance.from_messages(session.name, times)
 
 
-def retract(session: Session, indexes: Sequence[int], others: Others) -> None:
-    """Takes back, in the same write, what was learned from those messages."""
-    if (names := learned_into(session.notes)) and (said := session.users_among(indexes)):
-        gone = _as_sources(session, said)
-        for lineage in map(Lineage, others.open(Collection, names)):
-            provenance.retract(lineage, gone)
-            change(lineage, others)
+def retract(session: Session, indexes: Sequence[int], now: float, others: Others) -> None:
+    """Takes back, in the same write, what was learned from those messages.
+
+    A fork's copy of one keeps its cards, unless that fork has been deleted or has expired.
+    """
+    if not ((names := learned_into(session.notes)) and (said := session.users_among(indexes))):
+        return
+    own = _as_sources(session, said)
+    for collection in others.open(Collection, names):
+        copies = provenance.copies(collection, own)
+        forks = others.open(Session, {each.session for each in copies} - {session.name})
+        live = {fork.name: fork for fork in forks if fork.head.exists(now)}
+        dead = {c for c in copies if c.session not in live or live[c.session].row_of(c.message) < 0}
+        provenance.retract(lineage := Lineage(collection), own, dead)
+        change(lineage, others)
 
 
 def share(session: Session, indexes: Sequence[int], fork: str, others: Others) -> None:

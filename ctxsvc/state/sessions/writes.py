@@ -68,12 +68,13 @@ def forget(session: Session, prefix: str, cards: Among[str]) -> Draft | Done:
     """Drops what the session has of the things under a prefix, and of the cards with those ids."""
     notes, is_erased = session.notes, partial(prefixes.covers, prefix)
     if (held := notes.held) and (
-        any(map(is_erased, held.source_names)) or any(key in cards for key in held.block.cards)
+        any(map(is_erased, held.source_names + held.block.learned_from))
+        or any(key in cards for key in held.block.cards)
     ):
         # Thinking that was signed over the block goes with it.
         notes = replace(notes, held=None, stale_before=len(session.ids))
     if is_erased(notes.learn_into):
-        notes = progress.aimed_at(notes, "")
+        notes = progress.starting_over(notes, "")
     notes = replace(
         notes,
         learned_into=[name for name in notes.learned_into if not is_erased(name)],
@@ -193,14 +194,16 @@ def pin(session: Session, ids: Sequence[str], pinned: bool) -> Draft:
     return Draft("pinned" if pinned else "unpinned", puts)
 
 
-def edit(session: Session, key: str, message: bytes, typed: bool, others: Others) -> Draft:
+def edit(
+    session: Session, key: str, message: bytes, typed: bool, now: float, others: Others
+) -> Draft:
     """The message keeps its time, unless its new text names one."""
     [index] = session.find("id", [key])
     meta, [entry] = _read(session, [message], typed)
     pinned, time = entry.pinned or key in session.pinned, own_time(entry, message)
     notes, backlog = notes_after(session, [index], len(session.ids)), None
     if time not in (None, session.time(index)) or not _says_the_same(session, index, entry):
-        progress.retract(session, [index], others)
+        progress.retract(session, [index], now, others)
         notes, backlog = progress.after_change(session, notes, [key], [key] * entry.is_from_user)
     put = message_item(key, session.positions[index], pinned, time or session.time(index), message)
     return Draft("edited", [put, notes.item()], meta=meta, reworded=[key], backlog=backlog)
@@ -214,10 +217,10 @@ def _says_the_same(session: Session, index: int, new: Entry) -> bool:
     return (old.is_from_user, old.name, old.text) == (new.is_from_user, new.name, new.text)
 
 
-def remove(session: Session, ids: Sequence[str], others: Others) -> Draft:
+def remove(session: Session, ids: Sequence[str], now: float, others: Others) -> Draft:
     if not (indexes := session.find("ids", ids)):
         return Draft("removed")
-    progress.retract(session, indexes, others)
+    progress.retract(session, indexes, now, others)
     gone = [session.ids[index] for index in indexes]
     notes = notes_after(session, indexes, len(session.ids) - len(gone))
     notes, backlog = progress.after_change(session, notes, set(gone))
@@ -225,9 +228,9 @@ def remove(session: Session, ids: Sequence[str], others: Others) -> Draft:
     return Draft("removed", puts, gone, -len(gone), backlog=backlog)
 
 
-def rewind(session: Session, last_id: str, others: Others) -> Draft:
+def rewind(session: Session, last_id: str, now: float, others: Others) -> Draft:
     stay = session.find("last_id", [last_id])[0] + 1 if last_id else 0
-    return remove(session, session.ids[stay:], others)
+    return remove(session, session.ids[stay:], now, others)
 
 
 def notes_after(session: Session, indexes: list[int], size: int) -> Notes:
