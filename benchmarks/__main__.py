@@ -19,7 +19,7 @@ BENCHMARKS = [
     "agent",
     "billed",
     "rpc",
-    "http_door",
+    "http_api",
     "proxy",
     "store",
     "sessions",

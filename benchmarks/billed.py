@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from benchmarks.report import Report
 from benchmarks.samples import sample_path
-from ctxsvc.adapters.formats import FORMATS
-from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers import FORMATS
+from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
 from ctxsvc.history import planner

@@ -19,9 +19,9 @@ from benchmarks.recall_peers import Bm25s, newest, packed
 from benchmarks.report import Report, Skip
 from benchmarks.samples import Json, sample_path, tau_bench
 from benchmarks.timing import medians
-from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.adapters.models.tokenizers import openai_encoding
+from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.conversation.message_index import WEIGHTS

@@ -20,8 +20,8 @@ from benchmarks.samples import Json
 from benchmarks.served import Served, served
 from benchmarks.timing import Fresh, medians, seconds_of
 from benchmarks.trimming import trim
-from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base import jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS

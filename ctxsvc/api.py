@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctxsvc.adapters.formats.values import as_messages, shape_of
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
+from ctxsvc.adapters.providers.values import as_messages, shape_of
 from ctxsvc.assembly.prompt_index import PromptIndex
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache

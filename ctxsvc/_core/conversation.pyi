@@ -4,8 +4,8 @@ from typing import Any, Self, final
 
 from typing_extensions import disjoint_base
 
+from ctxsvc.history.conversation.dependencies import Ties
 from ctxsvc.history.conversation.entry import Edit, Entry
-from ctxsvc.history.conversation.ties import Ties
 from ctxsvc.history.format import Format
 
 @final

@@ -6,8 +6,8 @@ from typing import Any
 
 from ctxsvc.adapters.files.conversations import ConversationFile, read_conversations
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, quoted
-from ctxsvc.adapters.formats import format_of_list_key, format_of_messages
-from ctxsvc.adapters.formats.typed import OWN_KEYS
+from ctxsvc.adapters.providers import format_of_list_key, format_of_messages
+from ctxsvc.adapters.providers.typed import OWN_KEYS
 from ctxsvc.errors import InvalidArgument
 
 

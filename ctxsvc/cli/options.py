@@ -11,7 +11,7 @@ from ctxsvc.adapters.files.dates import DateOrder, parse_times
 from ctxsvc.adapters.files.json_values import json_values
 from ctxsvc.adapters.files.spans import SECONDS_IN, SPAN_MEND, span_seconds
 from ctxsvc.adapters.files.text import checked_encoding, file_error, file_name, quoted, read_text
-from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.adapters.providers import FORMATS
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.options import Options, as_options
 from ctxsvc.history.selection import Summary

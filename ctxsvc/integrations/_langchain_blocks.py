@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ctxsvc.adapters.formats.reading import member, string
+from ctxsvc.adapters.providers.reading import member, string
 from ctxsvc.history.format import Json
 
 ARGUMENT_KEYS = "args", "input", "arguments", "partial_json"

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 
-from ctxsvc.adapters.formats.reading import json_text, member, string
+from ctxsvc.adapters.providers.reading import json_text, member, string
 from ctxsvc.history.format import Json
 from ctxsvc.history.selection import Selection
 from ctxsvc.integrations import _langchain_blocks as blocks

@@ -17,7 +17,7 @@ from langchain_core.messages import (
 )
 from langchain_core.prompt_values import PromptValue
 
-from ctxsvc.adapters.formats.reading import member, string
+from ctxsvc.adapters.providers.reading import member, string
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json

@@ -6,10 +6,10 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ctxsvc.adapters.formats import FORMATS
-from ctxsvc.adapters.formats.body_text import UNSETTLED, BodyText, grown, taken_apart
-from ctxsvc.adapters.formats.values import checked_fingerprints
 from ctxsvc.adapters.models.table import ModelTable
+from ctxsvc.adapters.providers import FORMATS
+from ctxsvc.adapters.providers.body_text import UNSETTLED, BodyText, grown, taken_apart
+from ctxsvc.adapters.providers.values import checked_fingerprints
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.inline import spend, spend_copying
 from ctxsvc.history.calibration import within

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
-from ctxsvc.adapters.formats.reader import Reader
-from ctxsvc.adapters.formats.values import as_object, shape_of
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
+from ctxsvc.adapters.providers.reader import Reader
+from ctxsvc.adapters.providers.values import as_object, shape_of
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS

@@ -134,7 +134,7 @@ async def _open_http(
     certificates: Certificates | None,
     stack: AsyncExitStack,
 ) -> str:
-    from ctxsvc.server.http.door import Door
+    from ctxsvc.server.http.dispatch import Door
     from ctxsvc.server.http.listening import listening
 
     door = Door(gate, state, checks_host=not (config.tokens or config.insecure))

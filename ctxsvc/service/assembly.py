@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from ctxsvc.assembly import assembler
-from ctxsvc.assembly.assembler import Assembled
 from ctxsvc.assembly.block import Block
 from ctxsvc.assembly.context import Shares
 from ctxsvc.assembly.sources import Sources
@@ -17,6 +15,8 @@ from ctxsvc.history.conversation.conversation import Conversation, newest
 from ctxsvc.history.plan import JSON_TEXT
 from ctxsvc.history.settings import Ask
 from ctxsvc.history.strategies import may_call_model
+from ctxsvc.pipeline import sharing
+from ctxsvc.pipeline.sharing import Assembled
 from ctxsvc.prompts.matcher import Query
 from ctxsvc.service import block_cards, cards, embedding, prompts
 from ctxsvc.service.call import Call
@@ -129,7 +129,7 @@ async def _from_list(
     )
 
     def work() -> Context:
-        done = assembler.assemble(conversation, request, sources)
+        done = sharing.assemble(conversation, request, sources)
         done.plan.warnings.extend(warnings)
         return Context(done, done.plan.render(history.messages, JSON_TEXT), typed)
 

@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from ctxsvc.adapters.formats import FORMATS, check_format, format_of_body
-from ctxsvc.adapters.formats.bodies import RequestParts
-from ctxsvc.adapters.formats.typed import Typed
-from ctxsvc.adapters.formats.values import shape_of
+from ctxsvc.adapters.providers import FORMATS, check_format, format_of_body
+from ctxsvc.adapters.providers.bodies import RequestParts
+from ctxsvc.adapters.providers.typed import Typed
+from ctxsvc.adapters.providers.values import shape_of
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history import planner

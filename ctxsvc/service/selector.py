@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ctxsvc.adapters.formats import FORMATS, check_format
-from ctxsvc.adapters.formats.reader import Loan, Reader
 from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.adapters.models.table import ModelTable
+from ctxsvc.adapters.providers import FORMATS, check_format
+from ctxsvc.adapters.providers.reader import Loan, Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import orjson
 
-from ctxsvc.adapters.formats import FORMATS, format_of_system
+from ctxsvc.adapters.providers import FORMATS, format_of_system
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.moments import Moment
 from ctxsvc.history.settings import Ask, Settings

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ctxsvc.adapters.formats.body_text import BodyText
+from ctxsvc.adapters.providers.body_text import BodyText
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import planner
 from ctxsvc.history.calibration import EXACT, Calibration, corrected, ratio_at

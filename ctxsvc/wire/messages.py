@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from ctxsvc.adapters.formats import check_format, format_of_typed
-from ctxsvc.adapters.formats.values import are_typed, checked_fingerprints
+from ctxsvc.adapters.providers import check_format, format_of_typed
+from ctxsvc.adapters.providers.values import are_typed, checked_fingerprints
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS, Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid

@@ -9,9 +9,9 @@ import pytest
 
 import ctxsvc
 from benchmarks import billed
-from ctxsvc.adapters.formats import FORMATS, format_of_body, typescript
 from ctxsvc.adapters.models.gemini_estimate import GeminiEstimate
 from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers import FORMATS, format_of_body, typescript
 from tests.shared_data import needs_samples
 
 CLAUDE, GEMINI = "claude-sonnet-4-5", "gemini-3-flash"

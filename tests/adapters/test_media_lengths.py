@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import ctxsvc
-from ctxsvc.adapters.formats.media import audio_seconds, image_size, video_seconds
+from ctxsvc.adapters.providers.media import audio_seconds, image_size, video_seconds
 from tests.adapters.test_media_sizes import ENCODINGS, NOISE, b64, peak_bytes
 
 FILES = {path.name: path.read_bytes() for path in (Path(__file__).parent / "media").glob("*.*")}

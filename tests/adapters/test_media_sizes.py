@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from ctxsvc.adapters.formats.media import audio_seconds, decoded_text, image_size, pdf_pages
+from ctxsvc.adapters.providers.media import audio_seconds, decoded_text, image_size, pdf_pages
 
 NOISE = random.Random(3).randbytes(60_000)
 

@@ -2,8 +2,8 @@ import copy
 
 import pytest
 
-from ctxsvc.adapters.formats import FORMATS, format_of_body
-from ctxsvc.adapters.formats.bodies import RequestParts
+from ctxsvc.adapters.providers import FORMATS, format_of_body
+from ctxsvc.adapters.providers.bodies import RequestParts
 from ctxsvc.errors import InvalidArgument
 
 USER = {"role": "user", "content": "Hi"}

@@ -7,7 +7,7 @@ import json
 from contextlib import suppress
 
 import ctxsvc
-from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.adapters.providers import FORMATS
 from ctxsvc.base import jsontext
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.strategies import STRATEGIES

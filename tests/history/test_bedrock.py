@@ -7,7 +7,7 @@ import pytest
 
 import ctxsvc
 from ctxsvc.adapters.files.conversations import read_conversations
-from ctxsvc.adapters.formats import FORMATS, format_of_body
+from ctxsvc.adapters.providers import FORMATS, format_of_body
 from tests import conversations
 from tests.history.guarantee import STRATEGIES, checked, checked_or_least
 from tests.history.sketches import words

@@ -6,8 +6,8 @@ from array import array
 import pytest
 
 import ctxsvc
-from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.conversation.conversation import Conversation

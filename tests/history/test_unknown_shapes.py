@@ -3,7 +3,7 @@
 import pytest
 
 import ctxsvc
-from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.adapters.providers import FORMATS
 from tests.history.sketches import call_item, gemini, output_item, says
 
 USER = says("user")

@@ -8,8 +8,8 @@ import pytest
 import ctxsvc
 from ctxsvc._core.cuts import Cut, Replay, Steps, previous_request
 from ctxsvc._core.marks import between, last_before
-from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.base.sizes import footprint

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from ctxsvc._core.messages import Entry, Role, open_plain_turns, readable
 from ctxsvc._core.shortening import Shortener
-from ctxsvc.adapters.formats import FORMATS
-from ctxsvc.adapters.formats.reader import Reader
-from ctxsvc.adapters.formats.strangers import refuse_stranger
 from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers import FORMATS
+from ctxsvc.adapters.providers.foreign_messages import refuse_stranger
+from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.conversation.conversation import Conversation

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctxsvc
-from ctxsvc.adapters.formats.body_text import grown, taken_apart
+from ctxsvc.adapters.providers.body_text import grown, taken_apart
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from tests.proxy.histories import BUDGET, CHAT, chat, claude, responses
 

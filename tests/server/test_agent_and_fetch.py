@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ctxsvc
-from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.adapters.providers import FORMATS
 from ctxsvc.history.handles import of_text
 from ctxsvc.v1.selection_pb2 import DecisionReason
 from ctxsvc.wire.messages import read_messages, write_messages

@@ -9,8 +9,8 @@ import typer
 from rich.progress import Progress
 
 from ctxsvc.adapters.files.conversations import ConversationFile
-from ctxsvc.adapters.formats import check_format
 from ctxsvc.adapters.models.table import load_models
+from ctxsvc.adapters.providers import check_format
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.common import JsonFlag, counted, errors, plain, print_json, warn
 from ctxsvc.cli.conversations import chosen_conversations, with_file_defaults

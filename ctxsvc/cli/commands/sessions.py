@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from ctxsvc.adapters.files.text import rereadable
-from ctxsvc.adapters.formats import format_of_messages
+from ctxsvc.adapters.providers import format_of_messages
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared

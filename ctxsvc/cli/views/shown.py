@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ctxsvc.adapters.formats.reader import Reader
 from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.conversation.entry import Entry

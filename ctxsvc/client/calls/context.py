@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ctxsvc.adapters.formats.values import as_messages
+from ctxsvc.adapters.providers.values import as_messages
 from ctxsvc.assembly.context import Context, Shares, TokenAccount
 from ctxsvc.base import checks
 from ctxsvc.base.limits import DEFAULT_LIMITS

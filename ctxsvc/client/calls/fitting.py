@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ctxsvc.adapters.formats import FORMATS
+from ctxsvc.adapters.providers import FORMATS
 from ctxsvc.base import checks
 from ctxsvc.client.calls.history import selected_messages
 from ctxsvc.client.exchange import Exchange, Handle, unary

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ctxsvc._core.wire_selection import request_bytes
-from ctxsvc.adapters.formats.values import are_typed, as_messages
 from ctxsvc.adapters.models.embedders import SuppliedVectors
+from ctxsvc.adapters.providers.values import are_typed, as_messages
 from ctxsvc.base import blobs, checks, jsontext
 from ctxsvc.client.exchange import Exchange, Handle, Send, unary
 from ctxsvc.client.results import from_reply

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctxsvc.adapters.formats.values import as_messages
+from ctxsvc.adapters.providers.values import as_messages
 from ctxsvc.base import checks
 from ctxsvc.client.calls.history import write_history
 from ctxsvc.client.exchange import Exchange, Handle, Send, guard

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctxsvc.adapters.formats.values import as_messages
+from ctxsvc.adapters.providers.values import as_messages
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.moments import Moment, checked_moment
 from ctxsvc.client.exchange import Exchange, Handle, guard, names, pages, unary

@@ -5,10 +5,10 @@ from array import array
 from ctxsvc._core.marks import last_before
 from ctxsvc._core.messages import Instructions, Linked, Pairing
 from ctxsvc._core.similarity import WordSets
+from ctxsvc.history.conversation.dependencies import Ties
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body
 from ctxsvc.history.conversation.message_index import MessageIndex
 from ctxsvc.history.conversation.repair import Repairs, repair
-from ctxsvc.history.conversation.ties import Ties
 
 
 class Conversation(Linked):

@@ -4,7 +4,6 @@ import time
 from bisect import bisect_left
 from dataclasses import replace
 
-from ctxsvc.assembly.assembler import Assembled, Assembler
 from ctxsvc.assembly.block import Block
 from ctxsvc.assembly.sources import Sources
 from ctxsvc.history import prefix
@@ -12,6 +11,7 @@ from ctxsvc.history.choice import Change
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.settings import Ask
+from ctxsvc.pipeline.sharing import Assembled, Assembler
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.sessions.notes import Held, system_checksum
 from ctxsvc.state.sessions.session import Session

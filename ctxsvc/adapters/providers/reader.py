@@ -12,7 +12,8 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ctxsvc.adapters.formats import (
+from ctxsvc.adapters.models.table import LONGEST_NAME, ModelTable
+from ctxsvc.adapters.providers import (
     FORMATS,
     check_format,
     format_of_messages,
@@ -20,11 +21,10 @@ from ctxsvc.adapters.formats import (
     format_of_typed,
     format_opening_each,
 )
-from ctxsvc.adapters.formats.base import BaseFormat
-from ctxsvc.adapters.formats.reading import LONG_PART
-from ctxsvc.adapters.formats.strangers import refuse_stranger
-from ctxsvc.adapters.formats.values import are_typed, as_object, checked_fingerprints, converted
-from ctxsvc.adapters.models.table import LONGEST_NAME, ModelTable
+from ctxsvc.adapters.providers.base import BaseFormat
+from ctxsvc.adapters.providers.foreign_messages import refuse_stranger
+from ctxsvc.adapters.providers.reading import LONG_PART
+from ctxsvc.adapters.providers.values import are_typed, as_object, checked_fingerprints, converted
 from ctxsvc.base import jsontext, tallies
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint

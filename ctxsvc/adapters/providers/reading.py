@@ -10,9 +10,9 @@ from ctxsvc._core.messages import Tally, readable
 from ctxsvc._core.messages import json_text as json_text
 from ctxsvc._core.messages import member as member
 from ctxsvc._core.messages import string as string
-from ctxsvc.adapters.formats import media
-from ctxsvc.adapters.formats.embedded import Embedded
-from ctxsvc.adapters.formats.inner_texts import has_inner_texts, without_texts
+from ctxsvc.adapters.providers import media
+from ctxsvc.adapters.providers.embedded import Embedded
+from ctxsvc.adapters.providers.inner_texts import has_inner_texts, without_texts
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import UNPAIRED

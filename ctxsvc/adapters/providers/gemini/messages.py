@@ -6,13 +6,13 @@ from itertools import groupby
 from types import MappingProxyType
 from typing import Any
 
-from ctxsvc.adapters.formats import bodies
-from ctxsvc.adapters.formats.base import BaseFormat, Place
-from ctxsvc.adapters.formats.bodies import Extras, RequestParts
-from ctxsvc.adapters.formats.inner_texts import with_texts
-from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
-from ctxsvc.adapters.formats.unknown_shapes import foreign_part_key
-from ctxsvc.adapters.formats.values import as_object
+from ctxsvc.adapters.providers import bodies
+from ctxsvc.adapters.providers.base import BaseFormat, Place
+from ctxsvc.adapters.providers.bodies import Extras, RequestParts
+from ctxsvc.adapters.providers.inner_texts import with_texts
+from ctxsvc.adapters.providers.reading import Reading, json_text, member, objects, string
+from ctxsvc.adapters.providers.unknown_shapes import foreign_part_key
+from ctxsvc.adapters.providers.values import as_object
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry

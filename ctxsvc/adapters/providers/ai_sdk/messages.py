@@ -5,12 +5,12 @@ from itertools import count as counter
 from types import MappingProxyType
 from typing import Any
 
-from ctxsvc.adapters.formats import ai_sdk_parts as parts
-from ctxsvc.adapters.formats import bodies
-from ctxsvc.adapters.formats.base import BaseFormat, Place
-from ctxsvc.adapters.formats.bodies import Extras
-from ctxsvc.adapters.formats.inner_texts import with_texts
-from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
+from ctxsvc.adapters.providers import bodies
+from ctxsvc.adapters.providers.ai_sdk import parts as parts
+from ctxsvc.adapters.providers.base import BaseFormat, Place
+from ctxsvc.adapters.providers.bodies import Extras
+from ctxsvc.adapters.providers.inner_texts import with_texts
+from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
 from ctxsvc.history.format import Json, Rules

@@ -14,9 +14,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
-from ctxsvc.adapters.formats import typescript
-from ctxsvc.adapters.formats.reading import json_text, member, objects, string
 from ctxsvc.adapters.models.table import Model
+from ctxsvc.adapters.providers import typescript
+from ctxsvc.adapters.providers.reading import json_text, member, objects, string
 from ctxsvc.history.format import Json
 
 _PARAMETERS = (

@@ -6,14 +6,14 @@ from itertools import count as counter
 from typing import Any
 
 from ctxsvc._core.messages import PlainMessages
-from ctxsvc.adapters.formats import bodies
-from ctxsvc.adapters.formats.bodies import Extras, RequestParts
-from ctxsvc.adapters.formats.breakpoints import Marking, with_breakpoints
-from ctxsvc.adapters.formats.inner_texts import has_inner_texts, with_texts
-from ctxsvc.adapters.formats.reading import LONG_PART, Reading, json_text, objects, string
-from ctxsvc.adapters.formats.tool_schemas import schema_tokens, tool_tokens
 from ctxsvc.adapters.models.table import Model, window_of
 from ctxsvc.adapters.models.tokenizers import ENCODINGS, TokenizerFile, openai_encoding
+from ctxsvc.adapters.providers import bodies
+from ctxsvc.adapters.providers.bodies import Extras, RequestParts
+from ctxsvc.adapters.providers.breakpoints import Marking, with_breakpoints
+from ctxsvc.adapters.providers.inner_texts import has_inner_texts, with_texts
+from ctxsvc.adapters.providers.reading import LONG_PART, Reading, json_text, objects, string
+from ctxsvc.adapters.providers.tool_schemas import schema_tokens, tool_tokens
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, Part, Role

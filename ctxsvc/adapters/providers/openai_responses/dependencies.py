@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ctxsvc.adapters.formats.reading import member, string
+from ctxsvc.adapters.providers.reading import member, string
 from ctxsvc.history.conversation.entry import ANY_CALL, Bonds
 from ctxsvc.history.format import Json
 

@@ -5,12 +5,12 @@ from itertools import count as counter
 from types import MappingProxyType
 from typing import Any
 
-from ctxsvc.adapters.formats.base import BaseFormat, Place
-from ctxsvc.adapters.formats.bodies import Extras
-from ctxsvc.adapters.formats.inner_texts import with_texts
-from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
-from ctxsvc.adapters.formats.responses_bonds import CONFIGURATION, bonds_of
-from ctxsvc.adapters.formats.tool_schemas import tool_tokens
+from ctxsvc.adapters.providers.base import BaseFormat, Place
+from ctxsvc.adapters.providers.bodies import Extras
+from ctxsvc.adapters.providers.inner_texts import with_texts
+from ctxsvc.adapters.providers.openai_responses.dependencies import CONFIGURATION, bonds_of
+from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, member, objects, string
+from ctxsvc.adapters.providers.tool_schemas import tool_tokens
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, UNPAIRED, USER, Edit, Entry
 from ctxsvc.history.format import Answers, Json, Rules
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ctxsvc.adapters.formats.reading import Reading, json_text, member, objects, string
-from ctxsvc.adapters.formats.values import value_like
+from ctxsvc.adapters.providers.reading import Reading, json_text, member, objects, string
+from ctxsvc.adapters.providers.values import value_like
 from ctxsvc.history.format import Json
 
 OPTIONS = ("providerOptions", "experimental_providerMetadata")  # the second is version 4's

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import count as counter
 from types import MappingProxyType
 
-from ctxsvc.adapters.formats.anthropic_bonds import bonds_of, is_awaited, served_ids
-from ctxsvc.adapters.formats.base import BaseFormat, Place
-from ctxsvc.adapters.formats.bodies import Extras, object_at
-from ctxsvc.adapters.formats.breakpoints import CacheControl, Marking
-from ctxsvc.adapters.formats.inner_texts import has_inner_texts, with_texts, without_texts
-from ctxsvc.adapters.formats.reading import Reading, blocks_of, member, objects, string
+from ctxsvc.adapters.providers.anthropic.dependencies import bonds_of, is_awaited, served_ids
+from ctxsvc.adapters.providers.base import BaseFormat, Place
+from ctxsvc.adapters.providers.bodies import Extras, object_at
+from ctxsvc.adapters.providers.breakpoints import CacheControl, Marking
+from ctxsvc.adapters.providers.inner_texts import has_inner_texts, with_texts, without_texts
+from ctxsvc.adapters.providers.reading import Reading, blocks_of, member, objects, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Json, Rules

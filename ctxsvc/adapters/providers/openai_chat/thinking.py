@@ -1,6 +1,6 @@
 """Claude's signed thinking, as LiteLLM and OpenRouter put it on a chat message."""
 
-from ctxsvc.adapters.formats.reading import string
+from ctxsvc.adapters.providers.reading import string
 from ctxsvc.history.format import Json
 
 _HOLDERS = ("thinking_blocks", "reasoning_details")

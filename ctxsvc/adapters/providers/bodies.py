@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ctxsvc.adapters.formats.values import converted
+from ctxsvc.adapters.providers.values import converted
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.format import Json

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ctxsvc.adapters.formats.reading import json_text, member, string
+from ctxsvc.adapters.providers.reading import json_text, member, string
 from ctxsvc.history.format import Json
 
 OPENING = "# Tools\n\n## functions\n\nnamespace functions {\n\n"

@@ -5,13 +5,13 @@ from itertools import count as counter
 from types import MappingProxyType
 from typing import Any
 
-from ctxsvc.adapters.formats import bodies
-from ctxsvc.adapters.formats.base import BaseFormat, Place
-from ctxsvc.adapters.formats.bodies import Extras, RequestParts
-from ctxsvc.adapters.formats.breakpoints import CachePoint, Marking
-from ctxsvc.adapters.formats.inner_texts import with_texts, without_texts
-from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
-from ctxsvc.adapters.formats.values import value_like
+from ctxsvc.adapters.providers import bodies
+from ctxsvc.adapters.providers.base import BaseFormat, Place
+from ctxsvc.adapters.providers.bodies import Extras, RequestParts
+from ctxsvc.adapters.providers.breakpoints import CachePoint, Marking
+from ctxsvc.adapters.providers.inner_texts import with_texts, without_texts
+from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, member, objects, string
+from ctxsvc.adapters.providers.values import value_like
 from ctxsvc.base import jsontext
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid

@@ -1,6 +1,6 @@
 """Anthropic messages that depend on others far from them, or that hold only for a time."""
 
-from ctxsvc.adapters.formats.reading import blocks_of, member, string
+from ctxsvc.adapters.providers.reading import blocks_of, member, string
 from ctxsvc.history.conversation.entry import SYSTEM, THIS_TURN, Bonds, Entry
 from ctxsvc.history.format import Json
 

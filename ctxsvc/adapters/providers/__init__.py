@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from ctxsvc._core.messages import open_plain_turns
-from ctxsvc.adapters.formats.ai_sdk import AiSdk
-from ctxsvc.adapters.formats.anthropic import Anthropic
-from ctxsvc.adapters.formats.base import BaseFormat
-from ctxsvc.adapters.formats.bedrock import Bedrock
-from ctxsvc.adapters.formats.gemini import Gemini
-from ctxsvc.adapters.formats.openai_chat import OpenAIChat
-from ctxsvc.adapters.formats.openai_responses import OpenAIResponses
-from ctxsvc.adapters.formats.typed import Typed
-from ctxsvc.adapters.formats.values import as_object
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
+from ctxsvc.adapters.providers.ai_sdk.messages import AiSdk
+from ctxsvc.adapters.providers.anthropic.messages import Anthropic
+from ctxsvc.adapters.providers.base import BaseFormat
+from ctxsvc.adapters.providers.bedrock.messages import Bedrock
+from ctxsvc.adapters.providers.gemini.messages import Gemini
+from ctxsvc.adapters.providers.openai_chat.messages import OpenAIChat
+from ctxsvc.adapters.providers.openai_responses.messages import OpenAIResponses
+from ctxsvc.adapters.providers.typed import Typed
+from ctxsvc.adapters.providers.values import as_object
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import invalid

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from types import MappingProxyType
 
-from ctxsvc.adapters.formats.base import BaseFormat, Place
-from ctxsvc.adapters.formats.bodies import Extras
-from ctxsvc.adapters.formats.chat_thinking import thinking_keys
-from ctxsvc.adapters.formats.reading import Reading, blocks_of, json_text, member, objects, string
+from ctxsvc.adapters.providers.base import BaseFormat, Place
+from ctxsvc.adapters.providers.bodies import Extras
+from ctxsvc.adapters.providers.openai_chat.thinking import thinking_keys
+from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry

@@ -1,0 +1,1 @@
+"""What happens to a request, whichever way it came."""
