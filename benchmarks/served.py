@@ -70,7 +70,7 @@ async def _unary(request: bytes, context: Any) -> bytes:
 
 
 async def _echo(_: AsyncIterator[bytes], context: Any) -> None:
-    """Answers each message with as many bytes as the call's metadata asks for."""
+    """RpcRunner each message with as many bytes as the call's metadata asks for."""
     reply = bytes(int(dict(context.invocation_metadata()).get("reply-bytes", 0)))
     while await context.read() is not grpc.aio.EOF:
         await context.write(reply)

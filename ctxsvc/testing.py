@@ -67,7 +67,7 @@ class Server:
 
     @property
     def url(self) -> str | None:
-        """Of its HTTP door, if it was given `http="127.0.0.1:0"`."""
+        """Of its HTTP transport, if it was given `http="127.0.0.1:0"`."""
         return self._url
 
     @property

@@ -102,11 +102,11 @@ cdef class Required:
         cdef tuple pins = request.pins
         cdef Window window = self.window()
         self.taking = window
-        ties, systems = conversation.ties, conversation.systems
+        dependencies, systems = conversation.dependencies, conversation.systems
         window.require(last_below(conversation.requests, end), REQUEST)
         if len(systems) and request.options.preserve_system:
-            window.fill(ties.systems(end) if ties else systems, UNLIMITED, SYSTEM)
-        self.pins = pins + tuple(ties.settings(end)) if ties else pins
+            window.fill(dependencies.systems(end) if dependencies else systems, UNLIMITED, SYSTEM)
+        self.pins = pins + tuple(dependencies.settings(end)) if dependencies else pins
         if len(conversation.pins):
             window.fill(conversation.pins, UNLIMITED, PINNED)
         if self.pins:
@@ -114,7 +114,7 @@ cdef class Required:
         window.require(last_below(conversation.present, end), NEWEST)
         if len(systems):
             window.require(last_below(conversation.non_system, end), NEWEST)
-        if conversation.thinkers:
+        if conversation.with_thinking:
             held = conversation.open_reply(end)
             window.require(held, NEEDED)
             room -= conversation.thinking_cost(held)
@@ -143,7 +143,7 @@ cdef class Required:
             conversation.needs_after,
             self.marks,
             NEEDED,
-            conversation.ties.needs if conversation.ties else None,
+            conversation.dependencies.needs if conversation.dependencies else None,
         )
 
     cpdef Priorities take_priorities(self):

@@ -28,7 +28,8 @@ cdef class Columns:
         self.requests, self.replies, self.results = new_column(), new_column(), new_column()
         self.pins, self.send_points = new_column(), new_column()
         self.repairs, self.faults = {}, {}
-        self.thinkers, self.estimates, self.unsized, self.loaders = set(), set(), set(), set()
+        self.with_thinking, self.loads_tools = set(), set()
+        self.estimates, self.unsized = set(), set()
         push(self.running_costs, 0)
 
     def __len__(self):
@@ -43,7 +44,7 @@ cdef class Columns:
             for index in range(size, len(self.costs)):
                 self.repairs.pop(index, None)
                 self.faults.pop(index, None)
-        for marked in (self.thinkers, self.estimates, self.unsized, self.loaders):
+        for marked in (self.with_thinking, self.estimates, self.unsized, self.loads_tools):
             for index in range(size, len(self.costs) if marked else 0):
                 marked.discard(index)
         for column in (self.costs, self.costs_without_thinking):

@@ -142,6 +142,6 @@ cdef Py_ssize_t after_fixed_opening(Columns conversation, Cut cut) except -1:
     for index, entry in enumerate(conversation.entries):
         may_change = entry.calls or entry.results or entry.parts or entry.thinking
         is_fixed = cut.marks.get(index) in (Mark.SYSTEM, Mark.PINNED)
-        if may_change or entry.bonds or entry.bodies or not is_fixed:
+        if may_change or entry.dependencies or entry.bodies or not is_fixed:
             return index
     return cut.end

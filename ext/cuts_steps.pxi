@@ -18,7 +18,7 @@ cdef class Steps:
     """For one replay of a conversation, which must not change meanwhile. A place of 0 is none."""
 
     cdef Columns conversation
-    cdef object rooms, ties
+    cdef object rooms, dependencies
     cdef tuple earlier_rooms
     cdef array points, running_costs, present
     cdef int64_t room_now
@@ -27,11 +27,12 @@ cdef class Steps:
     cdef array scratch_costs
 
     def __cinit__(self, Columns conversation not None, rooms):
-        self.conversation, self.rooms, self.ties = conversation, rooms, conversation.ties
+        self.conversation, self.rooms = conversation, rooms
+        self.dependencies = conversation.dependencies
         self.points, self.present = conversation.send_points, conversation.present
         self.running_costs = conversation.running_costs
         self.room_now, self.earlier_rooms = rooms.now, rooms.earlier
-        self.has_thinking = bool(conversation.thinkers)
+        self.has_thinking = bool(conversation.with_thinking)
         self.scratch_marks, self.scratch_costs = bytearray(), clone(NO_INDEXES, 0, False)
 
     cdef int64_t room_at(self, Py_ssize_t end) except? -1:
@@ -71,7 +72,9 @@ cdef class Steps:
 
     cdef Py_ssize_t first_lacking(self, Cut cut, Py_ssize_t end) except -2:
         """The first later message that needs one which the cut dropped, or -1."""
-        found = self.ties.first_lacking(cut.end, end, cut.marks) if self.ties and cut.end else None
+        found = None
+        if self.dependencies and cut.end:
+            found = self.dependencies.first_lacking(cut.end, end, cut.marks)
         return -1 if found is None else found
 
     cdef Py_ssize_t next_overflow(self, Cut cut) except -1:
@@ -165,9 +168,9 @@ cdef class Steps:
         """The first place at which the cut sends something else than the earlier one would have."""
         cdef Py_ssize_t first = cut.end, held = self.open_reply(cut.end)
         cdef bint loses_thinking
-        thinkers = self.conversation.thinkers
+        with_thinking = self.conversation.with_thinking
         for index in self.sent(earlier, cut.end):
-            loses_thinking = index in thinkers and index >= earlier.end and index != held
+            loses_thinking = index in with_thinking and index >= earlier.end and index != held
             is_edited = cut.edits.get(index) != earlier.edits.get(index)
             if index not in cut.marks or loses_thinking or is_edited:
                 first = index

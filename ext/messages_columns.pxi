@@ -10,7 +10,8 @@ cdef set NONE_LEFT_OUT = set()
 cdef class Linked(Columns):
     """Columns that grow by appending. Only the last group is ever redone.
 
-    A subclass has what few histories need: `_new_ties()`, and `_repair(start, previous, pairing)`,
+    A subclass has what few histories need: `_new_dependency_index()`, and
+    `_repair(start, previous, pairing)`,
     which gives the `Repairs` of the messages from `start`. Its `own_labels` begin our own messages.
     """
 
@@ -54,13 +55,13 @@ cdef class Linked(Columns):
         for index in range(known, len(self.entries)):
             entry = entry_at(self.entries, index)
             self.entry_bytes += entry.size()
-            if entry.bonds is not None and self.ties is None:
-                self.ties = self._new_ties()
+            if entry.dependencies is not None and self.dependencies is None:
+                self.dependencies = self._new_dependency_index()
             if may_answer_late:
                 for result in entry.results:
                     reopens |= not self.lost_call_ids.isdisjoint(result.ids)
-        if self.ties is not None:
-            reopens |= self.ties.notice(self.entries) < self.carry.start
+        if self.dependencies is not None:
+            reopens |= self.dependencies.notice(self.entries) < self.carry.start
         return reopens
 
     cdef list grouping(self, Py_ssize_t start, Py_ssize_t end):
@@ -83,9 +84,10 @@ cdef class Linked(Columns):
         cdef Pairing pairing = NO_PAIRS
         cdef set left_out = NONE_LEFT_OUT
         rules, repairs = self.format.rules, None
-        if self.ties is not None or has_rounds(self.entries, start):
+        if self.dependencies is not None or has_rounds(self.entries, start):
             pairing = pair(self.entries, start, rules, behind.leading)
-        if self.ties is not None or behind.previous < start - 1 or pairing.may_be_broken(rules):
+        may_be_broken = behind.previous < start - 1 or pairing.may_be_broken(rules)
+        if self.dependencies is not None or may_be_broken:
             pairing = Pairing() if pairing is NO_PAIRS else pairing
             repairs = self._repair(start, behind.previous, pairing)
             left_out = repairs.left_out
@@ -114,7 +116,7 @@ cdef class Linked(Columns):
                     cost = bare = cost - edits[index].saved
                 elif entry.thinking:
                     bare = 0 if entry.only_thinks() else cost - entry.thinking
-                    self.thinkers.add(index)
+                    self.with_thinking.add(index)
                 total += cost
                 self.file(index, entry)
                 # Results of calls that the provider holds are required in every selection.
@@ -140,7 +142,7 @@ cdef class Linked(Columns):
             if entry.unsized:
                 self.unsized.add(index)
             if entry.loads:
-                self.loaders.add(index)
+                self.loads_tools.add(index)
         return 0
 
     cdef bint is_our_own(self, Entry entry) except -1:

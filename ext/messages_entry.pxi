@@ -90,7 +90,7 @@ cdef class Entry:
     cdef public str name
     cdef public double timestamp
     cdef public double importance
-    cdef public object bonds  # to distant messages, which few have
+    cdef public object dependencies  # to distant messages, which few have
 
     def __cinit__(self, role, int64_t tokens, str text not None=""):
         self.role, self.tokens, self.text = role, tokens, text
@@ -117,8 +117,8 @@ cdef class Entry:
                 size += text_size(key)
         for key in self.loads:
             size += text_size(key)
-        if self.bonds is not None:
-            for keys in self.bonds:
+        if self.dependencies is not None:
+            for keys in self.dependencies:
                 for key in keys:
                     size += 100 + text_size(key if isinstance(key, str) else key[1])
         # Each of these may be kept cut as well.

@@ -1,7 +1,7 @@
 # Pairs tool results with their calls, and finds those that have no partner.
 
 
-class Answers(Enum):
+class ResultPlace(Enum):
     """Where the results of a turn's calls may stand."""
 
     NEXT_MESSAGES = auto()
@@ -9,7 +9,7 @@ class Answers(Enum):
     ANYWHERE_LATER = auto()  # and leading results answer calls that the provider holds
 
 
-cdef object AT_ONCE_ONLY = Answers.NEXT_MESSAGE, ANYWHERE = Answers.ANYWHERE_LATER
+cdef object AT_ONCE_ONLY = ResultPlace.NEXT_MESSAGE, ANYWHERE = ResultPlace.ANYWHERE_LATER
 
 
 @cython.final

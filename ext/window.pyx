@@ -1,6 +1,6 @@
 """Fills a token budget with items that depend on each other.
 
-Each item may need one item before it and one after it, and a few are tied to more. Taking an item
+Each item may need one item before it and one after it, and a few need more. Taking an item
 takes everything it needs, directly or not, or else nothing.
 """
 
@@ -26,7 +26,7 @@ cdef class Window:
     A link of -1, or to an item past the end, is no link. An item of negative cost is never taken.
     Items taken only because another needs them get the mark `needed`.
 
-    `ties` are ascending. Each has an item in its upper 32 bits, and one that it needs in the lower.
+    `distant_needs` ascend. Each has an item in its upper 32 bits, and one it needs in the lower.
     """
 
     def __cinit__(
@@ -36,14 +36,14 @@ cdef class Window:
         array after not None,
         bytearray marks not None,
         uint8_t needed,
-        array ties=None,
+        array distant_needs=None,
     ):
-        if ties is not None and ties.ob_descr.typecode != b"q":
-            raise ValueError("ties must be an array of type q")
+        if distant_needs is not None and distant_needs.ob_descr.typecode != b"q":
+            raise ValueError("distant_needs must be an array of type q")
         if not needed:
             raise ValueError("a mark cannot be zero")
         self.columns = costs, before, after
-        self.tied = ties
+        self.distant_array = distant_needs
         self.given_marks = marks
         self.size = len(marks)
         self.needed = needed
@@ -68,8 +68,9 @@ cdef class Window:
         self.costs = self.column(self.columns[0])
         self.before, self.after = self.column(self.columns[1]), self.column(self.columns[2])
         self.partners = self.column(partners) if partners is not None else <const int64_t *>NULL
-        if self.tied is not None:
-            self.ties, self.tie_count = <const int64_t *>self.tied.data.as_voidptr, len(self.tied)
+        if self.distant_array is not None:
+            self.distant_needs = <const int64_t *>self.distant_array.data.as_voidptr
+            self.distant_count = len(self.distant_array)
         return 0
 
     cdef int64_t visit(self, int64_t item) except -1 nogil:
@@ -82,16 +83,16 @@ cdef class Window:
         return self.costs[item]
 
     cdef int64_t visit_tied(self, int64_t item) except -1 nogil:
-        cdef Py_ssize_t low = 0, high = self.tie_count, middle
+        cdef Py_ssize_t low = 0, high = self.distant_count, middle
         cdef int64_t cost = 0
         while low < high:
             middle = (low + high) // 2
-            if self.ties[middle] >> 32 < item:
+            if self.distant_needs[middle] >> 32 < item:
                 low = middle + 1
             else:
                 high = middle
-        while low < self.tie_count and self.ties[low] >> 32 == item:
-            cost += self.visit(<uint32_t>self.ties[low])
+        while low < self.distant_count and self.distant_needs[low] >> 32 == item:
+            cost += self.visit(<uint32_t>self.distant_needs[low])
             low += 1
         return cost
 
@@ -110,7 +111,7 @@ cdef class Window:
                 used = limit + 1
             used += self.visit(self.before[self.order[i]])
             used += self.visit(self.after[self.order[i]])
-            if self.tie_count:
+            if self.distant_count:
                 used += self.visit_tied(self.order[i])
             i += 1
         if used > limit:

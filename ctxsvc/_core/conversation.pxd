@@ -29,9 +29,9 @@ cdef class Columns:
     cdef readonly array results  # that have something to shorten
     cdef readonly array send_points  # lengths at which the history was, or may have been, sent
     cdef readonly dict repairs, faults
-    cdef readonly set thinkers, estimates, unsized
-    cdef readonly set loaders  # of deferred tools
-    cdef readonly object ties
+    cdef readonly set with_thinking, estimates, unsized
+    cdef readonly set loads_tools  # of deferred tools
+    cdef readonly object dependencies
     cdef readonly Memo memo
 
     cdef int cut_back(self, Py_ssize_t size) except -1

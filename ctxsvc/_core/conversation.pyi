@@ -4,7 +4,7 @@ from typing import Any, Self, final
 
 from typing_extensions import disjoint_base
 
-from ctxsvc.history.conversation.dependencies import Ties
+from ctxsvc.history.conversation.dependencies import DependencyIndex
 from ctxsvc.history.conversation.entry import Edit, Entry
 from ctxsvc.history.format import Format
 
@@ -38,11 +38,11 @@ class Columns:
     send_points: array[int]
     repairs: dict[int, Edit]
     faults: dict[int, str]
-    thinkers: set[int]
+    with_thinking: set[int]
     estimates: set[int]
     unsized: set[int]
-    loaders: set[int]
-    ties: Ties | None
+    loads_tools: set[int]
+    dependencies: DependencyIndex | None
     memo: Memo
     def __new__(cls, format: Format) -> Self: ...
     def __len__(self) -> int: ...

@@ -8,7 +8,7 @@ from typing_extensions import disjoint_base
 
 from ctxsvc._core.conversation import Columns
 from ctxsvc.adapters.models.table import Model
-from ctxsvc.history.conversation.entry import Bonds, Part
+from ctxsvc.history.conversation.entry import Dependencies, MessagePart
 
 LONG_PART: int
 
@@ -18,7 +18,7 @@ class Role(Enum):
     MODEL = "assistant"
     TOOL = "tool"
 
-class Answers(Enum):
+class ResultPlace(Enum):
     NEXT_MESSAGES = 1
     NEXT_MESSAGE = 2
     ANYWHERE_LATER = 3
@@ -43,9 +43,14 @@ class Body:
     least: int | None
     last_cut: tuple[int, str, int] | None
     handle: str
-    part: Part | None
+    part: MessagePart | None
     def __new__(
-        cls, result: int, text: str | None, tokens: int, handle: str = "", part: Part | None = None
+        cls,
+        result: int,
+        text: str | None,
+        tokens: int,
+        handle: str = "",
+        part: MessagePart | None = None,
     ) -> Self: ...
 
 @final
@@ -57,7 +62,7 @@ class Entry:
     calls: tuple[Call, ...]
     results: tuple[Result, ...]
     bodies: tuple[Body, ...]
-    parts: tuple[Part, ...]
+    parts: tuple[MessagePart, ...]
     thinking: int
     is_reasoning: bool
     joins_previous: bool
@@ -69,7 +74,7 @@ class Entry:
     name: str | None
     timestamp: float
     importance: float
-    bonds: Bonds | None
+    dependencies: Dependencies | None
     def __new__(cls, role: Role, tokens: int, text: str = "") -> Self: ...
     @property
     def is_only_thinking(self) -> bool: ...

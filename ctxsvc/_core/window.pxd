@@ -13,9 +13,9 @@ cdef class Window:
     cdef const int64_t *costs
     cdef const int64_t *before
     cdef const int64_t *after
-    cdef array tied
-    cdef const int64_t *ties
-    cdef Py_ssize_t tie_count
+    cdef array distant_array
+    cdef const int64_t *distant_needs
+    cdef Py_ssize_t distant_count
     cdef bytearray given_marks
     cdef uint8_t *marks
     cdef int64_t *order

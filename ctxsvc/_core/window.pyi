@@ -10,7 +10,7 @@ class Window:
         after: array[int],
         marks: bytearray,
         needed: int,
-        ties: array[int] | None = None,
+        distant_needs: array[int] | None = None,
     ) -> Self: ...
     @property
     def used(self) -> int: ...

@@ -102,29 +102,29 @@ class BlockMaker:
 
         Given one of `earlier_requests`, it has the prompts that matched then.
         """
-        shelf, ranked = self._sources.shelf, self._ranked
+        catalog, ranked = self._sources.catalog, self._ranked
         tokens = self.matched_card_tokens if card_tokens is None else card_tokens
         tokens += _total(self._cards(is_always=True))
-        if shelf is not None and ranked is not None:
+        if catalog is not None and ranked is not None:
             order = ranked.order[ranked.always :]
             if request is not None:
                 asked = order if ranked.is_asked_for is None else order[ranked.is_asked_for[order]]
                 order = np.union1d(asked, self.earlier_requests[request])
-            tokens += shelf.tokens(self._format, order)
+            tokens += catalog.tokens(self._format, order)
         return tokens and self._label + tokens
 
     def matches(self, room: int) -> Contents:
         """Prompts and cards each have their share of the room, and what the other leaves."""
-        shelf, ranked, free = self._sources.shelf, self._ranked, room - self._label
+        catalog, ranked, free = self._sources.catalog, self._ranked, room - self._label
         for_prompts, for_cards = self._sources.fractions
         card_share = for_cards / (for_prompts + for_cards or 1)
         always = fitting(self._cards(is_always=True), free)
         cards = fitting(self._cards(), int(free * card_share) - _total(always))
         free -= _total(always)
         prompts = []
-        if shelf is not None and ranked is not None:
+        if catalog is not None and ranked is not None:
             order, left = ranked.order[ranked.always :], max(0, free - _total(cards))
-            prompts = shelf.fill(self._format, self._sources.tags, order, left)
+            prompts = catalog.fill(self._format, self._sources.tags, order, left)
         if len(cards) < len(self._cards()):
             cards = fitting(self._cards(), free - _total(prompts))
         return Contents(always, prompts, cards)
@@ -148,8 +148,8 @@ class BlockMaker:
     def _spare(self, matches: Contents, room: int) -> tuple[list[Piece], list[SizedCard]]:
         sources, carried = self._sources, []
         free = room - self._label - _total([*matches.always, *matches.prompts, *matches.cards])
-        if sources.shelf is not None:
-            carried = sources.shelf.carry(self._format, sources.earlier, matches.prompts, free)
+        if sources.catalog is not None:
+            carried = sources.catalog.carry(self._format, sources.earlier, matches.prompts, free)
         free = min(free - _total(carried), _FILLER_TOKENS * sources.max_cards)
         return carried, fitting(self._cards(is_filler=True), free) if free > 0 else []
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ctxsvc.assembly.prompts import Shelf
+from ctxsvc.assembly.prompts import PromptCatalog
 from ctxsvc.base import checks
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history.outside_models import Embedder
@@ -16,14 +16,14 @@ class PromptIndex:
     """Prompts indexed once, to be matched often."""
 
     def __init__(self, prompts: Iterable[Prompt]) -> None:
-        self._shelf = Shelf(Matcher(checked_prompts(prompts, DEFAULT_LIMITS)))
+        self._catalog = PromptCatalog(Matcher(checked_prompts(prompts, DEFAULT_LIMITS)))
 
     def __len__(self) -> int:
-        return len(self._shelf.matcher.prompts)
+        return len(self._catalog.matcher.prompts)
 
     def get(self, name: str) -> Prompt:
         """The first prompt of that name. Raises `NotFound` if there is none."""
-        matcher = self._shelf.matcher
+        matcher = self._catalog.matcher
         return matcher.prompts[matcher.places_of(checks.text("name", name), "name")[0]]
 
     def match(
@@ -53,4 +53,6 @@ class PromptIndex:
         )
         byte_budget = checks.whole("byte_budget", byte_budget)
         max_names = None if max_names is None else checks.whole("max_names", max_names)
-        return self._shelf.matcher.match(self._shelf.ready(asked, embedder), byte_budget, max_names)
+        return self._catalog.matcher.match(
+            self._catalog.ready(asked, embedder), byte_budget, max_names
+        )

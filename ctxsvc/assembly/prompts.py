@@ -31,7 +31,7 @@ class Piece(NamedTuple):
     name: str  # empty for an index entry, which is not a use of the prompt
     text: str
     tokens: int
-    place: int  # the prompt's, on the shelf
+    place: int  # the prompt's, on the catalog
 
 
 class EarlierRequest(NamedTuple):
@@ -40,7 +40,7 @@ class EarlierRequest(NamedTuple):
     order: Indexes  # the prompts that its text matches, best first
 
 
-class Shelf:
+class PromptCatalog:
     """A matcher, its prompts' vectors, and what they cost for each model. Threads may share it."""
 
     def __init__(self, matcher: Matcher) -> None:
@@ -59,7 +59,7 @@ class Shelf:
         return self.matcher.nbytes + remembered + self._vectors.nbytes
 
     def ready(self, query: Query, embedder: Embedder | None) -> Query:
-        """The query with its slow work done, so that ranking it on this shelf is quick."""
+        """The query with its slow work done, so that ranking it on this catalog is quick."""
         if query.is_tags_alone:
             return query
         query, warnings = replace(query, ranked=None), list[str]()

@@ -23,7 +23,7 @@ class Reserve:
         self._fractions = sources.fractions
         self._always_tokens = always_tokens
         self._holds_prefix = holds_prefix
-        library = 0 if sources.shelf is None else sources.shelf.total_tokens(format)
+        library = 0 if sources.catalog is None else sources.catalog.total_tokens(format)
         self._prompts = -(-library // _LIBRARY_STEP) * _LIBRARY_STEP
         # Matches and filler together are all the cards that there are, up to `max_cards`.
         count = sum([not card.is_always for card in sources.cards or ()])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ctxsvc.assembly.cards import ShownCard
 from ctxsvc.assembly.context import Shares
-from ctxsvc.assembly.prompts import EarlierRequest, Shelf
+from ctxsvc.assembly.prompts import EarlierRequest, PromptCatalog
 from ctxsvc.prompts.matcher import Query
 
 
@@ -13,7 +13,7 @@ from ctxsvc.prompts.matcher import Query
 class Sources:
     """None means that the part was not asked for. `cards` are in the order of their claim."""
 
-    shelf: Shelf | None
+    catalog: PromptCatalog | None
     tags: Query
     earlier: Sequence[EarlierRequest] = ()  # newest first
     cards: Sequence[ShownCard] | None = None
@@ -22,12 +22,12 @@ class Sources:
 
     @property
     def can_make_block(self) -> bool:
-        return self.shelf is not None or self.cards is not None
+        return self.catalog is not None or self.cards is not None
 
     @property
     def fractions(self) -> tuple[float, float]:
         """The prompts' part of the room and the cards'."""
-        prompts = self.shares.prompts if self.shelf is not None else 0.0
+        prompts = self.shares.prompts if self.catalog is not None else 0.0
         cards = self.shares.cards if self.cards is not None else 0.0
         total = self.shares.history + prompts + cards
         return prompts / total, cards / total

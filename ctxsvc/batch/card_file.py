@@ -19,7 +19,7 @@ from ctxsvc.batch.extras import PIN_FIELDS, RULE_FIELDS, Sparing, Wanted
 from ctxsvc.batch.job import Job
 from ctxsvc.batch.listing import is_address, is_glob, list_files
 from ctxsvc.batch.output import WRITERS, write_file
-from ctxsvc.batch.parts import LoadedPart, Part
+from ctxsvc.batch.parts import FilePart, LoadedPart
 from ctxsvc.batch.scored import ScoredCards, Shortlist
 from ctxsvc.batch.sources import Sources
 from ctxsvc.batch.spill import in_rank_order
@@ -189,9 +189,9 @@ class CardFile:
 
     def _lowest(self, limit: int, below: float) -> Iterator[ScoredCards]:
         shortlist = Shortlist(limit, below)
-        unnamed: list[Part] = []
+        unnamed: list[FilePart] = []
 
-        def task(part: Part) -> tuple[Part, Callable[[], ScoredCards]]:
+        def task(part: FilePart) -> tuple[FilePart, Callable[[], ScoredCards]]:
             if not (loaded := isinstance(part, LoadedPart)):
                 unnamed.append(part)
             return part, partial(rank_part, part, self._job.kernels, limit, shortlist.bar, loaded)
@@ -216,7 +216,7 @@ class CardFile:
                 break
 
 
-def _ids_of(part: Part, rows: Integers) -> list[str]:
+def _ids_of(part: FilePart, rows: Integers) -> list[str]:
     return part.ids(rows)
 
 

@@ -11,7 +11,7 @@ from pyarrow import types
 
 from ctxsvc._core.groups import GroupLowest, Numbering
 from ctxsvc.batch.arrow_values import TEXT
-from ctxsvc.batch.parts import Part
+from ctxsvc.batch.parts import FilePart
 from ctxsvc.batch.work import Kernels
 from ctxsvc.memory.columns import Floats, Integers
 from ctxsvc.memory.retirement import key_bound
@@ -87,7 +87,7 @@ class Groups:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Found:
+class GroupWinners:
     """A worker's cards, with the keys of the groups as it numbered them."""
 
     rows: Rows
@@ -100,7 +100,9 @@ class Found:
         return replace(self.rows, groups=numbers[self.rows.groups])
 
 
-def lowest_of_groups(parts: Sequence[Part], kernels: Kernels, limit: int, below: float) -> Found:
+def lowest_of_groups(
+    parts: Sequence[FilePart], kernels: Kernels, limit: int, below: float
+) -> GroupWinners:
     groups, lowest = Groups(), GroupLowest(limit, key_bound(below))
     for part in parts:
         start = part.start
@@ -113,14 +115,14 @@ def lowest_of_groups(parts: Sequence[Part], kernels: Kernels, limit: int, below:
                 scores, rows = candidates.sort_keys(scores), candidates.replaced | candidates.live
                 numbers, scores, indexes = numbers[rows], scores[rows], indexes[rows]
             lowest.add(numbers, scores, indexes, len(groups))
-    return Found(rows_of(lowest, ranked=False), groups.keys())
+    return GroupWinners(rows_of(lowest, ranked=False), groups.keys())
 
 
-def lowest_with_ids(part: Part, kernels: Kernels, limit: int, below: float) -> Found:
+def lowest_with_ids(part: FilePart, kernels: Kernels, limit: int, below: float) -> GroupWinners:
     """In input order."""
     found = lowest_of_groups([part], kernels, limit, below)
     rows = found.rows[found.rows.indexes.argsort()]
-    return Found(replace(rows, table=part.table(rows.indexes - part.start)), found.keys)
+    return GroupWinners(replace(rows, table=part.table(rows.indexes - part.start)), found.keys)
 
 
 def rows_of(lowest: GroupLowest, *, ranked: bool) -> Rows:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from ctxsvc.batch.parts import Part, Source
+from ctxsvc.batch.parts import CardReader, FilePart
 from ctxsvc.batch.work import Kernels
 from ctxsvc.batch.workers import Workers
 from ctxsvc.memory.columns import Integers
@@ -18,13 +18,15 @@ _WHOLE_PARTS_AHEAD = 4
 
 @dataclass(slots=True)
 class Job:
-    source: Source
+    source: CardReader
     kernels: Kernels
     workers: Workers
     progress: Callable[[int, int], object] | None
     cards_read: int = 0
 
-    def each(self, tasks: Iterable[tuple[Part, Callable[[], T]]], *, whole: bool) -> Iterator[T]:
+    def each(
+        self, tasks: Iterable[tuple[FilePart, Callable[[], T]]], *, whole: bool
+    ) -> Iterator[T]:
         """The result of each task, in order. `whole` says that it may hold every card.
 
         A task comes after the last part that it reads.
@@ -45,7 +47,7 @@ class Job:
             yield result
 
     def fetch(
-        self, read: Callable[[Part, Integers], T], parts: Iterable[Part], indexes: Integers
+        self, read: Callable[[FilePart, Integers], T], parts: Iterable[FilePart], indexes: Integers
     ) -> Iterator[tuple[slice, T]]:
         """What `read` gives for each stretch of the ascending `indexes` that is in one part."""
         stretches, tasks = [], []

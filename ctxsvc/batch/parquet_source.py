@@ -13,7 +13,7 @@ from ctxsvc.adapters.files.spelling import Spelling, settle_spelling
 from ctxsvc.batch.arrow_columns import Place, can_hold, check_type, is_text
 from ctxsvc.batch.extras import Extras, Wanted
 from ctxsvc.batch.input_file import InputFile
-from ctxsvc.batch.parts import Part
+from ctxsvc.batch.parts import FilePart
 from ctxsvc.batch.row_groups import RowGroups, opened, reader
 
 PART_ROWS = 262_144
@@ -49,7 +49,7 @@ class ParquetSource:
                 replace(part, place=replace(part.place, spelling=settled)) for part in self._parts
             ]
 
-    def parts(self, *, every_id: bool) -> Iterator[Part]:
+    def parts(self, *, every_id: bool) -> Iterator[FilePart]:
         for part in self._parts:
             if every_id and part.size > MOST_HELD_ROWS:
                 yield from part.loaded()

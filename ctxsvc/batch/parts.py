@@ -34,7 +34,7 @@ class Block(NamedTuple):
         )
 
 
-class Part(Protocol):
+class FilePart(Protocol):
     """`size` consecutive cards, with `start` cards before them. It can be sent to a worker."""
 
     @property
@@ -53,7 +53,7 @@ class Part(Protocol):
         """Likewise, the ids and then each kept column."""
 
 
-class Source(Protocol):
+class CardReader(Protocol):
     absent: tuple[str, ...]
     """The exposure fields it has no column for, known once a part has been read."""
 
@@ -63,7 +63,7 @@ class Source(Protocol):
     expected_cards: int
     """Exact for Parquet, and an estimate for text."""
 
-    def parts(self, *, every_id: bool) -> Iterator[Part]:
+    def parts(self, *, every_id: bool) -> Iterator[FilePart]:
         """With `every_id`, each part is small enough for all its ids to be held at once."""
 
 

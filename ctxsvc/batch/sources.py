@@ -11,7 +11,7 @@ from ctxsvc.adapters.files.spelling import Spelling
 from ctxsvc.adapters.files.text import quoted
 from ctxsvc.batch.extras import Wanted
 from ctxsvc.batch.input_file import InputFile
-from ctxsvc.batch.parts import Part, Source, require_arrow
+from ctxsvc.batch.parts import CardReader, FilePart, require_arrow
 from ctxsvc.batch.text_source import TextSource
 from ctxsvc.errors import invalid
 
@@ -31,7 +31,7 @@ class Sources:
         self.wanted = _typed(wanted, files) if wanted.carried else wanted
         self._spelling = spelling
         self._encoding = encoding
-        self._pieces: list[Source | InputFile] = []
+        self._pieces: list[CardReader | InputFile] = []
         self.expected_cards = 0
         for is_parquet, run in groupby(files, lambda file: file.is_parquet):
             if is_parquet:
@@ -41,7 +41,7 @@ class Sources:
         self._in_parquet = self.expected_cards
         self._text_files = sum(isinstance(piece, InputFile) for piece in self._pieces)
 
-    def parts(self, *, every_id: bool) -> Iterator[Part]:
+    def parts(self, *, every_id: bool) -> Iterator[FilePart]:
         start = 0
         for source in self._sources():
             before = start
@@ -60,7 +60,7 @@ class Sources:
         self.expected_cards += source.expected_cards
         self._note(source)
 
-    def _sources(self) -> Iterator[Source]:
+    def _sources(self) -> Iterator[CardReader]:
         id_name, opened, estimate = None, 0, 0
         for piece in self._pieces:
             if not isinstance(piece, InputFile):
@@ -76,7 +76,7 @@ class Sources:
                 yield text
                 id_name = text.id_name or id_name
 
-    def _note(self, source: Source) -> None:
+    def _note(self, source: CardReader) -> None:
         self.absent = tuple(f for f in EXPOSURE_FIELDS if f in self.absent or f in source.absent)
         self.id_warning = self.id_warning or source.id_warning
 

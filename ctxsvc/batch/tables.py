@@ -10,9 +10,16 @@ import pyarrow as pa
 from ctxsvc._core.groups import GroupLowest
 from ctxsvc.batch.arrow_values import TEXT
 from ctxsvc.batch.extras import Wanted
-from ctxsvc.batch.groups import Found, Groups, Rows, lowest_of_groups, lowest_with_ids, rows_of
+from ctxsvc.batch.groups import (
+    Groups,
+    GroupWinners,
+    Rows,
+    lowest_of_groups,
+    lowest_with_ids,
+    rows_of,
+)
 from ctxsvc.batch.job import Job
-from ctxsvc.batch.parts import LoadedPart, Part
+from ctxsvc.batch.parts import FilePart, LoadedPart
 from ctxsvc.batch.spill import in_rank_order
 from ctxsvc.memory.columns import Integers
 from ctxsvc.memory.ranking import UNLIMITED
@@ -70,7 +77,7 @@ class Tables:
     def _lowest(self, limit: int, below: float, groups: Groups) -> Iterator[Rows]:
         """Parquet is read again for the winners' ids. Text brings its ids along as it is read."""
         lowest = GroupLowest(limit, key_bound(below))
-        unnamed: list[Part] = []
+        unnamed: list[FilePart] = []
         named: list[Rows] = []
         held = 0
         for found in self._job.each(self._tasks(limit, below, unnamed), whole=False):
@@ -87,8 +94,8 @@ class Tables:
             yield replace(winners, table=self._table(winners.indexes, named, unnamed))
 
     def _tasks(
-        self, limit: int, below: float, unnamed: list[Part]
-    ) -> Iterator[tuple[Part, Callable[[], Found]]]:
+        self, limit: int, below: float, unnamed: list[FilePart]
+    ) -> Iterator[tuple[FilePart, Callable[[], GroupWinners]]]:
         job = self._job
         for run in _runs(job.source.parts(every_id=False), self._task_rows):
             if isinstance(run[0], LoadedPart):
@@ -102,7 +109,7 @@ class Tables:
         share = self._job.source.expected_cards // self._job.workers.threads + 1
         return share // (share // MOST_TASK_ROWS + 1) + 1
 
-    def _table(self, indexes: Integers, named: list[Rows], unnamed: list[Part]) -> pa.Table:
+    def _table(self, indexes: Integers, named: list[Rows], unnamed: list[FilePart]) -> pa.Table:
         """The ids and kept columns of the cards at `indexes`, in that order."""
         in_order = indexes.argsort()
         ascending = indexes[in_order]
@@ -118,7 +125,7 @@ class Tables:
         return pa.concat_tables(tables).take(sources)
 
 
-def _table_of(part: Part, rows: Integers) -> pa.Table:
+def _table_of(part: FilePart, rows: Integers) -> pa.Table:
     return part.table(rows)
 
 
@@ -129,9 +136,9 @@ def _among(batches: list[Rows], indexes: Integers) -> list[Rows]:
     return [rows[np.flatnonzero(np.isin(rows.indexes, indexes))]]
 
 
-def _runs(parts: Iterable[Part], rows: Callable[[], int]) -> Iterator[list[Part]]:
+def _runs(parts: Iterable[FilePart], rows: Callable[[], int]) -> Iterator[list[FilePart]]:
     """Consecutive parts with about `rows()` in all. One that is loaded stays by itself."""
-    run: list[Part] = []
+    run: list[FilePart] = []
     for part in parts:
         if run and isinstance(part, LoadedPart):
             yield run

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ctxsvc._core.exposure import Scorer
 from ctxsvc.base.checks import LATEST_SECONDS
-from ctxsvc.batch.parts import Block, Part
+from ctxsvc.batch.parts import Block, FilePart
 from ctxsvc.batch.scored import ScoredCards, Shortlist
 from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import Columns, Flags, Floats
@@ -91,7 +91,7 @@ def _for_server(columns: Columns) -> Columns:
     return columns._replace(last_accessed=np.minimum(columns.last_accessed, LATEST_SECONDS))
 
 
-def score_part(part: Part, kernels: Kernels) -> ScoredCards:
+def score_part(part: FilePart, kernels: Kernels) -> ScoredCards:
     blocks = list(part.blocks())
     columns = Columns(*map(np.concatenate, zip(*(block.columns for block in blocks), strict=True)))
     rows = np.arange(part.size)
@@ -100,7 +100,7 @@ def score_part(part: Part, kernels: Kernels) -> ScoredCards:
 
 
 def rank_part(
-    part: Part, kernels: Kernels, limit: int, below: float, with_ids: bool
+    part: FilePart, kernels: Kernels, limit: int, below: float, with_ids: bool
 ) -> ScoredCards:
     """The part's lowest cards in order, with sort keys. Ids that are left for later are None."""
     shortlist, start = Shortlist(limit, below), part.start

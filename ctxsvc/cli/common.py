@@ -106,16 +106,18 @@ def print_table(
         say(f"Showing {MOST_ROWS:,} of {len(items):,}. For the rest, use --json.", "dim")
 
 
-def print_listing(things: Sequence[Any], kind: str, items: str, count: str, as_json: bool) -> None:
+def print_listing(
+    resources: Sequence[Any], kind: str, items: str, count: str, as_json: bool
+) -> None:
     """Sessions, collections or libraries. `count` is the field that says how many `items`."""
     if as_json:
-        print_json(things)
-    elif not things:
+        print_json(resources)
+    elif not resources:
         say("There are none.", "dim")
     else:
         print_table(
             (kind, f"{items}>", "Revision>", "Updated (UTC)"),
-            things,
+            resources,
             lambda it: (it.name, f"{getattr(it, count):,}", str(it.revision), when(it.updated_at)),
         )
 

@@ -132,7 +132,7 @@ class Library(Handle):
 
 
 class Client(Handle):
-    """The plain functions over gRPC, and the stored things. Threads may share a client.
+    """The plain functions over gRPC, and the stored resources. Threads may share a client.
 
     Args:
         address: HOST:PORT, unix:PATH, or any other gRPC target.

@@ -33,7 +33,7 @@ class Runner(Protocol):
 
 
 class Handle:
-    """A client, or a named thing on its server."""
+    """A client, or a named resource on its server."""
 
     def __init__(self, runner: Runner, name: str = "") -> None:
         self._runner = runner

@@ -1,4 +1,4 @@
-"""What calls on stored things give. Times are Unix seconds."""
+"""What calls on stored resources give. Times are Unix seconds."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from ctxsvc._core.messages import Answers as Answers
 from ctxsvc._core.messages import PlainMessages
-from ctxsvc.history.conversation.entry import Edit, Entry, Part
+from ctxsvc._core.messages import ResultPlace as ResultPlace
+from ctxsvc.history.conversation.entry import Edit, Entry, MessagePart
 
 Json = dict[str, Any]
 
@@ -15,7 +15,7 @@ LOADED_TOOLS = "loaded_tools"  # in a request's extras: deferred tools that its 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Rules:
-    answers: Answers = Answers.NEXT_MESSAGES
+    answers: ResultPlace = ResultPlace.NEXT_MESSAGES
     merges_model_turns: bool = False  # model messages in a row are one turn
     opens_with_user: bool = False
     call_follows_user: bool = False
@@ -61,7 +61,7 @@ class Format(Protocol):
         """What its speaker wrote, with no calls, results, reasoning or attachments."""
         ...
 
-    def parts(self, message: Json, entry: Entry) -> tuple[Part, ...]:
+    def parts(self, message: Json, entry: Entry) -> tuple[MessagePart, ...]:
         """The long texts of the user's, or the long arguments, in a message that has been read."""
         ...
 

@@ -45,9 +45,9 @@ def plan(
         raise too_small(conversation, request, shortfall.args[0]) from None
     if conversation.faults:
         choice = _repaired(conversation, choice)
-    if conversation.thinkers:
+    if conversation.with_thinking:
         choice = prefix.without_stale_thinking(conversation, choice, request.stale_before)
-    if conversation.loaders and sends:
+    if conversation.loads_tools and sends:
         fixed = request_tokens(conversation, *beside, kept=choice.kept)
     tokens, ratio = fixed + _tokens(conversation, choice), EXACT
     if request.calibration is not None:
@@ -142,9 +142,13 @@ def request_tokens(
     """With the deferred tools that the `kept` messages load, or else that any message does."""
     if not (conversation.entries or system or tools):
         return 0
-    if tools and conversation.loaders:
-        loaders = conversation.loaders if kept is None else conversation.loaders.intersection(kept)
-        names = {name for index in loaders for name in conversation.entries[index].loads}
+    if tools and conversation.loads_tools:
+        loads_tools = (
+            conversation.loads_tools
+            if kept is None
+            else conversation.loads_tools.intersection(kept)
+        )
+        names = {name for index in loads_tools for name in conversation.entries[index].loads}
         extras = {**(extras or {}), LOADED_TOOLS: sorted(names)}
     return conversation.format.request_tokens(system, tools, extras)
 

@@ -38,7 +38,7 @@ def unchanged_before(conversation: Conversation, changes: Sequence[Change]) -> i
     """The first message that the previous request did not have as it is now."""
     previous = previous_request(conversation, len(conversation))
     stale = stale_before(changes)
-    if not changes or (stale <= previous and not conversation.thinkers):
+    if not changes or (stale <= previous and not conversation.with_thinking):
         return previous
     return min(previous, _first_change_since(previous, conversation, changes, stale))
 
@@ -61,14 +61,14 @@ def _first_change_since(
 
 
 def has_thinking_from(conversation: Conversation, first: int) -> bool:
-    thinkers = conversation.thinkers
-    return bool(thinkers) and not thinkers.isdisjoint(range(first, len(conversation)))
+    with_thinking = conversation.with_thinking
+    return bool(with_thinking) and not with_thinking.isdisjoint(range(first, len(conversation)))
 
 
 def first_stripped(conversation: Conversation, stale: int) -> int:
     """The first place that changes if all thinking goes, and not only that before `stale`."""
-    size, thinkers = len(conversation), conversation.thinkers
-    first = next((index for index in range(stale, size) if index in thinkers), size)
+    size, with_thinking = len(conversation), conversation.with_thinking
+    first = next((index for index in range(stale, size) if index in with_thinking), size)
     # A reply that is emptied takes the system messages before it along.
     return last_before(conversation.non_system, first) + 1
 
@@ -76,7 +76,9 @@ def first_stripped(conversation: Conversation, stale: int) -> int:
 def without_stale_thinking(conversation: Conversation, choice: Choice, outside: int) -> Choice:
     """`outside` is the request's own `stale_before`."""
     stale_end = max(stale_before(choice.changes), outside)
-    stale = conversation.thinkers.intersection(choice.kept[: bisect_left(choice.kept, stale_end)])
+    stale = conversation.with_thinking.intersection(
+        choice.kept[: bisect_left(choice.kept, stale_end)]
+    )
     held = conversation.open_reply(len(conversation))
     marks, edits, warnings = choice.marks, dict(choice.edits), list(choice.warnings)
     emptied = set()

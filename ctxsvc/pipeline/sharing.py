@@ -51,8 +51,8 @@ class Assembler:
         self.format = format = conversation.format
         self._always: list[str] = []
         text, ranked = "", None
-        if sources.shelf is not None:
-            matcher = sources.shelf.matcher
+        if sources.catalog is not None:
+            matcher = sources.catalog.matcher
             ranked = matcher.rank(sources.tags)
             always = [matcher.prompts[index] for index in ranked.order[: ranked.always].tolist()]
             self._always = [prompt.name for prompt in always]
@@ -154,7 +154,7 @@ class Assembler:
         self.request = self.request._replace(stale_before=size)
         plan, block, tokens = self.run(was_cut=was_cut)
         earlier_place = conversation.turn_start(prefix.previous_request(conversation, size))
-        first = 0 if conversation.thinkers else min(earlier_place, block.place)
+        first = 0 if conversation.with_thinking else min(earlier_place, block.place)
         if self._holds_prefix and self._crowding.may_have_turned(bool(self.cut_for)):
             first = min(first, conversation.after_leading_system)
         return plan.changed_from(first), block, tokens
@@ -184,7 +184,7 @@ class Assembler:
     def without_thinking(self, plan: Plan) -> Plan:
         """The same history for a prefix that has changed. It can only be smaller."""
         self.request = self.request._replace(stale_before=len(self._conversation))
-        return self.plan(self._planned_room) if self._conversation.thinkers else plan
+        return self.plan(self._planned_room) if self._conversation.with_thinking else plan
 
     def _left(self, plan: Plan) -> int:
         return self._room - max(0, plan.tokens - self._fixed)

@@ -46,7 +46,7 @@ class Query:
     paths: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     ranked: Ranked | None = None
-    """Set once a shelf has readied the query, which is then good for that shelf alone."""
+    """Set once a catalog has readied the query, which is then good for that catalog alone."""
     warnings: tuple[str, ...] = ()
 
     @property

@@ -9,12 +9,12 @@ from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.calibration import corrected, learned, ratio_at, uncorrected
 from ctxsvc.proxy import usage
-from ctxsvc.proxy.callers import Caller, Found, Read
+from ctxsvc.proxy.callers import Caller, Read, StateLookup
 from ctxsvc.proxy.headers import quoted
 from ctxsvc.proxy.refusals import Refusal
 from ctxsvc.proxy.routes import Route
 from ctxsvc.service.fitting import CONTINUES
-from ctxsvc.service.text_fitting import Lessons, TextFit, fitted_text
+from ctxsvc.service.text_fitting import LearnedLimits, TextFit, fitted_text
 
 log = logging.getLogger("ctxsvc")
 
@@ -54,8 +54,10 @@ class Attempts:
     """Its methods do not raise. Whatever goes wrong in them, the request goes on as it came."""
 
     _read: Read
-    _found: Found
-    _lessons: Lessons  # they are proven only once a request that was fitted with them is accepted
+    _lookup: StateLookup
+    _learned_limits: (
+        LearnedLimits  # they are proven only once a request that was fitted with them is accepted
+    )
 
     def __init__(self, caller: Caller, route: Route) -> None:
         self._caller = caller
@@ -73,8 +75,8 @@ class Attempts:
                 return Attempt(CONTINUES)
             if not read.body.messages:
                 return Attempt("the body has no list of messages")
-            self._found = found = self._caller.standing(read)
-            self._lessons = found.lessons
+            self._lookup = found = self._caller.state(read)
+            self._learned_limits = found.learned_limits
             may_be_cut = read.new_bytes // 2 >= found.spare
             spend(len(data) if may_be_cut else read.new_bytes)
             return self._fitted(None)
@@ -98,28 +100,32 @@ class Attempts:
         """Learns from a reply that began as a success."""
         if (fit := attempt.fit) is None:
             return
-        lessons, size = self._lessons, len(self._read.body.messages)
+        learned_limits, size = self._learned_limits, len(self._read.body.messages)
         try:
             if not (billed := usage.billed(ends)) and usage.fails_for_length(ends):
                 self._keep(self._tightened(fit, Refusal(is_too_long=True)))
                 return
             if attempt.retry is Retry.ORIGINAL:
-                lessons = self._found.proven._replace(left_alone_until=size + _LEFT_ALONE_MESSAGES)
-            if lessons.ceiling is not None and fit.tokens > lessons.ceiling:
-                lessons = lessons._replace(ceiling=None)  # it could not be cut, and was accepted
+                learned_limits = self._lookup.proven._replace(
+                    left_alone_until=size + _LEFT_ALONE_MESSAGES
+                )
+            if learned_limits.ceiling is not None and fit.tokens > learned_limits.ceiling:
+                learned_limits = learned_limits._replace(
+                    ceiling=None
+                )  # it could not be cut, and was accepted
             if billed:
-                calibration = learned(lessons.calibration, size, fit.tokens, billed, size)
-                if calibration is not lessons.calibration:
-                    lessons = lessons._replace(calibration=calibration)
-            if lessons is not self._found.proven:
-                self._caller.keep(self._read, self._found.place, lessons, lessons, 0)
+                calibration = learned(learned_limits.calibration, size, fit.tokens, billed, size)
+                if calibration is not learned_limits.calibration:
+                    learned_limits = learned_limits._replace(calibration=calibration)
+            if learned_limits is not self._lookup.proven:
+                self._caller.keep(self._read, self._lookup.place, learned_limits, learned_limits, 0)
         except Exception as error:
             self._log(error)
 
     def _fitted(self, retry: Retry | None) -> Attempt:
         body, fitting, _ = self._read
-        fit = fitted_text(self._caller.selector, fitting, body, self._lessons)
-        self._keep(self._lessons, fit.budget - fit.tokens)
+        fit = fitted_text(self._caller.selector, fitting, body, self._learned_limits)
+        self._keep(self._learned_limits, fit.budget - fit.tokens)
         if fit.messages == body.messages:
             return Attempt(fit.problem or "it fits the budget", None, fit, retry)
         if not fit.is_cut:
@@ -134,7 +140,7 @@ class Attempts:
         refused = tried[-1]
         if (fit := refused.fit) is None or refused.retry is Retry.ORIGINAL:
             return None
-        earlier, retry = self._lessons, self._learn_from_refusal(fit, refusal)
+        earlier, retry = self._learned_limits, self._learn_from_refusal(fit, refusal)
         made = [each.retry for each in tried]
         if retry and retry not in made:
             attempt = self._fitted(retry)
@@ -152,13 +158,17 @@ class Attempts:
         # The weight is then in something that counts for little and has to stay, such as an image.
         is_futile = not refusal.limit and sizes[-1] > _HARDLY_SMALLER * sizes[0]
         if is_futile or not refusal.is_too_long:
-            self._keep(self._found.lessons)
+            self._keep(self._lookup.learned_limits)
 
     def _learn_from_refusal(self, fit: TextFit, refusal: Refusal) -> Retry | None:
         if refusal.is_too_long:
             self._keep(self._tightened(fit, refusal))
             return Retry.TIGHTER
-        mended = self._lessons._replace(needs_repair=True) if fit.can_be_repaired else self._lessons
+        mended = (
+            self._learned_limits._replace(needs_repair=True)
+            if fit.can_be_repaired
+            else self._learned_limits
+        )
         if refusal.is_for_thinking:
             size = len(self._read.body.messages)
             self._keep(mended._replace(unsigned_before=size, left_alone_until=0))
@@ -166,13 +176,13 @@ class Attempts:
         self._keep(mended)
         return Retry.REPAIRED if fit.can_be_repaired else None
 
-    def _tightened(self, fit: TextFit, refusal: Refusal) -> Lessons:
+    def _tightened(self, fit: TextFit, refusal: Refusal) -> LearnedLimits:
         """A lower budget moves the cuts once, and they stay there for the requests that follow."""
-        lessons, size = self._lessons, len(self._read.body.messages)
-        calibration, tokens = lessons.calibration, fit.tokens
+        learned_limits, size = self._learned_limits, len(self._read.body.messages)
+        calibration, tokens = learned_limits.calibration, fit.tokens
         if refusal.input_tokens:
             calibration = learned(calibration, size, tokens, refusal.input_tokens, size - 1)
-            counted = uncorrected(tokens, ratio_at(lessons.calibration, size))
+            counted = uncorrected(tokens, ratio_at(learned_limits.calibration, size))
             tokens = corrected(counted, ratio_at(calibration, size))
         ceiling, reply = tokens * _BLIND_SHARE, self._read.fitting.parts.output_cap or 0
         if refusal.limit:
@@ -181,14 +191,16 @@ class Attempts:
             room *= min(1, tokens / (refusal.input_tokens or tokens))
             ceiling = room if room < tokens else ceiling
         # An upstream that has once refused stale thinking would refuse it after this cut too.
-        unsigned_before = size if lessons.unsigned_before else 0
-        return Lessons(
-            calibration, int(ceiling), size, unsigned_before, 0, reply, lessons.needs_repair
+        unsigned_before = size if learned_limits.unsigned_before else 0
+        return LearnedLimits(
+            calibration, int(ceiling), size, unsigned_before, 0, reply, learned_limits.needs_repair
         )
 
-    def _keep(self, lessons: Lessons, spare: int = 0) -> None:
-        self._lessons = lessons
-        self._caller.keep(self._read, self._found.place, self._found.proven, lessons, spare)
+    def _keep(self, learned_limits: LearnedLimits, spare: int = 0) -> None:
+        self._learned_limits = learned_limits
+        self._caller.keep(
+            self._read, self._lookup.place, self._lookup.proven, learned_limits, spare
+        )
 
     def _log(self, error: Exception) -> None:
         log.error("internal error", exc_info=error, extra={"method": self._route.format})

@@ -18,7 +18,7 @@ from ctxsvc.proxy.routes import Route
 from ctxsvc.proxy.settings import ProxySettings
 from ctxsvc.service.fitting import Fitting, prepared
 from ctxsvc.service.selector import Selector
-from ctxsvc.service.text_fitting import Lessons
+from ctxsvc.service.text_fitting import LearnedLimits
 
 _MOST_SELECTORS = 1024
 _LESSON_SHARE = 8  # an eighth of the cache is theirs alone, since losing one can move a cut
@@ -38,7 +38,7 @@ class Callers:
         )
         for_lessons = settings.cache_bytes // _LESSON_SHARE
         self.cache: ByteCache[Any, Any] = ByteCache(settings.cache_bytes - for_lessons)
-        self.standings: ByteCache[int, Standing] = ByteCache(for_lessons)
+        self.states: ByteCache[int, ConversationState] = ByteCache(for_lessons)
         self._models = models
         self._callers: ByteCache[str, Caller] = ByteCache(_MOST_SELECTORS)
         self._salt = secrets.token_bytes(16)
@@ -57,22 +57,24 @@ class Read(NamedTuple):
     new_bytes: int  # all of them, unless it has only grown since an earlier request
 
 
-class Standing(NamedTuple):
+class ConversationState(NamedTuple):
     """Where a conversation stood after a request."""
 
-    lessons: Lessons = Lessons()  # with which the upstream has accepted a request
+    learned_limits: LearnedLimits = (
+        LearnedLimits()
+    )  # with which the upstream has accepted a request
     spare: int = 0  # the tokens that it can grow by before a cut has to be worked out
     # What refusals have taught since, and the refused request's fingerprint. The cause may be in
     # any part of that request, so these hold only for one that has all of it.
-    unproven: tuple[Lessons, int] | None = None
+    unproven: tuple[LearnedLimits, int] | None = None
 
 
-class Found(NamedTuple):
+class StateLookup(NamedTuple):
     """Where a conversation stands before a request."""
 
-    place: int  # at which to keep its next standing
-    proven: Lessons
-    lessons: Lessons  # to fit it with
+    place: int  # at which to keep its next state
+    proven: LearnedLimits
+    learned_limits: LearnedLimits  # to fit it with
     spare: int
 
 
@@ -105,8 +107,8 @@ class Caller(NamedTuple):
         ask = Ask(self.shared.asked._replace(model=model))
         return prepared(self.selector, body.fields, route.format, ask, (), None, None)
 
-    def standing(self, read: Read) -> Found:
-        """From the standing of the longest request that this one extends.
+    def state(self, read: Read) -> StateLookup:
+        """From the state of the longest request that this one extends.
 
         So conversations that begin alike share what was learned until they part, and no longer.
         The system messages are left out, since some clients put the time in them.
@@ -118,18 +120,32 @@ class Caller(NamedTuple):
         seed = hash((self.scope, fitting.format, fitting.parts.model)) % 2**64
         prefixes = checked_fingerprints(messages[first:], seed, "messages", 1)[1]
         settled = prefixes[: max(_FEWEST_TO_KNOW_BY, len(prefixes) - UNSETTLED)]
-        kept = next(filter(None, map(self.shared.standings.get, reversed(settled))), Standing())
-        lessons = proven = _adapted(kept.lessons, read)
+        kept = next(
+            filter(None, map(self.shared.states.get, reversed(settled))), ConversationState()
+        )
+        learned_limits = proven = _adapted(kept.learned_limits, read)
         if kept.unproven and kept.unproven[1] in self._fingerprints(read):
-            lessons = _adapted(kept.unproven[0], read)
-        return Found(settled[-1], proven, lessons, kept.spare)
+            learned_limits = _adapted(kept.unproven[0], read)
+        return StateLookup(settled[-1], proven, learned_limits, kept.spare)
 
-    def keep(self, read: Read, place: int, proven: Lessons, lessons: Lessons, spare: int) -> None:
-        standing, nbytes = Standing(proven, spare), 600 + 130 * len(lessons.calibration.steps)
-        if lessons is not proven:
-            standing = Standing(proven, unproven=(lessons, self._fingerprints(read)[-1]))
+    def keep(
+        self,
+        read: Read,
+        place: int,
+        proven: LearnedLimits,
+        learned_limits: LearnedLimits,
+        spare: int,
+    ) -> None:
+        state, nbytes = (
+            ConversationState(proven, spare),
+            600 + 130 * len(learned_limits.calibration.steps),
+        )
+        if learned_limits is not proven:
+            state = ConversationState(
+                proven, unproven=(learned_limits, self._fingerprints(read)[-1])
+            )
             nbytes *= 2
-        self.shared.standings.put(place, standing, nbytes)
+        self.shared.states.put(place, state, nbytes)
 
     def _fingerprints(self, read: Read) -> Sequence[int]:
         """Of the whole body, with each number of its messages."""
@@ -141,17 +157,17 @@ def _probe(owner: int, text: bytes, offset: int) -> tuple[int, int, int]:
     return owner, offset, hash(text[offset - _PROBE_BYTES : offset])
 
 
-def _adapted(lessons: Lessons, read: Read) -> Lessons:
+def _adapted(learned_limits: LearnedLimits, read: Read) -> LearnedLimits:
     """They may have been learned further on, from a history that has since been taken back, or
     when more of the window was kept for the reply."""
     size, cap = len(read.body.messages), read.fitting.parts.output_cap or 0
-    freed = max(0, lessons.output_cap - cap)
-    return Lessons(
-        within(lessons.calibration, size),
-        lessons.ceiling and lessons.ceiling + freed,
-        min(lessons.stale_before, size),
-        min(lessons.unsigned_before, size),
-        lessons.left_alone_until,
-        lessons.output_cap - freed,
-        lessons.needs_repair,
+    freed = max(0, learned_limits.output_cap - cap)
+    return LearnedLimits(
+        within(learned_limits.calibration, size),
+        learned_limits.ceiling and learned_limits.ceiling + freed,
+        min(learned_limits.stale_before, size),
+        min(learned_limits.unsigned_before, size),
+        learned_limits.left_alone_until,
+        learned_limits.output_cap - freed,
+        learned_limits.needs_repair,
     )

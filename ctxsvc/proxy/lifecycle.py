@@ -87,7 +87,7 @@ def _relay(settings: ProxySettings, stack: AsyncExitStack) -> Relay:
         metrics.gauge(
             "cache_bytes",
             "Size of what is held between requests.",
-            lambda: callers.cache.size + callers.standings.size,
+            lambda: callers.cache.size + callers.states.size,
         )
     checks_host = is_local(settings.listen) and not settings.insecure
     return Relay(upstream, callers, workers, admission, Savings(metrics), metrics, checks_host)

@@ -1,4 +1,4 @@
-"""From the bytes of an RPC's request to those of its reply, whichever door they come by."""
+"""From the bytes of an RPC's request to those of its reply, whichever transport they come by."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def will_write(rpc: Rpc) -> bool:
     return not (rpc.only_reads or HANDLERS[rpc.name].may_only_read)
 
 
-class Answers:
+class RpcRunner:
     def __init__(self, limits: Limits) -> None:
         self._counts = {
             name: CountCheck(rpc.request.DESCRIPTOR, limits, bool(HANDLERS[name].carries))

@@ -1,4 +1,4 @@
-"""The server's certificates, for both doors. New connections get them as they were last read."""
+"""The server's certificates. New connections get them as they were last read."""
 
 import ssl
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What surrounds every call, whichever door it comes by: its token, admission and record."""
+"""What surrounds every call, whichever transport it comes by: its token, admission and record."""
 
 import logging
 import time
@@ -36,7 +36,7 @@ class Gate:
 
     @property
     def reads_headers(self) -> bool:
-        """If it does not, a door need not fetch them."""
+        """If it does not, a transport need not fetch them."""
         return self.tokens is not None or self.traces is not None
 
     def visit(self, method: str, peer: Callable[[], str | None]) -> "Visit":
@@ -73,7 +73,7 @@ class Visit:
         self._call: Call | None = None
         self._is_stream: bool | None = None  # None until it is admitted
         self._bytes = self._kept = 0
-        self.is_abandoned = False  # the door sets it when the caller has gone
+        self.is_abandoned = False  # the transport sets it when the caller has gone
 
     def admit(
         self, headers: Mapping[str, str], *, will_write: bool, is_stream: bool = False

@@ -79,7 +79,7 @@ async def serving(
     certificates = None
     if config.tls_cert and config.tls_key:
         certificates = Certificates(config.tls_cert, config.tls_key, config.tls_client_ca)
-    async with AsyncExitStack() as stack, AsyncExitStack() as http_door:
+    async with AsyncExitStack() as stack, AsyncExitStack() as http_stack:
         gate = await open_gate(config, clock, worker, stack)
         server, dispatcher = new_server(config, more_handlers), Dispatcher(gate)
         server.add_generic_rpc_handlers(list(map(dispatcher.service_handler, SERVICES)))
@@ -89,11 +89,11 @@ async def serving(
         if config.probes:
             await _open_probes(config, config.probes, state, stack)
         if config.http:
-            url = await _open_http(config, config.http, gate, state, certificates, http_door)
+            url = await _open_http(config, config.http, gate, state, certificates, http_stack)
         address = listen(server, config, certificates.for_grpc() if certificates else None)
         # A full collection stops every call, and would spend most of its time on imported code.
         gc.freeze()
-        # Loading a large thing makes many objects and no cycles. Python's default looks every 700.
+        # Loading a large resource makes many objects and no cycles. Python looks every 700.
         gc.set_threshold(20_000)
         await state.report_store(True)
         await server.start()
@@ -110,7 +110,7 @@ async def serving(
             await asyncio.gather(chores, return_exceptions=True)
             await state.report_stopping()
             dispatcher.drain()
-            await asyncio.gather(server.stop(config.grace), http_door.aclose())
+            await asyncio.gather(server.stop(config.grace), http_stack.aclose())
 
 
 # aiohttp is imported only by a server that uses it, since it adds to the memory of an idle one.
@@ -134,13 +134,15 @@ async def _open_http(
     certificates: Certificates | None,
     stack: AsyncExitStack,
 ) -> str:
-    from ctxsvc.server.http.dispatch import Door
+    from ctxsvc.server.http.dispatch import HttpDispatcher
     from ctxsvc.server.http.listening import listening
 
-    door = Door(gate, state, checks_host=not (config.tokens or config.insecure))
+    dispatcher = HttpDispatcher(gate, state, checks_host=not (config.tokens or config.insecure))
     tls, is_shared = certificates.for_http() if certificates else None, config.workers > 1
     return await stack.enter_async_context(
-        listening(door.handle, "http", address, tls=tls, grace=config.grace, is_shared=is_shared)
+        listening(
+            dispatcher.handle, "http", address, tls=tls, grace=config.grace, is_shared=is_shared
+        )
     )
 
 

@@ -1,4 +1,4 @@
-"""Opens what stands behind every door: the store, the service, and what watches over calls."""
+"""Opens what stands behind every transport: the store, the service, and what watches over calls."""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -61,5 +61,5 @@ def _add_gauges(metrics: "Metrics", service: Service, admission: Admission) -> N
     metrics.gauge("learning_set_aside", "Messages given up on.", lambda: service.backlog.set_aside)
     metrics.gauge("cache_bytes", "Size of the message cache.", lambda: service.cache.size)
     metrics.gauge(
-        "resident_bytes", "Size of idle stored things.", lambda: service.residents.idle.size
+        "resident_bytes", "Size of idle stored resources.", lambda: service.residents.idle.size
     )

@@ -75,11 +75,11 @@ async def _attempt(
     call: Call, history: History | str, ask: Ask, wanted: Additions
 ) -> tuple[Context, Block | None]:
     """Also gives the block, if a session has just stored it."""
-    shelf = (await prompts.shelf_of(call, wanted.library))[0] if wanted.library else None
+    catalog = (await prompts.catalog_of(call, wanted.library))[0] if wanted.library else None
     sources = Sources(
-        shelf=shelf, tags=wanted.tags, max_cards=wanted.max_cards, shares=wanted.shares
+        catalog=catalog, tags=wanted.tags, max_cards=wanted.max_cards, shares=wanted.shares
     )
-    with prompts.using(call, wanted.library, shelf):
+    with prompts.using(call, wanted.library, catalog):
         if isinstance(history, str):
             attempt = partial(_from_session, call, history, ask, wanted, sources)
             return await call.with_models(attempt)
@@ -173,12 +173,12 @@ async def _searched(
 ) -> tuple[Sources, list[str]]:
     """The sources with their prompts ranked and their cards found, and any warnings."""
     query, warnings = (ask.query or "").strip() or conversation.newest_request, list[str]()
-    if sources.shelf is not None:
+    if sources.catalog is not None:
         tags, requests = sources.tags, {}
         if wanted.match_request:
             tags = replace(tags, request=tags.request or query)
             requests = _earlier_requests(conversation)
-        tags, earlier = await prompts.ready_with_earlier(call, sources.shelf, tags, requests)
+        tags, earlier = await prompts.ready_with_earlier(call, sources.catalog, tags, requests)
         sources = replace(sources, tags=tags, earlier=earlier)
         warnings += sources.tags.warnings
     if wanted.collections:
@@ -199,11 +199,11 @@ def _earlier_requests(conversation: Conversation) -> dict[int, str]:
 def _is_slow(call: Call, sources: Sources, conversation: Conversation) -> bool:
     if call.is_large or is_bulky(len(sources.cards or ()), 0):
         return True
-    if (shelf := sources.shelf) is None:
+    if (catalog := sources.catalog) is None:
         return False
-    is_new = conversation.format not in shelf.sizes
-    is_large = shelf.matcher.always_bytes > INLINE_BYTES
-    return is_new or is_large or prompts.is_slow_to_match(shelf, sources.tags)
+    is_new = conversation.format not in catalog.sizes
+    is_large = catalog.matcher.always_bytes > INLINE_BYTES
+    return is_new or is_large or prompts.is_slow_to_match(catalog, sources.tags)
 
 
 async def _record_use(call: Call, wanted: Additions, used: Assembled) -> None:

@@ -12,7 +12,7 @@ from ctxsvc.errors import PermissionDenied
 from ctxsvc.history.plan import Plan
 from ctxsvc.service.tenants import Tenant
 from ctxsvc.state.leases import Lease, key_of
-from ctxsvc.state.model_answers import Answers, ModelNeeded, answers
+from ctxsvc.state.model_answers import ModelAnswers, ModelNeeded, answers
 from ctxsvc.state.others import Others
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
 
@@ -28,7 +28,7 @@ class Call:
     can_write: bool
     size: int = 0
     has_bulky_reply: bool = False
-    on_plan: Callable[[Plan], None] | None = None  # for a door that counts tokens
+    on_plan: Callable[[Plan], None] | None = None  # for a transport that counts tokens
     began: float = field(default_factory=time.monotonic)  # a later erasure stops its writes
 
     @property
@@ -63,7 +63,7 @@ class Call:
         return self.tenant.workers.run(is_slow, work)
 
     def with_models(self, attempt: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        """For work that opens a stored thing and may use a model, which is asked between attempts.
+        """For work that opens a resource and may use a model, which is asked between attempts.
 
         So an attempt must change nothing before its last use of a model.
         """
@@ -71,7 +71,7 @@ class Call:
         return self._between_attempts(attempt) if scope.embedder or scope.summarizer else attempt()
 
     async def _between_attempts(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        known = Answers()
+        known = ModelAnswers()
         while True:
             before = answers.set(known)
             try:
@@ -83,7 +83,7 @@ class Call:
             await self.run(True, partial(known.ask, questions))
 
     def open(self, kind: type[R], name: str, *, required: bool = True) -> Lease[R]:
-        """Sole use of a stored thing, within an `async with`. Unless it is `required`, one that
+        """Sole use of a stored resource, within an `async with`. Unless it is `required`, one that
         does not exist comes as an empty one."""
         return self.tenant.residents.open(self.tenant.scope, kind, name, required=required)
 
@@ -102,7 +102,7 @@ class Call:
         is_slow: bool = False,
         then: Callable[[R], None] | None = None,
     ) -> Done:
-        """`then` sees the thing once the write is committed, before any other call does."""
+        """`then` sees the resource once the write is committed, before any other call does."""
         self.require_write()
         return await self.tenant.residents.write(
             self.tenant.scope,
@@ -118,7 +118,7 @@ class Call:
         )
 
     def others(self) -> Others:
-        """For one `write`, whose draft opens and changes other things through it."""
+        """For one `write`, whose draft opens and changes other resources through it."""
         return Others(self.tenant.residents, self.tenant.scope)
 
     async def delete(self, kind: type[R], name: str, guard: Guard) -> int:

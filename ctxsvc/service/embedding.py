@@ -36,10 +36,10 @@ class _Made:
     failure: str = ""
 
 
-def start_after_write(call: Call, thing: Embedded) -> None:
-    is_wanted = thing.vectors is not None or thing.row_count <= _MOST_UNASKED
+def start_after_write(call: Call, resource: Embedded) -> None:
+    is_wanted = resource.vectors is not None or resource.row_count <= _MOST_UNASKED
     if call.tenant.embedder is not None and is_wanted:
-        _start(call, thing)
+        _start(call, resource)
 
 
 def start_if_searchable(call: Call, session: Session) -> None:
@@ -60,41 +60,41 @@ def _will_embed(session: Session, ask: Ask) -> bool:
     return chosen(request, session.row_count).embeds(request)
 
 
-async def prepare(call: Call, thing: Embedded) -> None:
-    """For a thing that is open and about to be searched. It asks no model."""
+async def prepare(call: Call, resource: Embedded) -> None:
+    """For a resource that is open and about to be searched. It asks no model."""
     if call.tenant.embedder is not None:
-        await _read_stored(call, thing, thing.rows_before(LACKING))
-        start_if_lacking(call, thing)
+        await _read_stored(call, resource, resource.rows_before(LACKING))
+        start_if_lacking(call, resource)
 
 
-def start_if_lacking(call: Call, thing: Embedded) -> None:
+def start_if_lacking(call: Call, resource: Embedded) -> None:
     """Also after a search, which may find that the model has changed and drop what was held."""
-    if thing.vectors is not None and len(thing.rows_before(HELD)):
-        _start(call, thing)
+    if resource.vectors is not None and len(resource.rows_before(HELD)):
+        _start(call, resource)
 
 
-def _start(call: Call, thing: Embedded) -> None:
-    job = partial(_keep_up, Call(call.tenant, can_write=True), type(thing), thing.name)
-    call.tenant.jobs.start(f"embedding a {thing.kind}", (call.tenant.name, thing.name), job)
+def _start(call: Call, resource: Embedded) -> None:
+    job = partial(_keep_up, Call(call.tenant, can_write=True), type(resource), resource.name)
+    call.tenant.jobs.start(f"embedding a {resource.kind}", (call.tenant.name, resource.name), job)
 
 
-async def _read_stored(call: Call, thing: Embedded, rows: Rows) -> None:
+async def _read_stored(call: Call, resource: Embedded, rows: Rows) -> None:
     store, model = call.tenant.residents.store, call.tenant.embedder_name
     for start in range(0, len(rows), _READ_AT_ONCE):
         some = rows[start : start + _READ_AT_ONCE]
-        stored = await store.vectors(thing.head.id, model, thing.keys_of(some))
-        await call.run(True, partial(thing.take_stored, some, stored))
+        stored = await store.vectors(resource.head.id, model, resource.keys_of(some))
+        await call.run(True, partial(resource.take_stored, some, stored))
 
 
 async def _keep_up(call: Call, kind: type[Embedded], name: str, turn: Turn) -> None:
     await asyncio.sleep(_GATHER_SECONDS)
-    # The thing may have been deleted, or hold messages that cannot be read.
+    # The resource may have been deleted, or hold messages that cannot be read.
     with suppress(NotFound, InvalidArgument):
         while True:
             async with turn:
                 if not (texts := await _next_lacking(call, kind, name)):
                     return
-                # The thing is free while the model works, so it may change.
+                # The resource is free while the model works, so it may change.
                 made = await call.run(True, partial(_made, call.tenant, texts))
                 await _take_in(call, kind, name, made)
             if made.failure:
@@ -107,13 +107,15 @@ async def _next_lacking(call: Call, kind: type[Embedded], name: str) -> dict[str
     """Texts by their keys."""
 
     def texts(rows: Rows) -> dict[str, str]:
-        return dict(zip(thing.keys_of(rows), map(thing.text_to_embed, rows.tolist()), strict=True))
+        return dict(
+            zip(resource.keys_of(rows), map(resource.text_to_embed, rows.tolist()), strict=True)
+        )
 
-    async with call.open(kind, name) as thing:
+    async with call.open(kind, name) as resource:
         # Another replica may have made the next ones since they were last looked for.
-        thing.held_vectors().mark(thing.rows_before(HELD)[:_MADE_AT_ONCE], UNSEEN)
-        await _read_stored(call, thing, thing.rows_before(LACKING))
-        rows = thing.rows_before(HELD)[:_MADE_AT_ONCE]
+        resource.held_vectors().mark(resource.rows_before(HELD)[:_MADE_AT_ONCE], UNSEEN)
+        await _read_stored(call, resource, resource.rows_before(LACKING))
+        rows = resource.rows_before(HELD)[:_MADE_AT_ONCE]
         return await call.run(True, partial(texts, rows)) if len(rows) else {}
 
 
@@ -134,10 +136,10 @@ def _made(tenant: Tenant, texts: dict[str, str]) -> _Made:
 
 async def _take_in(call: Call, kind: type[Embedded], name: str, made: _Made) -> None:
     store, model = call.tenant.residents.store, call.tenant.embedder_name
-    async with call.open(kind, name) as thing:
-        thing.held_vectors().failure = made.failure
+    async with call.open(kind, name) as resource:
+        resource.held_vectors().failure = made.failure
         if made.texts:
             stored = await call.run(
-                True, lambda: thing.take_made(made.texts, np.concatenate(made.batches))
+                True, lambda: resource.take_made(made.texts, np.concatenate(made.batches))
             )
-            await store.put_vectors(thing.head.id, model, stored)
+            await store.put_vectors(resource.head.id, model, stored)

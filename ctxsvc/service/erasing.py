@@ -19,7 +19,7 @@ from ctxsvc.state.store import Key
 
 
 class Erasure(NamedTuple):
-    things: list[Key]  # with the deleted ones whose names were still in the log
+    resources: list[Key]  # with the deleted ones whose names were still in the log
     cards: dict[str, list[str]]  # the ids of those that were learned into each other collection
 
 
@@ -32,13 +32,13 @@ async def erase(call: Call, prefix: str, *, exact: bool, dry_run: bool) -> Erasu
     if not exact:
         prefixes.check_unambiguous(prefix, (key.name for key in named))
     if dry_run:
-        things = [key for key in named if prefixes.covers(prefix, key.name)]
-        return Erasure(things, await _learned_elsewhere(call, prefix))
+        resources = [key for key in named if prefixes.covers(prefix, key.name)]
+        return Erasure(resources, await _learned_elsewhere(call, prefix))
     # First, or a session of another name could learn into a collection as soon as it has gone.
     with suppress(StoreUnusable):  # it is raised below, once all else is erased
         await _clear_sessions(call, prefix, ())
-    things = await store.erase(tenant.name, prefix)
-    for key in things:
+    resources = await store.erase(tenant.name, prefix)
+    for key in resources:
         tenant.residents.forget(key)
     await tenant.jobs.stop(lambda job: job[0] == tenant.name and prefixes.covers(prefix, job[1]))
     cards = await _learned_elsewhere(call, prefix)
@@ -49,7 +49,7 @@ async def erase(call: Call, prefix: str, *, exact: bool, dry_run: bool) -> Erasu
             await call.write(Collection, name, NO_GUARD, partial(_retracted, prefix), is_slow=True)
     while await _clear_sessions(call, prefix, ids):  # one may have been forked meanwhile
         pass
-    return Erasure(things, cards)
+    return Erasure(resources, cards)
 
 
 async def _learned_elsewhere(call: Call, prefix: str) -> dict[str, list[str]]:

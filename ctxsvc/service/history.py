@@ -53,7 +53,7 @@ def select(call: Call, history: History, ask: Ask) -> Selected:
 
 
 def check_batch(size: int) -> None:
-    """A door can ask this before it decodes the batch."""
+    """A transport can ask this before it decodes the batch."""
     check_limit("requests", size, LARGEST_BATCH, "requests", "split the batch")
 
 

@@ -48,7 +48,7 @@ async def resume_learning(service: Service) -> None:
 
 
 async def scrub(service: Service) -> None:
-    """An erased thing is gone at once. This is what removes its stray bytes."""
+    """An erased resource is gone at once. This is what removes its stray bytes."""
     while True:
         try:
             await service.residents.store.scrub()

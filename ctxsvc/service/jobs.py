@@ -11,7 +11,7 @@ from ctxsvc.errors import Error
 
 log = logging.getLogger("ctxsvc")
 
-Subject = tuple[str, str]  # a tenant, and the name of a stored thing
+Subject = tuple[str, str]  # a tenant, and the name of a stored resource
 # A job holds it for one step at a time, so that a long job keeps no other waiting.
 Turn = asyncio.Semaphore
 Work = Callable[[Turn], Awaitable[None]]

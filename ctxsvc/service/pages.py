@@ -19,7 +19,7 @@ _ITEM_OVERHEAD = 80  # more than the bytes of any item's numbers and framing
 class PageAsked(NamedTuple):
     size: int = 0  # 0 is the default
     token: str = ""
-    prefix: str = ""  # of the names in a list of things
+    prefix: str = ""  # of the names in a list of resources
 
     @property
     def most_items(self) -> int:
@@ -37,7 +37,7 @@ class PageAsked(NamedTuple):
 class Page(NamedTuple, Generic[T]):
     items: list[T]
     next_token: str  # empty on the last page
-    revision: int = 0  # of the thing that holds the items
+    revision: int = 0  # of the resource that holds the items
 
 
 def _bad_token() -> InvalidArgument:
@@ -57,7 +57,7 @@ def page_of(asked: PageAsked, holder: Resident, rest: Iterable[tuple[int, int, T
 
 
 async def heads(call: Call, kind: type[Resident], asked: PageAsked) -> Page[tuple[str, Head]]:
-    """The things of one kind, in order of name."""
+    """The resources of one kind, in order of name."""
     most, tenant = min(asked.most_items, REPLY_BYTES // 512), call.tenant
     try:
         after = asked.token and checks.name("page.token", bytes.fromhex(asked.token).decode())

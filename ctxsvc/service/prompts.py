@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ctxsvc.assembly.block import Block
 from ctxsvc.assembly.markup import Element, elements
-from ctxsvc.assembly.prompts import EarlierRequest, Shelf, still_says
+from ctxsvc.assembly.prompts import EarlierRequest, PromptCatalog, still_says
 from ctxsvc.base import checks
 from ctxsvc.base.inline import is_bulky
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher, Query
@@ -35,27 +35,27 @@ def _match(matcher: Matcher, wanted: Wanted) -> PromptMatch:
     return matcher.match(query, budget, max_names and checks.whole("max_names", max_names))
 
 
-async def ready(call: Call, shelf: Shelf, query: Query) -> Query:
-    """The query ranked for this shelf, on a thread and with the embedder if there is one.
+async def ready(call: Call, catalog: PromptCatalog, query: Query) -> Query:
+    """The query ranked for this catalog, on a thread and with the embedder if there is one.
 
-    Call it within `using`, and either with no stored thing open or under `call.with_models`.
+    Call it within `using`, and either with no stored resource open or under `call.with_models`.
     """
     if query.is_tags_alone:
         return query
-    return await call.run(True, partial(shelf.ready, query, call.tenant.scope.embedder))
+    return await call.run(True, partial(catalog.ready, query, call.tenant.scope.embedder))
 
 
 async def ready_with_earlier(
-    call: Call, shelf: Shelf, query: Query, requests: Mapping[int, str]
+    call: Call, catalog: PromptCatalog, query: Query, requests: Mapping[int, str]
 ) -> tuple[Query, list[EarlierRequest]]:
     """As `ready`, and with what those earlier messages match."""
     embedder = call.tenant.scope.embedder
 
     def work() -> tuple[Query, list[EarlierRequest]]:
-        readied = shelf.ready(query, embedder)
-        return readied, shelf.ready_earlier(readied, requests, embedder)
+        readied = catalog.ready(query, embedder)
+        return readied, catalog.ready_earlier(readied, requests, embedder)
 
-    return await call.run(True, work) if requests else (await ready(call, shelf, query), [])
+    return await call.run(True, work) if requests else (await ready(call, catalog, query), [])
 
 
 async def still_stand(call: Call, name: str, block: Block) -> bool:
@@ -73,49 +73,49 @@ def _are_in(library: Library, shown: list[Element]) -> bool:
 
 async def match(call: Call, prompts: list[Prompt], wanted: Wanted) -> PromptMatch:
     def work() -> PromptMatch:
-        shelf = Shelf(Matcher(prompts))
-        query = shelf.ready(wanted.query, call.tenant.scope.embedder)
-        return _match(shelf.matcher, wanted._replace(query=query))
+        catalog = PromptCatalog(Matcher(prompts))
+        query = catalog.ready(wanted.query, call.tenant.scope.embedder)
+        return _match(catalog.matcher, wanted._replace(query=query))
 
     is_slow = call.is_large or wanted.query.chapters or not wanted.query.is_tags_alone
     return await call.run(is_slow, work)
 
 
-async def shelf_of(call: Call, name: str) -> tuple[Shelf, int]:
+async def catalog_of(call: Call, name: str) -> tuple[PromptCatalog, int]:
     """Also gives the revision."""
     async with call.open(Library, name) as library:
-        shelf = await call.tenant.workers.run(
-            not library.is_indexed, library.shelf, stoppable=False
+        catalog = await call.tenant.workers.run(
+            not library.is_indexed, library.catalog, stoppable=False
         )
-        return shelf, library.head.revision
+        return catalog, library.head.revision
 
 
-def is_slow_to_match(shelf: Shelf, query: Query) -> bool:
-    matcher = shelf.matcher
+def is_slow_to_match(catalog: PromptCatalog, query: Query) -> bool:
+    matcher = catalog.matcher
     is_large = len(matcher.prompts) > _INLINE_PROMPTS or is_bulky(0, matcher.label_bytes)
     is_ready = query.is_tags_alone or query.ranked is not None
     return is_large or query.chapters or not is_ready
 
 
 @contextmanager
-def using(call: Call, name: str, shelf: Shelf | None) -> Iterator[None]:
-    """What a shelf comes to remember while it is used counts against its library."""
-    before = shelf and shelf.nbytes
+def using(call: Call, name: str, catalog: PromptCatalog | None) -> Iterator[None]:
+    """What a catalog comes to remember while it is used counts against its library."""
+    before = catalog and catalog.nbytes
     try:
         yield
     finally:
-        if shelf and shelf.nbytes != before:
+        if catalog and catalog.nbytes != before:
             call.reweigh(Library, name)
 
 
 async def match_library(call: Call, name: str, wanted: Wanted) -> tuple[PromptMatch, int, int]:
     """Also gives the revision, and the size of all the library's names and summaries."""
-    shelf, revision = await shelf_of(call, name)
-    with using(call, name, shelf):
-        wanted = wanted._replace(query=await ready(call, shelf, wanted.query))
-        is_slow = call.is_large or is_slow_to_match(shelf, wanted.query)
-        match = await call.run(is_slow, partial(_match, shelf.matcher, wanted))
-    return match, revision, shelf.matcher.label_bytes
+    catalog, revision = await catalog_of(call, name)
+    with using(call, name, catalog):
+        wanted = wanted._replace(query=await ready(call, catalog, wanted.query))
+        is_slow = call.is_large or is_slow_to_match(catalog, wanted.query)
+        match = await call.run(is_slow, partial(_match, catalog.matcher, wanted))
+    return match, revision, catalog.matcher.label_bytes
 
 
 async def describe(call: Call, name: str) -> Head:

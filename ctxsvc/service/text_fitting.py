@@ -18,7 +18,7 @@ _LEFT_ALONE = "the upstream lately refused this conversation when it was fitted"
 _NEWEST_IS_FAULTY = "fitting would leave out its newest message, as a faulty tool call or result"
 
 
-class Lessons(NamedTuple):
+class LearnedLimits(NamedTuple):
     """What a provider's replies have shown of one conversation. Places are numbers of messages."""
 
     calibration: Calibration = Calibration()
@@ -40,10 +40,12 @@ class TextFit(NamedTuple):
     can_be_repaired: bool = False  # faults were left in
 
 
-def fitted_text(selector: Selector, fitting: Fitting, body: BodyText, lessons: Lessons) -> TextFit:
+def fitted_text(
+    selector: Selector, fitting: Fitting, body: BodyText, learned_limits: LearnedLimits
+) -> TextFit:
     """`fitting` was prepared from the body's fields. A body that cannot fit stays as it is."""
     loan = selector.borrow(body.unmarked, fitting.request, fitting.format, fitting.parts.model)
-    fit = _fitted(loan.conversation, fitting, body, lessons)
+    fit = _fitted(loan.conversation, fitting, body, learned_limits)
     selector.reader.give_back(loan)
     return fit
 
@@ -60,18 +62,21 @@ class _Sent(NamedTuple):
 
 
 def _fitted(
-    conversation: Conversation, fitting: Fitting, body: BodyText, lessons: Lessons
+    conversation: Conversation, fitting: Fitting, body: BodyText, learned_limits: LearnedLimits
 ) -> TextFit:
     size, request = len(conversation), fitting.request
-    budget, problem = _budget(conversation, fitting, lessons.ceiling)
+    budget, problem = _budget(conversation, fitting, learned_limits.ceiling)
     fixed = planner.request_tokens(conversation, request.system, request.tools, request.extras)
-    counted, ratio = fixed + conversation.running_costs[-1], ratio_at(lessons.calibration, size)
+    counted, ratio = (
+        fixed + conversation.running_costs[-1],
+        ratio_at(learned_limits.calibration, size),
+    )
     given = corrected(counted, ratio)
     whole = TextFit(body.messages, given, given, budget, False, problem)
-    if size < lessons.left_alone_until:
+    if size < learned_limits.left_alone_until:
         return whole._replace(problem=_LEFT_ALONE)
     is_newest_faulty = size - 1 in conversation.faults
-    if is_newest_faulty or (conversation.faults and not lessons.needs_repair):
+    if is_newest_faulty or (conversation.faults and not learned_limits.needs_repair):
         given = corrected(fixed + sum([entry.tokens for entry in conversation.entries]), ratio)
         unrepaired = whole._replace(tokens=given, given_tokens=given)
         if given <= budget:
@@ -80,17 +85,17 @@ def _fitted(
             return unrepaired._replace(problem=_NEWEST_IS_FAULTY)
     # Most requests only add to the one before, and a plan would double the time that they take.
     may_skip_plan = request.strategy in ("agent", "stable") and not conversation.faults
-    if may_skip_plan and _has_always_fitted(lessons, counted, budget):
+    if may_skip_plan and _has_always_fitted(learned_limits, counted, budget):
         sent = _Sent(size, body.messages, counted, previous_request(conversation, size), False)
     else:
-        basis = request.strategy, lessons, budget, fixed
+        basis = request.strategy, learned_limits, budget, fixed
         may_extend = may_skip_plan and not body.marked
         extended = _extended(conversation, body, basis) if may_extend else None
         try:
             if extended and corrected(extended.counted, ratio) <= budget:
                 sent = extended
             else:
-                sent = _planned(conversation, request, body, lessons, budget)
+                sent = _planned(conversation, request, body, learned_limits, budget)
         except BudgetTooSmall as error:
             return whole._replace(problem=str(error))
         if may_extend:
@@ -102,9 +107,9 @@ def _fitted(
     return TextFit(messages, tokens, max(tokens, given), budget, sent.is_cut, problem)
 
 
-def _has_always_fitted(lessons: Lessons, counted: int, budget: int) -> bool:
-    highest = max([EXACT, *(ratio for _, ratio in lessons.calibration.steps)])
-    is_stale = lessons.stale_before or lessons.unsigned_before
+def _has_always_fitted(learned_limits: LearnedLimits, counted: int, budget: int) -> bool:
+    highest = max([EXACT, *(ratio for _, ratio in learned_limits.calibration.steps)])
+    is_stale = learned_limits.stale_before or learned_limits.unsigned_before
     return corrected(counted, highest) <= budget and not is_stale
 
 
@@ -112,7 +117,12 @@ def _extended(conversation: Conversation, body: BodyText, basis: object) -> _Sen
     """The previous request with the new messages after it, if those can change nothing in it."""
     size, running = len(conversation), conversation.running_costs
     earlier_basis, sent = conversation.memo.get("sent") or (None, None)
-    if conversation.thinkers or conversation.ties or conversation.loaders or earlier_basis != basis:
+    if (
+        conversation.with_thinking
+        or conversation.dependencies
+        or conversation.loads_tools
+        or earlier_basis != basis
+    ):
         return None
     if sent is None or sent.size != previous_request(conversation, size):
         return None
@@ -123,15 +133,19 @@ def _extended(conversation: Conversation, body: BodyText, basis: object) -> _Sen
 
 
 def _planned(
-    conversation: Conversation, request: Request, body: BodyText, lessons: Lessons, budget: int
+    conversation: Conversation,
+    request: Request,
+    body: BodyText,
+    learned_limits: LearnedLimits,
+    budget: int,
 ) -> _Sent:
     request = request._replace(
-        calibration=lessons.calibration if lessons.calibration.steps else None,
-        stale_before=max(lessons.stale_before, lessons.unsigned_before),
+        calibration=learned_limits.calibration if learned_limits.calibration.steps else None,
+        stale_before=max(learned_limits.stale_before, learned_limits.unsigned_before),
         cache_breakpoints=False,
     )
-    plan = _plan(conversation, request, budget, lessons.ceiling)
-    plan = _without_refused_thinking(conversation, plan, lessons.unsigned_before)
+    plan = _plan(conversation, request, budget, learned_limits.ceiling)
+    plan = _without_refused_thinking(conversation, plan, learned_limits.unsigned_before)
     size, messages = len(conversation), _rendered(conversation, plan, body)
     is_cut = bool(len(plan.kept) < size or plan.edits or plan.additions)
     return _Sent(
@@ -179,7 +193,7 @@ def _plan(conversation: Conversation, request: Request, budget: int, ceiling: in
 def _without_refused_thinking(conversation: Conversation, plan: Plan, before: int) -> Plan:
     """A plan keeps the thinking of an open tool round, however stale it is."""
     held = conversation.open_reply(len(conversation)) if before else -1
-    if held >= before or held not in conversation.thinkers:
+    if held >= before or held not in conversation.with_thinking:
         return plan
     entry, edit = conversation.entries[held], plan.edits.get(held, Edit())
     if entry.is_only_thinking or edit.without_thinking or held not in plan.kept:

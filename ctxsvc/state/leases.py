@@ -1,4 +1,4 @@
-"""Keeps things in memory, and lends each to one call at a time, at its latest revision."""
+"""Keeps resources in memory, and lends each to one call at a time, at its latest revision."""
 
 import asyncio
 import struct
@@ -23,16 +23,16 @@ _INLINE_ITEMS = 64
 
 
 class _Slot:
-    __slots__ = ("lock", "thing", "users")
+    __slots__ = ("lock", "resource", "users")
 
-    def __init__(self, thing: Any) -> None:
+    def __init__(self, resource: Any) -> None:
         self.lock = asyncio.Lock()
-        self.thing = thing
+        self.resource = resource
         self.users = 0
 
 
 class Leases:
-    """One call at a time uses a thing, and each first checks its revision against the store's."""
+    """One call at a time uses a resource, and each first checks its revision in the store."""
 
     def __init__(
         self, store: Store, workers: Workers, clock: Callable[[], float], cache_bytes: int
@@ -44,11 +44,11 @@ class Leases:
         self._busy: dict[Key, _Slot] = {}
 
     def open(self, scope: Scope, kind: type[R], name: str, *, required: bool = True) -> "Lease[R]":
-        """Use it with `async with`. Unless `required`, an absent thing comes as an empty one."""
+        """Use it with `async with`. Unless `required`, an absent resource comes as an empty one."""
         return Lease(self, scope, kind, key_of(scope, kind, name), required)
 
     def reweigh(self, key: Key) -> None:
-        """For a thing that has grown since its lease ended."""
+        """For a resource that has grown since its lease ended."""
         if (slot := self.idle.get(key)) is not None:
             self._rest(key, slot)
 
@@ -63,16 +63,16 @@ class Leases:
         slot.users -= 1
         if not slot.users:
             del self._busy[key]
-            if slot.thing.head.first_revision:
+            if slot.resource.head.first_revision:
                 self._rest(key, slot)
 
     def _rest(self, key: Key, slot: _Slot) -> None:
-        # One thing larger than the cache takes all of it, rather than load on every call.
-        self.idle.put(key, slot, min(slot.thing.nbytes, self.idle.capacity))
+        # One resource larger than the cache takes all of it, rather than load on every call.
+        self.idle.put(key, slot, min(slot.resource.nbytes, self.idle.capacity))
 
 
 class Lease(Generic[R]):
-    """Sole use of a thing, at its latest revision."""
+    """Sole use of a resource, at its latest revision."""
 
     __slots__ = ("_kind", "_leases", "_required", "_scope", "_slot", "key")
 
@@ -86,13 +86,13 @@ class Lease(Generic[R]):
         self.key = key
 
     @property
-    def thing(self) -> R:
-        thing: R = self._slot.thing
-        return thing
+    def resource(self) -> R:
+        resource: R = self._slot.resource
+        return resource
 
     @property
     def version(self) -> Version | None:
-        head = self._slot.thing.head
+        head = self._slot.resource.head
         return Version(head.id, head.revision) if head.id else None
 
     def _empty(self) -> R:
@@ -107,12 +107,12 @@ class Lease(Generic[R]):
             raise
         try:
             await self.catch_up()
-            if self._required and not self.thing.head.exists(self._leases.clock()):
-                raise absent(self.thing, self._leases.clock())
+            if self._required and not self.resource.head.exists(self._leases.clock()):
+                raise absent(self.resource, self._leases.clock())
         except BaseException:
             await self.__aexit__()
             raise
-        return self.thing
+        return self.resource
 
     async def __aexit__(self, *_: object) -> None:
         self._slot.lock.release()
@@ -132,22 +132,24 @@ class Lease(Generic[R]):
     async def take_in(self, snapshot: Snapshot, is_large: bool) -> None:
         """It cannot start over, so where it runs is settled before it begins."""
         head, items, removed, whole = snapshot
-        thing = self._empty() if whole else self.thing
+        resource = self._empty() if whole else self.resource
 
         def apply() -> None:
             try:
-                if head.meta != thing.head.meta:
-                    thing.meta = orjson.loads(head.meta)
-                thing.head = head
-                thing.apply(items, removed)
-                self._slot.thing = thing
+                if head.meta != resource.head.meta:
+                    resource.meta = orjson.loads(head.meta)
+                resource.head = head
+                resource.apply(items, removed)
+                self._slot.resource = resource
             except BaseException as error:
-                self._slot.thing = self._empty()  # it is half changed, so the next call reloads it
+                self._slot.resource = (
+                    self._empty()
+                )  # it is half changed, so the next call reloads it
                 if isinstance(error, WrittenByNewer):
-                    raise newer(thing.kind, thing.name, error) from None
+                    raise newer(resource.kind, resource.name, error) from None
                 if isinstance(error, ValueError | LookupError | struct.error):
                     raise StoreUnusable(
-                        f"{thing.kind} {thing.name!r} is damaged in the store; "
+                        f"{resource.kind} {resource.name!r} is damaged in the store; "
                         "restore a backup, or delete it"
                     ) from error
                 raise
@@ -156,7 +158,7 @@ class Lease(Generic[R]):
             is_large
             or len(items) + len(removed) > _INLINE_ITEMS
             or sum(len(item.body) for item in items) > INLINE_BYTES
-            or thing.is_slow_to_apply(items, removed)
+            or resource.is_slow_to_apply(items, removed)
         )
         await self._leases.workers.run(is_large, apply, stoppable=False)
 
@@ -172,11 +174,11 @@ def newer(kind: str, name: str, unknown: WrittenByNewer) -> StoreUnusable:
     )
 
 
-def absent(thing: Resident, now: float) -> NotFound:
+def absent(resource: Resident, now: float) -> NotFound:
     problem = "does not exist; check the name, or write to it first"
-    if thing.head.has_expired(now):
+    if resource.head.has_expired(now):
         problem = "has expired, and its messages are gone; create it again"
-    return NotFound(f"{thing.kind}: {thing.name!r} {problem}", field=thing.kind)
+    return NotFound(f"{resource.kind}: {resource.name!r} {problem}", field=resource.kind)
 
 
 def erased(key: Key) -> NotFound:

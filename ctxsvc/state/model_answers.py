@@ -1,7 +1,7 @@
-"""Lets work that holds a stored thing use a model, without holding the thing while it waits.
+"""Lets work that holds a stored resource use a model, without holding the resource while it waits.
 
 Work that needs an answer which it does not have is unwound, and its locks go with it. The model is
-asked, and the work begins again, on the things as they are by then.
+asked, and the work begins again, on the resources as they are by then.
 """
 
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class ModelNeeded(BaseException):
         self.questions = questions
 
 
-class Answers:
+class ModelAnswers:
     """What the models have told one call. A failure is an answer too."""
 
     def __init__(self) -> None:
@@ -94,8 +94,8 @@ class Answers:
         raise ModelNeeded([question])
 
 
-# Set while a call may hold a stored thing. Without it, the models are asked directly.
-answers: ContextVar[Answers | None] = ContextVar("answers", default=None)
+# Set while a call may hold a stored resource. Without it, the models are asked directly.
+answers: ContextVar[ModelAnswers | None] = ContextVar("answers", default=None)
 
 
 class DeferredEmbedder:

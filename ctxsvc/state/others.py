@@ -1,4 +1,4 @@
-"""The things that one write reads or changes beside its own, all in one transaction.
+"""The resources that one write reads or changes beside its own, all in one transaction.
 
 Which they are may show only while the write is drafted. Leases are taken in one order, so that no
 two calls wait for each other. So a draft that meets one that is not open is unwound, and begun
@@ -22,7 +22,7 @@ class NotOpen(BaseException):
 
 
 class Others:
-    """The write applies only if each thing that was opened here is still as it was read."""
+    """The write applies only if each resource that was opened here is still as it was read."""
 
     def __init__(self, leases: Leases, scope: Scope) -> None:
         self._leases, self._scope = leases, scope
@@ -30,16 +30,16 @@ class Others:
         self.drafts: dict[Key, Draft] = {}
 
     def open(self, kind: type[R], names: Iterable[str]) -> list[R]:
-        """One that does not exist comes as an empty one. None may be the write's own thing."""
+        """One that does not exist comes as an empty one. None may be the write's own resource."""
         keys = [key_of(self._scope, kind, name) for name in names]
         if closed := [key for key in keys if key not in self.leases]:
             for key in closed:
                 self.leases[key] = self._leases.open(self._scope, kind, key.name, required=False)
             raise NotOpen
-        return [self.leases[key].thing for key in keys]
+        return [self.leases[key].resource for key in keys]
 
-    def change(self, thing: Resident, draft: Draft) -> None:
-        self.drafts[key_of(self._scope, type(thing), thing.name)] = draft
+    def change(self, resource: Resident, draft: Draft) -> None:
+        self.drafts[key_of(self._scope, type(resource), resource.name)] = draft
 
     @asynccontextmanager
     async def beside(self, own: Lease[Any]) -> AsyncIterator[None]:

@@ -1,4 +1,4 @@
-"""A stored thing in memory, and a write that is worked out against it."""
+"""A stored resource in memory, and a write that is worked out against it."""
 
 import time
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""Writes to resident things, and wakes their watchers: the one path from the service to a store."""
+"""Writes to resources, and wakes their watchers: the one path from the service to a store."""
 
 import asyncio
 import math
@@ -48,7 +48,7 @@ class Residents(Leases):
         is_large: bool = False,
         then: Callable[[R], None] | None = None,
     ) -> Done:
-        """`draft` may run again if another process writes first. It must leave the thing alone.
+        """`draft` may run again if another process writes first. It must leave the resource alone.
 
         It is refused if a name that it writes was erased after `began`, on the monotonic clock.
         """
@@ -72,7 +72,7 @@ class Residents(Leases):
                 try:
                     done = await self._commit(lease, guard, drafted, not was_small, began, others)
                     if then is not None:
-                        then(lease.thing)
+                        then(lease.resource)
                     return done
                 except Stale:
                     if done := await self.earlier_answer(lease.key, guard):
@@ -94,10 +94,10 @@ class Residents(Leases):
     ) -> tuple[Draft | Done, bool]:
         """Also says whether the work proved small enough for the event loop."""
         await self._delete_if_expired(lease)
-        self._check(lease.thing, guard, creates)
+        self._check(lease.resource, guard, creates)
         if others is not None:
             others.drafts.clear()
-        return await self.workers.run(is_large, lambda: (draft(lease.thing), is_on_loop()))
+        return await self.workers.run(is_large, lambda: (draft(lease.resource), is_on_loop()))
 
     async def check_unerased(self, key: Key, since: float) -> None:
         if since < math.inf and await self.store.was_erased(key, since):
@@ -112,7 +112,7 @@ class Residents(Leases):
         return True
 
     def forget(self, key: Key) -> None:
-        """For a thing that the store no longer has."""
+        """For a resource that the store no longer has."""
         self.idle.pop(key)
         self._wake(key)
 
@@ -141,20 +141,20 @@ class Residents(Leases):
             await self._delete_if_expired(lease)
 
     async def _delete_if_expired(self, lease: Lease[R]) -> None:
-        while lease.thing.head.first_revision and not lease.thing.head.exists(self.clock()):
+        while lease.resource.head.first_revision and not lease.resource.head.exists(self.clock()):
             try:
                 await self._commit(lease, Guard(), Draft(DELETED))
             except Stale:
                 await lease.catch_up()
 
-    def _check(self, thing: Resident, guard: Guard, creates: bool) -> None:
-        revision = thing.head.revision if thing.head.first_revision else 0
+    def _check(self, resource: Resident, guard: Guard, creates: bool) -> None:
+        revision = resource.head.revision if resource.head.first_revision else 0
         if not revision and not creates:
-            raise absent(thing, self.clock())
+            raise absent(resource, self.clock())
         if guard.expected_revision not in (None, revision):
             raise RevisionConflict(
-                f"expected_revision: is {guard.expected_revision}, but {thing.kind} {thing.name!r} "
-                f"is at {revision}; read it again, then retry",
+                f"expected_revision: is {guard.expected_revision}, but {resource.kind} "
+                f"{resource.name!r} is at {revision}; read it again, then retry",
                 field="expected_revision",
                 revision=revision,
             )
@@ -191,12 +191,12 @@ class Residents(Leases):
         return Done(own.head.revision, draft.result)
 
     def _write_of(self, lease: Lease[Any], guard: Guard, draft: Draft, began: float) -> Write:
-        thing, now = lease.thing, self.clock()
-        old, revision = thing.head, thing.head.revision + 1
+        resource, now = lease.resource, self.clock()
+        old, revision = resource.head, resource.head.revision + 1
         if draft.event == DELETED:
             head = old.deleted(now)
         else:
-            ttl = (thing.meta if draft.meta is None else draft.meta).get("ttl")
+            ttl = (resource.meta if draft.meta is None else draft.meta).get("ttl")
             head = Head(
                 old.id,
                 revision,
@@ -208,7 +208,7 @@ class Residents(Leases):
                 old.meta if draft.meta is None else orjson.dumps(draft.meta),
             )
         # An erasure would have taken the id with it, so the store seldom has to look for one.
-        may_be_erased = began < (thing.unerased_since if old.id else math.inf)
+        may_be_erased = began < (resource.unerased_since if old.id else math.inf)
         return Write(
             lease.key,
             head,
@@ -231,11 +231,11 @@ class Residents(Leases):
         snapshot = Snapshot(head, by_position, list(write.removes), write.event == DELETED)
         await lease.take_in(snapshot, is_large)
         if write.began is not None:
-            lease.thing.unerased_since = write.began
+            lease.resource.unerased_since = write.began
 
     @contextmanager
     def watching(self, key: Key) -> Iterator[asyncio.Event]:
-        """An event that is set when the thing may have changed."""
+        """An event that is set when the resource may have changed."""
         changed = asyncio.Event()
         self._watchers.setdefault(key, set()).add(changed)
         try:

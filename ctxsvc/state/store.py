@@ -1,7 +1,7 @@
 """What the service needs from a database.
 
-A session, a collection and a library are each a *thing*: a head, and items under string keys. Each
-write raises the thing's revision by one and logs which keys it touched. The log holds no text. It
+A session, a collection and a library are each a *resource*: a head, and items under string keys.
+Each write raises its revision by one and logs which keys it touched. The log holds no text. It
 lets resident copies catch up, feeds watches, and remembers request ids.
 
 An item may also have a vector for each embedding model. Vectors are made from items, so storing
@@ -26,7 +26,7 @@ class Version(NamedTuple):
 
 
 class Head(NamedTuple):
-    """A deleted thing keeps its head for a time, so its revisions go on if it is made again."""
+    """A deleted resource keeps its head for a time, so its revisions go on if it is made again."""
 
     id: int = 0
     revision: int = 0
@@ -44,7 +44,7 @@ class Head(NamedTuple):
         return self.expires_at is not None and (not self.first_revision or now >= self.expires_at)
 
     def deleted(self, now: float) -> "Head":
-        """The head that a deletion leaves. An expired thing's says so, and is never pruned."""
+        """The head that a deletion leaves. An expired resource's says so, and is never pruned."""
         expired_at = self.expires_at if self.has_expired(now) else None
         return Head(self.id, self.revision + 1, updated_at=now, expires_at=expired_at)
 
@@ -99,7 +99,7 @@ class Backlog(NamedTuple):
 class Write(NamedTuple):
     """Applies only if the stored head has this id and the revision before this one.
 
-    An id of 0 makes a new thing. A head whose `first_revision` is 0 removes every item.
+    An id of 0 makes a new resource. A head whose `first_revision` is 0 removes every item.
     The vectors of items that are removed or `reworded` go too.
     With `began`, a reading of `time.monotonic`, it does not apply if its name was erased since.
     """
@@ -163,17 +163,17 @@ class Store(Protocol):
         ...
 
     async def read(self, key: Key, since: Version | None) -> Snapshot | None:
-        """Whole if the log does not reach back to `since`, or the thing was deleted after it."""
+        """Whole if the log does not reach back to `since`, or the resource was deleted after it."""
         ...
 
     async def commit(self, write: Write) -> int:
-        """Returns the thing's id once the write is durable. Raises `Stale`."""
+        """Returns the resource's id once the write is durable. Raises `Stale`."""
         ...
 
     async def commit_together(
         self, writes: Sequence[Write], unchanged: Mapping[Key, Version | None]
     ) -> list[int]:
-        """All of the writes or none, and only while the other things are at those versions."""
+        """All of the writes or none, and only while the other resources are at those versions."""
         ...
 
     async def receipt(self, key: Key, request_id: str) -> Receipt | None: ...
@@ -185,29 +185,29 @@ class Store(Protocol):
     async def heads(
         self, tenant: str, kind: str, after: str, limit: int, now: float, prefix: str = ""
     ) -> list[tuple[str, Head]]:
-        """Things that exist, in order of their names' UTF-8 bytes."""
+        """Resources that exist, in order of their names' UTF-8 bytes."""
         ...
 
-    async def vectors(self, thing: int, model: str, keys: Sequence[str]) -> list[Vector]:
+    async def vectors(self, resource: int, model: str, keys: Sequence[str]) -> list[Vector]:
         """Those that are stored for these items, in any order."""
         ...
 
-    async def put_vectors(self, thing: int, model: str, vectors: Sequence[Vector]) -> None:
+    async def put_vectors(self, resource: int, model: str, vectors: Sequence[Vector]) -> None:
         """Leaves out those whose items have gone."""
         ...
 
     async def mentioning(
         self, tenant: str, kind: str, item: str | None, texts: Sequence[bytes]
     ) -> list[str]:
-        """The names of the things whose item of that key, or with None any item, holds any text."""
+        """The names of those whose item of that key, or with None any item, holds any text."""
         ...
 
     async def named(self, tenant: str, start: str) -> list[Key]:
-        """The things whose names start so, deleted ones included, by kind and then by name."""
+        """The resources whose names start so, deleted ones included, by kind and then by name."""
         ...
 
     async def erase(self, tenant: str, prefix: str) -> list[Key]:
-        """Removes all at once the things that the prefix covers, deleted ones included.
+        """Removes all at once the resources that the prefix covers, deleted ones included.
 
         A hash of the prefix stays for a time, to stop the writes that were under way.
         """
@@ -222,11 +222,11 @@ class Store(Protocol):
         ...
 
     async def expired(self, now: float, limit: int) -> list[Key]:
-        """Things past their time that have not been deleted yet."""
+        """Resources past their time that have not been deleted yet."""
         ...
 
     async def prune(self, before: float) -> None:
-        """Forgets older log entries, and the heads of things that were deleted before then."""
+        """Forgets older log entries, and the heads of resources that were deleted before then."""
         ...
 
     def listen(self, changed: Callable[[Key], None]) -> None:

@@ -1,4 +1,4 @@
-"""The vectors of a stored thing's items, as one resident matrix."""
+"""The vectors of a stored resource's items, as one resident matrix."""
 
 import zlib
 from abc import abstractmethod
@@ -65,7 +65,7 @@ class Vectors:
         self._matrix[row : row + 1], self._stages[row : row + 1] = 0, UNSEEN
 
     def keep(self, rows: Rows) -> None:
-        """Closes up the rows, as their thing has done."""
+        """Closes up the rows, as their resource has done."""
         self._matrix = self._matrix[rows[rows < len(self._matrix)]]
         self._stages = self._stages[rows[rows < len(self._stages)]]
 
@@ -87,7 +87,7 @@ def _with_room(array: NDArray[Any], rows: int) -> NDArray[Any]:
 
 
 class Embedded(Resident):
-    """A thing whose items are in rows, and can be found by meaning."""
+    """A resource whose items are in rows, and can be found by meaning."""
 
     vectors: Vectors | None = None  # None on a server that has no embedder
 
@@ -146,22 +146,22 @@ class Embedded(Resident):
 
 
 class VectorsOf(HeldVectors):
-    """Compares a query with each row of a thing."""
+    """Compares a query with each row of a resource."""
 
-    def __init__(self, thing: Embedded, embedder: Embedder) -> None:
-        self._thing = thing
+    def __init__(self, resource: Embedded, embedder: Embedder) -> None:
+        self._thing = resource
         self._embedder = embedder
 
     def products(self, query: str) -> Matrix:
-        thing, vectors = self._thing, self._thing.held_vectors()
+        resource, vectors = self._thing, self._thing.held_vectors()
         lacking = self._few_lacking()
-        texts = [*map(thing.text_to_embed, lacking.tolist()), query]
+        texts = [*map(resource.text_to_embed, lacking.tolist()), query]
         made = at_unit_length(checked_vectors(self._embedder, texts))
         if vectors.width not in (0, made.shape[1]):
             vectors.expect_width(made.shape[1])
             return self.products(query)
         vectors.expect_width(made.shape[1])
-        products = vectors.products(made[-1], thing.row_count)
+        products = vectors.products(made[-1], resource.row_count)
         products[lacking] = made[:-1] @ made[-1]
         return products
 

@@ -75,8 +75,12 @@ def test_a_damaged_history_links_alike_in_pieces_and_at_once(format):
     bound, chance = reader.format(format, None), random.Random(format)
 
     def state(conversation):
-        ties, end = conversation.ties, len(conversation)
-        return columns(conversation), ties and (ties.needs, ties.systems(end), ties.settings(end))
+        dependencies, end = conversation.dependencies, len(conversation)
+        return columns(conversation), dependencies and (
+            dependencies.needs,
+            dependencies.systems(end),
+            dependencies.settings(end),
+        )
 
     for seed in range(25):
         messages = [m for m in runs.RUNS[format](seed, turns=8) if chance.random() > 0.15]

@@ -18,8 +18,8 @@ seeds = pytest.mark.parametrize("seed", range(40))
 
 
 class PlainWindow:
-    def __init__(self, costs, before, after, size, ties):
-        self.ties = ties
+    def __init__(self, costs, before, after, size, distant_needs):
+        self.distant_needs = distant_needs
         self.costs, self.links, self.size, self.taken = costs, (before, after), size, set()
 
     @property
@@ -34,7 +34,9 @@ class PlainWindow:
             if 0 <= item < self.size and self.costs[item] >= 0 and is_new:
                 group.add(item)
                 waiting += [links[item] for links in self.links]
-                waiting += [needed for tied, needed in self.ties if tied == item]
+                waiting += [
+                    needed for distant_array, needed in self.distant_needs if distant_array == item
+                ]
         if group and self.used + sum(self.costs[item] for item in group) > limit:
             return False
         self.taken |= group
@@ -68,14 +70,14 @@ def test_window(seed):
         array("q", [chance.randrange(count) if chance.random() < 0.3 else -1 for _ in costs])
         for _ in range(2)
     )
-    ties = sorted(
+    distant_needs = sorted(
         (chance.randrange(count), chance.randrange(count)) for _ in range(seed % 3 * count // 8)
     )
-    packed = array("q", [item << 32 | needed for item, needed in ties])
+    packed = array("q", [item << 32 | needed for item, needed in distant_needs])
     marks = bytearray(size)
     window, plain = (
         Window(costs, before, after, marks, NEEDED, packed),
-        PlainWindow(costs, before, after, size, ties),
+        PlainWindow(costs, before, after, size, distant_needs),
     )
     limit = chance.randrange(15 * count)
 

@@ -12,7 +12,7 @@ from ctxsvc._core.messages import Entry, Role, open_plain_turns, readable
 from ctxsvc._core.shortening import Shortener
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.adapters.providers import FORMATS
-from ctxsvc.adapters.providers.foreign_messages import refuse_stranger
+from ctxsvc.adapters.providers.foreign_messages import refuse_foreign_message
 from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
@@ -63,7 +63,7 @@ def test_it_reads_as_the_format_does_or_not_at_all(message, model):
     for name in FORMATS:
         format = READER.format(name, model)
         if (entry := format.plain.read(message)) is not None:
-            refuse_stranger(name, message)
+            refuse_foreign_message(name, message)
             assert described(entry) == described(format.read(message))
             from_text = format.plain.read(json.dumps(message).encode())
             assert from_text is None or described(from_text) == described(entry)

@@ -73,7 +73,7 @@ def collector():
         listener.shutdown()
 
 
-def test_spans_follow_traceparent_on_both_doors_and_hold_no_text(collector):
+def test_spans_follow_traceparent_on_both_transports_and_hold_no_text(collector):
     trace, parent = "ab" * 16, "cd" * 8
     sampled, unsampled = (f"00-{trace}-{parent}-{flags}" for flags in ("01", "00"))
     messages = [{"role": "user", "content": SECRET}]

@@ -88,14 +88,14 @@ def test_tokens_expire_and_are_revoked_and_added_without_a_restart(tmp_path):
         assert not is_accepted(server, new)
 
 
-def test_certificates_are_replaced_on_both_doors_and_probes_need_none(tmp_path):
+def test_certificates_are_replaced_on_both_transports_and_probes_need_none(tmp_path):
     def install(authority):
         issued = authority.issue_cert("127.0.0.1")
         issued.cert_chain_pems[0].write_to_path(files["tls_cert"])
         issued.private_key_pem.write_to_path(files["tls_key"])
         authority.cert_pem.write_to_path(files["tls_client_ca"])
 
-    def doors_open_to(trusted, holder):
+    def transports_open_to(trusted, holder):
         issued = holder.issue_cert("127.0.0.1")
         trusted.cert_pem.write_to_path(ca := tmp_path / "trusted")
         issued.cert_chain_pems[0].write_to_path(cert := tmp_path / "own")
@@ -115,14 +115,14 @@ def test_certificates_are_replaced_on_both_doors_and_probes_need_none(tmp_path):
     old, new, probes = trustme.CA(), trustme.CA(), free_address()
     install(old)
     with Server(http="127.0.0.1:0", probes=probes, **files) as server:
-        assert doors_open_to(old, old) == (True, True)
+        assert transports_open_to(old, old) == (True, True)
         install(new)
         reload(server, "reloaded the certificates")
-        assert doors_open_to(new, new) == (True, True)
-        assert doors_open_to(old, new) == doors_open_to(new, old) == (False, False)
+        assert transports_open_to(new, new) == (True, True)
+        assert transports_open_to(old, new) == transports_open_to(new, old) == (False, False)
         files["tls_key"].write_text("")
         reload(server, "kept the earlier certificates")
-        assert doors_open_to(new, new) == (True, True)
+        assert transports_open_to(new, new) == (True, True)
         statuses = [
             httpx.get(f"http://{probes}{path}", trust_env=False).status_code
             for path in ("/healthz", "/readyz", CALL)

@@ -118,7 +118,7 @@ async def test_an_append_starts_compression(writer):
         lambda call: assembly.assemble(call, "a", Ask(), additions(call)),
     ],
 )
-async def test_a_reader_cannot_write_whichever_door_it_came_by(writer, write):
+async def test_a_reader_cannot_write_whichever_transport_it_came_by(writer, write):
     with pytest.raises(ctxsvc.PermissionDenied):
         await write(Call(writer.tenant, can_write=False))
 

@@ -295,10 +295,13 @@ class World:
 
     def edit(self, name):
         said, index = self.sessions[name], self.random.randrange(len(self.sessions[name]))
-        if (text := self.statement().text) != said[index].text:
-            self.take_back([said[index]])
-        said[index] = said[index]._replace(text=text)
-        self.client.session(name).edit(said[index].id, user(said[index].text))
+        old, new = said[index], self.statement()._replace(id=said[index].id)
+        # It keeps its time unless a fork has a copy, between which and it no time would decide.
+        copies = sum(each.count(old) for each in (self.sessions | self.kept).values())
+        said[index] = new = new if copies > 1 else new._replace(time=old.time)
+        self.take_back([old])
+        timestamp = {"timestamp": new.time} if copies > 1 else {}
+        self.client.session(name).edit(new.id, user(new.text) | timestamp)
 
     def remove(self, name):
         gone = self.sessions[name].pop(self.random.randrange(len(self.sessions[name])))
@@ -347,6 +350,7 @@ class World:
         return sorted(newest.values())
 
 
+@pytest.mark.soak
 def test_the_cards_found_are_those_whose_source_stands(store_url):
     with (
         learning_server(store=store_url) as (_, one),

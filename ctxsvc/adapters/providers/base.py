@@ -16,7 +16,7 @@ from ctxsvc.adapters.providers.reading import LONG_PART, Reading, json_text, obj
 from ctxsvc.adapters.providers.tool_schemas import schema_tokens, tool_tokens
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, Part, Role
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, MessagePart, Role
 from ctxsvc.history.format import LOADED_TOOLS, Json, Rules, Shape, Window
 
 # The keys that lead to a value in a message, and the value.
@@ -143,10 +143,12 @@ class BaseFormat(ABC):
             elif isinstance(block, dict) and block.get("type") in _WRITTEN:
                 yield string(block, "text")
 
-    def parts(self, message: Json, entry: Entry) -> tuple[Part, ...]:
+    def parts(self, message: Json, entry: Entry) -> tuple[MessagePart, ...]:
         """What the agent strategy may shorten beside results, in a message that has been read."""
         found = self.argument_places(message) if entry.calls else self.text_places(message)
-        parts = [Part(path, json_text(value), not isinstance(value, str)) for path, value in found]
+        parts = [
+            MessagePart(path, json_text(value), not isinstance(value, str)) for path, value in found
+        ]
         return tuple([part for part in parts if len(part.text) >= LONG_PART])
 
     def text_places(self, message: Json) -> Iterator[Place]:

@@ -12,7 +12,7 @@ _UI_PARTS = ("tool-", "dynamic-tool", "step-start", "reasoning", "source", "file
 _AI_SDK_PARTS = ("tool-call", "tool-result", "tool-approval-", "redacted-reasoning")
 
 
-def refuse_stranger(format: str, message: Json) -> None:
+def refuse_foreign_message(format: str, message: Json) -> None:
     # Version 4 has the text in `content` too, which is all that a chat endpoint reads.
     is_chat = format == OpenAIChat.name and "content" in message
     if "toolInvocations" in message or (not is_chat and _has_ui_parts(message)):

@@ -22,7 +22,7 @@ from ctxsvc.adapters.providers import (
     format_opening_each,
 )
 from ctxsvc.adapters.providers.base import BaseFormat
-from ctxsvc.adapters.providers.foreign_messages import refuse_stranger
+from ctxsvc.adapters.providers.foreign_messages import refuse_foreign_message
 from ctxsvc.adapters.providers.reading import LONG_PART
 from ctxsvc.adapters.providers.values import are_typed, as_object, checked_fingerprints, converted
 from ctxsvc.base import jsontext, tallies
@@ -192,7 +192,7 @@ def _entry(format: Format, message: Any, row: int) -> Entry:
     value = as_object(message, row)
     try:
         if (entry := format.plain.read(value)) is None:
-            refuse_stranger(format.name, value)
+            refuse_foreign_message(format.name, value)
             entry = format.read(value)
         if len(entry.text) >= LONG_PART and (entry.calls or entry.is_from_user):
             entry.parts = format.parts(value, entry)

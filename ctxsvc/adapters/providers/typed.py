@@ -4,7 +4,7 @@ from ctxsvc.adapters.providers.openai_chat.messages import OpenAIChat
 from ctxsvc.base import checks
 from ctxsvc.base.moments import checked_offset
 from ctxsvc.errors import invalid
-from ctxsvc.history.conversation.entry import TOOL, Edit, Entry, Part
+from ctxsvc.history.conversation.entry import TOOL, Edit, Entry, MessagePart
 from ctxsvc.history.format import Json
 
 OWN_KEYS = frozenset({"token_count", "importance", "pinned", "utc_offset"})
@@ -37,7 +37,7 @@ class Typed(OpenAIChat):
             _set_cost(entry, checks.whole("token_count", given))
         return entry
 
-    def parts(self, message: Json, entry: Entry) -> tuple[Part, ...]:
+    def parts(self, message: Json, entry: Entry) -> tuple[MessagePart, ...]:
         # What a part of a message with a given cost saves cannot be known.
         return super().parts(message, entry) if message.get("token_count") is None else ()
 

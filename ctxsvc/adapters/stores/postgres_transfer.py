@@ -9,7 +9,7 @@ import asyncpg
 
 from ctxsvc.adapters.stores import postgres_pool
 from ctxsvc.adapters.stores.postgres_schema import FIND_BACKLOGS, migrate, schema_version
-from ctxsvc.adapters.stores.tables import COLUMNS, Rows, Source, Target, not_empty
+from ctxsvc.adapters.stores.tables import COLUMNS, CopySource, CopyTarget, Rows, not_empty
 from ctxsvc.errors import NotFound
 
 T = TypeVar("T")
@@ -76,7 +76,7 @@ async def _transaction(url: str, isolation: str) -> AsyncIterator[asyncpg.Connec
 
 
 @asynccontextmanager
-async def source(url: str) -> AsyncIterator[Source]:
+async def source(url: str) -> AsyncIterator[CopySource]:
     async with _transaction(url, "repeatable_read") as connection:
         if not await _step(schema_version(connection)):
             raise NotFound("source: the database holds no store; check the URL", field="source")
@@ -84,7 +84,7 @@ async def source(url: str) -> AsyncIterator[Source]:
 
 
 @asynccontextmanager
-async def target(url: str) -> AsyncIterator[Target]:
+async def target(url: str) -> AsyncIterator[CopyTarget]:
     async with _transaction(url, "read_committed") as connection:
         await _step(migrate(connection))
         # Looking before the lock too spares the writers of a live store that was named by mistake.

@@ -14,7 +14,7 @@ import orjson
 
 from ctxsvc.adapters.stores import sqlite_file, sqlite_writes
 from ctxsvc.adapters.stores.sqlite_file import wording
-from ctxsvc.adapters.stores.tables import COLUMNS, Rows, Source, Target, not_empty
+from ctxsvc.adapters.stores.tables import COLUMNS, CopySource, CopyTarget, Rows, not_empty
 from ctxsvc.errors import AlreadyExists, NotFound
 
 T = TypeVar("T")
@@ -94,7 +94,7 @@ async def _opened(path: Path, connect: Callable[[], sqlite3.Connection]) -> Asyn
 
 
 @asynccontextmanager
-async def source(path: Path) -> AsyncIterator[Source]:
+async def source(path: Path) -> AsyncIterator[CopySource]:
     missing = NotFound(f"source: there is no store at {path}; check the name", field="source")
     if not os.path.isfile(path):
         raise missing
@@ -106,7 +106,7 @@ async def source(path: Path) -> AsyncIterator[Source]:
 
 
 @asynccontextmanager
-async def old_file(path: Path) -> AsyncIterator[Target]:
+async def old_file(path: Path) -> AsyncIterator[CopyTarget]:
     async with _opened(path, lambda: sqlite_file.open_for_writing(path)) as file:
         await file.run(file.database.execute, "BEGIN IMMEDIATE")
         if not await file.is_empty():
@@ -115,7 +115,7 @@ async def old_file(path: Path) -> AsyncIterator[Target]:
 
 
 @asynccontextmanager
-async def new_file(path: Path) -> AsyncIterator[Target]:
+async def new_file(path: Path) -> AsyncIterator[CopyTarget]:
     """Built under another name, and given its own only when it is whole and on the disk."""
     # SQLite would take a journal that an earlier file left behind for this one's.
     for taken in (path, f"{path}-wal", f"{path}-journal"):

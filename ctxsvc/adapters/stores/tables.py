@@ -1,4 +1,7 @@
-"""The tables that both databases have, and what a write does to them."""
+"""The tables that both databases have, and what a write does to them.
+
+A resource's head is a row of `things`, and the other tables name it in their column `thing`.
+"""
 
 import hashlib
 import sys
@@ -69,7 +72,7 @@ def all_applied(outcomes: Sequence[int | Stale]) -> list[int]:
     return ids
 
 
-class Source(Protocol):
+class CopySource(Protocol):
     """One consistent view of a whole store. A row has `COLUMNS`, with `keys` as a list."""
 
     async def format(self) -> int: ...
@@ -79,7 +82,7 @@ class Source(Protocol):
     async def last_id(self) -> int: ...
 
 
-class Target(Protocol):
+class CopyTarget(Protocol):
     """An empty store, inside one transaction."""
 
     async def format(self) -> int: ...

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ctxsvc.adapters.stores import is_postgres, needs_asyncpg, sqlite_path, sqlite_transfer
-from ctxsvc.adapters.stores.tables import COLUMNS, Source, Target, has_table
+from ctxsvc.adapters.stores.tables import COLUMNS, CopySource, CopyTarget, has_table
 
 
 async def backup(url: str, target: Path) -> None:
@@ -25,7 +25,8 @@ async def copy(source_url: str, target_url: str) -> dict[str, int]:
 
 
 async def _transfer(
-    reading: AbstractAsyncContextManager[Source], writing: AbstractAsyncContextManager[Target]
+    reading: AbstractAsyncContextManager[CopySource],
+    writing: AbstractAsyncContextManager[CopyTarget],
 ) -> dict[str, int]:
     counts = Counter(things=0, items=0, changes=0)
     async with reading as source, writing as target:
@@ -40,7 +41,7 @@ async def _transfer(
     return dict(counts)
 
 
-def _source(url: str) -> AbstractAsyncContextManager[Source]:
+def _source(url: str) -> AbstractAsyncContextManager[CopySource]:
     if not is_postgres(url):
         return sqlite_transfer.source(sqlite_path(url))
     with needs_asyncpg():
@@ -48,7 +49,7 @@ def _source(url: str) -> AbstractAsyncContextManager[Source]:
     return postgres_transfer.source(url)
 
 
-def _target(url: str) -> AbstractAsyncContextManager[Target]:
+def _target(url: str) -> AbstractAsyncContextManager[CopyTarget]:
     if not is_postgres(url):
         path = sqlite_path(url)
         return (sqlite_transfer.old_file if os.path.exists(path) else sqlite_transfer.new_file)(

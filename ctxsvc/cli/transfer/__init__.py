@@ -1,1 +1,1 @@
-"""Whole stored things, out of a server and into one."""
+"""Whole stored resources, out of a server and into one."""

@@ -5,7 +5,7 @@ from array import array
 from ctxsvc._core.marks import last_before
 from ctxsvc._core.messages import Instructions, Linked, Pairing
 from ctxsvc._core.similarity import WordSets
-from ctxsvc.history.conversation.dependencies import Ties
+from ctxsvc.history.conversation.dependencies import DependencyIndex
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body
 from ctxsvc.history.conversation.message_index import MessageIndex
 from ctxsvc.history.conversation.repair import Repairs, repair
@@ -15,7 +15,7 @@ class Conversation(Linked):
     """Not safe to share between threads."""
 
     own_labels = OWN_LABELS
-    _new_ties = Ties
+    _new_dependency_index = DependencyIndex
     # Each of these is made when it is first needed.
     _word_sets: WordSets | None = None
     _index: MessageIndex | None = None
@@ -29,11 +29,11 @@ class Conversation(Linked):
         return len(self.entries) - start + (len(self.entries[start].calls) if self.entries else 0)
 
     def _repair(self, start: int, previous: int, pairing: Pairing) -> Repairs:
-        if self.ties:
-            self.ties.amend(self.entries, start, pairing)
+        if self.dependencies:
+            self.dependencies.amend(self.entries, start, pairing)
         repairs = repair(self.entries, start, previous, self.format.rules, pairing)
-        if self.ties:
-            self.ties.record(self.entries, start, previous, pairing, repairs)
+        if self.dependencies:
+            self.dependencies.record(self.entries, start, previous, pairing, repairs)
         return repairs
 
     def turn_start(self, end: int) -> int:
@@ -93,13 +93,13 @@ class Conversation(Linked):
 
     def open_reply(self, end: int) -> int:
         """The message with the thinking of the latest reply before `end`, if that calls tools."""
-        if not self.thinkers:
+        if not self.with_thinking:
             return -1
         latest = last_before(self.replies, end)
         if latest < 0 or not self.entries[latest].calls:
             return -1
         # A reply may be saved as several messages.
-        while latest not in self.thinkers:
+        while latest not in self.with_thinking:
             latest = self.needs_before[latest]
             if latest < 0 or self.entries[latest].role is not MODEL:
                 return -1
@@ -133,7 +133,7 @@ class Conversation(Linked):
     @property
     def nbytes(self) -> int:
         size = 6144 + self.entry_bytes + self.memo.nbytes
-        for built in (self._word_sets, self._index, self._earlier_index, self.ties):
+        for built in (self._word_sets, self._index, self._earlier_index, self.dependencies):
             if built is not None:
                 size += built.nbytes
         return size

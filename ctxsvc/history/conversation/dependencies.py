@@ -1,6 +1,6 @@
 """What a message needs beyond its neighbours, and which settings are still in force.
 
-Few histories have either. A conversation makes its `Ties` when it meets a message with `Bonds`.
+Few histories have either. A conversation makes its index at the first message that needs one.
 """
 
 from array import array
@@ -8,10 +8,10 @@ from bisect import bisect_left, insort
 from collections.abc import Container, Iterator
 
 from ctxsvc._core.messages import Pairing
-from ctxsvc.history.conversation.entry import ANY_CALL, SYSTEM, THIS_TURN, USER, Bonds, Entry
+from ctxsvc.history.conversation.entry import ANY_CALL, SYSTEM, THIS_TURN, USER, Dependencies, Entry
 from ctxsvc.history.conversation.repair import Repairs
 
-_NO_BONDS = Bonds()
+_NO_BONDS = Dependencies()
 _NOBODY = -1
 _SHIFT = 32  # a tie is one number: the message that needs, then the one that it needs
 _AMENDED, _SET, _CLEARED = range(3)
@@ -40,7 +40,7 @@ class _Log:
             self.events[self._order.pop()[1]].pop()
 
 
-class Ties:
+class DependencyIndex:
     """For each append: `notice`, then `amend` once paired, then `record` once repaired."""
 
     def __init__(self) -> None:
@@ -70,12 +70,12 @@ class Ties:
                 first = min(first, *(caller for caller, _ in self._awaited.values()))
                 self._abandoned |= self._awaited
                 self._awaited.clear()
-            if entry.bonds:
-                for name in entry.bonds.joins:
+            if entry.dependencies:
+                for name in entry.dependencies.joins:
                     self._awaited.pop(name, None)
                     if name in self._abandoned:
                         first = min(first, self._abandoned.pop(name)[0])
-                self._awaited |= {name: (index, place) for place, name in entry.bonds.awaits}
+                self._awaited |= {name: (index, place) for place, name in entry.dependencies.awaits}
         self._noticed = len(entries)
         return first
 
@@ -89,14 +89,14 @@ class Ties:
             entry = entries[index]
             if entry.results:
                 self._pair_late(entry, index, pairing)
-            elif entry.bonds:
-                for call_id in entry.bonds.opens:
+            elif entry.dependencies:
+                for call_id in entry.dependencies.opens:
                     self._open_calls.add(call_id, index, index)
             elif entry.role is USER and self._open_calls.last(ANY_CALL) >= 0:
                 self._open_calls.add(ANY_CALL, index, _NOBODY)
 
     def _pair_late(self, entry: Entry, index: int, pairing: Pairing) -> None:
-        calls, running = self._open_calls, (entry.bonds or _NO_BONDS).opens
+        calls, running = self._open_calls, (entry.dependencies or _NO_BONDS).opens
         for position, result in enumerate(entry.results):
             call_id = result.ids[0]
             if position not in pairing.orphans.get(index, ()):
@@ -142,27 +142,31 @@ class Ties:
         return is_merged and entries[previous].is_from_user
 
     def _record_needs(self, entry: Entry, index: int, previous: int) -> None:
-        bonds, offers = entry.bonds or _NO_BONDS, self._offers
-        # An ordinary call is given no bonds, and its text begins with its tool's name.
-        needs = entry.text.split(" ", 1)[:1] if entry.calls and not entry.bonds else bonds.needs
+        dependencies, offers = entry.dependencies or _NO_BONDS, self._offers
+        # An ordinary call is given no dependencies, and its text begins with its tool's name.
+        needs = (
+            entry.text.split(" ", 1)[:1]
+            if entry.calls and not entry.dependencies
+            else dependencies.needs
+        )
         for name in needs:
             self._tie(index, offers.last(name))
-        for name in bonds.joins:
+        for name in dependencies.joins:
             self._tie(index, offers.last(name), is_mutual=True)
-        if any(offers.last(name) >= 0 for name in bonds.apart_from):
+        if any(offers.last(name) >= 0 for name in dependencies.apart_from):
             self._tie(index, previous)
-        for name in bonds.offers:
+        for name in dependencies.offers:
             offers.add(name, index, index)
 
     def _record_settings(self, entry: Entry, index: int) -> None:
-        bonds, settings = entry.bonds or _NO_BONDS, self._settings
-        for name in bonds.sets:
+        dependencies, settings = entry.dependencies or _NO_BONDS, self._settings
+        for name in dependencies.sets:
             settings.add(name, index, _SET)
-        for name in bonds.amends:
+        for name in dependencies.amends:
             settings.add(name, index, _AMENDED)
         if entry.role is USER and settings.last(THIS_TURN) == _AMENDED:
             settings.add(THIS_TURN, index, _CLEARED)
-        elif entry.role is SYSTEM and not (bonds.sets or bonds.amends):
+        elif entry.role is SYSTEM and not (dependencies.sets or dependencies.amends):
             self._lasting_systems.append(index)
 
     def _tie(self, index: int, earlier: int, is_mutual: bool = False) -> None:

@@ -12,14 +12,14 @@ NOTE_LABEL = "[Note on earlier history; not written by the user]\n"
 RECALL_LABEL = "[Quoted from earlier in this conversation, for the next request]\n"
 OWN_LABELS = (SUMMARY_LABEL, BLOCK_LABEL, NOTE_LABEL, RECALL_LABEL)
 
-UNPAIRED = "\0"  # the id of a call whose results are found by its message's bonds
+UNPAIRED = "\0"  # the id of a call whose results are found by its message's dependencies
 ANY_CALL = "\0*"  # opened by a reference to a call, which does not give the call's id
 THIS_TURN = "this turn"  # a setting that the next user message clears
 
 SYSTEM, USER, MODEL, TOOL = Role
 
 
-class Bonds(NamedTuple):
+class Dependencies(NamedTuple):
     """How a message depends on distant ones, by names that its format chooses."""
 
     offers: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class Bonds(NamedTuple):
     amends: tuple[str, ...] = ()  # as `sets`, but earlier messages stay in force
 
 
-class Part(NamedTuple):
+class MessagePart(NamedTuple):
     """A long text of the user's, or a call's arguments. Only the agent strategy shortens these."""
 
     path: tuple[str | int, ...]  # the keys that lead to it in the message
@@ -49,4 +49,4 @@ class Edit(NamedTuple):
     without_calls: frozenset[int] = frozenset()
     without_results: frozenset[int] = frozenset()
     without_thinking: bool = False
-    parts: tuple[tuple[Part, str], ...] = ()
+    parts: tuple[tuple[MessagePart, str], ...] = ()

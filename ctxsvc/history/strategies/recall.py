@@ -48,7 +48,7 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
 
     kept = filling.window.marked()
     shown = list(range(size)) if request.explain else kept.copy()
-    is_cost_plain = not (conversation.thinkers or filling.has_shortened)
+    is_cost_plain = not (conversation.with_thinking or filling.has_shortened)
     choice = Choice(
         kept,
         budget.marks,

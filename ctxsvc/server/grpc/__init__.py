@@ -1,1 +1,1 @@
-"""The gRPC door. It only decodes, calls the service and encodes."""
+"""The gRPC transport. It only decodes, calls the service and encodes."""

@@ -12,7 +12,7 @@ from typing import Any
 import grpc
 
 from ctxsvc.errors import Error, Unavailable, invalid
-from ctxsvc.server.answers import Answers, encoded, will_write
+from ctxsvc.server.answers import RpcRunner, encoded, will_write
 from ctxsvc.server.gate import Gate, Visit
 from ctxsvc.server.handlers import HANDLERS
 from ctxsvc.server.handlers.registry import Handler
@@ -30,7 +30,7 @@ class Dispatcher:
         self._gate = gate
         self._idle_streams: set[asyncio.Task[Any]] = set()
         self._is_draining = False
-        self._answers = Answers(gate.service.limits)
+        self._answers = RpcRunner(gate.service.limits)
 
     def service_handler(self, service: str) -> grpc.GenericRpcHandler:
         """Every method is registered as taking a stream, so that a call can be refused before its

@@ -1,1 +1,1 @@
-"""The door for JSON over HTTP."""
+"""The transport for JSON over HTTP."""

@@ -20,7 +20,7 @@ from ctxsvc.errors import (
     check_limit,
     invalid,
 )
-from ctxsvc.server.answers import Answers, will_write
+from ctxsvc.server.answers import RpcRunner, will_write
 from ctxsvc.server.gate import Gate, Visit
 from ctxsvc.server.health import Health
 from ctxsvc.server.http import fit, probes
@@ -37,7 +37,7 @@ _BY_PATH = {rpc.path: rpc for rpc in RPCS.values()}
 _INLINE_VALUES = 1000
 
 
-class Door:
+class HttpDispatcher:
     """`checks_host` is for a server that only its address keeps private."""
 
     def __init__(self, gate: Gate, health: Health, checks_host: bool) -> None:
@@ -45,7 +45,7 @@ class Door:
         self._health = health
         self._checks_host = checks_host
         self._limits = gate.service.limits
-        self._answers = Answers(self._limits)
+        self._answers = RpcRunner(self._limits)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path, rpc = request.path, _BY_PATH.get(request.path)

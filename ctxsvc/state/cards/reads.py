@@ -24,7 +24,7 @@ INLINE_ROWS = 50_000
 _WEAK_MATCH = 0.25  # of the best relevance
 
 
-class Found(NamedTuple):
+class CardMatches(NamedTuple):
     rows: Integers
     relevance: NDArray[np.float32]
     bonus: Floats
@@ -76,7 +76,7 @@ def search(
     *,
     left_out: NDArray[Any] | None = None,
     strong_only: bool = False,
-) -> Found:
+) -> CardMatches:
     """Best first. With `strong_only`, sharing a few letters with the query is not enough."""
     relevance = _relevance(collection, query, warnings, strong_only)
     if left_out is not None:
@@ -88,7 +88,7 @@ def search(
     exposure = ranking.score(columns, _formula(collection, now))
     bonus = EXPOSURE_BONUS - EXPOSURE_BONUS / (1 + exposure)
     best = (-bonus - relevance).argsort(kind="stable")[:limit]
-    return Found(rows[best], relevance[best], bonus[best])
+    return CardMatches(rows[best], relevance[best], bonus[best])
 
 
 def _relevance(

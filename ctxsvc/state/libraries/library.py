@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from ctxsvc.assembly.prompts import Shelf
+from ctxsvc.assembly.prompts import PromptCatalog
 from ctxsvc.base import checks
 from ctxsvc.base.inline import is_bulky
 from ctxsvc.base.records import from_record, to_record
@@ -23,7 +23,7 @@ class Library(Resident):
         super().__init__(scope, name)
         self.entries: dict[str, tuple[int, Prompt]] = {}
         self._stored_bytes = 0
-        self._shelf: Shelf | None = None
+        self._catalog: PromptCatalog | None = None
 
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
         for name in (*removes, *(item.key for item in puts)):
@@ -33,27 +33,27 @@ class Library(Resident):
             prompt = from_record(Prompt, orjson.loads(body))
             self.entries[name] = position, prompt
             self._stored_bytes += _footprint(prompt)
-        self._shelf = None
+        self._catalog = None
 
     def in_order(self) -> list[tuple[int, Prompt]]:
         return sorted(self.entries.values(), key=lambda entry: entry[0])
 
     @property
     def is_indexed(self) -> bool:
-        return self._shelf is not None
+        return self._catalog is not None
 
-    def shelf(self) -> Shelf:
+    def catalog(self) -> PromptCatalog:
         """Built at the first match after a write. It stays good after the lease ends."""
-        if self._shelf is None:
-            self._shelf = Shelf(Matcher([prompt for _, prompt in self.in_order()]))
-        return self._shelf
+        if self._catalog is None:
+            self._catalog = PromptCatalog(Matcher([prompt for _, prompt in self.in_order()]))
+        return self._catalog
 
     @property
     def nbytes(self) -> int:
-        return 2048 + self._stored_bytes + (0 if self._shelf is None else self._shelf.nbytes)
+        return 2048 + self._stored_bytes + (0 if self._catalog is None else self._catalog.nbytes)
 
     def is_slow_to_apply(self, puts: Sequence[Item], removes: Sequence[str]) -> bool:
-        """It drops the shelf, and measures the prompts that go."""
+        """It drops the catalog, and measures the prompts that go."""
         return is_bulky(0, self._stored_bytes)
 
     def put(self, prompts: Sequence[Prompt]) -> Draft:

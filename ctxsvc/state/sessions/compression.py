@@ -40,7 +40,7 @@ def is_due(session: Session) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class SummaryInput:
     """What a summary is made from, taken so that the session is free while a model writes it."""
 
     format: Format
@@ -55,7 +55,7 @@ class Source:
         return summaries.write(self.format, self.passages, self.most, summarizer)
 
 
-def source_of(session: Session, keep_recent: int | None, growth: int) -> Source | str:
+def source_of(session: Session, keep_recent: int | None, growth: int) -> SummaryInput | str:
     """Or why there is none. One that was refused must first grow by `growth` times."""
     settings, earlier = session.notes.settings, session.notes.summary
     options, conversation = settings.options or DEFAULT_OPTIONS, session.conversation(settings)
@@ -80,14 +80,14 @@ def source_of(session: Session, keep_recent: int | None, growth: int) -> Source 
     covered = session.messages[: others[older - 1] + 1]
     passages = summaries.passages(earlier, entries)
     most = min(most, max(48, tokens * 3 // 4))
-    return Source(conversation.format, earlier, covered, passages, tokens, most)
+    return SummaryInput(conversation.format, earlier, covered, passages, tokens, most)
 
 
 def left_alone(session: Session, why: str) -> Done:
     return Done(session.head.revision, {"warnings": [why]})
 
 
-def rolled(session: Session, source: Source, written: tuple[str, list[str]]) -> Draft | Done:
+def rolled(session: Session, source: SummaryInput, written: tuple[str, list[str]]) -> Draft | Done:
     (text, warnings), covers, notes = written, len(source.messages), session.notes
     if notes.summary != source.earlier or session.messages[:covers] != source.messages:
         return Done(session.head.revision, OVERTAKEN)

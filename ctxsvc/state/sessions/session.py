@@ -265,7 +265,7 @@ class Session(Embedded):
     def select(self, ask: Ask) -> tuple[Plan, list[bytes]]:
         started = time.thread_time()
         conversation, request = self.prepared(ask)
-        if conversation.thinkers and self._was_sent_with_more(request):
+        if conversation.with_thinking and self._was_sent_with_more(request):
             request = request._replace(stale_before=len(self.ids))
         plan = planner.plan(conversation, request)
         messages = self.render(plan)

@@ -65,7 +65,7 @@ def update(session: Session, settings: Settings, ttl: float | None, learning: Le
 
 
 def forget(session: Session, prefix: str, cards: Among[str]) -> Draft | Done:
-    """Drops what the session has of the things under a prefix, and of the cards with those ids."""
+    """Drops what the session has of all under a prefix, and of the cards with those ids."""
     notes, is_erased = session.notes, partial(prefixes.covers, prefix)
     if (held := notes.held) and (
         any(map(is_erased, held.source_names + held.block.learned_from))

@@ -1,7 +1,7 @@
 """Anthropic messages that depend on others far from them, or that hold only for a time."""
 
 from ctxsvc.adapters.providers.reading import blocks_of, member, string
-from ctxsvc.history.conversation.entry import SYSTEM, THIS_TURN, Bonds, Entry
+from ctxsvc.history.conversation.entry import SYSTEM, THIS_TURN, Dependencies, Entry
 from ctxsvc.history.format import Json
 
 
@@ -16,13 +16,13 @@ def is_awaited(block: Json, served: set[str]) -> bool:
     return string(block, "type").endswith("_tool_use") and string(block, "id") not in served
 
 
-def bonds_of(message: Json, entry: Entry) -> Bonds | None:
+def dependencies_of(message: Json, entry: Entry) -> Dependencies | None:
     blocks = blocks_of(message)
     if entry.role is SYSTEM:
         # Only text is cleared. A change of tools or of effort stays.
         is_text = all(b.get("type") == "text" for b in blocks) and not message.get("output_config")
         is_cleared = is_text and message.get("clear_at") == "next_user_message"
-        return Bonds(amends=(THIS_TURN,)) if is_cleared else None
+        return Dependencies(amends=(THIS_TURN,)) if is_cleared else None
     served, called = served_ids(message), {string(block, "id") for block in blocks}
     offers, joins, opens, awaits, sets, position = [], [], [], [], [], 0
     for block in blocks:
@@ -40,11 +40,11 @@ def bonds_of(message: Json, entry: Entry) -> Bonds | None:
         elif kind == "compaction" and (block.get("content") or block.get("encrypted_content")):
             sets.append(kind)  # it is all that is left of what came before, unless it failed
         position += kind == "tool_use" or is_awaited(block, served)
-    bonds = Bonds(
+    dependencies = Dependencies(
         offers=tuple(offers),
         joins=tuple(joins),
         opens=tuple(opens),
         awaits=tuple(awaits),
         sets=tuple(sets),
     )
-    return bonds if any(bonds) else None
+    return dependencies if any(dependencies) else None

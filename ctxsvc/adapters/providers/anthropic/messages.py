@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count as counter
 from types import MappingProxyType
 
-from ctxsvc.adapters.providers.anthropic.dependencies import bonds_of, is_awaited, served_ids
+from ctxsvc.adapters.providers.anthropic.dependencies import dependencies_of, is_awaited, served_ids
 from ctxsvc.adapters.providers.base import BaseFormat, Place
 from ctxsvc.adapters.providers.bodies import Extras, object_at
 from ctxsvc.adapters.providers.breakpoints import CacheControl, Marking
@@ -100,7 +100,7 @@ class Anthropic(BaseFormat):
         reading.extras(message, _KNOWN_KEYS)
         entry = reading.finish()
         if may_bond:
-            entry.bonds = bonds_of(message, entry)
+            entry.dependencies = dependencies_of(message, entry)
             if entry.thinking and entry.calls:
                 entry.bodies = ()  # while its round is open, it must stay as it was signed
         return entry

@@ -16,7 +16,7 @@ from ctxsvc.base import jsontext
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
-from ctxsvc.history.format import Answers, Json, Rules
+from ctxsvc.history.format import Json, ResultPlace, Rules
 
 _MEDIA = ("image", "document", "video", "audio")
 _TOOL_CHANGES = ("toolAddition", "toolRemoval")
@@ -52,7 +52,7 @@ class Bedrock(BaseFormat):
     name = "bedrock"
     has_plain_turns = False
     rules = Rules(
-        answers=Answers.NEXT_MESSAGE,
+        answers=ResultPlace.NEXT_MESSAGE,
         opens_with_user=True,
         system_needs_neighbours=True,
         results_need_reply=True,

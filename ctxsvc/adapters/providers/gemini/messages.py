@@ -16,7 +16,7 @@ from ctxsvc.adapters.providers.values import as_object
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
-from ctxsvc.history.format import Answers, Json, Rules
+from ctxsvc.history.format import Json, ResultPlace, Rules
 
 _CALL = "functionCall", "function_call"
 _RESPONSE = "functionResponse", "function_response"
@@ -68,7 +68,7 @@ def _role_of_bare_part(item: Any, row: int) -> str | None:
 class Gemini(BaseFormat):
     name = "gemini"
     has_plain_turns = False
-    rules = Rules(answers=Answers.NEXT_MESSAGE, opens_with_user=True, call_follows_user=True)
+    rules = Rules(answers=ResultPlace.NEXT_MESSAGE, opens_with_user=True, call_follows_user=True)
     roles = MappingProxyType(
         {"user": USER, "model": MODEL, "function": USER, "tool": USER, "system": SYSTEM}
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ctxsvc.adapters.providers.reading import member, string
-from ctxsvc.history.conversation.entry import ANY_CALL, Bonds
+from ctxsvc.history.conversation.entry import ANY_CALL, Dependencies
 from ctxsvc.history.format import Json
 
 CONFIGURATION = "configuration_update"
@@ -12,34 +12,34 @@ _CALL_ID_PREFIXES = ("fc_", "ctc_")
 _UPDATE = "an update"  # names with a space cannot be a tool's
 
 
-def bonds_of(kind: str, item: Json) -> Bonds | None:
+def dependencies_of(kind: str, item: Json) -> Dependencies | None:
     if kind.endswith("_call") and kind != "mcp_call":
         return _of_call(item)
     call_id, item_id = string(item, "call_id"), string(item, "id")
     approval = string(item, "approval_request_id")
     match kind:
         case "program":
-            return Bonds(offers=(f"program {call_id}",), opens=(call_id,))
+            return Dependencies(offers=(f"program {call_id}",), opens=(call_id,))
         case "tool_search_output":
-            return Bonds(offers=tuple(_tool_names(item.get("tools"))))
+            return Dependencies(offers=tuple(_tool_names(item.get("tools"))))
         case "mcp_approval_response":
-            return Bonds(offers=(f"approval {approval}",))
+            return Dependencies(offers=(f"approval {approval}",))
         case "mcp_call" if approval:
             # An approval that is sent without its call asks for the call to be made again.
-            return Bonds(joins=(f"approval {approval}",))
+            return Dependencies(joins=(f"approval {approval}",))
         case "compaction":
-            return Bonds(sets=(kind,))  # it is all that is left of what came before
+            return Dependencies(sets=(kind,))  # it is all that is left of what came before
         case "item_reference" | "" if item_id.startswith(_CALL_ID_PREFIXES):
-            return Bonds(opens=(ANY_CALL,))
+            return Dependencies(opens=(ANY_CALL,))
     return _of_update(item) if kind == CONFIGURATION else None
 
 
-def _of_call(item: Json) -> Bonds | None:
+def _of_call(item: Json) -> Dependencies | None:
     namespace, program = string(item, "namespace"), string(member(item, "caller"), "caller_id")
     if not (namespace or program or item.get("async")):
         return None
     name = string(item, "name")
-    return Bonds(
+    return Dependencies(
         needs=(f"{namespace}.{name}" if namespace else name,),
         joins=(f"program {program}",) if program else (),
         opens=(string(item, "call_id"),) if item.get("async") else (),
@@ -56,7 +56,7 @@ def _tool_names(tools: object) -> Iterator[str]:
                     yield from (string(inner, "name"), f"{name}.{string(inner, 'name')}")
 
 
-def _of_update(item: Json) -> Bonds:
+def _of_update(item: Json) -> Dependencies:
     """Each setting holds until it is set again. The provider refuses two updates side by side."""
     sets = [
         f"{group}.{key}"
@@ -69,4 +69,6 @@ def _of_update(item: Json) -> Bonds:
     amends = ["tools"] if item.get("tools") and "tools" not in sets else []
     if any(item[key] for key in item.keys() - {"type", "id", "reasoning", "text", "tools"}):
         amends.append("unknown")
-    return Bonds(offers=(_UPDATE,), apart_from=(_UPDATE,), sets=tuple(sets), amends=tuple(amends))
+    return Dependencies(
+        offers=(_UPDATE,), apart_from=(_UPDATE,), sets=tuple(sets), amends=tuple(amends)
+    )

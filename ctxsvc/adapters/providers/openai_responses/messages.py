@@ -8,11 +8,11 @@ from typing import Any
 from ctxsvc.adapters.providers.base import BaseFormat, Place
 from ctxsvc.adapters.providers.bodies import Extras
 from ctxsvc.adapters.providers.inner_texts import with_texts
-from ctxsvc.adapters.providers.openai_responses.dependencies import CONFIGURATION, bonds_of
+from ctxsvc.adapters.providers.openai_responses.dependencies import CONFIGURATION, dependencies_of
 from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.adapters.providers.tool_schemas import tool_tokens
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, UNPAIRED, USER, Edit, Entry
-from ctxsvc.history.format import Answers, Json, Rules
+from ctxsvc.history.format import Json, ResultPlace, Rules
 
 _BOOKKEEPING = frozenset({"type", "id", "role", "status", "phase", "call_id"})
 _TEXT = ("input_text", "output_text", "text")
@@ -27,7 +27,7 @@ _ENVELOPE = 800
 
 class OpenAIResponses(BaseFormat):
     name = "openai_responses"
-    rules = Rules(answers=Answers.ANYWHERE_LATER, merges_model_turns=True)
+    rules = Rules(answers=ResultPlace.ANYWHERE_LATER, merges_model_turns=True)
     roles = MappingProxyType(
         {"system": SYSTEM, "developer": SYSTEM, "user": USER, "assistant": MODEL, "tool": TOOL}
     )
@@ -90,13 +90,15 @@ class OpenAIResponses(BaseFormat):
             self.read_content(reading, message.get("content"))
             self._read_rest(reading, message, "content")
             return reading.finish()
-        bonds = None if kind in _UNBONDED else bonds_of(kind, message)
+        dependencies = None if kind in _UNBONDED else dependencies_of(kind, message)
         if answered := _answered(kind, message):
             reading = self._read_result(message, answered)
         else:
             reading = self.begin("developer" if kind == CONFIGURATION else "assistant")
-            self._read_model_item(reading, kind, message, is_open=bool(bonds and bonds.opens))
-        reading.entry.bonds = bonds
+            self._read_model_item(
+                reading, kind, message, is_open=bool(dependencies and dependencies.opens)
+            )
+        reading.entry.dependencies = dependencies
         return reading.finish()
 
     def _read_rest(self, reading: Reading, item: Json, *read: str) -> None:

@@ -22,7 +22,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class ShortenableText:
     """One text of a message, or one piece of media in a result."""
 
     position: int  # among the message's results' bodies, if it is one
@@ -39,7 +39,7 @@ class Part:
 class Parted:
     """A message as its parts, and the `frame` that stays around them."""
 
-    parts: list[Part]
+    parts: list[ShortenableText]
     frame: Piece
     names: tuple[str, ...]  # of all of it
 
@@ -76,14 +76,16 @@ def parted(conversation: Conversation, index: int) -> Parted:
     parts, whole = [], entry.text
     for position, body in cuttable(conversation, index):
         if body.text is None:
-            part = Part(position, body, None, [Piece(0, (), array("Q"))], count(MEDIA_MARKER))
+            part = ShortenableText(
+                position, body, None, [Piece(0, (), array("Q"))], count(MEDIA_MARKER)
+            )
             weights = [1]
         elif len(body.text) >= _SHORTEST_TEXT:
             split = Pieces(body.text)
             pieces = [Piece(0, names_in(text), lines_in(text)) for text in split.texts]
             least = count(split.written(bytes(len(split)), body.handle))
             part, weights = (
-                Part(position, body, split, pieces, least),
+                ShortenableText(position, body, split, pieces, least),
                 list(map(count, split.texts)),
             )
         else:
