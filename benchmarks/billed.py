@@ -13,7 +13,7 @@ from ctxsvc.adapters.providers import FORMATS
 from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
-from ctxsvc.history import planner
+from ctxsvc.history import costs
 
 JUDGED = ("text", "tools", "schema")
 # Under the one other kind, `server`, the provider added input of its own.
@@ -66,7 +66,7 @@ def _counted(reader: Reader, recording: dict) -> Counted:
         name,
         recording["kind"],
         recording["input_tokens"],
-        tokens + planner.request_tokens(conversation, *beside),
+        tokens + costs.request_tokens(conversation, *beside),
         conversation.format.is_exact(*beside) and not conversation.estimates,
     )
 

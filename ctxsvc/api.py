@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
-from ctxsvc.adapters.providers.values import as_messages, shape_of
+from ctxsvc.adapters.providers.values import as_messages
 from ctxsvc.assembly.prompt_index import PromptIndex
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
@@ -25,6 +25,7 @@ from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import as_columns
 from ctxsvc.memory.exposure import Exposure, scorer
 from ctxsvc.memory.ranking import Ranking
+from ctxsvc.pipeline.defaults import FIT, SELECT
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.query import PathLike
@@ -49,7 +50,7 @@ def select(
     *,
     max_tokens: int | None = None,
     query: str | None = None,
-    strategy: str = "auto",
+    strategy: str = SELECT.strategy,
     options: OptionsLike = None,
     format: str | None = None,
     model: str | None = None,
@@ -62,7 +63,7 @@ def select(
     embedder: Embedder | None = None,
     summarizer: Summarizer | None = None,
     models: ModelTable | None = None,
-    cache_breakpoints: bool = False,
+    cache_breakpoints: bool = SELECT.cache_breakpoints,
     calibration: Calibration | None = None,
 ) -> Selection:
     """Chooses the messages to send. The result fits `max_tokens` and is valid for its format.
@@ -112,8 +113,8 @@ def select(
         selector.cached_embedder(embedder),
         selector.cached_summarizer(summarizer),
     )
-    plan = selector.plan(given, request, format, settings.model)
-    return Selection(messages=plan.render(given, shape_of(given)), **plan.selection_fields())
+    job = selector.run(given, request, format, settings.model)
+    return Selection(messages=job.output, **job.plan.selection_fields())
 
 
 def fit(
@@ -121,12 +122,12 @@ def fit(
     max_tokens: int | None = None,
     format: str | None = None,
     model: str | None = None,
-    strategy: str = "agent",
+    strategy: str = FIT.strategy,
     *,
     options: OptionsLike = None,
     query: str | None = None,
     pin: Iterable[int] = (),
-    cache_breakpoints: bool = True,
+    cache_breakpoints: bool = FIT.cache_breakpoints,
     calibration: Calibration | None = None,
     explain: bool = False,
     embedder: Embedder | None = None,

@@ -14,6 +14,8 @@ COPIED_PER_READ = 16
 # or as building this many items of a reply.
 INLINE_ITEMS = 500
 
+_BYTES_PER_TOKEN = 4
+
 ALLOWANCE = 2 * INLINE_BYTES  # for a small request, and as much again of what it finds
 
 
@@ -39,6 +41,11 @@ def spend(nbytes: int) -> None:
 def spend_copying(nbytes: int) -> None:
     """Likewise for bytes that are only copied, or parsed by compiled code."""
     spend(nbytes // COPIED_PER_READ)
+
+
+def spend_tokens(tokens: int) -> None:
+    """Likewise for text that has been counted."""
+    spend(_BYTES_PER_TOKEN * tokens)
 
 
 def leave_loop() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ctxsvc._core.budget import UNLIMITED as UNLIMITED
 from ctxsvc._core.budget import Required
 from ctxsvc._core.marks import last_before, mark_the_rest
+from ctxsvc.base.inline import spend_tokens
 from ctxsvc.history.conversation.entry import Body
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.shorten import least_tokens, shorten_bodies
@@ -32,6 +33,7 @@ class Budget(Required):
 
     def _required_bodies(self) -> dict[int, list[tuple[int, Body]]]:
         if self._bodies is None:
+            spend_tokens(self.required_cost)
             conversation, more = self.conversation, self.shortenable
             verbatim = {
                 last_before(conversation.requests, self.end),

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from ctxsvc._core.cuts import Cut as Cut
 from ctxsvc._core.cuts import Overflow as Overflow
+from ctxsvc.base.inline import spend, spend_tokens
 from ctxsvc.history.budget import Shortenable
 from ctxsvc.history.choice import Addition
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.selection import Summary
@@ -32,3 +34,10 @@ class Cutter(NamedTuple):
     required_share: float  # of their room, that oversized required results keep
     shortenable: Shortenable | None = None
     edited: Mark = Mark.RESULT_CUT
+
+
+def spend_on_cut(conversation: Conversation, overflow: Overflow) -> None:
+    """A cut reads the text of what has come since the last one, and goes over what that kept."""
+    earlier, running = overflow.earlier, conversation.running_costs
+    spend_tokens(running[overflow.budget.end] - running[earlier.end])
+    spend(earlier.used)

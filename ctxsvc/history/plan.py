@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ctxsvc._core.marks import picked
 from ctxsvc.base import jsontext
+from ctxsvc.base.inline import spend
 from ctxsvc.history.calibration import EXACT, corrected
 from ctxsvc.history.choice import BY_PLACE, Addition
 from ctxsvc.history.conversation.entry import Edit, Entry
@@ -14,6 +15,9 @@ from ctxsvc.history.format import Format, Shape
 from ctxsvc.history.selection import Summary
 
 JSON_TEXT = Shape(jsontext.loads, jsontext.dumps)
+EditedMessages = dict[
+    int, tuple[Edit, Any, Any]
+]  # by index: an edit, what was given, and the result
 
 
 class Plan(NamedTuple):
@@ -30,14 +34,17 @@ class Plan(NamedTuple):
     unchanged_before: int  # an input index
     warnings: list[str]
     ratio: int = EXACT  # of the bill to `tokens`, by the calibration
-    # The request's system, tools and extras, if it is to have cache breakpoints.
-    beside: tuple[Any, Any, Any] | None = None
     entries: Sequence[Entry] = ()  # of the history, which may have grown since
     given_tokens: int = 0  # what sending all of it would have cost
+    has_breakpoints: bool = False  # so some messages that it keeps unedited are copies
 
     @property
     def billed_tokens(self) -> int:
         return self.tokens if self.ratio == EXACT else corrected(self.tokens, self.ratio)
+
+    @property
+    def is_as_given(self) -> bool:
+        return len(self.kept) == len(self.marks) and not (self.edits or self.additions)
 
     @property
     def unchanged_prefix(self) -> int:
@@ -62,7 +69,7 @@ class Plan(NamedTuple):
             count += addition.place < index
         return count
 
-    def _worth_caching(self) -> list[int]:
+    def worth_caching(self) -> list[int]:
         """The last messages of the prefixes that a later request may share, likeliest first.
 
         Those are the whole request, all before a block that the next turn replaces, what the
@@ -91,7 +98,7 @@ class Plan(NamedTuple):
         return sources
 
     def render(
-        self, messages: list[Any], shape: Shape, edited: dict[int, tuple[Edit, Any]] | None = None
+        self, messages: list[Any], shape: Shape, edited: EditedMessages | None = None
     ) -> list[Any]:
         """The messages to send. Untouched ones are the very objects that were given.
 
@@ -99,21 +106,24 @@ class Plan(NamedTuple):
         to keep them.
         """
         output = picked(messages, self.kept)
-        if not (self.edits or self.additions or self.beside or edited):
+        if not (self.edits or self.additions or edited):
             return output
         edited = {} if edited is None else edited
         for index in edited.keys() - self.edits.keys() if edited else ():
             del edited[index]
         for index, edit in self.edits.items():
-            if index not in edited or edited[index][0] != edit:
-                message = self.format.edit(shape.opened(messages[index]), edit)
-                edited[index] = edit, shape.closed(message)
-            output[bisect_left(self.kept, index)] = edited[index][1]
+            given = messages[index]
+            if index not in edited or edited[index][:2] != (edit, given):
+                spend(self.entries[index].tokens)
+                edited[index] = (
+                    edit,
+                    given,
+                    shape.closed(self.format.edit(shape.opened(given), edit)),
+                )
+            output[bisect_left(self.kept, index)] = edited[index][2]
         for addition in reversed(self.additions):
             output.insert(bisect_left(self.kept, addition.place), shape.closed(addition.message))
-        if self.beside is None:
-            return output
-        return self.format.with_breakpoints(output, self._worth_caching(), self.beside, shape)
+        return output
 
     def selection_fields(self) -> dict[str, Any]:
         """Every field of a `Selection` but its messages."""

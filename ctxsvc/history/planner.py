@@ -1,23 +1,22 @@
 """Runs a strategy, then settles repairs, thinking and the final count in one way for all."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import islice
-from typing import Any
 
 from ctxsvc._core.marks import total
 from ctxsvc.errors import invalid
 from ctxsvc.history import prefix, strategies
-from ctxsvc.history.budget import UNLIMITED, Shortfall
-from ctxsvc.history.calibration import EXACT, corrected, ratio_at, uncorrected
+from ctxsvc.history.budget import Shortfall
+from ctxsvc.history.calibration import EXACT, corrected, ratio_at
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
+from ctxsvc.history.costs import request_tokens, rooms_of, unsized_warnings
 from ctxsvc.history.decisions import Mark
-from ctxsvc.history.format import LOADED_TOOLS, Format
+from ctxsvc.history.format import Format
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.refusal import too_small
 from ctxsvc.history.request import Request
-from ctxsvc.history.rooms import Rooms
 
 _FAULTS_SHOWN = 20
 _SMALLEST_WINDOW = 8192  # below this, the table of windows is not worth loading
@@ -83,13 +82,12 @@ def plan(
         unchanged,
         warnings,
         ratio,
-        beside if request.cache_breakpoints else None,
         conversation.entries,
         fixed + conversation.running_costs[-1],
     )
 
 
-def left_alone(conversation: Conversation, request: Request, why: str) -> Plan:
+def left_alone(conversation: Conversation, request: Request) -> Plan:
     """Every message as it was given, with nothing repaired."""
     size, format = len(conversation), conversation.format
     fixed = request_tokens(conversation, request.system, request.tools, request.extras)
@@ -107,20 +105,9 @@ def left_alone(conversation: Conversation, request: Request, why: str) -> Plan:
         given_tokens=tokens,
         estimated=True,
         unchanged_before=0,
-        warnings=[why, *format.warnings],
+        warnings=list(format.warnings),
+        ratio=ratio_at(request.calibration, size) if request.calibration else EXACT,
     )
-
-
-def rooms_of(request: Request, size: int, fixed: int) -> Rooms:
-    """What the budget leaves for messages, as we count them, now and when there were fewer."""
-    if request.max_tokens is None:
-        return Rooms(UNLIMITED)
-    budget = request.max_tokens - request.reserve_tokens
-    if request.calibration is None:
-        return Rooms(budget - fixed)
-    steps = [step for step in request.calibration.steps if step[0] < size]
-    rooms = [uncorrected(budget, ratio) - fixed for ratio in (EXACT, *(s[1] for s in steps))]
-    return Rooms(rooms[-1], tuple(zip([after for after, _ in steps], rooms, strict=False)))
 
 
 def _window_warnings(format: Format, tokens: int) -> list[str]:
@@ -130,36 +117,6 @@ def _window_warnings(format: Format, tokens: int) -> list[str]:
         f"the request has {tokens:,} tokens, which passes the model's window of "
         f"{window.input_tokens:,}; give max_tokens"
     ]
-
-
-def request_tokens(
-    conversation: Conversation,
-    system: Any,
-    tools: Any,
-    extras: Any = None,
-    kept: Iterable[int] | None = None,
-) -> int:
-    """With the deferred tools that the `kept` messages load, or else that any message does."""
-    if not (conversation.entries or system or tools):
-        return 0
-    if tools and conversation.loads_tools:
-        loads_tools = (
-            conversation.loads_tools
-            if kept is None
-            else conversation.loads_tools.intersection(kept)
-        )
-        names = {name for index in loads_tools for name in conversation.entries[index].loads}
-        extras = {**(extras or {}), LOADED_TOOLS: sorted(names)}
-    return conversation.format.request_tokens(system, tools, extras)
-
-
-def unsized_warnings(conversation: Conversation, indexes: Iterable[int]) -> list[str]:
-    return [
-        f"messages[{index}] refers to a document of unknown size, so its cost is a guess; "
-        "add to reserve_tokens if it is long"
-        for index in indexes
-        if conversation.entries[index].unsized
-    ][:_FAULTS_SHOWN]
 
 
 def _check_indexes(request: Request, size: int) -> None:

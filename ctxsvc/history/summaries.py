@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ctxsvc._core.marks import between, fill_blanks
 from ctxsvc.base import tallies
+from ctxsvc.base.inline import spend
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
@@ -59,6 +60,7 @@ def cost_of(conversation: Conversation, summary: Summary) -> int:
 
 
 def passages(earlier: Summary | None, entries: Sequence[Entry]) -> list[str]:
+    spend(sum([len(entry.text) for entry in entries]))
     found = earlier.text.splitlines() if earlier else []
     for entry in entries:
         if entry.text.startswith(SUMMARY_LABEL):

@@ -13,6 +13,7 @@ from ctxsvc.errors import NotFound
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Selection
 from ctxsvc.history.settings import checked_settings
+from ctxsvc.pipeline.defaults import INTEGRATIONS
 
 _log = logging.getLogger("ctxsvc")
 
@@ -26,7 +27,7 @@ class Selecting:
         max_tokens: int,
         model: str | None = None,
         reserve_tokens: int = 0,
-        strategy: str = "agent",
+        strategy: str = INTEGRATIONS.strategy,
         options: OptionsLike = None,
         client: Client | AsyncClient | None = None,
     ) -> None:

@@ -31,6 +31,7 @@ from ctxsvc.history.settings import checked_settings
 from ctxsvc.integrations._langchain_edits import restored
 from ctxsvc.integrations._langchain_messages import FORMAT, as_langchain, stand_in
 from ctxsvc.integrations._selecting import page_for_model
+from ctxsvc.pipeline.defaults import INTEGRATIONS, SELECT
 
 __all__ = ["ContextMiddleware", "fetch", "fetch_tool", "trim_messages"]
 
@@ -45,7 +46,7 @@ def trim_messages(
     tools: Iterable[Any] = (),
     reserve_tokens: int = 0,
     query: str | None = None,
-    strategy: str = "auto",
+    strategy: str = SELECT.strategy,
     options: OptionsLike = None,
     pin: Iterable[int] = (),
     client: Client | None = None,
@@ -111,8 +112,8 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
     """Fits each of an agent's model calls to `max_tokens`, and leaves the agent's state whole.
 
     The system prompt, the tools and the response schema are charged. List it last, so that it sees
-    what other middleware adds. The arguments are those of `trim_messages`, except that `model`
-    defaults to the name of the agent's model, and `client` may be an `AsyncClient`.
+    what other middleware adds. The arguments are those of `trim_messages`, except that the strategy
+    defaults to agent and `model` to the name of the agent's, and `client` may be an `AsyncClient`.
     """
 
     def __init__(
@@ -121,7 +122,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         max_tokens: int,
         model: str | None = None,
         reserve_tokens: int = 0,
-        strategy: str = "auto",
+        strategy: str = INTEGRATIONS.strategy,
         options: OptionsLike = None,
         client: Client | AsyncClient | None = None,
     ) -> None:

@@ -1,1 +1,1 @@
-"""What happens to a request, whichever way it came."""
+"""What happens to a request, whichever way it came. `steps.py` lists it all."""

@@ -10,7 +10,7 @@ from ctxsvc.assembly.crowding import Crowding
 from ctxsvc.assembly.reserve import Reserve
 from ctxsvc.assembly.sources import Sources
 from ctxsvc.errors import BudgetTooSmall
-from ctxsvc.history import planner, prefix, strategies
+from ctxsvc.history import costs, planner, prefix, strategies
 from ctxsvc.history.calibration import EXACT
 from ctxsvc.history.choice import Addition
 from ctxsvc.history.conversation.conversation import Conversation
@@ -34,14 +34,6 @@ class Assembled(NamedTuple):
     filler: int  # how many of the last cards matched nothing, and so were not used
 
 
-def assemble(conversation: Conversation, request: Request, sources: Sources) -> Assembled:
-    """For a history that holds no block."""
-    assembler = Assembler(conversation, request, sources)
-    return assembler.finish(
-        *(assembler.run_unheld() if sources.can_make_block else assembler.run())
-    )
-
-
 class Assembler:
     """Works out one context. Its `request` has the priority-10 prompts in its system text."""
 
@@ -60,7 +52,7 @@ class Assembler:
         self.request = request = request._replace(system=_system_with(conversation, request, text))
         self.place = conversation.turn_start(len(conversation))
         self._fixed = format.request_tokens(request.system, request.tools)
-        rooms = planner.rooms_of(request, len(conversation), self._fixed)
+        rooms = costs.rooms_of(request, len(conversation), self._fixed)
         self._room = rooms.now
         self._cards = sources.cards or ()
         self._due_cards, always_tokens = always_within(conversation, self._cards, self._room)
@@ -80,7 +72,7 @@ class Assembler:
     def reserve(self) -> int:
         """As it is before any calibration, whose steps leave the earlier cuts where they are."""
         request = self.request._replace(calibration=None)
-        return max(0, self._reserve.of(planner.rooms_of(request, 0, self._fixed).now))
+        return max(0, self._reserve.of(costs.rooms_of(request, 0, self._fixed).now))
 
     def run(
         self, held: Block | None = None, will_hold: bool = False, was_cut: bool = False
@@ -168,7 +160,7 @@ class Assembler:
                 return self._plan_within(room)
             except BudgetTooSmall as refusal:
                 enough = request._replace(max_tokens=refusal.needed)
-            shortfall = planner.rooms_of(enough, len(conversation), self._fixed).now - self._room
+            shortfall = costs.rooms_of(enough, len(conversation), self._fixed).now - self._room
             _, kept_back = always_within(conversation, self._cards, self._room - room - shortfall)
             if kept_back:
                 with suppress(BudgetTooSmall):

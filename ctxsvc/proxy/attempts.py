@@ -4,17 +4,20 @@ import logging
 from enum import StrEnum
 from typing import NamedTuple
 
+from ctxsvc.base import checks
 from ctxsvc.base.codings import decoded
 from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.calibration import corrected, learned, ratio_at, uncorrected
+from ctxsvc.pipeline.defaults import PROXY
+from ctxsvc.pipeline.job import Job, LearnedLimits
+from ctxsvc.pipeline.selecting import CONTINUES
 from ctxsvc.proxy import usage
 from ctxsvc.proxy.callers import Caller, Read, StateLookup
 from ctxsvc.proxy.headers import quoted
 from ctxsvc.proxy.refusals import Refusal
 from ctxsvc.proxy.routes import Route
-from ctxsvc.service.fitting import CONTINUES
-from ctxsvc.service.text_fitting import LearnedLimits, TextFit, fitted_text
+from ctxsvc.service import fitting
 
 log = logging.getLogger("ctxsvc")
 
@@ -29,6 +32,25 @@ class Retry(StrEnum):
     WITHOUT_THINKING = "without-thinking"
     REPAIRED = "repaired"
     ORIGINAL = "original"
+
+
+class TextFit(NamedTuple):
+    """What a request was fitted to. Both counts are calibrated."""
+
+    messages: list[bytes]
+    tokens: int
+    given_tokens: int
+    budget: int
+    is_cut: bool  # whether more has changed than cache breakpoints
+    problem: str | None  # why it was not held to a budget
+    can_be_repaired: bool  # faults were left in
+
+    @classmethod
+    def of(cls, job: Job) -> "TextFit":
+        plan, budget = job.plan, job.request.max_tokens or checks.LARGEST_COUNT
+        given = corrected(max(plan.tokens, plan.given_tokens), plan.ratio)
+        facts = not plan.is_as_given, job.problem, job.has_faults_left_in
+        return cls(job.output, plan.billed_tokens, given, budget, *facts)
 
 
 class Attempt(NamedTuple):
@@ -77,8 +99,7 @@ class Attempts:
                 return Attempt("the body has no list of messages")
             self._lookup = found = self._caller.state(read)
             self._learned_limits = found.learned_limits
-            may_be_cut = read.new_bytes // 2 >= found.spare
-            spend(len(data) if may_be_cut else read.new_bytes)
+            spend(read.new_bytes)
             return self._fitted(None)
         except InvalidArgument as error:
             return Attempt(f"it could not be read: {error}")
@@ -118,14 +139,22 @@ class Attempts:
                 if calibration is not learned_limits.calibration:
                     learned_limits = learned_limits._replace(calibration=calibration)
             if learned_limits is not self._lookup.proven:
-                self._caller.keep(self._read, self._lookup.place, learned_limits, learned_limits, 0)
+                self._caller.keep(self._read, self._lookup.place, learned_limits, learned_limits)
         except Exception as error:
             self._log(error)
 
     def _fitted(self, retry: Retry | None) -> Attempt:
-        body, fitting, _ = self._read
-        fit = fitted_text(self._caller.selector, fitting, body, self._learned_limits)
-        self._keep(self._learned_limits, fit.budget - fit.tokens)
+        body, learned_limits = self._read.body, self._learned_limits
+        job = fitting.run(
+            self._caller.selector,
+            self._read.fitting,
+            body.unmarked,
+            to_write=body.messages,
+            defaults=PROXY,
+            learned=learned_limits,
+        )
+        fit = TextFit.of(job)
+        self._keep(learned_limits)
         if fit.messages == body.messages:
             return Attempt(fit.problem or "it fits the budget", None, fit, retry)
         if not fit.is_cut:
@@ -196,11 +225,9 @@ class Attempts:
             calibration, int(ceiling), size, unsigned_before, 0, reply, learned_limits.needs_repair
         )
 
-    def _keep(self, learned_limits: LearnedLimits, spare: int = 0) -> None:
+    def _keep(self, learned_limits: LearnedLimits) -> None:
         self._learned_limits = learned_limits
-        self._caller.keep(
-            self._read, self._lookup.place, self._lookup.proven, learned_limits, spare
-        )
+        self._caller.keep(self._read, self._lookup.place, self._lookup.proven, learned_limits)
 
     def _log(self, error: Exception) -> None:
         log.error("internal error", exc_info=error, extra={"method": self._route.format})

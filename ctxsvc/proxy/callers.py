@@ -14,11 +14,11 @@ from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.inline import spend, spend_copying
 from ctxsvc.history.calibration import within
 from ctxsvc.history.settings import Ask, checked_settings
+from ctxsvc.pipeline.job import LearnedLimits
 from ctxsvc.proxy.routes import Route
 from ctxsvc.proxy.settings import ProxySettings
 from ctxsvc.service.fitting import Fitting, prepared
 from ctxsvc.service.selector import Selector
-from ctxsvc.service.text_fitting import LearnedLimits
 
 _MOST_SELECTORS = 1024
 _LESSON_SHARE = 8  # an eighth of the cache is theirs alone, since losing one can move a cut
@@ -63,7 +63,6 @@ class ConversationState(NamedTuple):
     learned_limits: LearnedLimits = (
         LearnedLimits()
     )  # with which the upstream has accepted a request
-    spare: int = 0  # the tokens that it can grow by before a cut has to be worked out
     # What refusals have taught since, and the refused request's fingerprint. The cause may be in
     # any part of that request, so these hold only for one that has all of it.
     unproven: tuple[LearnedLimits, int] | None = None
@@ -75,7 +74,6 @@ class StateLookup(NamedTuple):
     place: int  # at which to keep its next state
     proven: LearnedLimits
     learned_limits: LearnedLimits  # to fit it with
-    spare: int
 
 
 class Caller(NamedTuple):
@@ -126,18 +124,13 @@ class Caller(NamedTuple):
         learned_limits = proven = _adapted(kept.learned_limits, read)
         if kept.unproven and kept.unproven[1] in self._fingerprints(read):
             learned_limits = _adapted(kept.unproven[0], read)
-        return StateLookup(settled[-1], proven, learned_limits, kept.spare)
+        return StateLookup(settled[-1], proven, learned_limits)
 
     def keep(
-        self,
-        read: Read,
-        place: int,
-        proven: LearnedLimits,
-        learned_limits: LearnedLimits,
-        spare: int,
+        self, read: Read, place: int, proven: LearnedLimits, learned_limits: LearnedLimits
     ) -> None:
         state, nbytes = (
-            ConversationState(proven, spare),
+            ConversationState(proven),
             600 + 130 * len(learned_limits.calibration.steps),
         )
         if learned_limits is not proven:

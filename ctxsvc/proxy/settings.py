@@ -8,6 +8,7 @@ from ctxsvc.base.addresses import host_and_port, is_local
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
 from ctxsvc.history.strategies import as_strategy
+from ctxsvc.pipeline.defaults import PROXY
 from ctxsvc.server.config import Config, Count, LogLevel, Seconds, Size
 
 DEFAULT_ADDRESS = "127.0.0.1:8787"
@@ -23,8 +24,8 @@ class ProxySettings(BaseModel):
     upstream: str
     listen: str = DEFAULT_ADDRESS
     max_tokens: Count | None = None
-    strategy: str = "agent"
-    cache_breakpoints: bool = True
+    strategy: str = PROXY.strategy
+    cache_breakpoints: bool = PROXY.cache_breakpoints
     models: FilePath | None = None
     encoding: str | None = None
     tls_cert: FilePath | None = None

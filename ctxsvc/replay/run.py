@@ -12,11 +12,14 @@ from ctxsvc.base import checks, jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.errors import BudgetTooSmall
-from ctxsvc.history import planner
+from ctxsvc.history import costs
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Entry
 from ctxsvc.history.options import OptionsLike, SlidingWindowOptions
+from ctxsvc.history.plan import EditedMessages
 from ctxsvc.history.settings import Ask, checked_settings
+from ctxsvc.pipeline import steps as pipeline
+from ctxsvc.pipeline.job import Job
 from ctxsvc.replay.needs import NeedFinder, Needs
 
 # What providers charge for a token, as a multiple of the plain price.
@@ -99,7 +102,7 @@ class Recording:
         whole = reader.borrow(messages, settings.get("format"), model, tools).conversation
         self._format = reader.format(whole.format.name, model)
         self._entries = entries = whole.entries
-        self._overhead = planner.request_tokens(whole, system, tools)
+        self._overhead = costs.request_tokens(whole, system, tools)
         self._running_tokens = list(accumulate((e.tokens for e in entries), initial=self._overhead))
         self._by_identity = {id(m): entry for m, entry in zip(messages, entries, strict=True)}
         self._edited: ByteCache[bytes, Entry] = ByteCache(2**25)
@@ -107,7 +110,7 @@ class Recording:
         guessed = [row for row, entry in enumerate(entries) if entry.estimated]
         self.format = self._format.name
         self.estimated = bool(guessed) or not self._format.exact
-        self.warnings = [*planner.unsized_warnings(whole, guessed), *self._format.warnings]
+        self.warnings = [*costs.unsized_warnings(whole, guessed), *self._format.warnings]
 
         self._task_row, self._task = next(
             ((row, entry.text) for row, entry in enumerate(entries) if entry.is_from_user), (0, "")
@@ -139,7 +142,7 @@ class Recording:
         """Gives what `select` would. As a session does, it reads only the messages that are new."""
         settings = checked_settings(strategy=name, options=options).over(self._settings)
         conversation, shape = Conversation(self._format), shape_of(self.messages)
-        edited: dict[int, tuple[Edit, Any]] = {}
+        edited: EditedMessages = {}
 
         def choose(count: int, budget: int) -> list[Any]:
             nonlocal conversation
@@ -147,7 +150,9 @@ class Recording:
                 conversation = Conversation(self._format)
             conversation.extend(self._entries[len(conversation) : count])
             request = Ask(settings._replace(max_tokens=budget)).request((), None, None, None)
-            return planner.plan(conversation, request).render(self.messages, shape, edited)
+            return pipeline.run(
+                Job(conversation, request, self.messages, shape, edited=edited)
+            ).output
 
         return choose
 

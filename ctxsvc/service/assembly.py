@@ -1,6 +1,7 @@
 """History, prompts and cards under one budget."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -9,13 +10,12 @@ from ctxsvc.assembly.block import Block
 from ctxsvc.assembly.context import Shares
 from ctxsvc.assembly.sources import Sources
 from ctxsvc.base import checks
-from ctxsvc.base.inline import INLINE_BYTES, is_bulky
 from ctxsvc.errors import Unavailable, check_limit, invalid
 from ctxsvc.history.conversation.conversation import Conversation, newest
 from ctxsvc.history.plan import JSON_TEXT
 from ctxsvc.history.settings import Ask
-from ctxsvc.history.strategies import may_call_model
-from ctxsvc.pipeline import sharing
+from ctxsvc.pipeline import steps
+from ctxsvc.pipeline.job import Job
 from ctxsvc.pipeline.sharing import Assembled
 from ctxsvc.prompts.matcher import Query
 from ctxsvc.service import block_cards, cards, embedding, prompts
@@ -119,24 +119,21 @@ async def _from_list(
 ) -> Context:
     typed = history.typed and bool(history.messages)
     _check_system(typed, ask)
-    request, reader = request_of(call, history, ask), call.tenant.selector.reader
-    loan = await call.convert(
-        partial(reader.borrow, history.messages, history.format, ask.settings.model, request.tools)
-    )
-    conversation = loan.conversation
-    sources, warnings = await call.with_models(
-        partial(_searched, call, wanted, sources, conversation, ask)
-    )
+    request, selector = request_of(call, history, ask), call.tenant.selector
+    read = partial(selector.job, history.messages, request, history.format, ask.settings.model)
+    with await call.convert(read) as job:
+        job.shape = JSON_TEXT  # which an empty list does not show
+        job.sources, warnings = await call.with_models(
+            partial(_searched, call, wanted, sources, job.conversation, ask)
+        )
+        done = await call.convert(lambda: steps.run(copy(job)))  # a copy, as it may start over
+    return _context(done, typed, warnings)
 
-    def work() -> Context:
-        done = sharing.assemble(conversation, request, sources)
-        done.plan.warnings.extend(warnings)
-        return Context(done, done.plan.render(history.messages, JSON_TEXT), typed)
 
-    is_slow = _is_slow(call, sources, conversation) or may_call_model(request, len(conversation))
-    context = await call.run(is_slow, work)
-    reader.give_back(loan)
-    return context
+def _context(job: Job, typed: bool, warnings: list[str]) -> Context:
+    assert job.assembled is not None
+    job.plan.warnings.extend(warnings)
+    return Context(job.assembled, job.output, typed)
 
 
 async def _from_session(
@@ -150,21 +147,18 @@ async def _from_session(
             ask, typed = asked.over(session.notes.settings), session.is_typed
             _check_system(typed, ask)
             await embedding.prepare_selection(call, session, ask)
-            is_slow = session.is_slow_to_plan(ask)
-            conversation = await call.run(is_slow, partial(session.conversation, ask.settings))
+            conversation = await call.convert(partial(session.conversation, ask.settings))
             sources, warnings = await _searched(call, wanted, given, conversation, ask)
             held = held_block.block_of_turn(session, conversation, names)
             reused = held if held and await _still_stands(call, wanted, held) else None
             will_hold = not wanted.read_only
-            done, messages, holding = await call.run(
-                is_slow or _is_slow(call, sources, conversation),
+            job, holding = await call.convert(
                 partial(held_block.assemble, session, ask, sources, names, reused, will_hold),
             )
             embedding.start_if_lacking(call, session)
             if holding is None or await call.tenant.residents.amend(lease, holding):
-                done.plan.warnings.extend(warnings)
                 stored = holding and session.notes.held
-                return Context(done, messages, typed), stored.block if stored else None
+                return _context(job, typed, warnings), stored.block if stored else None
     raise Unavailable(f"session: another server wrote to {name!r} during each try; retry")
 
 
@@ -194,16 +188,6 @@ def _earlier_requests(conversation: Conversation) -> dict[int, str]:
     """Their texts by index, newest first."""
     indexes = newest(conversation.requests, _EARLIER_REQUESTS + 1)[:-1]
     return {index: conversation.entries[index].text for index in reversed(indexes)}
-
-
-def _is_slow(call: Call, sources: Sources, conversation: Conversation) -> bool:
-    if call.is_large or is_bulky(len(sources.cards or ()), 0):
-        return True
-    if (catalog := sources.catalog) is None:
-        return False
-    is_new = conversation.format not in catalog.sizes
-    is_large = catalog.matcher.always_bytes > INLINE_BYTES
-    return is_new or is_large or prompts.is_slow_to_match(catalog, sources.tags)
 
 
 async def _record_use(call: Call, wanted: Additions, used: Assembled) -> None:

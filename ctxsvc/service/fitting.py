@@ -1,36 +1,23 @@
 """Fits a provider's whole request body."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 from ctxsvc.adapters.providers import FORMATS, check_format, format_of_body
 from ctxsvc.adapters.providers.bodies import RequestParts
 from ctxsvc.adapters.providers.typed import Typed
-from ctxsvc.adapters.providers.values import shape_of
-from ctxsvc.base import checks
 from ctxsvc.errors import invalid
-from ctxsvc.history import planner
-from ctxsvc.history.format import Format, Json
+from ctxsvc.history.format import Json
 from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
 from ctxsvc.history.settings import Ask, Settings
-from ctxsvc.history.strategies import may_call_model
+from ctxsvc.pipeline import steps
+from ctxsvc.pipeline.defaults import FIT, Defaults
+from ctxsvc.pipeline.job import BodyFacts, Job, LearnedLimits
 from ctxsvc.service.call import Call
 from ctxsvc.service.selector import Selector
 
-_DEFAULTS = Settings(strategy="agent", cache_breakpoints=True)
-_MARGIN = 0.02  # of the window, for counts that are estimates
-_UNCAPPED_REPLY = 4096  # tokens left for a reply that the body does not cap
-_NO_WINDOW = (
-    "the context window of {} is not known, so the request was not fitted; give max_tokens, "
-    "or a context_window in a table of models"
-)
-_NO_ROOM = (
-    "the body's cap of {:,} output tokens leaves no room in the model's window of {:,}, so the "
-    "request was not fitted; lower the cap, or give max_tokens"
-)
-CONTINUES = "the body continues messages that the provider holds, so it was left as it is"
+_DEFAULTS = Settings(strategy=FIT.strategy, cache_breakpoints=FIT.cache_breakpoints)
 
 
 class Fitting(NamedTuple):
@@ -74,42 +61,35 @@ def prepared(
     return Fitting(body, format, parts, request._replace(extras=plain("body", parts.extras)))
 
 
+def run(
+    selector: Selector,
+    fitting: Fitting,
+    messages: list[Any],
+    *,
+    to_write: list[Any] | None = None,
+    defaults: Defaults = FIT,
+    learned: LearnedLimits | None = None,
+) -> Job:
+    """`to_write` are the same messages as the caller sent them, if `messages` leave out marks."""
+    parts = fitting.parts
+    with selector.job(messages, fitting.request, fitting.format, parts.model) as job:
+        job.messages, job.defaults, job.learned = to_write or messages, defaults, learned
+        job.body = BodyFacts(parts.model, parts.output_cap, parts.continues)
+        return steps.run(job)
+
+
 def fitted(selector: Selector, fitting: Fitting) -> Fit:
-    body, format, parts, request = fitting
-    loan = selector.borrow(parts.messages, request, format, parts.model)
-    if parts.continues:
-        plan = planner.left_alone(loan.conversation, request, CONTINUES)
-    elif request.max_tokens is not None:
-        plan = planner.plan(loan.conversation, request)
-    else:
-        budget, warnings = window_budget(loan.conversation.format, parts)
-        plan = planner.plan(loan.conversation, request._replace(max_tokens=budget))
-        plan.warnings.extend(warnings)
-    selector.reader.give_back(loan)
-    messages = plan.render(parts.messages, shape_of(parts.messages))
-    return Fit(plan, FORMATS[format].join(body, messages), parts.messages, messages)
-
-
-def window_budget(format: Format, parts: RequestParts) -> tuple[int, list[str]]:
-    """The model's window, less the reply and a margin."""
-    if (window := format.window()) is None:
-        model = repr(parts.model[:80]) if parts.model else "a model that is not named"
-        return checks.LARGEST_COUNT, [_NO_WINDOW.format(model)]
-    reply = (
-        min(_UNCAPPED_REPLY, window.tokens // 4) if parts.output_cap is None else parts.output_cap
-    )
-    budget = min(window.tokens - reply, window.input_tokens) - int(window.tokens * _MARGIN)
-    if budget <= 0:
-        return checks.LARGEST_COUNT, [_NO_ROOM.format(reply, window.tokens)]
-    return budget, []
+    job = run(selector, fitting, fitting.parts.messages)
+    body = FORMATS[fitting.format].join(fitting.body, job.output)
+    return Fit(job.plan, body, job.messages, job.output)
 
 
 async def fit(call: Call, body: Any, format: str | None, ask: Ask, pins: tuple[int, ...]) -> Fit:
+    def work() -> Fit:
+        outside = scope.embedder, scope.summarizer
+        return fitted(selector, prepared(selector, body, format, ask, pins, *outside))
+
     selector, scope = call.tenant.selector, call.tenant.scope
-    fitting = await call.convert(
-        partial(prepared, selector, body, format, ask, pins, scope.embedder, scope.summarizer)
-    )
-    may_wait = may_call_model(fitting.request, len(fitting.parts.messages))
-    done = await call.run(call.is_large or may_wait, partial(fitted, selector, fitting))
+    done = await call.convert(work)
     call.planned(done.plan)
     return done

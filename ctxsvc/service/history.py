@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base.cancellation import checkpoint
-from ctxsvc.base.inline import leave_loop
 from ctxsvc.base.limits import LARGEST_BATCH
 from ctxsvc.errors import Error, check_limit
-from ctxsvc.history.plan import JSON_TEXT, Plan
+from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
 from ctxsvc.history.selection import Summary, TokenCount
 from ctxsvc.history.settings import Ask
-from ctxsvc.history.strategies import may_call_model
 from ctxsvc.service.call import Call
 
 
@@ -43,13 +41,10 @@ def request_of(call: Call, history: History, ask: Ask) -> Request:
 
 def select(call: Call, history: History, ask: Ask) -> Selected:
     """Give it to `call.convert`, with any decoding and encoding, since it may need a thread."""
-    request, given = request_of(call, history, ask), history.messages
-    if may_call_model(request, len(given)):
-        leave_loop()
-    plan = call.tenant.selector.plan(given, request, history.format, ask.settings.model)
-    messages = plan.render(given, JSON_TEXT)
-    call.planned(plan)
-    return Selected(plan, messages, history.typed)
+    request = request_of(call, history, ask)
+    job = call.tenant.selector.run(history.messages, request, history.format, ask.settings.model)
+    call.planned(job.plan)
+    return Selected(job.plan, job.output, history.typed)
 
 
 def check_batch(size: int) -> None:

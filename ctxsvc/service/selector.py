@@ -1,5 +1,7 @@
-"""Joins the history decision to its adapters. Plain functions and the server both go through it."""
+"""Reads a list of messages for the pipeline. Plain functions, the server and the proxy all do."""
 
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
 
 from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
@@ -7,15 +9,33 @@ from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.adapters.models.table import ModelTable
 from ctxsvc.adapters.providers import FORMATS, check_format
 from ctxsvc.adapters.providers.reader import Loan, Reader
+from ctxsvc.adapters.providers.values import shape_of
 from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.inline import TooLargeForLoop
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
-from ctxsvc.history import handles, planner
+from ctxsvc.history import costs, handles
 from ctxsvc.history.format import Json
 from ctxsvc.history.outside_models import Embedder, Summarizer
-from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
 from ctxsvc.history.selection import TokenCount
+from ctxsvc.pipeline import steps
+from ctxsvc.pipeline.job import Job
+
+
+@dataclass(slots=True)
+class _OnLoan:
+    reader: Reader
+    loan: Loan
+    job: Job
+
+    def __enter__(self) -> Job:
+        return self.job
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        # After any other interruption the conversation may be half updated, and so is dropped.
+        if kind in (None, TooLargeForLoop):
+            self.reader.give_back(self.loan)
 
 
 class Selector:
@@ -39,20 +59,21 @@ class Selector:
             None if summarizer is None else CachedSummarizer(summarizer, self._cache, self._scope)
         )
 
-    def borrow(
+    def job(
         self, messages: list[Any], request: Request, format: str | None, model: str | None
-    ) -> Loan:
+    ) -> AbstractContextManager[Job]:
+        """Its conversation is on loan from the cache until the end of the `with` block."""
         _check_vectors(request, len(messages))
-        return self.reader.borrow(messages, format, model, request.tools)
+        loan = self.reader.borrow(messages, format, model, request.tools)
+        return _OnLoan(
+            self.reader, loan, Job(loan.conversation, request, messages, shape_of(messages))
+        )
 
-    def plan(
+    def run(
         self, messages: list[Any], request: Request, format: str | None, model: str | None
-    ) -> Plan:
-        loan = self.borrow(messages, request, format, model)
-        # Should planning be interrupted, the conversation may be half updated, and so is dropped.
-        made = planner.plan(loan.conversation, request)
-        self.reader.give_back(loan)
-        return made
+    ) -> Job:
+        with self.job(messages, request, format, model) as job:
+            return steps.run(job)
 
     def fetch(self, messages: list[Any], format: str | None, handle: str, page: int | None) -> str:
         loan = self.reader.borrow(messages, format, None, None)
@@ -65,14 +86,14 @@ class Selector:
     ) -> TokenCount:
         loan = self.reader.borrow(messages, format, model, tools)
         conversation, bound = loan.conversation, loan.conversation.format
-        costs = [entry.tokens for entry in conversation.entries]
+        per_message = [entry.tokens for entry in conversation.entries]
         guessed = [index for index, entry in enumerate(conversation.entries) if entry.estimated]
         counted = TokenCount(
-            tokens=sum(costs) + planner.request_tokens(conversation, system, tools),
-            per_message=costs,
+            tokens=sum(per_message) + costs.request_tokens(conversation, system, tools),
+            per_message=per_message,
             estimated=bool(guessed) or not bound.is_exact(system, tools),
             format=bound.name,
-            warnings=[*planner.unsized_warnings(conversation, guessed), *bound.warnings],
+            warnings=[*costs.unsized_warnings(conversation, guessed), *bound.warnings],
         )
         self.reader.give_back(loan)
         return counted

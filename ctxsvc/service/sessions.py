@@ -252,11 +252,10 @@ async def _select(call: Call, name: str, ask: Ask) -> Selected:
         ask = ask.over(session.notes.settings)
         if call.tenant.embedder is not None:
             await embedding.prepare_selection(call, session, ask)
-        is_slow = call.is_large or session.is_slow_to_plan(ask)
-        plan, messages = await call.run(is_slow, partial(session.select, ask))
+        job = await call.convert(partial(session.select, ask))
         embedding.start_if_lacking(call, session)
-        call.planned(plan)
-        return Selected(plan, messages, session.is_typed, session.head.revision)
+        call.planned(job.plan)
+        return Selected(job.plan, job.output, session.is_typed, session.head.revision)
 
 
 async def fetch(call: Call, name: str, handle: str, page: int | None) -> tuple[int, str]:

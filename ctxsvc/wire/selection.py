@@ -87,7 +87,7 @@ def whole_selection(plan: Plan, messages: list[bytes], typed: bool) -> bytes:
 def selection_as_edits(plan: Plan, given: list[Any], messages: list[Any], typed: bool) -> bytes:
     """With the messages as a change against the request's."""
     sources, new = plan.kept, []
-    if plan.edits or plan.additions or plan.beside:
+    if plan.edits or plan.additions or plan.has_breakpoints:
         sources = plan.sources(NEW)
         for position, message in enumerate(messages):
             if sources[position] == NEW or message is not given[sources[position]]:

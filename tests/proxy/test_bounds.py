@@ -43,5 +43,5 @@ def test_what_is_held_stays_within_the_cache_size():
     shared = callers(max_tokens=2000, cache_bytes="200KB")
     for number in range(100):
         assert first_attempt(shared.with_key(b"%d" % number), chat(12)).action == "fitted"
-    assert 150_000 < shared.cache.size + shared.standings.size <= 200_000
-    assert len(shared.standings) < 100
+    assert 150_000 < shared.cache.size + shared.states.size <= 200_000
+    assert len(shared.states) < 100

@@ -198,8 +198,8 @@ async def test_a_fault_in_the_server_fails_one_request(tmp_path, monkeypatch, ca
     def plan(self, messages, *rest):
         return sound(self, messages, *rest) if len(messages) == 1 else 1 / 0
 
-    sound = Selector.plan
-    monkeypatch.setattr(Selector, "plan", plan)
+    sound = Selector.run
+    monkeypatch.setattr(Selector, "run", plan)
     config = load_config({"listen": "127.0.0.1:0", "store": f"sqlite:///{tmp_path}/store.db"})
     async with (
         serving(config) as ((address, _), _),

@@ -10,7 +10,7 @@ from ctxsvc.adapters.models.table import Model, window_of
 from ctxsvc.adapters.models.tokenizers import ENCODINGS, TokenizerFile, openai_encoding
 from ctxsvc.adapters.providers import bodies
 from ctxsvc.adapters.providers.bodies import Extras, RequestParts
-from ctxsvc.adapters.providers.breakpoints import Marking, with_breakpoints
+from ctxsvc.adapters.providers.breakpoints import Marking, own_breakpoints, with_breakpoints
 from ctxsvc.adapters.providers.inner_texts import has_inner_texts, with_texts
 from ctxsvc.adapters.providers.reading import LONG_PART, Reading, json_text, objects, string
 from ctxsvc.adapters.providers.tool_schemas import schema_tokens, tool_tokens
@@ -229,6 +229,10 @@ class BaseFormat(ABC):
     ) -> list[Any]:
         marking = self.marking()
         return with_breakpoints(marking, messages, wanted, beside, shape) if marking else messages
+
+    def has_breakpoint(self, messages: list[Any], shape: Shape) -> bool:
+        marking = self.marking()
+        return marking is not None and bool(own_breakpoints(marking, messages, shape))
 
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": text}

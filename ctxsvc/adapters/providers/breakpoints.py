@@ -58,13 +58,7 @@ def with_breakpoints(
 ) -> list[Any]:
     """`wanted` holds positions, the most useful first. `beside` is the system, tools and extras."""
     system, tools, extras = beside
-    key_bytes = marking.key.encode()
-    own = {
-        position: marks
-        for position, message in enumerate(messages)
-        if (type(message) is not bytes or key_bytes in message)
-        and (marks := list(_marks(shape.opened(message).get("content"), marking.key)))
-    }
+    own = own_breakpoints(marking, messages, shape)
     if automatic := (extras or {}).get(marking.key):  # the provider puts it on the last block
         own.setdefault(len(messages) - 1, []).append(automatic)
     spare = _MOST - sum(map(len, own.values())) - len(list(_marks([system, tools], marking.key)))
@@ -79,6 +73,17 @@ def with_breakpoints(
             if (marked := marking.marked(shape.opened(messages[position]))) is not None:
                 output[position], spare = shape.closed(marked), spare - 1
     return output
+
+
+def own_breakpoints(marking: Marking, messages: list[Any], shape: Shape) -> dict[int, list[Any]]:
+    """The caller's, by the positions of their messages."""
+    key_bytes = marking.key.encode()
+    return {
+        position: marks
+        for position, message in enumerate(messages)
+        if (type(message) is not bytes or message.find(key_bytes) >= 0)  # quicker than `in`
+        and (marks := list(_marks(shape.opened(message).get("content"), marking.key)))
+    }
 
 
 def _marks(value: Any, key: str, depth: int = 0) -> Iterator[Any]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from ctxsvc.cli.options import Encoding
+from ctxsvc.pipeline.defaults import PROXY
 from ctxsvc.proxy.settings import DEFAULT_ADDRESS, load_settings
 
 
@@ -18,7 +19,7 @@ def proxy(
     max_tokens: Annotated[
         str | None, _option("N", "The budget for the input. Unset: the model's window.")
     ] = None,
-    strategy: Annotated[str, _option("NAME", "How messages are chosen.")] = "agent",
+    strategy: Annotated[str, _option("NAME", "How messages are chosen.")] = PROXY.strategy,
     cache_breakpoints: Annotated[
         bool, typer.Option(help="Mark where Anthropic should cache a request.")
     ] = True,

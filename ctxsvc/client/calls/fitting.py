@@ -12,6 +12,7 @@ from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Fitted
 from ctxsvc.history.settings import checked_pins, checked_settings
 from ctxsvc.history.strategies import as_strategy
+from ctxsvc.pipeline.defaults import FIT
 from ctxsvc.v1 import history_pb2 as pb
 from ctxsvc.wire import messages as wire
 from ctxsvc.wire import selection
@@ -24,12 +25,12 @@ def fit(
     max_tokens: int | None = None,
     format: str | None = None,
     model: str | None = None,
-    strategy: str = "agent",
+    strategy: str = FIT.strategy,
     *,
     options: OptionsLike = None,
     query: str | None = None,
     pin: Iterable[int] = (),
-    cache_breakpoints: bool = True,
+    cache_breakpoints: bool = FIT.cache_breakpoints,
     calibration: Calibration | None = None,
     explain: bool = False,
 ) -> Exchange[Fitted]:

@@ -5,6 +5,7 @@ from array import array
 from ctxsvc._core.marks import last_before
 from ctxsvc._core.messages import Instructions, Linked, Pairing
 from ctxsvc._core.similarity import WordSets
+from ctxsvc.base.inline import spend
 from ctxsvc.history.conversation.dependencies import DependencyIndex
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body
 from ctxsvc.history.conversation.message_index import MessageIndex
@@ -109,6 +110,7 @@ class Conversation(Linked):
         if self._word_sets is None:
             self._word_sets = WordSets()
         for entry in self.entries[len(self._word_sets) :]:
+            spend(len(entry.text))
             self._word_sets.append(entry.text)
         return self._word_sets
 

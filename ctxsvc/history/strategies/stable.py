@@ -11,11 +11,12 @@ from operator import attrgetter
 
 from ctxsvc._core.cuts import Replay
 from ctxsvc._core.marks import between, mark_the_rest, total
+from ctxsvc.base.inline import spend
 from ctxsvc.history import summaries
 from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
-from ctxsvc.history.cut import Cutter, Overflow, Thinned
+from ctxsvc.history.cut import Cutter, Overflow, Thinned, spend_on_cut
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.options import StableOptions
 from ctxsvc.history.request import Request
@@ -45,6 +46,9 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
 
 
 def _thin(conversation: Conversation, request: Request, overflow: Overflow) -> Thinned:
+    if conversation.results:
+        spend_on_cut(conversation, overflow)
+    spend(len(overflow.candidates))
     budget, candidates, earlier = overflow.budget, overflow.candidates, overflow.earlier
     options = request.options.stable
     costs, stubs = _stubs(conversation, options.old_result_tokens, budget.end)

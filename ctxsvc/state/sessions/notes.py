@@ -1,6 +1,5 @@
 """What a session keeps beside its messages, and how that is stored."""
 
-import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,38 +9,15 @@ from ctxsvc.base.inline import spend_copying
 from ctxsvc.base.records import check_known, from_record, to_record
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import Options
-from ctxsvc.history.request import Request
 from ctxsvc.history.selection import Summary
 from ctxsvc.history.settings import UNSET, Settings, checked_settings
 from ctxsvc.history.strategies import STRATEGIES
+from ctxsvc.pipeline.held import Held
 from ctxsvc.state.store import Item
 
 NOTES_KEY = ""  # no message has this id
 _NESTED_SETTINGS: dict[str, Any] = {"options": Options, "calibration": Calibration}
 _FORMAT_1_NOTES = {"summary": None, "refused_tokens": 0, "stale_before": 0, "held": None}
-
-
-@dataclass(frozen=True, slots=True)
-class Held:
-    """The block that Assemble made for a request, and what it was made for."""
-
-    request: str | None  # None once that message has been edited or removed
-    sources: str  # the library's name and then the collections', with NUL between them
-    system: int  # the `system_checksum` of what went with it
-    block: Block
-    # The reserve that the history was cut for, 0 if it was not, and None if that was not recorded.
-    cut_for: int | None = None
-    # The first message that it disturbed, and how many there were, so that a repeat can say so too.
-    changed_at: int = field(default=0, compare=False)
-    made_at: int = field(default=0, compare=False)
-
-    @property
-    def source_names(self) -> list[str]:
-        return self.sources.split("\0")
-
-
-def system_checksum(request: Request) -> int:
-    return zlib.crc32(jsontext.dumps([request.system, request.tools]))
 
 
 @dataclass(frozen=True, slots=True)

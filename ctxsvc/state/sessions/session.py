@@ -1,7 +1,6 @@
 """A session in memory: its messages as they were sent, and the conversation read from them."""
 
 import struct
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
@@ -13,19 +12,21 @@ from ctxsvc.base import jsontext
 from ctxsvc.base.inline import INLINE_BYTES, spend, spend_copying
 from ctxsvc.base.moments import UNKNOWN, Moment
 from ctxsvc.base.records import check_known
-from ctxsvc.base.sizes import footprint, parsed_footprint
+from ctxsvc.base.sizes import parsed_footprint
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history import handles, planner
+from ctxsvc.history import handles
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.conversation.entry import Edit, Entry
+from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.format import Format
-from ctxsvc.history.options import DEFAULT_OPTIONS
-from ctxsvc.history.plan import JSON_TEXT, Plan
+from ctxsvc.history.plan import JSON_TEXT
 from ctxsvc.history.request import Request
 from ctxsvc.history.settings import Ask, Settings
-from ctxsvc.history.strategies import chosen, may_call_model
+from ctxsvc.history.strategies import chosen
+from ctxsvc.pipeline import steps
+from ctxsvc.pipeline.held import system_checksum
+from ctxsvc.pipeline.job import Job
 from ctxsvc.state.scope import Scope
-from ctxsvc.state.sessions.notes import NOTES_KEY, Notes, system_checksum
+from ctxsvc.state.sessions.notes import NOTES_KEY, Notes
 from ctxsvc.state.store import Item
 from ctxsvc.state.vectors import Embedded, Rows, VectorsOf
 
@@ -71,11 +72,9 @@ class Session(Embedded):
         self.notes = Notes()
         self.read_ahead: tuple[Format, list[bytes], list[Entry]] | None = None
         self._conversations: dict[tuple[str, str | None], Conversation] = {}
-        self._edited: dict[int, tuple[Edit, bytes]] = {}
         self._pins: tuple[int, ...] | None = ()
-        self._message_bytes = self.notes_bytes = self._unplanned_bytes = 0
-        self._id_bytes = self._notes_footprint = self._asked_footprint = 0
-        self._was_quick: object = None
+        self._message_bytes = self.notes_bytes = 0
+        self._id_bytes = self._notes_footprint = 0
         self._shown_format: str | None = None
 
     def apply(self, puts: Sequence[Item], removes: Sequence[str]) -> None:
@@ -127,9 +126,7 @@ class Session(Embedded):
         self._id_bytes += sum(map(str.__sizeof__, keys))
         self.positions += [item.position for item in items]
         self.messages += messages
-        size = sum(map(len, messages))
-        self._message_bytes += size
-        self._unplanned_bytes += size
+        self._message_bytes += sum(map(len, messages))
 
     @property
     def format(self) -> str | None:
@@ -175,7 +172,7 @@ class Session(Embedded):
                 self.vectors.forget(self.index_of[key])
         self._message_bytes = sum(map(len, self.messages))
         self._id_bytes = sum(map(str.__sizeof__, self.ids))
-        self._edited, self._pins, self._was_quick = {}, None, None
+        self._pins = None
         earlier, self._conversations, read = self._conversations, {}, self.scope.reader.entries
         for name, old in earlier.items():
             entries = [old.entries[index] for index in stay if index < len(old)]
@@ -218,15 +215,16 @@ class Session(Embedded):
                 conversation.index(len(conversation))
         return conversation
 
-    def prepared(self, ask: Ask) -> tuple[Conversation, Request]:
+    def job(self, ask: Ask) -> Job:
         """The first selection that may search builds the index, which then keeps up.
 
         That one runs on a thread. A later one, at which the history first overflows, may not.
         """
+        spend_copying(self.notes_bytes)
         conversation, request = self.conversation(ask.settings), self.request(ask)
         if not conversation.is_indexed and chosen(request, len(conversation)).searches(request):
             conversation.index(len(conversation))
-        return conversation, request
+        return Job(conversation, request, self.messages, JSON_TEXT)
 
     def request(self, ask: Ask) -> Request:
         """`ask` already has the session's defaults under it, here and below."""
@@ -239,38 +237,11 @@ class Session(Embedded):
         )
         return request._replace(disturbed=tuple(notes.disturbed)) if notes.disturbed else request
 
-    def is_slow_to_plan(self, ask: Ask) -> bool:
-        """Goes by how long the same settings took last time, and what has arrived since."""
-        has_models = self.scope.embedder or self.scope.summarizer
-        if has_models and may_call_model(self.request(ask), len(self.ids)):
-            return True
-        if self._is_small_to_plan:
-            return False
-        is_known = self._was_quick == (ask.settings, bool(ask.query), ask.explain)
-        summarizes = (ask.settings.options or DEFAULT_OPTIONS).stable.summarize
-        return not is_known or self._unplanned_bytes > INLINE_BYTES or summarizes
-
-    @property
-    def _is_small_to_plan(self) -> bool:
-        return self._message_bytes + self.notes_bytes <= INLINE_BYTES
-
-    def planned(self, ask: Ask, started: float) -> None:
-        asked = ask.settings, bool(ask.query), ask.explain
-        if self._is_small_to_plan or time.thread_time() - started >= _INLINE_SECONDS:
-            self._was_quick, self._asked_footprint = None, 0
-        elif asked != self._was_quick:
-            self._was_quick, self._asked_footprint = asked, footprint(asked)
-        self._unplanned_bytes = 0
-
-    def select(self, ask: Ask) -> tuple[Plan, list[bytes]]:
-        started = time.thread_time()
-        conversation, request = self.prepared(ask)
-        if conversation.with_thinking and self._was_sent_with_more(request):
-            request = request._replace(stale_before=len(self.ids))
-        plan = planner.plan(conversation, request)
-        messages = self.render(plan)
-        self.planned(ask, started)
-        return plan, messages
+    def select(self, ask: Ask) -> Job:
+        job = self.job(ask)
+        if job.conversation.with_thinking and self._was_sent_with_more(job.request):
+            job.request = job.request._replace(stale_before=len(self.ids))
+        return steps.run(job)
 
     def _was_sent_with_more(self, request: Request) -> bool:
         """Whether Assemble showed earlier replies something else than a plain selection does."""
@@ -278,9 +249,6 @@ class Session(Embedded):
         return bool(
             held and (held.block.text or held.cut_for or held.system != system_checksum(request))
         )
-
-    def render(self, plan: Plan) -> list[bytes]:
-        return plan.render(self.messages, JSON_TEXT, self._edited)
 
     def fetch(self, handle: str, page: int | None) -> str:
         """It may hash every message."""
@@ -336,11 +304,9 @@ class Session(Embedded):
     @property
     def nbytes(self) -> int:
         size = 2048 + self._message_bytes + self._id_bytes + 260 * len(self.ids)
-        size += self._notes_footprint + self._asked_footprint
+        size += self._notes_footprint
         if self.vectors is not None:
             size += self.vectors.nbytes
-        if self._edited:
-            size += sum([len(message) for _, message in self._edited.values()])
         if self.read_ahead:  # left by a write that was not applied
             size += sum(map(len, self.read_ahead[1])) + sum(e.nbytes for e in self.read_ahead[2])
         for (_, model), conversation in self._conversations.items():

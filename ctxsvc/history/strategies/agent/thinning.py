@@ -9,7 +9,7 @@ from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import handles, summaries
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
-from ctxsvc.history.cut import Overflow, Thinned
+from ctxsvc.history.cut import Overflow, Thinned, spend_on_cut
 from ctxsvc.history.decisions import UNDECIDED
 from ctxsvc.history.request import Request
 from ctxsvc.history.strategies.agent import note, scores
@@ -45,6 +45,7 @@ def required_share(refill: float) -> float:
 
 
 def thin(conversation: Conversation, request: Request, overflow: Overflow) -> Thinned:
+    spend_on_cut(conversation, overflow)
     budget, options = overflow.budget, request.options.agent
     free, refill = max(0, budget.free), options.refill
     if budget.is_tight:

@@ -1,0 +1,62 @@
+"""One request on its way through the steps."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ctxsvc.history.calibration import Calibration
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.format import Shape
+from ctxsvc.history.plan import EditedMessages, Plan
+from ctxsvc.history.request import Request
+from ctxsvc.pipeline.defaults import SELECT, Defaults
+
+if TYPE_CHECKING:
+    from ctxsvc.assembly.block import Block
+    from ctxsvc.assembly.sources import Sources
+    from ctxsvc.pipeline.held import Held, Turn
+    from ctxsvc.pipeline.sharing import Assembled, Assembler
+
+
+class BodyFacts(NamedTuple):
+    """What a whole request says beside its messages, system text and tools."""
+
+    model: str | None = None
+    output_cap: int | None = None
+    continues: bool = False  # the provider holds earlier messages, which the body does not show
+
+
+class LearnedLimits(NamedTuple):
+    """What a provider's replies have shown of one conversation. Places are numbers of messages."""
+
+    calibration: Calibration = Calibration()
+    ceiling: int | None = None  # the budget that a refusal showed
+    stale_before: int = 0  # thinking before this was signed when the cuts lay elsewhere
+    unsigned_before: int = 0  # thinking before this was refused, even that of an open tool round
+    left_alone_until: int = 0
+    output_cap: int = 0  # of the request that showed the ceiling
+    needs_repair: bool = False  # many servers take faulty tool rounds, so this waits for a refusal
+
+
+@dataclass(slots=True)
+class Job:
+    conversation: Conversation
+    request: Request  # a step may replace it with one that says more
+    messages: list[Any]  # as the caller holds them. Replay's go on past the conversation's.
+    shape: Shape
+    defaults: Defaults = SELECT
+    body: BodyFacts = BodyFacts()  # noqa: RUF009
+    learned: LearnedLimits | None = None
+    sources: "Sources | None" = None
+    turn: "Turn | None" = None  # of a session, which holds its block
+    edited: EditedMessages | None = None  # for a caller who keeps them from call to call
+
+    # What the steps work out.
+    problem: str | None = None  # why it is not held to a budget
+    is_left_alone: bool = False
+    has_faults_left_in: bool = False  # which a repair would mend
+    assembler: "Assembler | None" = None
+    block: "tuple[Block, int] | None" = None  # with its tokens
+    assembled: "Assembled | None" = None
+    to_hold: "Held | None" = None
+    plan: Plan = field(init=False)
+    output: list[Any] = field(init=False)
