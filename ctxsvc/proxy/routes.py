@@ -3,12 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import unquote
 
-_GOOGLE_METHODS = {
-    "generateContent": "gemini",
-    "streamGenerateContent": "gemini",
-    "rawPredict": "anthropic",
-    "streamRawPredict": "anthropic",
-}
+from ctxsvc.adapters.providers import FORMATS, format_of_path
 
 
 class Route(NamedTuple):
@@ -20,21 +15,6 @@ def route_of(method: str, target: str) -> Route | None:
     """None for all that is not a request for a model's reply, such as one to count tokens."""
     if method != "POST":
         return None
-    match unquote(target.partition("?")[0]).rstrip("/").split("/"):
-        case [*_, "deployments", name, "chat", "completions"]:
-            return Route("openai_chat", name)
-        case [*_, "chat", "completions"]:
-            return Route("openai_chat")
-        case [*_, "responses"]:
-            return Route("openai_responses")
-        case [*_, "threads", _, "messages"]:
-            return None
-        case [*_, "messages"]:
-            return Route("anthropic")
-        case [*before, last] if ":" in last:
-            model, _, name = last.rpartition(":")
-            format = _GOOGLE_METHODS.get(name)
-            if format == "anthropic" and ("anthropic" not in before or model == "count-tokens"):
-                return None
-            return Route(format, model) if format else None
-    return None
+    path = unquote(target.partition("?")[0]).rstrip("/").split("/")
+    format = format_of_path(path)
+    return Route(format, FORMATS[format].model_in_path(path)) if format else None

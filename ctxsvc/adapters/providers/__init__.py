@@ -5,13 +5,13 @@ from typing import Any
 
 from ctxsvc._core.messages import open_plain_turns
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
-from ctxsvc.adapters.providers.ai_sdk.messages import AiSdk
-from ctxsvc.adapters.providers.anthropic.messages import Anthropic
-from ctxsvc.adapters.providers.base import BaseFormat
-from ctxsvc.adapters.providers.bedrock.messages import Bedrock
-from ctxsvc.adapters.providers.gemini.messages import Gemini
-from ctxsvc.adapters.providers.openai_chat.messages import OpenAIChat
-from ctxsvc.adapters.providers.openai_responses.messages import OpenAIResponses
+from ctxsvc.adapters.providers.ai_sdk import AiSdk
+from ctxsvc.adapters.providers.anthropic import Anthropic
+from ctxsvc.adapters.providers.bedrock import Bedrock
+from ctxsvc.adapters.providers.format import BaseFormat
+from ctxsvc.adapters.providers.gemini import Gemini
+from ctxsvc.adapters.providers.openai_chat import OpenAIChat
+from ctxsvc.adapters.providers.openai_responses import OpenAIResponses
 from ctxsvc.adapters.providers.typed import Typed
 from ctxsvc.adapters.providers.values import as_object
 from ctxsvc.base import checks
@@ -69,6 +69,11 @@ def format_of_system(system: Any) -> str:
     """A format that can read this system value."""
     owners = (kind.name for kind in _IN_ASKING_ORDER if kind.owns_system(system))
     return next(owners, OpenAIChat.name)
+
+
+def format_of_path(path: list[str]) -> str | None:
+    """The format of a POST to a URL with these segments, if it asks a model for a reply."""
+    return next((kind.name for kind in _KINDS if kind.owns_path(path)), None)
 
 
 def format_of_list_key(key: str | None) -> str | None:

@@ -1,12 +1,21 @@
-"""A provider's whole request body, taken apart."""
+"""A provider's whole request body: its parts, and what those beside the messages cost."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ctxsvc.adapters.models.table import Model, window_of
+from ctxsvc.adapters.providers.base import BaseMessages
+from ctxsvc.adapters.providers.breakpoints import Marking, own_breakpoints, with_breakpoints
+from ctxsvc.adapters.providers.reading import Reading, json_text, objects
+from ctxsvc.adapters.providers.tool_schemas import schema_tokens, tool_tokens
 from ctxsvc.adapters.providers.values import converted
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.format import Json
+from ctxsvc.history.conversation.entry import SYSTEM
+from ctxsvc.history.format import LOADED_TOOLS, Json, Shape, Window
+
+# Given a way to work out a number and what it depends on, gives the number.
+Remember = Callable[[Callable[[], int], object], int]
 
 
 class RequestParts(NamedTuple):
@@ -29,6 +38,150 @@ class Extras(NamedTuple):
     thinks: bool = False
     tools: Any = None  # more of them
     tokens: int = 0  # for anything else
+
+
+class BaseBody(BaseMessages):
+    """It builds on the messages, since system text is read as their content is."""
+
+    system_is_message = False
+    has_request_overhead = True
+    can_be_exact = False  # whether recorded bills show that its plain text is billed as counted
+    list_key = "messages"  # where a request holds them
+    # The other fields of a request's body.
+    own_keys: tuple[str, ...] = ()  # no other format with this `list_key` has them
+    system_keys: tuple[str, ...] = ()
+    billed_keys: tuple[str, ...] = ()
+    output_cap_keys: tuple[str, ...] = ()
+    is_openai = False  # with no model named, it is counted as OpenAI's models count
+
+    def __init__(
+        self, model: Model, model_name: str | None, warnings: tuple[str, ...], remember: Remember
+    ) -> None:
+        super().__init__(model)
+        self._model_name = model_name
+        self.warnings = warnings
+        self.exact = self.can_be_exact and model.framing.exact and model.tokenizer.exact
+        self.request_overhead = model.framing.request if self.has_request_overhead else 0
+        self._remember = remember
+        self._found_window: tuple[Window | None, ...] = ()  # once it has been looked up
+
+    @staticmethod
+    def owns_path(path: list[str]) -> bool:
+        """Whether a POST to a URL with these segments asks a model for a reply, in this format."""
+        return False
+
+    @staticmethod
+    def model_in_path(path: list[str]) -> str | None:
+        return None
+
+    @staticmethod
+    def owns_tool(tool: Json) -> bool:
+        return False
+
+    @staticmethod
+    def owns_system(system: Any) -> bool:
+        return False
+
+    @staticmethod
+    def tool(name: str, description: str, parameters: Json) -> Json:
+        """An item of a request's tools, from a JSON Schema of its arguments."""
+        function = {"name": name, "description": description, "parameters": parameters}
+        return {"type": "function", "function": function}
+
+    @classmethod
+    def split(cls, body: Json) -> RequestParts:
+        return RequestParts(
+            cls.messages_of(body),
+            first_given(body, cls.system_keys),
+            body.get("tools"),
+            given(body, cls.billed_keys) or None,
+            model_of(body),
+            output_cap_of(body, cls.output_cap_keys),
+            cls.continues(body),
+        )
+
+    @classmethod
+    def join(cls, body: Json, messages: list[Any]) -> Json:
+        """A shallow copy with these messages. A shorthand stays, if it stands for just these."""
+        before = cls.messages_of(body)
+        is_shorthand = before is not body.get(cls.list_key)
+        return {**body} if is_shorthand and before == messages else {**body, cls.list_key: messages}
+
+    @classmethod
+    def messages_of(cls, body: Json) -> list[Any]:
+        messages = body.get(cls.list_key)
+        if not isinstance(messages, list | tuple):
+            raise invalid(cls.list_key, f"is {checks.kind_of(messages)}; give a list of messages")
+        return messages if isinstance(messages, list) else list(messages)
+
+    @staticmethod
+    def continues(body: Json) -> bool:
+        return False
+
+    def window(self) -> Window | None:
+        if not self._found_window:
+            self._found_window = (window_of(self._model_name, self.model),)
+        return self._found_window[0]
+
+    def marking(self) -> Marking | None:
+        """How a cache breakpoint is written, if the provider needs them."""
+        return None
+
+    def with_breakpoints(
+        self, messages: list[Any], wanted: Sequence[int], beside: Any, shape: Shape
+    ) -> list[Any]:
+        marking = self.marking()
+        return with_breakpoints(marking, messages, wanted, beside, shape) if marking else messages
+
+    def has_breakpoint(self, messages: list[Any], shape: Shape) -> bool:
+        marking = self.marking()
+        return marking is not None and bool(own_breakpoints(marking, messages, shape))
+
+    def with_system_text(self, system: Any, text: str) -> Any:
+        if isinstance(system, list):
+            return [*system, {"type": self.text_type, "text": text}]
+        return f"{system}\n\n{text}" if system else text
+
+    def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:
+        if not (system or tools or extras):
+            return self.request_overhead
+        return self.request_overhead + self._remember(
+            lambda: (
+                _priced("system", system, self._system_tokens) + self._asked_tokens(tools, extras)
+            ),
+            [system, tools, extras],
+        )
+
+    def is_exact(self, system: Any, tools: Any, extras: Json | None = None) -> bool:
+        return self.exact and not (tools or extras) and (not system or isinstance(system, str))
+
+    def read_extras(self, extras: Json) -> Extras:
+        """With no rule of a format's own, they are charged by their size."""
+        return Extras(tokens=self.count(json_text(extras)))
+
+    def _asked_tokens(self, tools: Any, extras: Json | None) -> int:
+        extras = dict(extras or {})
+        loaded = frozenset(extras.pop(LOADED_TOOLS, ()))
+        asked, framing = self.read_extras(extras) if extras else Extras(), self.model.framing
+        tokens = asked.tokens + (framing.thinking if asked.thinks else 0)
+        if asked.output:
+            tokens += schema_tokens(self.model, asked.output)
+        if tools or asked.tools:
+            both = [*objects("tools", tools or None), *objects("tools", asked.tools)]
+            tokens += _priced("tools", both, lambda listed: self.tool_tokens(listed, loaded))
+            tokens += framing.forced_tools if asked.forces_tool else 0
+        return tokens
+
+    def tool_tokens(self, tools: list[Json], loaded: Collection[str]) -> int:
+        return tool_tokens(self.model, tools, loaded)
+
+    def _system_tokens(self, system: Any) -> int:
+        reading = Reading(self.model, SYSTEM, self.model.framing.system)
+        self.read_system(reading, system)
+        return reading.entry.tokens
+
+    def read_system(self, reading: Reading, system: Any) -> None:
+        self.read_content(reading, system, "system")
 
 
 def given(holder: Json, keys: Iterable[str]) -> Json:
@@ -60,3 +213,16 @@ def object_at(holder: Json, key: str) -> Json:
     if not isinstance(fields, dict):
         raise invalid(key, f"is {checks.kind_of(value)}; give an object")
     return fields
+
+
+def _priced(field: str, value: Any, price: Callable[[Any], int]) -> int:
+    try:
+        return price(value) if value else 0
+    except InvalidArgument as error:
+        raise error if error.field == field else error.at(field) from None
+
+
+def google_method(path: list[str]) -> tuple[str, str]:
+    """Google's paths end in MODEL:METHOD. Both are empty for any other."""
+    model, colon, method = path[-1].rpartition(":")
+    return (model, method) if colon else ("", "")

@@ -19,40 +19,6 @@ class Marking(Protocol):
         ...
 
 
-class CacheControl:
-    """Anthropic's, which is a field of a block."""
-
-    key = "cache_control"
-    _BLOCKS = ("text", "image", "document", "search_result", "tool_use", "tool_result")
-
-    def marked(self, message: Json) -> Json | None:
-        content = message.get("content")
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        if not blocks or message.get("role") not in ("user", "assistant"):
-            return None
-        last = blocks[-1]
-        if not isinstance(last, dict) or last.get("type") not in self._BLOCKS:
-            return None
-        if last["type"] == "text" and not str(last.get("text") or "").strip():
-            return None
-        return {**message, "content": [*blocks[:-1], {**last, self.key: {"type": "ephemeral"}}]}
-
-
-class CachePoint:
-    """Bedrock's, which is a block of its own."""
-
-    key = "cachePoint"
-    _BLOCKS = ("text", "image", "toolUse", "toolResult")
-
-    def marked(self, message: Json) -> Json | None:
-        blocks = message.get("content")
-        if not (isinstance(blocks, list) and blocks and isinstance(blocks[-1], dict)):
-            return None
-        if blocks[-1].keys().isdisjoint(self._BLOCKS):
-            return None
-        return {**message, "content": [*blocks, {self.key: {"type": "default"}}]}
-
-
 def with_breakpoints(
     marking: Marking, messages: list[Any], wanted: Sequence[int], beside: Any, shape: Shape
 ) -> list[Any]:

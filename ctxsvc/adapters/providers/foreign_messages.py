@@ -1,8 +1,8 @@
 """Refuses messages that the format in use would take for its own, and misread."""
 
-from ctxsvc.adapters.providers.ai_sdk.messages import AiSdk
-from ctxsvc.adapters.providers.bedrock.messages import Bedrock
-from ctxsvc.adapters.providers.openai_chat.messages import OpenAIChat
+from ctxsvc.adapters.providers.ai_sdk import AiSdk
+from ctxsvc.adapters.providers.bedrock import Bedrock
+from ctxsvc.adapters.providers.openai_chat import OpenAIChat
 from ctxsvc.adapters.providers.reading import blocks_of, string
 from ctxsvc.adapters.providers.unknown_shapes import refuse_unknown
 from ctxsvc.errors import InvalidArgument, invalid

@@ -21,8 +21,8 @@ from ctxsvc.adapters.providers import (
     format_of_typed,
     format_opening_each,
 )
-from ctxsvc.adapters.providers.base import BaseFormat
 from ctxsvc.adapters.providers.foreign_messages import refuse_foreign_message
+from ctxsvc.adapters.providers.format import BaseFormat
 from ctxsvc.adapters.providers.reading import LONG_PART
 from ctxsvc.adapters.providers.values import are_typed, as_object, checked_fingerprints, converted
 from ctxsvc.base import jsontext, tallies

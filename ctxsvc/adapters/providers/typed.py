@@ -1,6 +1,6 @@
 """`ctxsvc.Message`, or a dict of its fields. It costs what an OpenAI chat message does."""
 
-from ctxsvc.adapters.providers.openai_chat.messages import OpenAIChat
+from ctxsvc.adapters.providers.openai_chat import OpenAIChat
 from ctxsvc.base import checks
 from ctxsvc.base.moments import checked_offset
 from ctxsvc.errors import invalid

@@ -5,11 +5,9 @@ from itertools import count as counter
 from types import MappingProxyType
 
 from ctxsvc.adapters.providers.anthropic.dependencies import dependencies_of, is_awaited, served_ids
-from ctxsvc.adapters.providers.base import BaseFormat, Place
-from ctxsvc.adapters.providers.bodies import Extras, object_at
-from ctxsvc.adapters.providers.breakpoints import CacheControl, Marking
+from ctxsvc.adapters.providers.base import BaseMessages, Place
 from ctxsvc.adapters.providers.inner_texts import has_inner_texts, with_texts, without_texts
-from ctxsvc.adapters.providers.reading import Reading, blocks_of, member, objects, string
+from ctxsvc.adapters.providers.reading import Reading, blocks_of, member, string
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Json, Rules
@@ -24,21 +22,9 @@ _KNOWN_KEYS = frozenset(
 _ORDINARY = ("text", "tool_use", "tool_result", "image", "document", *_THINKING)
 
 
-class Anthropic(BaseFormat):
-    name = "anthropic"
+class AnthropicMessages(BaseMessages):
     rules = Rules(merges_model_turns=True, opens_with_user=True, system_needs_neighbours=True)
     roles = MappingProxyType({"user": USER, "assistant": MODEL, "system": SYSTEM})
-    own_keys = ("anthropic_version", "mcp_servers", "thread")
-    system_keys = ("system",)
-    billed_keys = (
-        "tool_choice",
-        "thinking",
-        "output_config",
-        "output_format",
-        "mcp_servers",
-        "cache_control",
-    )
-    output_cap_keys = ("max_tokens",)
 
     @staticmethod
     def owns_message(message: Json) -> bool:
@@ -50,32 +36,8 @@ class Anthropic(BaseFormat):
         )
 
     @staticmethod
-    def owns_tool(tool: Json) -> bool:
-        return "input_schema" in tool
-
-    @staticmethod
     def can_open_with(message: Json) -> bool:
         return message.get("role") not in ("system", "developer")
-
-    @staticmethod
-    def tool(name: str, description: str, parameters: Json) -> Json:
-        return {"name": name, "description": description, "input_schema": parameters}
-
-    @staticmethod
-    def continues(body: Json) -> bool:
-        return string(object_at(body, "thread"), "type") not in ("", "create")
-
-    def marking(self) -> Marking:
-        return CacheControl()
-
-    def read_extras(self, extras: Json) -> Extras:
-        return Extras(
-            output=member(member(extras, "output_config"), "format")
-            or member(extras, "output_format"),
-            forces_tool=member(extras, "tool_choice").get("type") in ("any", "tool"),
-            thinks=member(extras, "thinking").get("type") not in (None, "disabled"),
-            tools=[{"type": "mcp"} for _ in objects("mcp_servers", extras.get("mcp_servers"))],
-        )
 
     def read(self, message: Json) -> Entry:
         if message.get("tool_calls"):

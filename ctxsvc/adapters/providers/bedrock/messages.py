@@ -5,15 +5,10 @@ from itertools import count as counter
 from types import MappingProxyType
 from typing import Any
 
-from ctxsvc.adapters.providers import bodies
-from ctxsvc.adapters.providers.base import BaseFormat, Place
-from ctxsvc.adapters.providers.bodies import Extras, RequestParts
-from ctxsvc.adapters.providers.breakpoints import CachePoint, Marking
+from ctxsvc.adapters.providers.base import BaseMessages, Place
 from ctxsvc.adapters.providers.inner_texts import with_texts, without_texts
 from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.adapters.providers.values import value_like
-from ctxsvc.base import jsontext
-from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Json, ResultPlace, Rules
@@ -27,14 +22,14 @@ _BLOCKS = frozenset(
 _BODIES = frozenset({"text", "json", *_MEDIA})
 
 
-def _kind(block: Any) -> str:
+def union_key(block: Any) -> str:
     """Some SDKs write out the other members of the union as null."""
     keys = [key for key in block if block[key] is not None] if isinstance(block, dict) else ()
     return keys[0] if len(keys) == 1 else ""
 
 
-def _are_blocks(content: Any) -> bool:
-    return type(content) is list and bool(content) and all(_kind(b) in _BLOCKS for b in content)
+def are_blocks(content: Any) -> bool:
+    return type(content) is list and bool(content) and all(union_key(b) in _BLOCKS for b in content)
 
 
 def _seal(block: Json) -> Any:
@@ -45,11 +40,12 @@ def _seal(block: Json) -> Any:
 
 def _is_call(block: Json) -> bool:
     """Not for a tool that the provider runs, whose result comes in a reply."""
-    return _kind(block) == "toolUse" and member(block, "toolUse").get("type") != "server_tool_use"
+    return (
+        union_key(block) == "toolUse" and member(block, "toolUse").get("type") != "server_tool_use"
+    )
 
 
-class Bedrock(BaseFormat):
-    name = "bedrock"
+class BedrockMessages(BaseMessages):
     has_plain_turns = False
     rules = Rules(
         answers=ResultPlace.NEXT_MESSAGE,
@@ -58,58 +54,10 @@ class Bedrock(BaseFormat):
         results_need_reply=True,
     )
     roles = MappingProxyType({"user": USER, "assistant": MODEL, "system": SYSTEM})
-    own_keys = ("modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields")
 
     @staticmethod
     def owns_message(message: Json) -> bool:
-        return _are_blocks(message.get("content"))
-
-    @staticmethod
-    def owns_tool(tool: Json) -> bool:
-        return _kind(tool) in ("toolSpec", "systemTool")
-
-    @staticmethod
-    def owns_system(system: Any) -> bool:
-        return _are_blocks(system)
-
-    @staticmethod
-    def tool(name: str, description: str, parameters: Json) -> Json:
-        spec = {"name": name, "description": description, "inputSchema": {"json": parameters}}
-        return {"toolSpec": spec}
-
-    @classmethod
-    def split(cls, body: Json) -> RequestParts:
-        tool_config = bodies.object_at(body, "toolConfig")
-        extras = bodies.given(body, ("outputConfig", "additionalModelRequestFields"))
-        return RequestParts(
-            cls.messages_of(body),
-            body.get("system"),
-            tool_config.get("tools"),
-            extras | bodies.given(tool_config, ("toolChoice",)) or None,
-            bodies.model_of(body, "modelId"),
-            bodies.output_cap_of(bodies.object_at(body, "inferenceConfig"), ("maxTokens",)),
-        )
-
-    def marking(self) -> Marking | None:
-        return CachePoint() if self.model.cache_points else None  # other models refuse one
-
-    def read_extras(self, extras: Json) -> Extras:
-        native = member(extras, "additionalModelRequestFields")
-        output = _output_schema(extras) or member(member(native, "output_config"), "format")
-        thinking = member(native, "thinking") or member(native, "reasoning_config")
-        return Extras(
-            # Most families are held to a schema as they write, and are never shown it.
-            output=output if self.model.framing.schema else None,
-            forces_tool=_kind(extras.get("toolChoice")) in ("any", "tool"),
-            thinks=thinking.get("type") not in (None, "disabled"),
-            tools=objects("additionalModelRequestFields.tools", native.get("tools")),
-        )
-
-    def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:
-        if isinstance(tools, dict) and "tools" in tools:  # the whole toolConfig
-            tools, extras = tools["tools"], bodies.given(tools, ("toolChoice",)) | (extras or {})
-        listed = [tool for tool in objects("tools", tools or None) if _kind(tool) != "cachePoint"]
-        return super().request_tokens(system, list(map(_plain_tool, listed)), extras)
+        return are_blocks(message.get("content"))
 
     def read(self, message: Json) -> Entry:
         if message.get("tool_calls"):
@@ -127,7 +75,7 @@ class Bedrock(BaseFormat):
         return reading.finish()
 
     def _read_top_block(self, reading: Reading, block: Json, server_calls: set[str]) -> None:
-        entry, kind = reading.entry, _kind(block)
+        entry, kind = reading.entry, union_key(block)
         fields = member(block, kind)
         if "type" in block:
             raise self.wrong_format("content.type", "anthropic, ai_sdk or an OpenAI format")
@@ -154,7 +102,7 @@ class Bedrock(BaseFormat):
             self.read_block(reading, block)
 
     def read_block(self, reading: Reading, block: Json) -> None:
-        kind = _kind(block)
+        kind = union_key(block)
         fields = member(block, kind)
         if kind in ("text", "json"):
             reading.text(string(block, kind))
@@ -185,14 +133,14 @@ class Bedrock(BaseFormat):
         source = member(document, "source")
         reading.text(string(document, "name"))
         reading.text(string(document, "context"))
-        if _kind(source) in ("text", "content"):
+        if union_key(source) in ("text", "content"):
             for part in [source, *objects("document.source.content", source.get("content"))]:
                 reading.text(string(part, "text"))
         else:
             reading.document(string(source, "bytes"))
 
     def is_body(self, block: Json) -> bool:
-        return _kind(block) in _BODIES
+        return union_key(block) in _BODIES
 
     def words(self, message: Json) -> Iterator[str]:
         yield from super().words(message)
@@ -203,7 +151,7 @@ class Bedrock(BaseFormat):
 
     def text_places(self, message: Json) -> Iterator[Place]:
         for place, block in enumerate(message["content"]):
-            if _kind(block) == "text" and isinstance(block["text"], str):
+            if union_key(block) == "text" and isinstance(block["text"], str):
                 yield ("content", place, "text"), block["text"]
 
     def argument_places(self, message: Json) -> Iterator[Place]:
@@ -215,7 +163,7 @@ class Bedrock(BaseFormat):
         texts, positions, calls, results = dict(edit.bodies), counter(), counter(), counter()
         blocks: list[Json] = []
         for block in message["content"]:
-            if _kind(block) == "toolResult" and message["role"] == "user":
+            if union_key(block) == "toolResult" and message["role"] == "user":
                 result = member(block, "toolResult")
                 if texts and result.get("content"):
                     content = [self._cut(part, texts, positions) for part in result["content"]]
@@ -226,13 +174,13 @@ class Bedrock(BaseFormat):
             else:
                 gone = edit.without_thinking and bool(_seal(block))
             # A cache point must have something before it.
-            if not gone and (blocks or _kind(block) != "cachePoint"):
+            if not gone and (blocks or union_key(block) != "cachePoint"):
                 blocks.append(block)
         return {**message, "content": blocks}
 
     def _cut(self, block: Json, texts: Mapping[int, str], positions: Iterator[int]) -> Json:
         """A block of a result, whose bodies are visited in the order in which they were read."""
-        kind = _kind(block)
+        kind = union_key(block)
         if kind in ("searchResult", "citationsContent") and member(block, kind).get("content"):
             parts = [
                 part if (text := texts.get(next(positions))) is None else {**part, "text": text}
@@ -248,33 +196,12 @@ class Bedrock(BaseFormat):
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": [{"text": text}]}
 
-    def with_system_text(self, system: Any, text: str) -> Any:
-        blocks = [{"text": system}] if system and isinstance(system, str) else system or []
-        return [*blocks, {"text": text}]
-
 
 def _is_text_document(block: Json) -> bool:
     source = member(member(block, "document"), "source")
-    return _kind(block) == "document" and _kind(source) in ("text", "content")
+    return union_key(block) == "document" and union_key(source) in ("text", "content")
 
 
 def _only_text(guarded: Json) -> Json:
     """Its qualifiers are for the guardrail, and the model does not see them."""
     return {"text": string(member(guarded, "text"), "text")}
-
-
-def _plain_tool(tool: Json) -> Json:
-    if _kind(tool) == "systemTool":
-        return {"type": string(member(tool, "systemTool"), "name")}
-    if spec := member(tool, "toolSpec"):
-        return {**spec, "inputSchema": member(spec, "inputSchema").get("json")}
-    return tool
-
-
-def _output_schema(extras: Json) -> Json:
-    """Converse takes the schema as text."""
-    structure = member(member(member(extras, "outputConfig"), "textFormat"), "structure")
-    if not (output := member(structure, "jsonSchema")):
-        return {}
-    text = json_text(output.get("schema")).encode(errors="replace")
-    return {"schema": jsontext.parse("outputConfig.textFormat.schema", text, Limits())}

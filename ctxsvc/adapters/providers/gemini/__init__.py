@@ -1,1 +1,9 @@
 """Google's Gemini API."""
+
+from ctxsvc.adapters.providers.format import BaseFormat
+from ctxsvc.adapters.providers.gemini.body import GeminiBody
+from ctxsvc.adapters.providers.gemini.messages import GeminiMessages
+
+
+class Gemini(GeminiBody, GeminiMessages, BaseFormat):
+    name = "gemini"

@@ -1,11 +1,10 @@
 """OpenAI Chat Completions, and the dialects of compatible providers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from types import MappingProxyType
 
-from ctxsvc.adapters.providers.base import BaseFormat, Place
-from ctxsvc.adapters.providers.bodies import Extras
+from ctxsvc.adapters.providers.base import BaseMessages, Place
 from ctxsvc.adapters.providers.openai_chat.thinking import thinking_keys
 from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, member, objects, string
 from ctxsvc.base import checks
@@ -19,11 +18,7 @@ _LINKS = ("document_url", "video_url", "audio_url")
 _MEDIA = ("image_url", "input_audio", "file", *_LINKS)
 
 
-class OpenAIChat(BaseFormat):
-    name = "openai_chat"
-    system_is_message = True
-    is_openai = True
-    can_be_exact = True
+class OpenAIChatMessages(BaseMessages):
     has_chat_tools = True
     roles = MappingProxyType(
         {
@@ -35,17 +30,6 @@ class OpenAIChat(BaseFormat):
             "function": TOOL,
         }
     )
-    own_keys = ("max_completion_tokens", "response_format", "stream_options", "functions")
-    billed_keys = (
-        "tool_choice",
-        "parallel_tool_calls",
-        "functions",
-        "function_call",
-        "response_format",
-        "web_search_options",
-        "thinking",
-    )
-    output_cap_keys = ("max_completion_tokens", "max_tokens")
     known_keys = frozenset(
         {"role", "content", "name", "tool_calls", "tool_call_id", "tool_call_ids", "function_call"}
         | {"id", "timestamp", "cache_control"}
@@ -59,22 +43,6 @@ class OpenAIChat(BaseFormat):
         return bool(thinking_keys(message)) or any(
             block.get("type") in _OWN_BLOCKS for block in blocks_of(message)
         )
-
-    @staticmethod
-    def owns_tool(tool: Json) -> bool:
-        return "function" in tool
-
-    def read_extras(self, extras: Json) -> Extras:
-        choice = extras.get("tool_choice") or extras.get("function_call")
-        return Extras(
-            output=member(member(extras, "response_format"), "json_schema"),
-            forces_tool=choice not in (None, "auto", "none"),
-            thinks=member(extras, "thinking").get("type") not in (None, "disabled"),
-            tools=objects("functions", extras.get("functions")),
-        )
-
-    def tool_tokens(self, tools: list[Json], loaded: Collection[str]) -> int:
-        return super().tool_tokens(tools, loaded) + self.model.framing.tool_preamble
 
     def read(self, message: Json) -> Entry:
         role, content = message.get("role"), message.get("content")

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from itertools import count as counter
 from types import MappingProxyType
-from typing import Any
 
-from ctxsvc.adapters.providers.base import BaseFormat, Place
-from ctxsvc.adapters.providers.bodies import Extras
+from ctxsvc.adapters.providers.base import BaseMessages, Place
 from ctxsvc.adapters.providers.inner_texts import with_texts
 from ctxsvc.adapters.providers.openai_responses.dependencies import CONFIGURATION, dependencies_of
 from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, member, objects, string
@@ -25,18 +23,12 @@ _SERVED = ("mcp_call", "file_search_call", "code_interpreter_call")
 _ENVELOPE = 800
 
 
-class OpenAIResponses(BaseFormat):
-    name = "openai_responses"
+class OpenAIResponsesMessages(BaseMessages):
     rules = Rules(answers=ResultPlace.ANYWHERE_LATER, merges_model_turns=True)
     roles = MappingProxyType(
         {"system": SYSTEM, "developer": SYSTEM, "user": USER, "assistant": MODEL, "tool": TOOL}
     )
     text_type = "input_text"
-    list_key = "input"
-    is_openai = True
-    system_keys = ("instructions",)
-    billed_keys = ("tool_choice", "parallel_tool_calls", "text", "reasoning", "prompt")
-    output_cap_keys = ("max_output_tokens",)
 
     @staticmethod
     def owns_message(message: Json) -> bool:
@@ -45,39 +37,6 @@ class OpenAIResponses(BaseFormat):
         if isinstance(message.get("content"), list):
             return any(block.get("type") in _OWN_BLOCKS for block in blocks_of(message))
         return message.get("type") in ("message", "additional_tools")
-
-    @staticmethod
-    def owns_tool(tool: Json) -> bool:
-        return tool.get("type") == "function" and "input_schema" not in tool
-
-    @staticmethod
-    def tool(name: str, description: str, parameters: Json) -> Json:
-        return {
-            "type": "function",
-            "name": name,
-            "description": description,
-            "parameters": parameters,
-        }
-
-    @classmethod
-    def messages_of(cls, body: Json) -> list[Any]:
-        items = body.get("input")
-        if isinstance(items, str):
-            return [{"role": "user", "content": items}]
-        return [] if items is None else super().messages_of(body)
-
-    @staticmethod
-    def continues(body: Json) -> bool:
-        return bool(body.get("previous_response_id") or body.get("conversation"))
-
-    def read_extras(self, extras: Json) -> Extras:
-        output = member(member(extras, "text"), "format")
-        is_pro = member(extras, "reasoning").get("mode") == "pro"
-        return Extras(
-            output=output if "schema" in output else None,
-            forces_tool=extras.get("tool_choice") not in (None, "auto", "none"),
-            tokens=self.count(string(extras, "prompt")) + is_pro * self.model.framing.pro_mode,
-        )
 
     def read(self, message: Json) -> Entry:
         kind = string(message, "type")

@@ -1,0 +1,75 @@
+"""The body of a request to Anthropic's Messages API."""
+
+from ctxsvc.adapters.providers.bodies import BaseBody, Extras, google_method, object_at
+from ctxsvc.adapters.providers.breakpoints import Marking
+from ctxsvc.adapters.providers.reading import member, objects, string
+from ctxsvc.history.format import Json
+
+
+class CacheControl:
+    """A breakpoint is a field of a block."""
+
+    key = "cache_control"
+    _BLOCKS = ("text", "image", "document", "search_result", "tool_use", "tool_result")
+
+    def marked(self, message: Json) -> Json | None:
+        content = message.get("content")
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        if not blocks or message.get("role") not in ("user", "assistant"):
+            return None
+        last = blocks[-1]
+        if not isinstance(last, dict) or last.get("type") not in self._BLOCKS:
+            return None
+        if last["type"] == "text" and not str(last.get("text") or "").strip():
+            return None
+        return {**message, "content": [*blocks[:-1], {**last, self.key: {"type": "ephemeral"}}]}
+
+
+class AnthropicBody(BaseBody):
+    own_keys = ("anthropic_version", "mcp_servers", "thread")
+    system_keys = ("system",)
+    billed_keys = (
+        "tool_choice",
+        "thinking",
+        "output_config",
+        "output_format",
+        "mcp_servers",
+        "cache_control",
+    )
+    output_cap_keys = ("max_tokens",)
+
+    @staticmethod
+    def owns_path(path: list[str]) -> bool:
+        if path[-1] == "messages":
+            return path[-3:-2] != ["threads"]  # those are OpenAI's
+        model, method = google_method(path)
+        is_on_vertex = method in ("rawPredict", "streamRawPredict") and "anthropic" in path
+        return is_on_vertex and model != "count-tokens"
+
+    @staticmethod
+    def model_in_path(path: list[str]) -> str | None:
+        return google_method(path)[0] or None
+
+    @staticmethod
+    def owns_tool(tool: Json) -> bool:
+        return "input_schema" in tool
+
+    @staticmethod
+    def tool(name: str, description: str, parameters: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": parameters}
+
+    @staticmethod
+    def continues(body: Json) -> bool:
+        return string(object_at(body, "thread"), "type") not in ("", "create")
+
+    def marking(self) -> Marking:
+        return CacheControl()
+
+    def read_extras(self, extras: Json) -> Extras:
+        return Extras(
+            output=member(member(extras, "output_config"), "format")
+            or member(extras, "output_format"),
+            forces_tool=member(extras, "tool_choice").get("type") in ("any", "tool"),
+            thinks=member(extras, "thinking").get("type") not in (None, "disabled"),
+            tools=[{"type": "mcp"} for _ in objects("mcp_servers", extras.get("mcp_servers"))],
+        )
