@@ -4,6 +4,7 @@ import logging
 from enum import StrEnum
 from typing import NamedTuple
 
+from ctxsvc.adapters.providers.refusals import Refusal
 from ctxsvc.base import checks
 from ctxsvc.base.codings import decoded
 from ctxsvc.base.inline import leave_loop, spend
@@ -15,7 +16,6 @@ from ctxsvc.pipeline.selecting import CONTINUES
 from ctxsvc.proxy import usage
 from ctxsvc.proxy.callers import Caller, Read, StateLookup
 from ctxsvc.proxy.headers import quoted
-from ctxsvc.proxy.refusals import Refusal
 from ctxsvc.proxy.routes import Route
 from ctxsvc.service import fitting
 

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from aiohttp import ClientError, ClientResponse, StreamReader, web
 from aiohttp.http import HttpProcessingError
 
+from ctxsvc.adapters.providers import refusals
 from ctxsvc.base.codings import decoded
 from ctxsvc.base.workers import Workers
 from ctxsvc.errors import InvalidArgument, Overloaded
-from ctxsvc.proxy import headers, refusals
+from ctxsvc.proxy import headers
 from ctxsvc.proxy.attempts import Attempt, Attempts, Retry
 from ctxsvc.proxy.callers import Callers
 from ctxsvc.proxy.routes import Route, route_of

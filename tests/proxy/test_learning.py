@@ -5,8 +5,8 @@ import json
 import pytest
 from aiohttp import web
 
+from ctxsvc.adapters.providers.refusals import Refusal, refusal_of
 from ctxsvc.proxy import usage
-from ctxsvc.proxy.refusals import Refusal, refusal_of
 from tests.proxy import replies
 from tests.proxy.histories import BUDGET, CHAT, TASK, chat, claude, gemini, responses
 from tests.proxy.test_relaying import COMPRESSORS
