@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ctxsvc.base import checks, jsontext
+from ctxsvc.base import checks
 from ctxsvc.errors import check_limit, invalid
 from ctxsvc.history.selection import Selection
+from ctxsvc.history.usage import billed_input
 
 EXACT = 1000  # a ratio is billed over counted, in thousandths, so that every language agrees on it
 
@@ -19,15 +20,6 @@ _MARGIN = 15  # thousandths, since the next request is not made of quite the sam
 _WORTH_LOWERING = 30
 _TELLING_TOKENS = 1000  # a smaller request is mostly overhead, and so counts for its share of this
 _MOST_STEPS = 256
-
-# Where providers report the input. Those in one group add up.
-_USAGE_KEYS = (
-    ("prompt_tokens",),
-    ("promptTokenCount",),
-    ("prompt_token_count",),
-    ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
-    ("inputTokens", "cacheWriteInputTokens", "cacheReadInputTokens"),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,16 +103,3 @@ def within(calibration: Calibration, message_count: int) -> Calibration:
         return calibration
     earlier = [step for step in calibration.steps if step[0] < message_count]
     return Calibration([*earlier, (message_count, calibration.steps[-1][1])])
-
-
-def billed_input(usage: Any) -> int:
-    """All the input tokens of a request, cached ones included."""
-    if isinstance(usage, int):
-        return checks.whole("usage", usage, least=1)
-    converted = None if usage is None else jsontext.convert(usage)
-    fields = converted if isinstance(converted, dict) else {}
-    for first, *more in _USAGE_KEYS:
-        if fields.get(first) is not None:
-            parts = [checks.whole(f"usage.{key}", fields.get(key) or 0) for key in (first, *more)]
-            return checks.whole("usage", sum(parts), least=1)
-    raise invalid("usage", "holds no count of input tokens; give the reply's usage, or the number")

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ctxsvc.adapters.providers.refusals import Refusal
+from ctxsvc.adapters.providers.replies import ParsedReply
 from ctxsvc.base import checks
 from ctxsvc.base.codings import decoded
 from ctxsvc.base.inline import leave_loop, spend
@@ -13,7 +14,6 @@ from ctxsvc.history.calibration import corrected, learned, ratio_at, uncorrected
 from ctxsvc.pipeline.defaults import PROXY
 from ctxsvc.pipeline.job import Job, LearnedLimits
 from ctxsvc.pipeline.selecting import CONTINUES
-from ctxsvc.proxy import usage
 from ctxsvc.proxy.callers import Caller, Read, StateLookup
 from ctxsvc.proxy.headers import quoted
 from ctxsvc.proxy.routes import Route
@@ -117,14 +117,15 @@ class Attempts:
             self._log(error)
             return None
 
-    def after_reply(self, attempt: Attempt, ends: bytes) -> None:
+    def after_reply(self, attempt: Attempt, reply: ParsedReply) -> None:
         """Learns from a reply that began as a success."""
         if (fit := attempt.fit) is None:
             return
         learned_limits, size = self._learned_limits, len(self._read.body.messages)
         try:
-            if not (billed := usage.billed(ends)) and usage.fails_for_length(ends):
-                self._keep(self._tightened(fit, Refusal(is_too_long=True)))
+            billed = reply.usage.input_tokens if reply.usage and not reply.has_provider_input else 0
+            if not billed and reply.refusal and reply.refusal.is_too_long:
+                self._keep(self._tightened(fit, reply.refusal))
                 return
             if attempt.retry is Retry.ORIGINAL:
                 learned_limits = self._lookup.proven._replace(

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from aiohttp import ClientError, ClientResponse, StreamReader, web
 from aiohttp.http import HttpProcessingError
 
-from ctxsvc.adapters.providers import refusals
+from ctxsvc.adapters.providers import FORMATS, refusals
+from ctxsvc.adapters.providers.reply_parser import ReplyParser
 from ctxsvc.base.codings import decoded
 from ctxsvc.base.workers import Workers
 from ctxsvc.errors import InvalidArgument, Overloaded
@@ -20,7 +21,6 @@ from ctxsvc.proxy.callers import Callers
 from ctxsvc.proxy.routes import Route, route_of
 from ctxsvc.proxy.savings import Savings
 from ctxsvc.proxy.upstream import Upstream
-from ctxsvc.proxy.usage import ReplyCopy
 from ctxsvc.server.admission import Admission
 from ctxsvc.server.http.listening import invite_body
 
@@ -153,39 +153,40 @@ class _Passage:
 
     async def _pass_back(self, answer: _Answer) -> web.StreamResponse:
         attempt, reply, _ = answer
-        copy = None
+        parser = None
         if self.route and 200 <= reply.status < 300:
-            copy = ReplyCopy(reply.headers.get("content-encoding", ""))
+            coding = reply.headers.get("content-encoding", "")
+            parser = ReplyParser(FORMATS[self.route.format].reply(), coding)
         try:
-            return await self._stream(answer, copy)
+            return await self._stream(answer, parser)
         finally:
             # Many clients hang up at the last event, without waiting for the end of the body.
-            if copy:
+            if parser:
                 self._relay.savings.add(attempt)
-            if copy and self._attempts:
-                self._attempts.after_reply(attempt, copy.ends())
+            if parser and self._attempts:
+                self._attempts.after_reply(attempt, parser.result())
 
-    async def _stream(self, answer: _Answer, copy: ReplyCopy | None) -> web.StreamResponse:
+    async def _stream(self, answer: _Answer, parser: ReplyParser | None) -> web.StreamResponse:
+        """Each chunk is written before it is parsed."""
         attempt, reply, chunk = answer
         passed = [*headers.for_caller(reply.headers), (headers.REPORT, attempt.report())]
         outcome = "OK" if reply.status < 400 else f"HTTP_{reply.status // 100}XX"
         response: web.StreamResponse
+        whole = b""
         if reply.content.is_eof() and "content-length" in reply.headers:
             # It is all here, so the headers and the body can go in one write.
-            body, chunk = chunk + reply.content.read_nowait(), b""
-            if copy:
-                copy.add(body)
+            whole, chunk = chunk + reply.content.read_nowait(), b""
             response = web.Response(
-                status=reply.status, reason=reply.reason, headers=passed, body=body
+                status=reply.status, reason=reply.reason, headers=passed, body=whole
             )
         else:
             response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=passed)
         try:
             await response.prepare(self._request)
             while chunk or (chunk := await reply.content.readany()):
-                if copy:
-                    copy.add(chunk)
                 await response.write(chunk)
+                if parser:
+                    parser.feed(chunk)
                 chunk = b""
             await response.write_eof()
             self.outcome = outcome
@@ -193,6 +194,9 @@ class _Passage:
             if (transport := self._request.transport) and not transport.is_closing():
                 self.outcome = "UPSTREAM_BROKE_OFF"
                 transport.close()  # with no last chunk, so that the caller sees that too
+        finally:
+            if parser:
+                parser.feed(whole or chunk)  # a chunk is left if the caller hung up on it
         return response
 
     def _hold(self, size: int) -> None:

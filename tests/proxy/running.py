@@ -25,7 +25,8 @@ class Reply(NamedTuple):
 
 
 class Proxy:
-    def __init__(self, upstream, *flags, environment=None):
+    def __init__(self, upstream, *flags, environment=None, is_faulty=False):
+        self._is_faulty = is_faulty
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._metrics = f"127.0.0.1:{probe.getsockname()[1]}"
         command = [sys.executable, "-m", "ctxsvc", "proxy", "--upstream", upstream]
@@ -49,7 +50,7 @@ class Proxy:
     def __exit__(self, *_):
         with self.process, self._log:
             self.process.kill()
-            assert "internal error" not in self.log
+            assert ("internal error" in self.log) == self._is_faulty, self.log
             assert "Error handling request" not in self.log
 
     @property

@@ -5,11 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
-from ctxsvc.adapters.providers.refusals import Refusal, refusal_of
-from ctxsvc.proxy import usage
-from tests.proxy import replies
 from tests.proxy.histories import BUDGET, CHAT, TASK, chat, claude, gemini, responses
-from tests.proxy.test_relaying import COMPRESSORS
 
 ROUTES = [
     (CHAT, chat),
@@ -282,50 +278,3 @@ def test_a_client_that_moves_its_own_breakpoints_keeps_its_cache_and_its_lessons
         assert account.received[-1].body.count(b'"1h"') == 2
         assert rounds > 9 or json.loads(account.received[-1].body) == body
     assert len(account.refusals) == 1 and account.cached_share > 0.85
-
-
-@pytest.mark.parametrize(
-    ("message", "limit", "tokens"),
-    [
-        ("prompt is too long: 213462 tokens \\u003e 200000 maximum", 200_000, 213_462),
-        ("input length and `max_tokens` exceed context limit: 1882 + 213 > 2000", 2000, 1882),
-        ("maximum context length is 8192 tokens. However, you requested 9000 tokens", 8192, None),
-        ("maximum prompt length is 131072 but the request contains 537812 tokens", 131072, 537812),
-        ('exceeds the available context size","n_prompt_tokens":5000,"n_ctx":4096', 4096, 5000),
-        ("Input is too long for requested model.", None, None),
-    ],
-)
-def test_refusals_in_other_words(message, limit, tokens):
-    assert refusal_of(400, message.encode()) == Refusal(True, False, limit, tokens)
-
-
-def billed(text, coding=""):
-    copy, data = usage.ReplyCopy(coding), COMPRESSORS.get(coding, bytes)(text.encode())
-    for start in range(0, len(data), 1000):
-        copy.add(data[start : start + 1000])
-    assert len(copy.ends()) <= 64 * 1024
-    return usage.billed(copy.ends())
-
-
-@pytest.mark.parametrize("coding", ["", *COMPRESSORS])
-@pytest.mark.parametrize("format", replies.WRITERS)
-def test_usage_is_found_at_either_end_of_a_long_reply(format, coding):
-    whole, (first, *rest) = replies.WRITERS[format](replies.Turn(1, 1234, 1000))
-    quoted = {"text": json.dumps({"usage": {"input_tokens": 99_999}})}
-    events = [first, *[quoted] * 3000, *rest]
-    for chunks in [json.dumps(whole)], replies.as_events(format, events), replies.as_array(events):
-        assert billed("".join(chunks), coding) == 1234
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        {"usage": {"input_tokens": 9000, "server_tool_use": {"web_search_requests": 1}}},
-        {"output": [{"type": "web_search_call"}], "usage": {"input_tokens": 9000}},
-        {"usage": {"prompt_tokens": 0}},
-        {"usage": {"prompt_tokens": "many"}},
-        {"usage": None},
-    ],
-)
-def test_a_bill_that_is_not_the_requests_teaches_nothing(reply):
-    assert billed(json.dumps(reply)) is None

@@ -9,10 +9,11 @@ from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.client.exchange import Exchange, H, Handle, guard, names, pages, unary
 from ctxsvc.client.results import Compressed, SessionInfo, from_reply
 from ctxsvc.errors import invalid
-from ctxsvc.history.calibration import Calibration, billed_input
+from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import DEFAULT_OPTIONS, OptionsLike
 from ctxsvc.history.selection import Selection, Summary
 from ctxsvc.history.settings import Settings, checked_settings
+from ctxsvc.history.usage import billed_input
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import messages as wire
 from ctxsvc.wire import selection

@@ -1,0 +1,9 @@
+from typing import Any
+
+from typing_extensions import disjoint_base
+
+@disjoint_base
+class Picker:
+    def __init__(self, wanted: dict[bytes, Any], longest: int) -> None: ...
+    def reset(self) -> None: ...
+    def feed(self, text: bytes) -> list[tuple[str, bytes]]: ...
