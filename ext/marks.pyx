@@ -25,6 +25,18 @@ cpdef mark_the_rest(bytearray marks, uint8_t mark):
         at[i] = at[i] if at[i] else mark
 
 
+def runs(bytearray marks not None):
+    """The start, the length and the mark of each run of equal marks."""
+    cdef const uint8_t *at = marks
+    cdef Py_ssize_t start = 0, end, size = len(marks)
+    cdef list found = []
+    for end in range(1, size + 1):
+        if end == size or at[end] != at[start]:
+            found.append((start, end - start, at[start]))
+            start = end
+    return found
+
+
 def total(array values not None, indexes):
     """The sum of the values at those indexes."""
     cdef int64_t found = 0

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ctxsvc._core.marks import picked
-from ctxsvc._core.wire_selection import selection_bytes, usual_reply
+from ctxsvc._core.marks import picked, runs
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.base import checks, jsontext
 from ctxsvc.base.lazy import LazySequence
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.decisions import Decision, Decisions, Scores
+from ctxsvc.history.decisions import Decision, Decisions, Mark, Scores, fate_of
 from ctxsvc.history.plan import Plan
-from ctxsvc.history.selection import Selection, Summary
-from ctxsvc.v1 import history_pb2, selection_pb2
+from ctxsvc.history.selection import Summary
+from ctxsvc.v1 import selection_pb2
 from ctxsvc.wire.messages import format_name, format_number, write_transcript
 
 NEW = -1
 _NUMBERS_PER_ITEM = 32
+_FATES = {mark.value: selection_pb2.Fate.Value(f"FATE_{fate_of(mark).upper()}") for mark in Mark}
 
 
 def write_summary(into: selection_pb2.Summary, summary: Summary | None) -> None:
@@ -58,34 +58,30 @@ def items_in(plan: Plan, typed: bool) -> int:
 
 def write_plan(into: selection_pb2.Selection, plan: Plan, decisions: bool = True) -> None:
     """Everything but the messages."""
-    into.MergeFromString(_plan_bytes(plan, [], decisions))
+    into.kept.extend(plan.kept)
+    into.tokens, into.estimated = plan.billed_tokens, plan.estimated
+    into.strategy, into.format = plan.strategy, format_number(plan.format.name)
+    into.unchanged_prefix = plan.unchanged_prefix
+    if plan.warnings:
+        into.warnings.extend(plan.warnings)
+    if plan.summary:
+        write_summary(into.summary, plan.summary)
+    if decisions:
+        write_decisions(into, plan.marks, plan.scores)
 
 
-def _plan_bytes(plan: Plan, sources: list[int], decisions: bool = True) -> bytes:
-    usual = selection_bytes(
-        plan.kept,
-        sources,
-        plan.billed_tokens,
-        plan.estimated,
-        plan.strategy,
-        format_number(plan.format.name),
-        plan.unchanged_prefix,
-        plan.marks if decisions else bytearray(),
-    )
-    scores = plan.scores if decisions else None
-    if not (plan.summary or plan.warnings or scores):
-        return usual
-    rest = selection_pb2.Selection(warnings=plan.warnings, scores=scores and scores._asdict())
-    write_summary(rest.summary, plan.summary)
-    return usual + rest.SerializeToString()  # joined messages merge
+def write_decisions(into: selection_pb2.Selection, marks: bytearray, scores: Scores | None) -> None:
+    add = into.decisions.add
+    for start, count, mark in runs(marks):
+        add(start=start, count=count, fate=_FATES[mark], reason=mark)
+    if scores:
+        into.scores.MergeFrom(selection_pb2.Scores(**scores._asdict()))
 
 
-def whole_selection(plan: Plan, messages: list[bytes], typed: bool) -> bytes:
-    return _messages_field(messages, typed) + _plan_bytes(plan, [])
-
-
-def selection_as_edits(plan: Plan, given: list[Any], messages: list[Any], typed: bool) -> bytes:
-    """With the messages as a change against the request's."""
+def write_edits(
+    into: selection_pb2.Selection, plan: Plan, given: list[Any], messages: list[Any], typed: bool
+) -> None:
+    """The messages as a change against the request's."""
     sources, new = plan.kept, []
     if plan.edits or plan.additions or plan.has_breakpoints:
         sources = plan.sources(NEW)
@@ -93,17 +89,8 @@ def selection_as_edits(plan: Plan, given: list[Any], messages: list[Any], typed:
             if sources[position] == NEW or message is not given[sources[position]]:
                 sources[position] = NEW
                 new.append(message if type(message) is bytes else jsontext.dumps(message))
-    own = _messages_field(new, typed) if new else _NO_MESSAGES[typed]
-    return own + _plan_bytes(plan, sources)
-
-
-def _messages_field(messages: list[bytes], typed: bool) -> bytes:
-    selection = selection_pb2.Selection()
-    write_transcript(selection.messages, messages, typed)
-    return selection.SerializeToString()
-
-
-_NO_MESSAGES = {typed: _messages_field([], typed) for typed in (False, True)}
+    into.sources.extend(sources)
+    write_transcript(into.messages, new, typed)
 
 
 def write_change(
@@ -132,8 +119,7 @@ def applied(selection: selection_pb2.Selection, base: list[Any], new: list[Any])
 class _SentDecisions(LazySequence[Decision]):
     """Most callers never look at them, so they are decoded at the first look."""
 
-    def __init__(self, selection: selection_pb2.Selection | bytes) -> None:
-        """Bytes are those of a whole SelectResponse."""
+    def __init__(self, selection: selection_pb2.Selection) -> None:
         self._selection = selection
         self._known: Decisions | None = None
 
@@ -145,8 +131,6 @@ class _SentDecisions(LazySequence[Decision]):
 
     def _decode(self) -> Decisions:
         selection = self._selection
-        if isinstance(selection, bytes):
-            selection = history_pb2.SelectResponse.FromString(selection).selection
         marks = b"".join([bytes([run.reason]) * run.count for run in selection.decisions])
         table = selection.scores
         return Decisions(marks, Scores(tuple(table.parts), table.indexes[:], table.values[:]))
@@ -171,21 +155,3 @@ def read_fields(selection: selection_pb2.Selection) -> dict[str, Any]:
         "decisions": _SentDecisions(selection),
         "warnings": selection.warnings[:],
     }
-
-
-def read_usual(response: bytes, given: list[Any]) -> Selection | None:
-    """A SelectResponse that only picks among the messages `given`. None for any other."""
-    if (reply := usual_reply(response)) is None:
-        return None
-    return Selection(
-        messages=picked(given, reply.sources),
-        kept=reply.kept,
-        tokens=reply.tokens,
-        estimated=reply.estimated,
-        strategy=reply.strategy,
-        format=format_name(reply.format) or "",
-        summary=None,
-        unchanged_prefix=reply.unchanged_prefix,
-        decisions=_SentDecisions(response),
-        warnings=[],
-    )

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctxsvc._core.wire_selection import request_bytes
 from ctxsvc.adapters.models.embedders import SuppliedVectors
-from ctxsvc.adapters.providers.values import are_typed, as_messages
+from ctxsvc.adapters.providers.values import as_messages
 from ctxsvc.base import blobs, checks, jsontext
 from ctxsvc.client.exchange import Exchange, Handle, Send, unary
 from ctxsvc.client.results import from_reply
@@ -49,16 +48,14 @@ def _select_request(
     explain: bool,
     embedder: SuppliedVectors | None,
 ) -> bytes:
-    fields = wire.format_number(format), settings, checks.optional_text("query", query), explain
-    pins = checks.listed("pin", pin)
-    if summary is None and embedder is None and not (pins or are_typed(given)):
-        return request_bytes(wire.json_text("messages", given).encode(), *fields)
-    rest = pb.SelectRequest()
-    write_history(rest, given, None, pins, summary)
+    query = checks.optional_text("query", query)
+    request = pb.SelectRequest(query=query, explain=bool(explain), changes_only=True)
+    request.settings.MergeFromString(settings)
+    write_history(request, given, format, pin, summary)
     if embedder is not None:
         vectors = checks.instance("embedder", embedder, SuppliedVectors)
-        selection.write_vectors(rest.vectors, vectors)
-    return rest.SerializeToString() + request_bytes(None, *fields)  # joined messages merge
+        selection.write_vectors(request.vectors, vectors)
+    return request.SerializeToString()
 
 
 def _batch_item(
@@ -127,8 +124,6 @@ def select(
     )
     request = _select_request(given, settings, query, format, pin, summary, explain, embedder)
     response = yield Send("Select", request)
-    if usual := selection.read_usual(response, given):
-        return usual
     return _selection(pb.SelectResponse.FromString(response).selection, given)
 
 

@@ -5,8 +5,6 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from ctxsvc.base import checks
 from ctxsvc.base.inline import is_bulky
 from ctxsvc.base.sizes import parsed_footprint
@@ -16,9 +14,8 @@ from ctxsvc.service.history import History
 from ctxsvc.service.pages import PageAsked
 from ctxsvc.state.resident import NO_GUARD, Guard
 from ctxsvc.state.store import Head
-from ctxsvc.v1.selection_pb2 import SelectionSettings
 from ctxsvc.wire import messages, selection
-from ctxsvc.wire.rpcs import given, malformed, parse
+from ctxsvc.wire.rpcs import given
 from ctxsvc.wire.settings import read_settings
 
 
@@ -50,20 +47,14 @@ def head_fields(name: str, head: Head) -> dict[str, Any]:
 
 
 def settings_of(call: Call, request: Any) -> Settings:
-    return settings_from(call, request.settings.SerializeToString())
-
-
-def settings_from(call: Call, data: bytes) -> Settings:
-    """Callers send the same settings again and again, so each is parsed once."""
+    """Callers send the same settings again and again, so each is read once."""
+    data = request.settings.SerializeToString()
     if not data:
         return UNSET
     tenant = call.tenant
     settings: Settings | None = tenant.cache.get((tenant, data))
     if settings is None:
-        try:
-            settings = read_settings(parse(data, SelectionSettings), tenant.limits)
-        except DecodeError:
-            raise malformed("SelectionSettings") from None
+        settings = read_settings(request.settings, tenant.limits)
         tenant.cache.put((tenant, data), settings, 2048 + len(data) + parsed_footprint(data))
     return settings
 

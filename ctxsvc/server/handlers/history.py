@@ -4,54 +4,50 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
-from ctxsvc._core.wire_selection import UsualRequest, as_field, usual_request
 from ctxsvc.base import jsontext
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import Error
 from ctxsvc.history.settings import Ask, checked_pins
 from ctxsvc.history.strategies import should_compress
-from ctxsvc.server.handlers.fields import ask_of, history_of, settings_from, transcript_of
+from ctxsvc.server.handlers.fields import ask_of, history_of, transcript_of
 from ctxsvc.server.handlers.registry import serves
 from ctxsvc.service import fitting, history
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History, Selected
 from ctxsvc.service.selector import fetch_tool_for
 from ctxsvc.v1 import history_pb2 as pb
+from ctxsvc.v1.selection_pb2 import Selection
 from ctxsvc.wire import messages, selection
 from ctxsvc.wire.errors import item_error
-from ctxsvc.wire.rpcs import given, parse
+from ctxsvc.wire.rpcs import given
 from ctxsvc.wire.settings import read_strategy
 
-_SELECTION = pb.SelectResponse.SELECTION_FIELD_NUMBER
 
-
-def _decoded(call: Call, request: pb.SelectRequest | UsualRequest) -> tuple[History, Ask]:
-    if isinstance(request, UsualRequest):
-        ask = Ask(settings_from(call, request.settings), request.query, request.explain)
-        texts = jsontext.split("messages", request.messages_json, call.tenant.limits)
-        return History(texts, False, messages.format_name(request.format)), ask
+def _decoded(call: Call, request: pb.SelectRequest) -> tuple[History, Ask]:
     ask, sent = ask_of(call, request), history_of(call, request)
     if request.HasField("vectors"):
         sent = sent._replace(vectors=selection.read_vectors(request.vectors))
     return sent, ask
 
 
-def _encoded(sent: History, selected: Selected, changes_only: bool) -> bytes:
-    """A Selection."""
+def _write(into: Selection, sent: History, selected: Selected, changes_only: bool) -> None:
     plan, output, typed, _ = selected
+    selection.write_plan(into, plan)
     if changes_only:
-        return selection.selection_as_edits(plan, sent.messages, output, typed)
-    return selection.whole_selection(plan, output, typed)
+        selection.write_edits(into, plan, sent.messages, output, typed)
+    else:
+        messages.write_transcript(into.messages, output, typed)
 
 
-def _answer(call: Call, request: pb.SelectRequest | UsualRequest) -> bytes:
+def _answer(call: Call, request: pb.SelectRequest) -> bytes:
     sent, ask = _decoded(call, request)
-    encoded = _encoded(sent, history.select(call, sent, ask), request.changes_only)
-    return as_field(_SELECTION, encoded)
+    reply = pb.SelectResponse()
+    _write(reply.selection, sent, history.select(call, sent, ask), request.changes_only)
+    return reply.SerializeToString()
 
 
-@serves("Select", decode=lambda data, kind: usual_request(data) or parse(data, kind))
-def select(call: Call, request: pb.SelectRequest | UsualRequest) -> Awaitable[bytes]:
+@serves("Select")
+def select(call: Call, request: pb.SelectRequest) -> Awaitable[bytes]:
     return call.convert(partial(_answer, call, request))
 
 
@@ -70,8 +66,7 @@ async def batch_select(call: Call, request: pb.BatchSelectRequest) -> pb.BatchSe
             if isinstance(outcome, Error):
                 reply.results.add(error=item_error(outcome))
             elif not isinstance(asked, Error):
-                chosen = _encoded(asked[0], outcome, item.changes_only)
-                reply.results.add().selection.MergeFromString(chosen)
+                _write(reply.results.add().selection, asked[0], outcome, item.changes_only)
         return reply
 
     history.check_batch(len(request.requests))
@@ -89,11 +84,10 @@ async def fit(call: Call, request: pb.FitRequest) -> pb.FitResponse:
 
     def encoded() -> pb.FitResponse:
         reply = pb.FitResponse()
+        selection.write_plan(reply.selection, done.plan)
         if request.changes_only:
-            edits = selection.selection_as_edits(done.plan, done.given, done.messages, False)
-            reply.selection.MergeFromString(edits)
+            selection.write_edits(reply.selection, done.plan, done.given, done.messages, False)
         else:
-            selection.write_plan(reply.selection, done.plan)
             reply.body_json = messages.json_text("body", done.body)
         return reply
 
