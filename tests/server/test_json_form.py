@@ -2,14 +2,15 @@
 
 import json
 import random
+import re
 
 import pytest
 from google.protobuf import json_format
 
 import ctxsvc
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.wire.json_replies import write_reply
-from ctxsvc.wire.json_requests import read_request
+from ctxsvc.v1.history_pb2 import SelectRequest, SelectResponse
+from ctxsvc.wire.json_form import read_request, write_reply
 from ctxsvc.wire.rpcs import RPCS
 
 UNARY = {name: rpc for name, rpc in RPCS.items() if not (rpc.takes_stream or rpc.gives_stream)}
@@ -102,3 +103,49 @@ def test_any_value_in_any_place_is_read_or_refused_as_bad_input():
                     outcomes.add("refused")
             holder[key] = before
     assert outcomes == {"read", "refused"}
+
+
+def test_each_kind_of_value_in_the_plain_form():
+    selection = {
+        "messages": {"json": '[{"role":"user", "content":"é", "n":1.0E2}]'},
+        "kept": [0, 300],
+        "sources": [-1, 2],
+        "tokens": 2**40,
+        "scores": {"parts": ["a"], "values": [0.5, float("inf")]},
+    }
+    data = SelectResponse(selection=selection).SerializeToString()
+    written = write_reply(data, SelectResponse, is_plain=True)
+    assert selection["messages"]["json"].encode() in written
+    assert json.loads(written)["selection"] == selection | {
+        "messages": [{"role": "user", "content": "é", "n": 100}],
+        "scores": {"parts": ["a"], "values": [0.5, "Infinity"]},
+    }
+
+
+@pytest.mark.parametrize("rpc", UNARY.values(), ids=UNARY)
+def test_no_number_of_a_plain_reply_is_a_string(rpc):
+    chance = random.Random(rpc.name)
+    for _ in range(5):
+        data = filled(chance, rpc.response()).SerializeToString()
+        assert not re.search(rb'"-?[0-9]+"', write_reply(data, rpc.response, is_plain=True))
+
+
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [
+        ({"settings": []}, "settings: is .*; give an object"),
+        ({"settings": {"max_tokens": 1, "maxTokens": 2}}, "cannot be given with max_tokens"),
+        ({"settings": {"maxTokens": "private"}}, "settings.max_tokens: is not a number"),
+        ({"settings": {"maxTokens": 2**70}}, "settings.max_tokens: .* whole number from"),
+        ({"pin": [0, 1.5]}, r"pin\[1\]: .* give a whole number"),
+        ({"vectors": {"query": [0.5, True]}}, r"vectors.query\[1\]: .* give a number"),
+        ({"format": 1.5}, "format: is unknown; use one of"),
+        ({"format": "private"}, "format: is unknown; use one of"),
+        ({"explain": "private"}, "explain: is"),
+        ({"messages": {"typed": [{}, {"role": ["private"]}]}}, r"typed\[1\].role: .* a string"),
+    ],
+)
+def test_a_refusal_names_the_place_and_does_not_quote_text(document, words):
+    with pytest.raises(ctxsvc.InvalidArgument, match=words) as refused:
+        read_request(json.dumps(document).encode(), SelectRequest, DEFAULT_LIMITS)
+    assert "private" not in str(refused.value)

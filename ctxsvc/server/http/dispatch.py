@@ -27,8 +27,7 @@ from ctxsvc.server.http import fit, probes
 from ctxsvc.server.http.failures import failure, refusal
 from ctxsvc.server.http.listening import invite_body
 from ctxsvc.service.call import Call
-from ctxsvc.wire.json_replies import write_reply
-from ctxsvc.wire.json_requests import read_request
+from ctxsvc.wire.json_form import read_request, write_reply
 from ctxsvc.wire.rpcs import RPCS, Rpc
 
 _JSON, _PROTOBUF = "application/json", "application/proto"
@@ -118,7 +117,7 @@ class HttpDispatcher:
         reply = await self._answers.answer(rpc, call, data)
         is_plain = was_plain or ("?" in request.raw_path and "plain" in request.query)
         write = partial(write_reply, reply, rpc.response, is_plain)
-        return await call.run(len(reply) > INLINE_BYTES // 4, write)
+        return await call.run(len(reply) > INLINE_BYTES // 8, write)
 
 
 class _Unsupported(InvalidArgument):
