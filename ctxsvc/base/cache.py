@@ -1,3 +1,64 @@
 """A least-recently-used cache bounded in bytes."""
 
-from ctxsvc._core.cache import ByteCache as ByteCache
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
+
+from ctxsvc.base.locks import fork_safe_lock
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class ByteCache(Generic[K, V]):
+    """Safe to share between threads. Callers state each value's size."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.size = 0
+        self._items: OrderedDict[K, tuple[V, int]] = OrderedDict()  # the oldest first
+        self._lock = fork_safe_lock()
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._items
+
+    def sizes(self) -> dict[K, int]:
+        """By key, the bytes that were stated."""
+        with self._lock:
+            return {key: size for key, (_, size) in self._items.items()}
+
+    def get(self, key: K) -> V | None:
+        with self._lock:
+            if (item := self._items.get(key)) is None:
+                return None
+            self._items.move_to_end(key)
+        return item[0]
+
+    def pop(self, key: K) -> V | None:
+        with self._lock:
+            value, size = self._items.pop(key, (None, 0))
+            self.size -= size
+        return value
+
+    def pop_first(self, keys: Iterable[K]) -> V | None:
+        """Takes out the value of the first key that is present."""
+        for key in filter(self._items.__contains__, keys):
+            if (value := self.pop(key)) is not None:
+                return value
+        return None
+
+    def put(self, key: K, value: V, size: int) -> None:
+        """Stores the value, unless it is larger than the whole cache."""
+        dropped = []  # freed after the lock is, since a finalizer may use a cache
+        with self._lock:
+            if earlier := self._items.pop(key, None):
+                self.size -= earlier[1]
+            if size <= self.capacity:
+                self._items[key] = value, size
+                self.size += size
+            while self.size > self.capacity and self._items:
+                dropped.append(oldest := self._items.popitem(last=False))
+                self.size -= oldest[1][1]

@@ -156,14 +156,12 @@ class Reader:
         entries, others = format.plain.read_each(
             messages[start : start + _AT_ONCE], format.uncached_length
         )
-        if others:
-            keys, new = [marks[start + place] ^ salt for place in others], []
-            for place, key, entry in zip(others, keys, self._cache.get_each(keys), strict=True):
-                if entry is None:
-                    entry = _entry(format, messages[start + place], start + place)
-                    new.append((key, entry, entry.nbytes))
-                entries[place] = entry
-            self._cache.put_each(new)
+        for place in others:
+            key = marks[start + place] ^ salt
+            if (entry := self._cache.get(key)) is None:
+                entry = _entry(format, messages[start + place], start + place)
+                self._cache.put(key, entry, entry.nbytes)
+            entries[place] = entry
         return entries
 
     def give_back(self, loan: Loan) -> None:

@@ -1,4 +1,4 @@
-"""The compiled cache against a list in order of use."""
+"""The cache against a list in order of use."""
 
 import gc
 import random
@@ -71,8 +71,19 @@ def test_threads_that_meet_inside_it_leave_it_whole():
 
 def test_a_full_one_is_collected_though_its_values_refer_to_it():
     cache = ByteCache(10**6)
-    cache.put_each((key, cache, 1) for key in range(100_000))
+    for key in range(100_000):
+        cache.put(key, cache, 1)
     alive = weakref.ref(cache)
     del cache
     gc.collect()
     assert alive() is None
+
+
+def test_a_value_that_is_dropped_may_use_the_cache_as_it_goes():
+    cache, seen = ByteCache(1), []
+    for key in ("replaced", "evicted"):
+        cache.put(key, value := Yielding(0), 1)
+        weakref.finalize(value, lambda: seen.append(cache.get("replaced")))
+        del value
+        cache.put("replaced", key, 1)
+    assert seen == ["replaced", "evicted"]
