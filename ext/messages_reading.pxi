@@ -71,7 +71,7 @@ cdef class Tally:
         self.model, self.count = model, model.tokenizer.count
         self.texts, self.calls, self.results, self.bodies = [], [], [], []
 
-    cpdef Entry finish(self):
+    def finish(self):
         cdef Entry entry = self.entry
         entry.text = "\n".join(self.texts)
         if self.calls or self.results or self.bodies:
@@ -79,7 +79,7 @@ cdef class Tally:
             entry.bodies = tuple(self.bodies)
         return entry
 
-    cpdef text(self, str text):
+    def text(self, str text):
         if text:
             self.texts.append(readable(text) if self.is_in_result else text)
         self.content(text, self.count(text))
@@ -98,7 +98,7 @@ cdef class Tally:
     cpdef add_body(self, str text, int64_t tokens):
         self.bodies.append(Body.__new__(Body, len(self.results), text, tokens))
 
-    cpdef call(self, str call_id, str name, str arguments, int64_t extra_tokens=0):
+    def call(self, str call_id, str name, str arguments, int64_t extra_tokens=0):
         """The model never sees an id. Where a result is headed by the name, the call pays."""
         count, framing = self.count, self.model.framing
         cdef int64_t named = count(name)
@@ -118,13 +118,10 @@ cdef class Tally:
         """One that has been charged in some other way."""
         self.calls.append(Call.__new__(Call, call_id, tokens))
 
-    cpdef begin_result(self):
+    def begin_result(self):
         self.is_in_result, self.result_from = True, self.entry.tokens
 
     def end_result(self, *ids):
-        self.answered(ids)
-
-    cdef answered(self, tuple ids):
         self.entry.tokens += self.model.framing.result
         self.entry.estimated = True
         self.results.append(Result.__new__(Result, ids, self.entry.tokens - self.result_from))

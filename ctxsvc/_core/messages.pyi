@@ -106,9 +106,7 @@ class Tally:
 
 @final
 class PlainMessages:
-    def __new__(
-        cls, model: Model, openings: dict[str, tuple[Role, int]], chat_tools: bool
-    ) -> Self: ...
+    def __new__(cls, model: Model, openings: dict[str, tuple[Role, int]]) -> Self: ...
     def read(self, message: object) -> Entry | None: ...
     def read_each(
         self, messages: list[Any], longest: int

@@ -9,7 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import types
 
-from ctxsvc._core.groups import GroupLowest, Numbering
+from ctxsvc._core.groups import GroupLowest
+from ctxsvc._core.numbering import Numbering
 from ctxsvc.batch.arrow_values import TEXT
 from ctxsvc.batch.parts import FilePart
 from ctxsvc.batch.work import Kernels

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ctxsvc._core.cuts import Cut as Cut
-from ctxsvc._core.cuts import Overflow as Overflow
+from ctxsvc._core.cut import Cut as Cut
+from ctxsvc._core.cut import Overflow as Overflow
 from ctxsvc.base.inline import spend, spend_tokens
 from ctxsvc.history.budget import Shortenable
 from ctxsvc.history.choice import Addition

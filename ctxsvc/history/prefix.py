@@ -10,7 +10,7 @@ One piece of stale thinking has to stay: that of a reply whose tool round is sti
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
-from ctxsvc._core.cuts import previous_request as previous_request
+from ctxsvc._core.cut_steps import previous_request as previous_request
 from ctxsvc._core.marks import last_before
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation

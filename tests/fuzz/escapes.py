@@ -2,7 +2,7 @@
 
 import re
 
-from ctxsvc._core.messages import readable
+from ctxsvc._core.escapes import readable
 
 _ESCAPE = re.compile(r'(?:\\\\?u[0-9a-fA-F]{4})+|\\["\\/nrt]')
 

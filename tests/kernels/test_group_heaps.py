@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from ctxsvc._core.groups import GroupLowest, Numbering
+from ctxsvc._core.groups import GroupLowest
+from ctxsvc._core.numbering import Numbering
 
 
 def numbered(numbering, keys, is_text):

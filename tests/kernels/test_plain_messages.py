@@ -8,7 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxsvc._core.messages import Entry, Role, open_plain_turns, readable
+from ctxsvc._core.messages import Entry
+from ctxsvc._core.messages import Role
+from ctxsvc._core.plain_turns import open_plain_turns
+from ctxsvc._core.escapes import readable
 from ctxsvc._core.shortening import Shortener
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.adapters.providers import FORMATS
@@ -69,7 +72,7 @@ def test_it_reads_as_the_format_does_or_not_at_all(message, model):
             assert from_text is None or described(from_text) == described(entry)
 
 
-def test_it_takes_the_usual_messages_and_leaves_long_ones_to_the_cache():
+def test_it_takes_plain_turns_and_leaves_long_ones_to_the_cache():
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
     given = [
         {"role": "user", "content": "hi"},
@@ -78,9 +81,9 @@ def test_it_takes_the_usual_messages_and_leaves_long_ones_to_the_cache():
         {"role": "user", "content": "x" * 50},
         b"{}",
     ]
-    entries, others = READER.format("openai_chat", None).plain.read_each(given, 50)
-    assert others == [3, 4]
-    assert [entry.text for entry in entries[:3]] == ["hi", "f {}", "ok"]
+    chat = READER.format("openai_chat", None)
+    assert chat.plain.read_each(given, 50)[1] == [1, 2, 3, 4]
+    assert [entry.text for entry in READER.entries(chat, given[:3])] == ["hi", "f {}", "ok"]
     assert READER.format("anthropic", None).plain.read_each(given, 51)[1] == [1, 2, 4]
     assert [open_plain_turns(given, start, 5) for start in (0, 3, 5)] == [1, 4, 5]
 

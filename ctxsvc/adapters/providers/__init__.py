@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ctxsvc._core.messages import open_plain_turns
+from ctxsvc._core.plain_turns import open_plain_turns
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.adapters.providers.ai_sdk import AiSdk
 from ctxsvc.adapters.providers.anthropic import Anthropic

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import count as counter
 from typing import Any
 
-from ctxsvc._core.messages import PlainMessages
+from ctxsvc._core.plain_turns import PlainMessages
 from ctxsvc.adapters.models.table import Model
 from ctxsvc.adapters.models.tokenizers import ENCODINGS, TokenizerFile, openai_encoding
 from ctxsvc.adapters.providers.inner_texts import has_inner_texts, with_texts
@@ -28,7 +28,6 @@ class BaseMessages(ABC):
     roles: Mapping[str, Role]
     text_type = "text"
     has_plain_turns = True  # a role and a string as `content` make a message
-    has_chat_tools = False  # calls and results are written as in OpenAI chat
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -40,7 +39,7 @@ class BaseMessages(ABC):
         }
         self.count = model.tokenizer.count
         plain_roles = self._openings if self.has_plain_turns else {}
-        self.plain = PlainMessages(model, plain_roles, self.has_chat_tools)
+        self.plain = PlainMessages(model, plain_roles)
         self.uncached_length = 0 if isinstance(model.tokenizer, TokenizerFile) else LONG_PART
 
     @staticmethod

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ctxsvc._core.messages import LONG_PART as LONG_PART
-from ctxsvc._core.messages import Tally, readable
-from ctxsvc._core.messages import json_text as json_text
-from ctxsvc._core.messages import member as member
-from ctxsvc._core.messages import string as string
+from ctxsvc._core.tally import LONG_PART as LONG_PART
+from ctxsvc._core.tally import Tally
+from ctxsvc._core.escapes import readable
+from ctxsvc._core.tally import json_text as json_text
+from ctxsvc._core.tally import member as member
+from ctxsvc._core.tally import string as string
 from ctxsvc.adapters.providers import media
 from ctxsvc.adapters.providers.embedded import Embedded
 from ctxsvc.adapters.providers.inner_texts import has_inner_texts, without_texts

@@ -7,7 +7,7 @@ from array import array
 from bisect import bisect_left, insort
 from collections.abc import Container, Iterator
 
-from ctxsvc._core.messages import Pairing
+from ctxsvc._core.pairing import Pairing
 from ctxsvc.history.conversation.entry import ANY_CALL, SYSTEM, THIS_TURN, USER, Dependencies, Entry
 from ctxsvc.history.conversation.repair import Repairs
 

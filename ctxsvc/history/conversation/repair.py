@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from ctxsvc._core.messages import Pairing
+from ctxsvc._core.pairing import Pairing
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry, Role
 from ctxsvc.history.format import Rules
 

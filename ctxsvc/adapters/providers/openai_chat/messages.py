@@ -19,7 +19,6 @@ _MEDIA = ("image_url", "input_audio", "file", *_LINKS)
 
 
 class OpenAIChatMessages(BaseMessages):
-    has_chat_tools = True
     roles = MappingProxyType(
         {
             "system": SYSTEM,
