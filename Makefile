@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := pyproject.toml setup.py $(wildcard ext/* ctxsvc/_core/*.pxd protos/ctxsvc/v1/*.proto)
+SOURCES := pyproject.toml setup.py $(wildcard ext/*/* protos/ctxsvc/v1/*.proto)
 
 # Packages are compiled as they are imported, and not whole as they are installed. Without this,
 # each of the hundreds of servers that the tests start would compile them again.
@@ -22,7 +22,7 @@ lint: .venv/.extra-test .venv/.extra-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml ctxsvc._core
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint ext ctxsvc/_core/*.pxd
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint ext
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
 	$(BIN)/buf breaking --against protos/baseline.json

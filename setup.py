@@ -36,10 +36,20 @@ def kernel(source: Path) -> Extension:
     return Extension(
         f"ctxsvc._core.{source.stem}",
         [str(source)],
-        include_dirs=["ext"],
-        depends=[str(header) for header in sorted(Path("ext").glob("*.h"))],
+        include_dirs=[str(source.parent)],
+        depends=[str(header) for header in sorted(source.parent.glob("*.h"))],
         extra_compile_args=flags if CHECKED else [*flags, "-g0"],
     )
+
+
+def gather_declarations() -> str:
+    """Cython finds a .pxd file by its module's name, and every kernel's is ctxsvc._core.NAME."""
+    root = BUILD / "include"
+    shutil.rmtree(root, ignore_errors=True)
+    (package := root / "ctxsvc/_core").mkdir(parents=True)
+    for declarations in Path("ext").rglob("*.pxd"):
+        shutil.copy2(declarations, package)  # with its time, by which Cython knows what to rebuild
+    return str(root)
 
 
 BUILD.mkdir(parents=True, exist_ok=True)
@@ -47,10 +57,10 @@ setup(
     cmdclass={"build_py": BuildWithStubs},
     options={"build_ext": {"parallel": os.cpu_count()}},
     ext_modules=cythonize(
-        [kernel(source) for source in [*sorted(Path("ext").glob("*.pyx")), BUILD / "_shared.c"]],
+        [kernel(source) for source in [*sorted(Path("ext").rglob("*.pyx")), BUILD / "_shared.c"]],
         build_dir=str(BUILD),
         shared_utility_qualified_name=SHARED,
-        include_path=[".", "ext"],
+        include_path=[gather_declarations()],
         compiler_directives={
             "language_level": 3,
             "autotestdict": False,

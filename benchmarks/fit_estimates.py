@@ -3,7 +3,7 @@
     python -m benchmarks.fit_estimates VOCABULARY [FOLDER ...]
 
 Each folder is one more kind of English or code to fit on. Only whole texts' counts are asked of
-ctok, never its tokens. Run this again whenever ext/estimate.pyx changes what a slot means.
+ctok, never its tokens. Run this again whenever ext/adapters/estimate.pyx changes a slot's meaning.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""What is asked of a history. `_core/conversation.pxd` lists the arrays that it is kept in."""
+"""What is asked of a history. `ext/history/conversation.pxd` lists its arrays."""
 
 from array import array
 

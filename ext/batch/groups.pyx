@@ -9,8 +9,8 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
 
-from buffers cimport reserve
-from hashing cimport mix
+from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.hashing cimport mix
 
 
 cdef extern from *:

@@ -2,7 +2,9 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from varints cimport FIXED_32, FIXED_64, GROUP_END, GROUP_START, SIZED, VARINT, Place, varint
+from ctxsvc._core.varints cimport (
+    FIXED_32, FIXED_64, GROUP_END, GROUP_START, SIZED, VARINT, Place, varint
+)
 
 cpdef enum Kind:
     PLAIN = 0  # costs about its own bytes

@@ -11,9 +11,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memchr
 
-from buffers cimport reserve
+from ctxsvc._core.buffers cimport reserve
 from ctxsvc._core.keys cimport KeyTable
-from scripts cimport is_letter_or_digit, is_unspaced
+from ctxsvc._core.scripts cimport is_letter_or_digit, is_unspaced
 
 import numpy as np
 

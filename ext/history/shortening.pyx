@@ -5,7 +5,7 @@ cimport cython
 from libc.stdlib cimport free, malloc, qsort
 from libc.string cimport memcmp, memcpy, strlen, strncmp
 
-from buffers cimport reserve
+from ctxsvc._core.buffers cimport reserve
 
 import json
 import unicodedata

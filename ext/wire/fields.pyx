@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from varints cimport SIZED, Field, Place, read_field
+from ctxsvc._core.varints cimport SIZED, Field, Place, read_field
 
 
 cdef inline Place take_field(Place at, Place end, Field *field) except NULL:

@@ -5,7 +5,7 @@ cimport cython
 from cpython.array cimport array, clone
 from libc.stdint cimport int64_t
 
-from indexes cimport count_below, push, shorten, value_at
+from ctxsvc._core.indexes cimport count_below, push, shorten, value_at
 
 include "conversation_memo.pxi"
 

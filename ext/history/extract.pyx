@@ -9,10 +9,12 @@ from libc.math cimport log
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free
 
-from buffers cimport reserve
+from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.hashing cimport mix
 from ctxsvc._core.keys cimport KeyTable
-from hashing cimport mix
-from scripts cimport is_digit, is_letter_or_digit, is_space, is_unspaced, is_upper, to_lower
+from ctxsvc._core.scripts cimport (
+    is_digit, is_letter_or_digit, is_space, is_unspaced, is_upper, to_lower
+)
 
 
 cdef enum:

@@ -9,8 +9,10 @@ from cpython.array cimport array, clone, resize_smart
 from cpython.object cimport Py_SIZE
 from libc.stdint cimport uint64_t
 
-from hashing cimport mix
-from scripts cimport is_digit, is_letter_or_digit, is_lower, is_unspaced, is_upper, to_lower
+from ctxsvc._core.hashing cimport mix
+from ctxsvc._core.scripts cimport (
+    is_digit, is_letter_or_digit, is_lower, is_unspaced, is_upper, to_lower
+)
 
 
 cdef enum:

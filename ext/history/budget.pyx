@@ -15,8 +15,8 @@ from cpython.array cimport array, clone
 from libc.stdint cimport int64_t
 
 from ctxsvc._core.conversation cimport Columns
+from ctxsvc._core.indexes cimport first_from, last_below, value_at, within
 from ctxsvc._core.window cimport Window
-from indexes cimport first_from, last_below, value_at, within
 
 
 cdef enum:  # the numbers of the contract's DecisionReason

@@ -20,7 +20,7 @@ from libc.stdint cimport int64_t
 
 from ctxsvc._core.budget cimport Priorities, Required
 from ctxsvc._core.conversation cimport Columns
-from indexes cimport count_below, first_from, last_below, last_of, push, value_at
+from ctxsvc._core.indexes cimport count_below, first_from, last_below, last_of, push, value_at
 
 from ctxsvc._core.messages import Role
 from ctxsvc.base.cancellation import checkpoint

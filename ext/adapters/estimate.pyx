@@ -10,7 +10,7 @@ from cpython.array cimport array
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND
 from libc.stdint cimport int16_t, int64_t, uint64_t
 
-from scripts cimport is_any_upper, is_letter_or_digit
+from ctxsvc._core.scripts cimport is_any_upper, is_letter_or_digit
 
 cdef extern from "Python.h" nogil:
     Py_UCS4 read "PyUnicode_READ" (int, void*, Py_ssize_t)

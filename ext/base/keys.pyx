@@ -4,8 +4,8 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
 
-from buffers cimport reserve
-from hashing cimport mix
+from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.hashing cimport mix
 
 
 cdef inline bint is_same(const char *one, const char *other, Py_ssize_t length) noexcept nogil:

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from buffers cimport reserve
+from ctxsvc._core.buffers cimport reserve
 
 
 cdef extern from * nogil:

@@ -7,7 +7,7 @@ A mark of zero is undecided.
 from cpython.array cimport array
 from libc.stdint cimport int64_t, uint8_t
 
-from indexes cimport last_below, value_at, within
+from ctxsvc._core.indexes cimport last_below, value_at, within
 
 
 def fill_blanks(bytearray marks not None, uint8_t mark):

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from buffers cimport reserve
+from ctxsvc._core.buffers cimport reserve
 from ctxsvc._core.keys cimport KeyTable
 
 

@@ -3,9 +3,9 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, qsort
 
-from buffers cimport reserve
-from hashing cimport mix
-from scripts cimport is_letter_or_digit, is_unspaced
+from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.hashing cimport mix
+from ctxsvc._core.scripts cimport is_letter_or_digit, is_unspaced
 
 
 cdef enum:

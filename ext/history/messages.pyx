@@ -12,7 +12,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memchr, memcpy
 
 from ctxsvc._core.conversation cimport Columns
-from indexes cimport first_from, last_of, push, value_at
+from ctxsvc._core.indexes cimport first_from, last_of, push, value_at
 
 from bisect import bisect_left
 from collections import defaultdict

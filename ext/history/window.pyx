@@ -10,9 +10,9 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
-from buffers cimport reserve
-from indexes cimport value_at, values_of
-from orders cimport Scored, sort_ascending, sort_best_first
+from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.indexes cimport value_at, values_of
+from ctxsvc._core.orders cimport Scored, sort_ascending, sort_best_first
 
 
 cdef enum:

@@ -9,7 +9,7 @@ from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from buffers cimport reserve
+from ctxsvc._core.buffers cimport reserve
 from ctxsvc._core.exposure cimport Scorer, columns_of, columns_t
 
 

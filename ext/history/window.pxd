@@ -2,7 +2,7 @@ cimport cython
 from cpython.array cimport array
 from libc.stdint cimport int64_t, uint8_t
 
-from orders cimport Scored
+from ctxsvc._core.orders cimport Scored
 
 
 @cython.final

@@ -9,8 +9,10 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from hashing cimport mix
-from scripts cimport is_digit, is_letter_or_digit, is_lower, is_space, is_unspaced, is_upper
+from ctxsvc._core.hashing cimport mix
+from ctxsvc._core.scripts cimport (
+    is_digit, is_letter_or_digit, is_lower, is_space, is_unspaced, is_upper
+)
 
 
 cdef enum:

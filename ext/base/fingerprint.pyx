@@ -11,7 +11,7 @@ from cpython.object cimport PyObject, PyObject_Hash
 from cpython.unicode cimport PyUnicode_GET_LENGTH
 from libc.stdint cimport uint64_t
 
-from hashing cimport mix
+from ctxsvc._core.hashing cimport mix
 
 from ctxsvc.errors import InvalidArgument
 
