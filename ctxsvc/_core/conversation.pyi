@@ -1,22 +1,12 @@
 from array import array
-from collections.abc import Hashable
-from typing import Any, Self, final
+from typing import Self
 
 from typing_extensions import disjoint_base
 
+from ctxsvc._core.memo import Memo
 from ctxsvc.history.conversation.dependencies import DependencyIndex
 from ctxsvc.history.conversation.entry import Edit, Entry
 from ctxsvc.history.format import Format
-
-@final
-class Memo:
-    nbytes: int
-    def __new__(cls) -> Self: ...
-    def get(self, key: Hashable) -> Any: ...
-    def put(
-        self, key: Hashable, value: Any, rests_on: int, nbytes: int = 0, key_bytes: int = 0
-    ) -> None: ...
-    def sizes(self) -> dict[Hashable, int]: ...
 
 @disjoint_base
 class Columns:

@@ -3,9 +3,7 @@ from typing import Any, Self, final
 
 NOT_JSON: object
 
-def marker(count: int, unit: str, handle: str) -> str: ...
 def parsed_json(text: str) -> Any: ...
-def continues_character(text: str, at: int) -> bool: ...
 
 @final
 class Shortener:

@@ -75,7 +75,7 @@ def write_decisions(into: selection_pb2.Selection, marks: bytearray, scores: Sco
     for start, count, mark in runs(marks):
         add(start=start, count=count, fate=_FATES[mark], reason=mark)
     if scores:
-        into.scores.MergeFrom(selection_pb2.Scores(**scores._asdict()))
+        into.scores.MergeFrom(selection_pb2.ScoreTable(**scores._asdict()))
 
 
 def write_edits(

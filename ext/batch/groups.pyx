@@ -1,26 +1,18 @@
 """The k lowest scores of each of many groups, in memory proportional to groups times k.
 
-`Numbering` turns keys into group numbers. `GroupLowest` keeps a heap for each group, and beside
-the heaps a dense array of bars, so that most rows are turned away by one read that hits the cache.
+`GroupLowest` keeps a heap for each group, and beside the heaps a dense array of bars, so that most
+rows are turned away by one read that hits the cache.
 """
 
 from libc.math cimport INFINITY, nextafter
-from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp, memcpy
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport free
 
 from ctxsvc._core.buffers cimport reserve
-from ctxsvc._core.hashing cimport mix
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch" (const void *address) noexcept nogil
+from ctxsvc._core.prefetching cimport BLOCK, prefetch
 
 cdef enum:
-    BLOCK = 256  # rows whose memory is asked for before any of it is needed
     FIRST_HEAP = 16
-
-include "groups_numbering.pxi"
 
 
 cdef struct Item:

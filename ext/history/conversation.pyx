@@ -1,13 +1,11 @@
 # cython: boundscheck=True
 """What a conversation holds, where the other kernels can read it without going through Python."""
 
-cimport cython
 from cpython.array cimport array, clone
 from libc.stdint cimport int64_t
 
 from ctxsvc._core.indexes cimport count_below, push, shorten, value_at
-
-include "conversation_memo.pxi"
+from ctxsvc._core.memo cimport Memo
 
 cdef array EMPTY = array("q")
 

@@ -1,28 +1,120 @@
 # cython: boundscheck=True, wraparound=True
-"""What is done once for every message: reading it, pairing its calls and linking it to others.
+"""A message as selection sees it, whatever its format.
 
-It is one module so that its parts see each other's fields without going through Python.
+These hold only text, numbers and each other, never in a cycle, so the garbage collector need not
+look at them.
 """
 
 cimport cython
-from cpython.array cimport array
-from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport NAN
 from libc.stdint cimport int64_t
-from libc.string cimport memchr, memcpy
 
-from ctxsvc._core.conversation cimport Columns
-from ctxsvc._core.indexes cimport first_from, last_of, push, value_at
+from enum import Enum
 
-from bisect import bisect_left
-from collections import defaultdict
-from enum import Enum, auto
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object text)
+    int PyUnicode_KIND(object text)
 
-include "messages_entry.pxi"
-include "messages_escapes.pxi"
-include "messages_reading.pxi"
-include "messages_plain.pxi"
-include "messages_pairing.pxi"
-include "messages_linking.pxi"
-include "messages_columns.pxi"
-include "messages_instructions.pxi"
+
+cdef object USER
+
+
+class Role(Enum):
+    SYSTEM = "system"
+    USER = "user"
+    MODEL = "assistant"
+    TOOL = "tool"
+
+
+USER = Role.USER
+
+
+cdef inline Py_ssize_t text_size(str text):
+    """Text beyond ASCII also keeps the UTF-8 that it was counted in."""
+    if text is None:
+        return 0
+    return 64 + len(text) * (1 if PyUnicode_IS_ASCII(text) else PyUnicode_KIND(text) + 2)
+
+
+@cython.final
+@cython.no_gc
+cdef class Call:
+    def __cinit__(self, str id not None, int64_t tokens):
+        self.id, self.tokens = id, tokens
+
+
+@cython.final
+@cython.no_gc
+cdef class Result:
+    def __cinit__(self, tuple ids not None, int64_t tokens):
+        self.ids, self.tokens = ids, tokens
+
+
+@cython.final
+@cython.no_gc
+cdef class Body:
+    """A part of a tool result that may be shortened. Media has no text, and can only be removed."""
+
+    def __cinit__(self, Py_ssize_t result, str text, int64_t tokens, str handle="", part=None):
+        self.result, self.text, self.tokens = result, text, tokens
+        self.handle, self.part = handle, part
+
+
+@cython.final
+@cython.no_gc
+cdef class Entry:
+    """Costs add up: taking out a call, a result or thinking saves exactly its tokens."""
+
+    def __cinit__(self, role, int64_t tokens, str text not None=""):
+        self.role, self.tokens, self.text = role, tokens, text
+        self.calls = self.results = self.bodies = self.parts = self.loads = ()
+        self.has_own_content = True
+        self.timestamp = NAN
+
+    cdef bint only_thinks(self):
+        return self.thinking != 0 and not (self.has_own_content or self.calls)
+
+    cdef bint is_users(self):
+        return self.role is USER and (self.has_own_content or not self.results)
+
+    cdef Py_ssize_t size(self):
+        cdef Py_ssize_t size = 400 + text_size(self.text) + text_size(self.name)
+        cdef Call call
+        cdef Result result
+        cdef Body body
+        for call in self.calls:
+            size += 64 + text_size(call.id) + text_size(call.approval)
+        for result in self.results:
+            size += 112
+            for key in result.ids:
+                size += text_size(key)
+        for key in self.loads:
+            size += text_size(key)
+        if self.dependencies is not None:
+            for keys in self.dependencies:
+                for key in keys:
+                    size += 100 + text_size(key if isinstance(key, str) else key[1])
+        # Each of these may be kept cut as well.
+        for body in self.bodies:
+            size += 200 + 2 * text_size(body.text)
+        for part in self.parts:
+            size += 300 + 2 * text_size(part.text)
+        return size
+
+    @property
+    def is_only_thinking(self):
+        return self.only_thinks()
+
+    @property
+    def is_from_user(self):
+        return self.is_users()
+
+    @property
+    def speaker(self):
+        if self.results and not self.has_own_content:
+            return "tool"
+        return f"{self.role.value} ({self.name[:32]})" if self.name else self.role.value
+
+    @property
+    def nbytes(self):
+        return self.size()

@@ -2,13 +2,12 @@
 """Shortens a text to its head and tail, around a visible marker. JSON stays JSON."""
 
 cimport cython
-from libc.stdlib cimport free, malloc, qsort
-from libc.string cimport memcmp, memcpy, strlen, strncmp
 
-from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.json_outline cimport outline_as_written, outline_of_value
+from ctxsvc._core.json_pruning cimport Pruner
+from ctxsvc._core.markers cimport cut_text
 
 import json
-import unicodedata
 
 import orjson
 
@@ -16,12 +15,8 @@ NOT_JSON = object()
 # JSON that nests too deeply to write again, or holds half of a surrogate pair.
 cdef object UNWIELDY = object()
 
-cdef object dumps = orjson.dumps, loads = orjson.loads, Raw = orjson.Fragment
+cdef object dumps = orjson.dumps, Raw = orjson.Fragment
 cdef object decode = json.JSONDecoder(parse_int=Raw, parse_float=Raw, parse_constant=Raw).decode
-
-
-cpdef str marker(Py_ssize_t count, str unit, str handle):
-    return f"[… {count} {unit} in {handle} …]" if handle else f"[… {count} {unit} cut …]"
 
 
 cpdef parsed_json(str text):
@@ -36,34 +31,6 @@ cpdef parsed_json(str text):
     except (RecursionError, orjson.JSONEncodeError):
         return UNWIELDY
     return value
-
-
-cpdef bint continues_character(str text, Py_ssize_t at) except -1:
-    """Whether a cut here would split an accented letter, a flag or a joined emoji."""
-    cdef unsigned character = <Py_UCS4>text[at], previous = <Py_UCS4>text[at - 1]
-    if character < 128:
-        return False
-    return (
-        unicodedata.category(text[at])[0] == "M"
-        or 0x200D in (character, previous)
-        or 0x1F3FB <= character <= 0x1F3FF
-        or 0x1F1E6 <= min(character, previous) <= max(character, previous) <= 0x1F1FF
-    )
-
-
-cdef str cut_text(str text, Py_ssize_t size, str handle):
-    if size >= len(text):
-        return text
-    cdef Py_ssize_t head = size - size // 3, tail = len(text) - size // 3
-    while head and continues_character(text, head):
-        head -= 1
-    while tail < len(text) and continues_character(text, tail):
-        tail += 1
-    return f"{text[:head]}{marker(tail - head, 'chars', handle)}{text[tail:]}"
-
-
-include "shortening_outline.pxi"
-include "shortening_pruning.pxi"
 
 
 @cython.final

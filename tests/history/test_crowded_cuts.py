@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 import ctxsvc
+from ctxsvc._core import cut_steps
 from ctxsvc._core import cuts as kernel
 from ctxsvc.history import shorten
 from tests import conversations
@@ -80,9 +81,9 @@ def test_a_crowd_of_system_messages_is_still_an_unchanged_prefix():
 def test_skipped_cuts_keep_the_guarantee_and_depend_on_no_earlier_call(
     monkeypatch, format, strategy
 ):
-    monkeypatch.setattr(kernel, "CROWD", 4)
-    monkeypatch.setattr(kernel, "CROWDED_SHARE", 0.5)
-    monkeypatch.setattr(kernel, "KEPT_FOR_EACH_SKIPPED", 1)
+    monkeypatch.setattr(cut_steps, "CROWD", 4)
+    monkeypatch.setattr(cut_steps, "CROWDED_SHARE", 0.5)
+    monkeypatch.setattr(cut_steps, "KEPT_FOR_EACH_SKIPPED", 1)
     asked = {"max_tokens": 1511, "strategy": strategy, "options": {strategy: {"refill": 1}}}
     sent = []
     for history in requests(format, conversations.generate(format, 5, turns=12)):

@@ -2,6 +2,8 @@
 
 from array import array
 
+from ctxsvc._core.appending import Linked
+from ctxsvc._core.instructions import Instructions
 from ctxsvc._core.marks import last_before
 from ctxsvc._core.instructions import Instructions
 from ctxsvc._core.appending import Linked

@@ -1,8 +1,22 @@
-# Appends messages to a conversation: pairs, repairs and links them, and fills its columns.
+# cython: boundscheck=True, wraparound=True
+"""Appends messages to a conversation: pairs, repairs and links them, and fills its columns."""
+
+from cpython.array cimport array
+from libc.stdint cimport int64_t
+
+from ctxsvc._core.conversation cimport Columns
+from ctxsvc._core.indexes cimport first_from, last_of, push, value_at
+from ctxsvc._core.linking cimport Behind, Carry, link
+from ctxsvc._core.messages cimport Entry, entry_at
+from ctxsvc._core.pairing cimport Pairing, pair
+
+from ctxsvc._core.messages import Role
+from ctxsvc._core.pairing import ResultPlace
 
 cdef enum:
     BROKEN = 64  # the number of the contract's DecisionReason
 
+cdef object SYSTEM = Role.SYSTEM, MODEL = Role.MODEL, ANYWHERE = ResultPlace.ANYWHERE_LATER
 cdef Pairing NO_PAIRS = Pairing()
 cdef set NONE_LEFT_OUT = set()
 

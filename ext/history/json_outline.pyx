@@ -1,4 +1,13 @@
-# JSON as compact text with the place of each value in it, so that pruning only copies spans.
+# cython: boundscheck=True, wraparound=True, cdivision=False
+"""JSON as compact text with the place of each value in it, so that pruning only copies spans."""
+
+cimport cython
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcmp, memcpy, strlen, strncmp
+
+from ctxsvc._core.buffers cimport reserve
+
+import orjson
 
 cdef extern from "Python.h":
     const char *PyUnicode_AsUTF8AndSize(object text, Py_ssize_t *size) except NULL
@@ -10,14 +19,6 @@ cdef enum:
 
 cdef const char *WORDS[6]
 WORDS[:] = [b"true", b"false", b"null", b"NaN", b"Infinity", b"-Infinity"]
-
-
-cdef struct Value:
-    Py_ssize_t key, start, end  # offsets in the compact text. With no key, `key` is `start`.
-    Py_ssize_t key_cost  # its characters and its punctuation
-    Py_ssize_t previous, next  # among its holder's members. The first follows the holder itself.
-    Py_ssize_t members, last_member
-    Py_ssize_t room  # that the latest pruning gave it
 
 
 cdef inline bint is_digit(char byte) noexcept:
@@ -51,7 +52,6 @@ cdef const char *after_scalar(const char *at) noexcept:
 
 
 @cython.final
-@cython.internal
 cdef class Outline:
     """The text is what orjson would write of the parsed value, with numbers as they were.
 
@@ -59,12 +59,6 @@ cdef class Outline:
     key, and on an escape that orjson might write differently, unless `is_normal` says that orjson
     wrote the text. The zero byte that ends the source matches nothing, which stops every loop.
     """
-
-    cdef char *text
-    cdef Value *values
-    cdef Py_ssize_t size, count, capacity
-    cdef const char *at  # while reading
-    cdef bint is_normal
 
     def __dealloc__(self):
         free(self.text)
@@ -80,12 +74,12 @@ cdef class Outline:
         reserve(<void **>&self.values, &self.capacity, min(size // 12, 1024), sizeof(Value))
         return self.read_value(0, 0, 0) and self.peek() == 0 and self.at == source + size
 
-    cdef inline char peek(self) noexcept:
+    cdef char peek(self) noexcept:
         while self.at[0] in b" \t\r\n":
             self.at += 1
         return self.at[0]
 
-    cdef inline bint take(self, char expected) noexcept:
+    cdef bint take(self, char expected) noexcept:
         if self.peek() != expected:
             return False
         self.text[self.size] = expected
@@ -93,7 +87,7 @@ cdef class Outline:
         self.size += 1
         return True
 
-    cdef inline void copy_until(self, const char *end) noexcept:
+    cdef void copy_until(self, const char *end) noexcept:
         memcpy(self.text + self.size, self.at, end - self.at)
         self.size += end - self.at
         self.at = end
@@ -169,7 +163,7 @@ cdef class Outline:
             member = self.values[member].previous
         return member != 0
 
-    cdef inline bint has_key(self, Py_ssize_t member, const char *key, Py_ssize_t size) noexcept:
+    cdef bint has_key(self, Py_ssize_t member, const char *key, Py_ssize_t size) noexcept:
         """`key` has its quotes and its colon."""
         cdef Value *value = &self.values[member]
         return value.start - value.key == size and memcmp(self.text + value.key, key, size) == 0
@@ -189,7 +183,7 @@ cdef Outline outline_as_written(str text):
 
 cdef Outline outline_of_value(value):
     cdef Outline outline = Outline.__new__(Outline)
-    cdef bytes written = dumps(value)
+    cdef bytes written = orjson.dumps(value)
     outline.is_normal = True
     if not outline.read(written, len(written)):
         raise AssertionError("orjson wrote JSON that cannot be outlined")

@@ -1,4 +1,23 @@
-# The steps of a replay: where a history next overflows, the cut made there, and what it changed.
+# cython: boundscheck=True, nonecheck=True
+"""The steps of a replay: where a history next overflows, the cut made there, and its changes."""
+
+cimport cython
+from cpython.array cimport array, clone, resize
+from libc.stdint cimport int64_t
+
+from ctxsvc._core.budget cimport Required
+from ctxsvc._core.conversation cimport Columns
+from ctxsvc._core.cut cimport Cut, Overflow
+from ctxsvc._core.indexes cimport count_below, first_from, last_below, last_of, push, value_at
+
+from ctxsvc._core.messages import Role
+
+# A cut that keeps this many messages and leaves this little room is *crowded*.
+CROWD, CROWDED_SHARE = 256, 0.97
+KEPT_FOR_EACH_SKIPPED = 32
+
+cdef object MODEL = Role.MODEL
+cdef array NO_INDEXES = array("q")
 
 
 cpdef Py_ssize_t previous_request(Columns conversation, Py_ssize_t end) except -1:
@@ -16,15 +35,6 @@ cpdef Py_ssize_t previous_request(Columns conversation, Py_ssize_t end) except -
 @cython.final
 cdef class Steps:
     """For one replay of a conversation, which must not change meanwhile. A place of 0 is none."""
-
-    cdef Columns conversation
-    cdef object rooms, dependencies
-    cdef tuple earlier_rooms
-    cdef array points, running_costs, present
-    cdef int64_t room_now
-    cdef bint has_thinking
-    cdef bytearray scratch_marks
-    cdef array scratch_costs
 
     def __cinit__(self, Columns conversation not None, rooms):
         self.conversation, self.rooms = conversation, rooms

@@ -1,4 +1,17 @@
-# Writes outlined JSON again in less room, with markers for what is left out.
+# cython: boundscheck=True, wraparound=True, cdivision=False
+"""Writes outlined JSON again in less room, with markers for what is left out."""
+
+cimport cython
+from libc.stdlib cimport free, qsort
+from libc.string cimport memcpy
+
+from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.json_outline cimport Outline, Value
+from ctxsvc._core.markers cimport cut_text, marker
+
+import orjson
+
+cdef object dumps = orjson.dumps, loads = orjson.loads
 
 cdef enum:
     SMALLEST_MEMBER = 24  # characters worth giving to one member of an array or object
@@ -25,15 +38,7 @@ cdef int compare_sizes(const void *a, const void *b) noexcept nogil:
 
 
 @cython.final
-@cython.internal
 cdef class Pruner:
-    cdef Outline outline
-    cdef str handle
-    cdef dict strings  # those that have been cut, by their index, since each try asks again
-    cdef char *written
-    cdef Py_ssize_t *sizes
-    cdef Py_ssize_t size, capacity, sizes_capacity
-
     def __cinit__(self, Outline outline not None, str handle not None):
         self.outline, self.handle, self.strings = outline, handle, {}
 
@@ -46,17 +51,17 @@ cdef class Pruner:
         self.prune(0, room)
         return self.written[:self.size].decode()
 
-    cdef inline int write(self, const char *text, Py_ssize_t size) except -1:
+    cdef int write(self, const char *text, Py_ssize_t size) except -1:
         if self.size + size > self.capacity:
             reserve(<void **>&self.written, &self.capacity, self.size + size + 512, 1)
         memcpy(self.written + self.size, text, size)
         self.size += size
         return 0
 
-    cdef inline int copy(self, Py_ssize_t start, Py_ssize_t end) except -1:
+    cdef int copy(self, Py_ssize_t start, Py_ssize_t end) except -1:
         return self.write(self.outline.text + start, end - start)
 
-    cdef inline int write_bytes(self, bytes text) except -1:
+    cdef int write_bytes(self, bytes text) except -1:
         return self.write(text, len(text))
 
     cdef int prune(self, Py_ssize_t index, Py_ssize_t room) except -1:

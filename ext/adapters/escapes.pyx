@@ -1,4 +1,7 @@
-# Undoes the escapes in a tool's JSON, since they hide words from search and summaries.
+# cython: boundscheck=True, wraparound=True
+"""Undoes the escapes in a tool's JSON, since they hide words from search and summaries."""
+
+from libc.string cimport memchr, memcpy
 
 cdef enum:
     BACKSLASH = 92

@@ -1,10 +1,12 @@
-# A cut, and the overflow that a strategy is given to make one from.
+cimport cython
+from cpython.array cimport array
+from libc.stdint cimport int64_t
+
+from ctxsvc._core.budget cimport Priorities, Required
 
 
 @cython.final
 cdef class Cut:
-    """What was left of the first `end` messages. `Cut()` stands before the first cut."""
-
     cdef readonly Py_ssize_t end
     cdef readonly Py_ssize_t earlier_end  # that of the cut which it was made from
     cdef readonly list kept  # ascending
@@ -21,21 +23,11 @@ cdef class Cut:
     cdef readonly object carried  # the strategy's own, for its next cut
     cdef readonly bytearray all_marks  # of the first `end` messages, once it has been laid out
 
-    def __cinit__(self):
-        self.kept, self.marks, self.edits, self.additions = [], {}, {}, ()
-        self.priorities, self.all_marks = NOTHING_WANTED, bytearray()
-
-    cdef lay_out(self, bytearray blank_marks, edited):
-        """Makes `all_marks`. Only the last cut of a replay needs them."""
-        self.all_marks = blank_marks[: self.end]
-        for index, mark in self.marks.items():
-            self.all_marks[<Py_ssize_t>index] = edited if index in self.edits else mark
+    cdef lay_out(self, bytearray blank_marks, edited)
 
 
 @cython.final
 cdef class Overflow:
-    """A history that is to be thinned out. Its required messages and priorities are taken."""
-
     cdef readonly Required budget
     cdef readonly int64_t room
     cdef readonly Priorities priorities
@@ -43,8 +35,3 @@ cdef class Overflow:
     cdef readonly Cut earlier
     cdef readonly bint has_gaps  # whether earlier cuts dropped anything
     cdef readonly array scratch_costs  # each message's cost, for the strategy to lower as it likes
-
-    def refilled(self, double share):
-        """The tokens that the strategy may fill. The open turn counts among them."""
-        cdef int64_t open_turn = self.priorities.open_turn_tokens, free = self.budget.free
-        return max(0, <int64_t>((free + open_turn) * share) - open_turn)

@@ -1,16 +1,21 @@
-# Says what each message needs beside it to be valid.
-#
-# A group is a chain whose members need each other. Its first message may also need an earlier one:
-# the user turn that it answers, or the reasoning that led to it. Where a provider would merge
-# results with a user turn after them, its last message needs the reply that closed its turn.
+# cython: boundscheck=True, wraparound=True
+"""Says what each message needs beside it to be valid.
 
+A group is a chain whose members need each other. Its first message may also need an earlier one:
+the user turn that it answers, or the reasoning that led to it. Where a provider would merge
+results with a user turn after them, its last message needs the reply that closed its turn.
+"""
 
-cdef struct Behind:
-    Py_ssize_t previous  # the last message that is present
-    Py_ssize_t user_turn
-    Py_ssize_t reasoning
-    Py_ssize_t open_from  # the first results since the last closing reply, if they need one
-    bint leading  # only system messages and results of the provider's calls came before
+cimport cython
+
+from ctxsvc._core.conversation cimport Columns
+from ctxsvc._core.indexes cimport push
+from ctxsvc._core.messages cimport Entry, entry_at
+from ctxsvc._core.pairing cimport Pairing
+
+from ctxsvc._core.messages import Role
+
+cdef object SYSTEM = Role.SYSTEM, USER = Role.USER, MODEL = Role.MODEL
 
 
 cdef struct Turn:
@@ -20,12 +25,8 @@ cdef struct Turn:
 
 
 @cython.final
-@cython.internal
 cdef class Carry:
     """Where linking can start again, and what it must know of the messages before."""
-
-    cdef Py_ssize_t start
-    cdef Behind behind
 
     def __cinit__(self):
         self.behind = Behind(-1, -1, -1, -1, True)
@@ -53,7 +54,7 @@ cdef Carry link(Columns columns, Carry carry, rules, Pairing pairing, set left_o
     cdef Py_ssize_t size = len(entries), index, member
     if not carry.start == len(columns.needs_before) == len(columns.needs_after):
         raise ValueError("the links must end where the carry starts")
-    for index in range(carry.start, size):
+    for _ in range(size - carry.start):
         push(columns.needs_before, -1)
         push(columns.needs_after, -1)
     cdef long long *needs_before = columns.needs_before.data.as_longlongs

@@ -1,4 +1,10 @@
-# Adds up the text, calls and results of a message, as a format's reader meets them.
+# cython: boundscheck=True, wraparound=True
+"""Adds up the text, calls and results of a message, as a format's reader meets them."""
+
+from libc.stdint cimport int64_t
+
+from ctxsvc._core.escapes cimport readable
+from ctxsvc._core.messages cimport Body, Call, Entry, Result
 
 import json
 

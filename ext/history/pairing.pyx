@@ -1,4 +1,16 @@
-# Pairs tool results with their calls, and finds those that have no partner.
+# cython: boundscheck=True, wraparound=True
+"""Pairs tool results with their calls, and finds those that have no partner."""
+
+cimport cython
+
+from ctxsvc._core.messages cimport Call, Entry, Result, entry_at
+
+from collections import defaultdict
+from enum import Enum, auto
+
+from ctxsvc._core.messages import Role
+
+cdef object SYSTEM = Role.SYSTEM, MODEL = Role.MODEL
 
 
 class ResultPlace(Enum):
@@ -15,19 +27,6 @@ cdef object AT_ONCE_ONLY = ResultPlace.NEXT_MESSAGE, ANYWHERE = ResultPlace.ANYW
 @cython.final
 cdef class Pairing:
     """Keys are message indexes, and the sets hold positions within a message."""
-
-    cdef readonly dict last_answer
-    cdef readonly object unanswered, orphans
-    cdef readonly set held_by_provider
-    cdef readonly list in_the_way  # between a call and its results
-    # Results of calls left open: the position, the message that left it open, and if it is final.
-    cdef readonly dict late
-    cdef readonly bint has_reasoning
-    cdef bint has_calls
-    # A call is named by its message and its position there.
-    cdef dict waiting  # id: calls
-    cdef dict approvals_asked  # id: call
-    cdef dict approvals_given  # call: results
 
     def __cinit__(self):
         self.unanswered, self.orphans = defaultdict(set), defaultdict(set)

@@ -1,4 +1,13 @@
-# Numbers keys from 0 in the order in which they are first seen. Part of groups.pyx.
+"""Numbers keys from 0 in the order in which they are first seen."""
+
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcmp, memcpy
+
+from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.hashing cimport mix
+from ctxsvc._core.prefetching cimport BLOCK, prefetch
+
 
 cdef struct Slot:
     uint64_t hash

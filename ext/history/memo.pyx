@@ -1,4 +1,7 @@
-# What has been worked out from a conversation, kept until the messages behind it change.
+# cython: boundscheck=True
+"""What has been worked out from a conversation, kept until the messages behind it change."""
+
+cimport cython
 
 from ctxsvc.base.sizes import footprint
 

@@ -1,4 +1,12 @@
-# Finds the user messages that set tool work going.
+# cython: boundscheck=True, wraparound=True
+"""Finds the user messages that set tool work going."""
+
+cimport cython
+from cpython.array cimport array
+
+from ctxsvc._core.messages cimport Entry, entry_at
+
+from bisect import bisect_left
 
 cdef enum:
     FEWEST_BYTES = 24  # of a message that says what to do, rather than "yes, go on"

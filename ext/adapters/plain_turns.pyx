@@ -1,5 +1,18 @@
-# Reads the messages that most histories are made of, without going through their format's reader.
-# That reader has the rules, and these must give what it would.
+# cython: boundscheck=True, wraparound=True
+"""Reads turns of plain text, without going through their format's reader.
+
+That reader has the rules, and this must give what it would.
+"""
+
+cimport cython
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport int64_t
+
+from ctxsvc._core.messages cimport Entry
+
+import orjson
+
+cdef object load_json = orjson.loads
 
 
 cdef inline str text_at(dict holder, str key):

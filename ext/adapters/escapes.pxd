@@ -1,0 +1,1 @@
+cpdef str readable(str text)

@@ -1,0 +1,27 @@
+cimport cython
+
+from ctxsvc._core.json_outline cimport Outline
+
+
+@cython.final
+cdef class Pruner:
+    cdef Outline outline
+    cdef str handle
+    cdef dict strings  # those that have been cut, by their index, since each try asks again
+    cdef char *written
+    cdef Py_ssize_t *sizes
+    cdef Py_ssize_t size, capacity, sizes_capacity
+
+    cdef str pruned(self, Py_ssize_t room)
+    cdef int write(self, const char *text, Py_ssize_t size) except -1
+    cdef int copy(self, Py_ssize_t start, Py_ssize_t end) except -1
+    cdef int write_bytes(self, bytes text) except -1
+    cdef int prune(self, Py_ssize_t index, Py_ssize_t room) except -1
+    cdef int prune_members(self, Py_ssize_t holder, Py_ssize_t room) except -1
+    cdef Py_ssize_t with_marker_key(self, Py_ssize_t member, Py_ssize_t end) except -1
+    cdef int write_member(self, Py_ssize_t member) except -1
+    cdef int write_marker(self, Py_ssize_t missing, bint is_object) except -1
+    cdef (Py_ssize_t, Py_ssize_t, Py_ssize_t) share_out(
+        self, Py_ssize_t holder, Py_ssize_t room, bint is_object
+    )
+    cdef Py_ssize_t fair_cap(self, Py_ssize_t holder, Py_ssize_t room) except -1
