@@ -7,6 +7,8 @@ from ctxsvc.history.budget import Budget
 from ctxsvc.history.cut import Thinned
 from ctxsvc.history.rooms import Rooms
 
+__pyx_capi__: dict[str, object]
+
 CROWD: int
 CROWDED_SHARE: float
 KEPT_FOR_EACH_SKIPPED: int

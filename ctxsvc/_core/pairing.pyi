@@ -2,6 +2,8 @@ from collections import defaultdict
 from enum import Enum
 from typing import final
 
+__pyx_capi__: dict[str, object]
+
 class ResultPlace(Enum):
     NEXT_MESSAGES = 1
     NEXT_MESSAGE = 2

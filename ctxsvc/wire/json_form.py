@@ -62,7 +62,7 @@ def read_request(text: bytes, kind: Any, limits: Limits) -> tuple[bytes, bool]:
     # The service takes messages as text, and parses only those that it has not seen.
     start, end = span
     document = _object(text[:start] + text[end:], limits)
-    if document.pop("messages", None) != []:
+    if document.get("messages") != []:
         raise invalid("messages", "is given twice; give it once")
     request, _ = _parsed(document, kind, limits)
     try:
