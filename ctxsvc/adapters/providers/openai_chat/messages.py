@@ -81,7 +81,10 @@ class OpenAIChatMessages(BaseMessages):
         for call in objects("tool_calls", message.get("tool_calls")):
             called = member(call, "function") or member(call, "custom") or call
             arguments = string(called, "arguments") or string(called, "input")
-            extra = sum(reading.price(call[key], key) for key in call.keys() - _CALL_KEYS)
+            extra = 0
+            for key in call:
+                if key not in _CALL_KEYS:
+                    extra += reading.price(call[key], key)
             reading.call(string(call, "id"), string(called, "name"), arguments, extra)
         if legacy := member(message, "function_call"):
             name = string(legacy, "name")
