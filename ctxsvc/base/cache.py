@@ -31,10 +31,13 @@ class ByteCache(Generic[K, V]):
             return {key: size for key, (_, size) in self._items.items()}
 
     def get(self, key: K) -> V | None:
+        if (item := self._items.get(key)) is None:
+            return None
         with self._lock:
-            if (item := self._items.get(key)) is None:
-                return None
-            self._items.move_to_end(key)
+            try:  # noqa: SIM105 (`suppress` is slow)
+                self._items.move_to_end(key)
+            except KeyError:
+                pass  # another thread has just dropped it
         return item[0]
 
     def pop(self, key: K) -> V | None:
@@ -52,13 +55,16 @@ class ByteCache(Generic[K, V]):
 
     def put(self, key: K, value: V, size: int) -> None:
         """Stores the value, unless it is larger than the whole cache."""
-        dropped = []  # freed after the lock is, since a finalizer may use a cache
+        if size > self.capacity:
+            self.pop(key)
+            return
+        items, dropped = self._items, []  # freed after the lock is: a finalizer may use a cache
         with self._lock:
-            if earlier := self._items.pop(key, None):
+            if earlier := items.get(key):
                 self.size -= earlier[1]
-            if size <= self.capacity:
-                self._items[key] = value, size
-                self.size += size
-            while self.size > self.capacity and self._items:
-                dropped.append(oldest := self._items.popitem(last=False))
+                items.move_to_end(key)
+            items[key] = value, size
+            self.size += size
+            while self.size > self.capacity:
+                dropped.append(oldest := items.popitem(last=False))
                 self.size -= oldest[1][1]

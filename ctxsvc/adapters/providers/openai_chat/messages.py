@@ -82,9 +82,8 @@ class OpenAIChatMessages(BaseMessages):
             called = member(call, "function") or member(call, "custom") or call
             arguments = string(called, "arguments") or string(called, "input")
             extra = 0
-            for key in call:
-                if key not in _CALL_KEYS:
-                    extra += reading.price(call[key], key)
+            if not _CALL_KEYS.issuperset(call):
+                extra = sum(reading.price(call[key], key) for key in call.keys() - _CALL_KEYS)
             reading.call(string(call, "id"), string(called, "name"), arguments, extra)
         if legacy := member(message, "function_call"):
             name = string(legacy, "name")
