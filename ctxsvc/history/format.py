@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from ctxsvc._core.plain_turns import PlainMessages
 from ctxsvc._core.pairing import ResultPlace as ResultPlace
+from ctxsvc._core.plain_turns import PlainMessages
 from ctxsvc.history.conversation.entry import Edit, Entry, MessagePart
 
 Json = dict[str, Any]

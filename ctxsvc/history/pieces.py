@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ctxsvc._core.shortening import NOT_JSON
-from ctxsvc._core.markers import continues_character
-from ctxsvc._core.markers import marker
-from ctxsvc._core.shortening import parsed_json
+from ctxsvc._core.markers import continues_character, marker
+from ctxsvc._core.shortening import NOT_JSON, parsed_json
 from ctxsvc.history import handles
 
 PIECE_CHARACTERS = 400

@@ -4,10 +4,8 @@ import json
 
 import orjson
 
-from ctxsvc._core.shortening import NOT_JSON
-from ctxsvc._core.shortening import Shortener
 from ctxsvc._core.markers import marker
-from ctxsvc._core.shortening import parsed_json
+from ctxsvc._core.shortening import NOT_JSON, Shortener, parsed_json
 
 _SMALLEST_MEMBER = 24
 

@@ -7,9 +7,8 @@ import pytest
 
 import ctxsvc
 from ctxsvc._core.cut import Cut
+from ctxsvc._core.cut_steps import Steps, previous_request
 from ctxsvc._core.cuts import Replay
-from ctxsvc._core.cut_steps import Steps
-from ctxsvc._core.cut_steps import previous_request
 from ctxsvc._core.marks import between, last_before
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.adapters.providers.reader import Reader

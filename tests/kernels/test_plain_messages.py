@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxsvc._core.messages import Entry
-from ctxsvc._core.messages import Role
-from ctxsvc._core.plain_turns import open_plain_turns
 from ctxsvc._core.escapes import readable
+from ctxsvc._core.messages import Entry, Role
+from ctxsvc._core.plain_turns import open_plain_turns
 from ctxsvc._core.shortening import Shortener
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.adapters.providers import FORMATS

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ctxsvc._core.escapes import readable
 from ctxsvc._core.tally import LONG_PART as LONG_PART
 from ctxsvc._core.tally import Tally
-from ctxsvc._core.escapes import readable
 from ctxsvc._core.tally import json_text as json_text
 from ctxsvc._core.tally import member as member
 from ctxsvc._core.tally import string as string

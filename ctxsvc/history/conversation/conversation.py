@@ -5,8 +5,6 @@ from array import array
 from ctxsvc._core.appending import Linked
 from ctxsvc._core.instructions import Instructions
 from ctxsvc._core.marks import last_before
-from ctxsvc._core.instructions import Instructions
-from ctxsvc._core.appending import Linked
 from ctxsvc._core.pairing import Pairing
 from ctxsvc._core.similarity import WordSets
 from ctxsvc.base.inline import spend
