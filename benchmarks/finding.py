@@ -14,7 +14,7 @@ from benchmarks.recall import EMBEDDER
 from benchmarks.recall_peers import Bm25s
 from benchmarks.report import Report, Skip
 from benchmarks.samples import sample_path
-from ctxsvc.prompts.words import spaced
+from ctxsvc.search.words import spaced
 
 TOP = 5
 # Written by a model, and not used in choosing the floor.

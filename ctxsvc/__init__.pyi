@@ -16,9 +16,8 @@ from .api import (
     score_cards,
     select,
 )
-from .assembly.context import Context, Shares, TokenAccount
-from .assembly.prompt_index import PromptIndex
 from .base.blobs import for_boto3
+from .base.outside_models import Embedder, Summarizer
 from .batch.api import rank_file
 from .client.async_client import (
     AsyncClient,
@@ -80,7 +79,6 @@ from .history.options import (
     StableOptions,
     SummaryOptions,
 )
-from .history.outside_models import Embedder, Summarizer
 from .history.selection import Fitted, Selection, Summary, TokenCount
 from .history.strategies import should_compress
 from .memory.card import Card, CardHit, CardSource, Learned
@@ -88,6 +86,8 @@ from .memory.exposure import LOW_EXPOSURE, Exposure
 from .memory.ranking import Ranking
 from .prompts.prompt import Prompt
 from .prompts.result import MatchedPrompt, PromptMatch
+from .sources.context import Context, Shares, TokenAccount
+from .sources.prompt_index import PromptIndex
 
 __all__ = [
     "LOW_EXPOSURE",

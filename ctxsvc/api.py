@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.adapters.providers.values import as_messages
-from ctxsvc.assembly.prompt_index import PromptIndex
 from ctxsvc.base import checks
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
+from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
-from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.selection import Fitted, Selection, Summary, TokenCount
 from ctxsvc.history.settings import Ask, checked_pins, checked_settings
 from ctxsvc.history.strategies import as_strategy
@@ -32,6 +31,7 @@ from ctxsvc.prompts.query import PathLike
 from ctxsvc.prompts.result import PromptMatch
 from ctxsvc.service import fitting
 from ctxsvc.service.selector import Selector, fetch_tool_for
+from ctxsvc.sources.prompt_index import PromptIndex
 
 _cache: ByteCache[Any, Any] = ByteCache(256 * 2**20)
 

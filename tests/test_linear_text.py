@@ -15,9 +15,9 @@ import pytest
 
 import ctxsvc
 from ctxsvc import Prompt
-from ctxsvc.assembly.markup import element
-from ctxsvc.history.conversation.dates import named_periods
 from ctxsvc.prompts.markdown import sections
+from ctxsvc.search.dates import named_periods
+from ctxsvc.sources.markup import element
 
 
 def seconds(work, text):

@@ -5,9 +5,9 @@ import numpy as np
 from ctxsvc._core.names import smoothed
 from ctxsvc.base.inline import spend
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.conversation.text_index import TextIndex, query_terms
 from ctxsvc.history.pieces import Pieces
 from ctxsvc.history.shorten import Count
+from ctxsvc.search.bm25 import TextIndex, query_terms
 
 _SMALLEST_PIECE = 16  # tokens, with a marker
 _WEAK_MATCH = 0.3  # of the best piece's score

@@ -4,9 +4,9 @@ from array import array
 
 import numpy as np
 
+from ctxsvc.base.outside_models import Embedder
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.outside_models import Embedder
-from ctxsvc.history.semantic import cosines
+from ctxsvc.search.meaning import cosines
 
 
 def signals(

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import DEFAULT_OPTIONS, Options
-from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.selection import Summary
 
 

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ctxsvc.base import checks
+from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.history.calibration import Calibration, as_calibration
 from ctxsvc.history.options import (
     DEFAULT_OPTIONS,
@@ -14,7 +15,6 @@ from ctxsvc.history.options import (
     OptionsLike,
     as_options,
 )
-from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.request import Request
 from ctxsvc.history.selection import Summary
 from ctxsvc.history.strategies import as_strategy

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ctxsvc._core.marks import between, fill_blanks
 from ctxsvc.base import tallies
 from ctxsvc.base.inline import spend
+from ctxsvc.base.outside_models import Summarizer, failure_text
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
@@ -14,7 +15,6 @@ from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.history.format import Format
 from ctxsvc.history.options import Options
-from ctxsvc.history.outside_models import Summarizer, failure_text
 from ctxsvc.history.request import Request
 from ctxsvc.history.selection import Summary
 

@@ -14,9 +14,8 @@ import numpy as np
 
 from ctxsvc.adapters.files.prompt_paths import prompt_paths
 from ctxsvc.adapters.files.prompts import load_prompts
-from ctxsvc.assembly.prompt_index import PromptIndex
+from ctxsvc.base.outside_models import Embedder
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history.outside_models import Embedder
 from ctxsvc.memory.card import LEVELS, Card, CardBatch, CardHit
 from ctxsvc.memory.metadata import Filter, metadata_json, parsed_filter
 from ctxsvc.prompts.prompt import Prompt
@@ -24,6 +23,7 @@ from ctxsvc.prompts.result import PromptMatch
 from ctxsvc.service import cards
 from ctxsvc.service.call import Call
 from ctxsvc.service.pages import PageAsked
+from ctxsvc.sources.prompt_index import PromptIndex
 from ctxsvc.state.resident import NO_GUARD
 
 Where = Mapping[str, Any] | None

@@ -4,9 +4,9 @@ import zlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ctxsvc.assembly.block import Block
 from ctxsvc.base import jsontext
 from ctxsvc.history.request import Request
+from ctxsvc.sources.block import Block
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from dataclasses import replace
 
-from ctxsvc.assembly.block import Block
 from ctxsvc.history import prefix
 from ctxsvc.history.choice import Change
 from ctxsvc.history.conversation.conversation import Conversation
@@ -11,6 +10,7 @@ from ctxsvc.history.plan import Plan
 from ctxsvc.pipeline.held import Held, Turn, system_checksum
 from ctxsvc.pipeline.job import Job
 from ctxsvc.pipeline.sharing import Assembler
+from ctxsvc.sources.block import Block
 
 
 def open_sources(job: Job) -> None:

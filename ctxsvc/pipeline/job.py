@@ -11,10 +11,10 @@ from ctxsvc.history.request import Request
 from ctxsvc.pipeline.defaults import SELECT, Defaults
 
 if TYPE_CHECKING:
-    from ctxsvc.assembly.block import Block
-    from ctxsvc.assembly.sources import Sources
     from ctxsvc.pipeline.held import Held, Turn
     from ctxsvc.pipeline.sharing import Assembled, Assembler
+    from ctxsvc.sources.block import Block
+    from ctxsvc.sources.source import Sources
 
 
 class BodyFacts(NamedTuple):

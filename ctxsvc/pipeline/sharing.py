@@ -3,12 +3,6 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ctxsvc.assembly.block import Block, BlockMaker, always_within, block_tokens
-from ctxsvc.assembly.cards import ShownCard
-from ctxsvc.assembly.context import TokenAccount
-from ctxsvc.assembly.crowding import Crowding
-from ctxsvc.assembly.reserve import Reserve
-from ctxsvc.assembly.sources import Sources
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import costs, planner, prefix, strategies
 from ctxsvc.history.calibration import EXACT
@@ -17,6 +11,12 @@ from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
+from ctxsvc.sources.block import Block, BlockMaker, always_within, block_tokens
+from ctxsvc.sources.cards import ShownCard
+from ctxsvc.sources.context import TokenAccount
+from ctxsvc.sources.crowding import Crowding
+from ctxsvc.sources.reserve import Reserve
+from ctxsvc.sources.source import Sources
 
 # A block that must last the turn leaves this much of history's share for tool results to come.
 _HEADROOM = 0.25

@@ -14,13 +14,13 @@ from ctxsvc.base.limits import Limits
 from ctxsvc.errors import NotFound, check_limit, invalid
 from ctxsvc.prompts.excerpts import Chapters
 from ctxsvc.prompts.globs import FilePath, GlobIndex
-from ctxsvc.prompts.keywords import Floats, KeywordIndex
 from ctxsvc.prompts.prompt import ALWAYS, Prompt
 from ctxsvc.prompts.query import Indexes, Query, Ranked
-from ctxsvc.prompts.relevance import relevance
 from ctxsvc.prompts.result import Entries, MatchedPrompt, PromptMatch
 from ctxsvc.prompts.tags import fold
-from ctxsvc.prompts.words import telling_words
+from ctxsvc.search.scores import relevance
+from ctxsvc.search.tfidf import Floats, KeywordIndex
+from ctxsvc.search.words import telling_words
 
 __all__ = ["DEFAULT_BYTE_BUDGET", "Matcher", "Query", "checked_prompts"]
 

@@ -11,7 +11,7 @@ from ctxsvc.adapters.models.onnx_embedder import OnnxEmbedder
 from ctxsvc.adapters.models.summarizers import EndpointSummarizer
 from ctxsvc.adapters.models.table import builtin_models, load_models
 from ctxsvc.adapters.models.tokenizers import openai_encoding
-from ctxsvc.history.outside_models import Chat, Embedder, Summarizer
+from ctxsvc.base.outside_models import Chat, Embedder, Summarizer
 from ctxsvc.server.config import Config
 from ctxsvc.service.tenants import Service
 from ctxsvc.state.store import Store

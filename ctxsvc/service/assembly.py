@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from ctxsvc.assembly.block import Block
-from ctxsvc.assembly.context import Shares
-from ctxsvc.assembly.sources import Sources
 from ctxsvc.base import checks
 from ctxsvc.errors import Unavailable, check_limit, invalid
 from ctxsvc.history.conversation.conversation import Conversation, newest
@@ -21,6 +18,9 @@ from ctxsvc.prompts.matcher import Query
 from ctxsvc.service import block_cards, cards, embedding, prompts
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History, request_of
+from ctxsvc.sources.block import Block
+from ctxsvc.sources.context import Shares
+from ctxsvc.sources.source import Sources
 from ctxsvc.state.resident import NO_GUARD, Guard
 from ctxsvc.state.sessions import held_block
 from ctxsvc.state.sessions.session import Session

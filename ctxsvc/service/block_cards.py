@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxsvc.assembly.block import Block
-from ctxsvc.assembly.cards import ShownCard
-from ctxsvc.assembly.markup import Element, elements, escaped
 from ctxsvc.base.inline import spend
 from ctxsvc.errors import NotFound
 from ctxsvc.memory.columns import Integers
 from ctxsvc.service import embedding
 from ctxsvc.service.call import Call
+from ctxsvc.sources.block import Block
+from ctxsvc.sources.cards import ShownCard
+from ctxsvc.sources.markup import Element, elements, escaped
 from ctxsvc.state.cards import reads, writes
 from ctxsvc.state.cards.collection import Collection
 from ctxsvc.state.cards.stored import ALWAYS

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from ctxsvc.adapters.models.embedders import batches_of
+from ctxsvc.base.outside_models import failure_text
 from ctxsvc.errors import InvalidArgument, NotFound
-from ctxsvc.history.outside_models import failure_text
 from ctxsvc.history.settings import Ask
 from ctxsvc.history.strategies import chosen
 from ctxsvc.service.call import Call

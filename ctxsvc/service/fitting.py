@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 from ctxsvc.adapters.providers import FORMATS, check_format, format_of_body
 from ctxsvc.adapters.providers.bodies import RequestParts
 from ctxsvc.adapters.providers.typed import Typed
+from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
-from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
 from ctxsvc.history.settings import Ask, Settings

@@ -5,9 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from ctxsvc.assembly.block import Block
-from ctxsvc.assembly.markup import Element, elements
-from ctxsvc.assembly.prompts import EarlierRequest, PromptCatalog, still_says
 from ctxsvc.base import checks
 from ctxsvc.base.inline import is_bulky
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher, Query
@@ -16,6 +13,9 @@ from ctxsvc.prompts.result import PromptMatch
 from ctxsvc.service import pages
 from ctxsvc.service.call import Call
 from ctxsvc.service.pages import Page, PageAsked
+from ctxsvc.sources.block import Block
+from ctxsvc.sources.markup import Element, elements
+from ctxsvc.sources.prompt_catalog import EarlierRequest, PromptCatalog, still_says
 from ctxsvc.state.libraries.library import Library
 from ctxsvc.state.resident import Done, Guard
 from ctxsvc.state.store import Head

@@ -13,10 +13,10 @@ from ctxsvc.adapters.providers.values import shape_of
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.inline import TooLargeForLoop
 from ctxsvc.base.limits import Limits
+from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.errors import invalid
 from ctxsvc.history import costs, handles
 from ctxsvc.history.format import Json
-from ctxsvc.history.outside_models import Embedder, Summarizer
 from ctxsvc.history.request import Request
 from ctxsvc.history.selection import TokenCount
 from ctxsvc.pipeline import steps

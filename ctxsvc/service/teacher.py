@@ -5,8 +5,8 @@ from functools import partial
 from itertools import zip_longest
 
 from ctxsvc.base import jsontext
+from ctxsvc.base.outside_models import ModelFailure, UnusableAnswer
 from ctxsvc.errors import ModelFailed, invalid
-from ctxsvc.history.outside_models import ModelFailure, UnusableAnswer
 from ctxsvc.memory import facts
 from ctxsvc.memory.card import Card
 from ctxsvc.memory.facts import Fact, UnusableReply

@@ -6,8 +6,8 @@ from typing import Any
 from ctxsvc.adapters.models.table import ModelTable
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import Limits
+from ctxsvc.base.outside_models import Chat, Embedder, Summarizer
 from ctxsvc.base.workers import Workers
-from ctxsvc.history.outside_models import Chat, Embedder, Summarizer
 from ctxsvc.service.jobs import Jobs
 from ctxsvc.service.selector import Selector
 from ctxsvc.state.model_answers import DeferredEmbedder, DeferredSummarizer

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctxsvc.history.outside_models import Embedder, ModelFailure, Summarizer, failure_text
+from ctxsvc.base.outside_models import Embedder, ModelFailure, Summarizer, failure_text
 
 # How often a call goes back to each model, so that it ends however fast others write.
 _EMBEDDER_ROUNDS = 4

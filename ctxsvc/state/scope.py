@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ctxsvc.base.limits import Limits
+from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.format import Format
-from ctxsvc.history.outside_models import Embedder, Summarizer
 
 
 class MessageReader(Protocol):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc.history.outside_models import Embedder
-from ctxsvc.history.semantic import HeldVectors, NotReady, checked_vectors
+from ctxsvc.base.outside_models import Embedder
+from ctxsvc.search.meaning import HeldVectors, NotReady, checked_vectors
 from ctxsvc.state.resident import Resident
 from ctxsvc.state.store import Vector
 

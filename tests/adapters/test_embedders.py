@@ -10,8 +10,8 @@ from ctxsvc.adapters.models.endpoint_embedder import EndpointEmbedder
 from ctxsvc.adapters.models.onnx_embedder import OnnxEmbedder
 from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.base.cancellation import Abandoned, abandoned
+from ctxsvc.base.outside_models import ModelFailure
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history.outside_models import ModelFailure
 from tests.adapters.word_tokenizer import write_word_tokenizer
 from tests.mock_endpoint import MockEndpoint, Reply, embeddings_by
 

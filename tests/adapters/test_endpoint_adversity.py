@@ -12,8 +12,8 @@ import pytest
 
 from ctxsvc.adapters.models.endpoint import Endpoint
 from ctxsvc.base.cancellation import Abandoned, abandoned
+from ctxsvc.base.outside_models import ModelFailure
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history.outside_models import ModelFailure
 from tests.mock_endpoint import MockEndpoint, Reply
 
 GOOD = Reply({"ok": True})

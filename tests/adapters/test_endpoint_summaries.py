@@ -5,8 +5,8 @@ import pytest
 import ctxsvc
 from ctxsvc.adapters.models.summarizers import EndpointSummarizer
 from ctxsvc.adapters.models.tokenizers import openai_encoding
+from ctxsvc.base.outside_models import ModelFailure
 from ctxsvc.errors import InvalidArgument
-from ctxsvc.history.outside_models import ModelFailure
 from tests.mock_endpoint import MockEndpoint, Reply, chat_reply
 
 count = openai_encoding("o200k_base").count

@@ -7,7 +7,7 @@ from ctxsvc.adapters.models.caching import CachedEmbedder, CachedSummarizer
 from ctxsvc.adapters.models.embedders import SuppliedVectors
 from ctxsvc.adapters.models.endpoint_embedder import EndpointEmbedder
 from ctxsvc.base.cache import ByteCache
-from ctxsvc.history.outside_models import ModelFailure
+from ctxsvc.base.outside_models import ModelFailure
 from tests.mock_endpoint import MockEndpoint, Reply, embeddings_by
 
 BY_LENGTH = embeddings_by(lambda text: [len(text), 1])

@@ -9,7 +9,7 @@ import pytest
 import ctxsvc
 from ctxsvc.adapters.models.embedders import batches_of
 from ctxsvc.adapters.models.endpoint_embedder import EndpointEmbedder
-from ctxsvc.history.outside_models import ModelFailure
+from ctxsvc.base.outside_models import ModelFailure
 from ctxsvc.testing import Server
 from tests.mock_endpoint import MockEndpoint, Reply, embeddings_by
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ctxsvc import Card, Prompt
-from ctxsvc.assembly.cards import ShownCard
+from ctxsvc.sources.cards import ShownCard
 from ctxsvc.testing import Server
 from tests.mock_endpoint import MockEndpoint, embeddings_by
 from tests.sessions.talk import reply, turns, user

@@ -15,7 +15,7 @@ from ctxsvc.adapters.models.endpoint import Refused
 from ctxsvc.adapters.models.splitting import Vectors, is_given_up
 from ctxsvc.base import tallies
 from ctxsvc.base.cache import ByteCache
-from ctxsvc.history.outside_models import Embedder, ModelFailure, Summarizer
+from ctxsvc.base.outside_models import Embedder, ModelFailure, Summarizer
 
 # What an entry takes beside its value: the key, the tuples and the cache's own node.
 _ENTRY_BYTES = 500

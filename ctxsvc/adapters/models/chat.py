@@ -6,7 +6,7 @@ from typing import Any
 from ctxsvc.adapters.models.endpoint import Endpoint, Refused
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.base import checks
-from ctxsvc.history.outside_models import UnusableAnswer
+from ctxsvc.base.outside_models import UnusableAnswer
 
 _FRAMING_TOKENS = 16
 _REASONING_TOKENS = 8192

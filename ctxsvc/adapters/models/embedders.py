@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctxsvc.adapters.models.splitting import Batch, BatchLimit, Splitter, Vectors
+from ctxsvc.base.outside_models import Embedder, ModelFailure
 from ctxsvc.errors import invalid
-from ctxsvc.history.outside_models import Embedder, ModelFailure
 
 # By id, since an embedder need not be hashable.
 _LIMITS: dict[int, BatchLimit] = {}

@@ -24,8 +24,8 @@ import orjson
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.locks import fork_safe_lock
+from ctxsvc.base.outside_models import ModelFailure
 from ctxsvc.errors import invalid
-from ctxsvc.history.outside_models import ModelFailure
 
 if TYPE_CHECKING:
     import httpx

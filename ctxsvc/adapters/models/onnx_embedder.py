@@ -16,8 +16,8 @@ from ctxsvc.adapters.models.tokenizers import (
 )
 from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.base.outside_models import ModelFailure
 from ctxsvc.errors import invalid
-from ctxsvc.history.outside_models import ModelFailure
 
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 _ONNX_OUTPUTS = ("sentence_embedding", "last_hidden_state", "token_embeddings")

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc.history.outside_models import ModelFailure, failure_text
+from ctxsvc.base.outside_models import ModelFailure, failure_text
 
 Vectors = NDArray[np.float32]
 # The places of some texts, and their vectors.

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from ctxsvc.adapters.models.chat import EndpointChat
 from ctxsvc.adapters.models.tokenizers import fitting_prefix, well_formed
 from ctxsvc.base import checks
+from ctxsvc.base.outside_models import ModelFailure
 from ctxsvc.errors import invalid
-from ctxsvc.history.outside_models import ModelFailure
 
 DEFAULT_PROMPT = (
     "The next message is part of a conversation, or notes on its parts in order. Summarize it for "

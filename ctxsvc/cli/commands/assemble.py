@@ -4,7 +4,6 @@ import re
 from typing import Annotated, Any
 
 from ctxsvc.adapters.files.text import quoted
-from ctxsvc.assembly.context import Shares
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.common import (
@@ -17,6 +16,7 @@ from ctxsvc.cli.conversations import naming, one_conversation, with_file_default
 from ctxsvc.cli.options import argument, option
 from ctxsvc.cli.views.context import print_context
 from ctxsvc.errors import invalid
+from ctxsvc.sources.context import Shares
 
 
 def assemble(

@@ -7,7 +7,6 @@ from typing import Any
 
 from rich.text import Text
 
-from ctxsvc.assembly.context import Context
 from ctxsvc.cli.common import console, excerpt, print_facts, print_table, say, warn
 from ctxsvc.cli.views.additions import Added, found_additions
 from ctxsvc.cli.views.budget import Budget, print_budget
@@ -15,6 +14,7 @@ from ctxsvc.cli.views.explanation import REASONS
 from ctxsvc.cli.views.selection import from_first_cut
 from ctxsvc.cli.views.shown import Shown, shown_messages
 from ctxsvc.history.selection import TokenCount
+from ctxsvc.sources.context import Context
 
 
 def print_context(

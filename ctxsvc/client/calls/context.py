@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from ctxsvc.adapters.providers.values import as_messages
-from ctxsvc.assembly.context import Context, Shares, TokenAccount
 from ctxsvc.base import checks
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.client import exchange
@@ -18,6 +17,7 @@ from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Summary
 from ctxsvc.history.settings import checked_settings
 from ctxsvc.prompts.query import PathLike
+from ctxsvc.sources.context import Context, Shares, TokenAccount
 from ctxsvc.v1 import context_pb2
 from ctxsvc.wire import messages as wire
 from ctxsvc.wire import selection

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from ctxsvc._core.signals import members, taken_from, within
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import spend
-from ctxsvc.history.conversation.dates import DAY, named_periods
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.conversation.exchanges import Exchanges
-from ctxsvc.history.conversation.text_index import TextIndex, query_terms
+from ctxsvc.search.bm25 import TextIndex, query_terms
+from ctxsvc.search.dates import DAY, named_periods
 
 WEIGHTS = {
     # The message shares runs of characters with the query, which finds words, their other forms,

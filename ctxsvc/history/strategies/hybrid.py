@@ -15,7 +15,7 @@ from ctxsvc.history.decisions import Mark, Scores
 from ctxsvc.history.options import Options
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
-from ctxsvc.history.semantic import cosines
+from ctxsvc.search.meaning import cosines
 
 _FEWEST_TO_SUMMARIZE = 5
 

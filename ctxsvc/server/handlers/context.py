@@ -4,13 +4,13 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from ctxsvc.assembly.context import Shares, TokenAccount
 from ctxsvc.errors import invalid
 from ctxsvc.server.handlers.fields import ask_of, history_of
 from ctxsvc.server.handlers.registry import serves
 from ctxsvc.service import assembly, erasing
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History
+from ctxsvc.sources.context import Shares, TokenAccount
 from ctxsvc.v1 import context_pb2 as pb
 from ctxsvc.wire import messages, selection
 from ctxsvc.wire.prompts import read_query

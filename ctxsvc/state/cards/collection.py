@@ -8,17 +8,17 @@ import orjson
 from numpy.typing import NDArray
 
 from ctxsvc._core.keys import KeyTable
-from ctxsvc.assembly.cards import ShownCard
 from ctxsvc.base import jsontext
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import INLINE_BYTES, is_bulky, spend, spend_copying
 from ctxsvc.base.records import check_known, from_record
-from ctxsvc.history.conversation.text_index import TextIndex
 from ctxsvc.memory.card import UNDATED, Card, attribution, shown_text
 from ctxsvc.memory.columns import Columns
 from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, Exposure
 from ctxsvc.memory.metadata import Filter, Metadata
 from ctxsvc.memory.ranking import floors_of
+from ctxsvc.search.bm25 import TextIndex
+from ctxsvc.sources.cards import ShownCard
 from ctxsvc.state.cards.metadata_index import MetadataIndex
 from ctxsvc.state.cards.stored import (
     RECORD,

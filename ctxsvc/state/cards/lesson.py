@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctxsvc.base import jsontext
-from ctxsvc.history.conversation.text_index import query_terms
 from ctxsvc.memory.card import Card, CardSource, attribution, time_of
 from ctxsvc.memory.facts import Fact, learner_of
 from ctxsvc.memory.metadata import Metadata, parsed_metadata
+from ctxsvc.search.bm25 import query_terms
 from ctxsvc.state.cards import provenance
 from ctxsvc.state.cards.collection import Collection
 from ctxsvc.state.cards.lineage import Lineage

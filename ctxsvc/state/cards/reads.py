@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from ctxsvc._core.exposure import Scorer
 from ctxsvc._core.signals import near_best
-from ctxsvc.history.conversation.text_index import query_terms
-from ctxsvc.history.semantic import cosines
 from ctxsvc.memory import ranking
 from ctxsvc.memory.card import Card
 from ctxsvc.memory.columns import Columns, Floats, Integers
 from ctxsvc.memory.exposure import scorer
 from ctxsvc.memory.metadata import Filter
 from ctxsvc.memory.ranking import Ranking
+from ctxsvc.search.bm25 import query_terms
+from ctxsvc.search.meaning import cosines
 from ctxsvc.state.cards.collection import Collection, exposure_of
 from ctxsvc.state.cards.stored import ALWAYS, REPLACED
 from ctxsvc.state.vectors import VectorsOf

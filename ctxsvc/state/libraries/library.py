@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import orjson
 
-from ctxsvc.assembly.prompts import PromptCatalog
 from ctxsvc.base import checks
 from ctxsvc.base.inline import is_bulky
 from ctxsvc.base.records import from_record, to_record
 from ctxsvc.errors import check_limit
 from ctxsvc.prompts.matcher import Matcher
 from ctxsvc.prompts.prompt import Prompt, texts_of
+from ctxsvc.sources.prompt_catalog import PromptCatalog
 from ctxsvc.state.resident import Draft, Resident
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.store import Item

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from ctxsvc._core.marks import between
+from ctxsvc.base.outside_models import Summarizer
 from ctxsvc.errors import invalid
 from ctxsvc.history import strategies, summaries
 from ctxsvc.history.format import Format
 from ctxsvc.history.options import DEFAULT_OPTIONS
-from ctxsvc.history.outside_models import Summarizer
 from ctxsvc.history.selection import Summary
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.sessions.session import Session

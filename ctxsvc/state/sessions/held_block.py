@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from ctxsvc.assembly.block import Block
-from ctxsvc.assembly.sources import Sources
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.settings import Ask
 from ctxsvc.pipeline import steps
 from ctxsvc.pipeline.held import Held, Turn
 from ctxsvc.pipeline.job import Job
+from ctxsvc.sources.block import Block
+from ctxsvc.sources.source import Sources
 from ctxsvc.state.resident import Done, Draft
 from ctxsvc.state.sessions.session import Session
 

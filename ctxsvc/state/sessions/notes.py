@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctxsvc.assembly.block import Block
 from ctxsvc.base import jsontext
 from ctxsvc.base.inline import spend_copying
 from ctxsvc.base.records import check_known, from_record, to_record
@@ -13,6 +12,7 @@ from ctxsvc.history.selection import Summary
 from ctxsvc.history.settings import UNSET, Settings, checked_settings
 from ctxsvc.history.strategies import STRATEGIES
 from ctxsvc.pipeline.held import Held
+from ctxsvc.sources.block import Block
 from ctxsvc.state.store import Item
 
 NOTES_KEY = ""  # no message has this id

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from ctxsvc.base.stems import stem
+from ctxsvc.search.stems import stem
 
 # A library is too small a sample to show that these are common, so they are listed.
 _SMALL_TALK = frozenset(

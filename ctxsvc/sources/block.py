@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxsvc.assembly.cards import ShownCard, SizedCard, fitting, sized
-from ctxsvc.assembly.prompts import Piece
-from ctxsvc.assembly.sources import Sources
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
 from ctxsvc.prompts.query import Ranked
+from ctxsvc.sources.cards import ShownCard, SizedCard, fitting, sized
+from ctxsvc.sources.prompt_catalog import Piece
+from ctxsvc.sources.source import Sources
 
 # The block is paid for in full on every request, so filler has a bound, for each of `max_cards`.
 _FILLER_TOKENS = 256

@@ -4,10 +4,10 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from ctxsvc._core.cuts import first_overflow
-from ctxsvc.assembly.block import BlockMaker
 from ctxsvc.history import prefix
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.rooms import Rooms
+from ctxsvc.sources.block import BlockMaker
 
 # Other cards match each request, and nothing shows which matched the last. If all of them could
 # force a cut, the history would be whole and cut by turns. So beyond this they give way.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc.prompts.keywords import Floats, Likeness
+from ctxsvc.search.tfidf import Floats, Likeness
 
 # What the best prompt must reach, or else the request is about none.
 _FLOOR = 0.1

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ctxsvc.assembly.markup import element
 from ctxsvc.history.format import Format
+from ctxsvc.sources.markup import element
 
 
 class ShownCard(NamedTuple):

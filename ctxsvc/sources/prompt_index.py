@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from ctxsvc.assembly.prompts import PromptCatalog
 from ctxsvc.base import checks
 from ctxsvc.base.limits import DEFAULT_LIMITS
-from ctxsvc.history.outside_models import Embedder
+from ctxsvc.base.outside_models import Embedder
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher, checked_prompts
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.query import PathLike, checked_query
 from ctxsvc.prompts.result import PromptMatch
+from ctxsvc.sources.prompt_catalog import PromptCatalog
 
 
 class PromptIndex:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc.history.outside_models import Embedder, ModelFailure
-from ctxsvc.history.semantic import keywords_used
-from ctxsvc.prompts.keywords import Floats
+from ctxsvc.base.outside_models import Embedder, ModelFailure
 from ctxsvc.prompts.prompt import Prompt
-from ctxsvc.prompts.words import spaced
+from ctxsvc.search.meaning import keywords_used
+from ctxsvc.search.tfidf import Floats
+from ctxsvc.search.words import spaced
 
 _EMBEDDED_LENGTH = 600
 # Some models put unrelated texts at a cosine of 0, and others at 0.7. So each prompt is measured

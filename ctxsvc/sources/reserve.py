@@ -1,7 +1,7 @@
 """The room that history leaves to the block when it cannot be sent whole."""
 
-from ctxsvc.assembly.sources import Sources
 from ctxsvc.history.format import Format
+from ctxsvc.sources.source import Sources
 
 _LABEL_TOKENS = 32
 _LIBRARY_STEP = 128  # tokens, so that most edits of a prompt change nothing

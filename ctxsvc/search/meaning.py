@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ctxsvc.base import tallies
-from ctxsvc.history.outside_models import Embedder, ModelFailure, failure_text
+from ctxsvc.base.outside_models import Embedder, ModelFailure, failure_text
 
 
 class NotReady(ModelFailure):

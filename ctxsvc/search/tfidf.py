@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.prompts.prompt import Prompt
-from ctxsvc.prompts.words import is_everyday, subject_stem, words
+from ctxsvc.search.words import is_everyday, subject_stem, words
 
 Floats = NDArray[np.float64]
 

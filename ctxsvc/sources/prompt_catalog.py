@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc.assembly.markup import Element, element, escaped
-from ctxsvc.assembly.prompt_vectors import PromptVectors
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import spend_copying
+from ctxsvc.base.outside_models import Embedder
 from ctxsvc.history.format import Format
-from ctxsvc.history.outside_models import Embedder
-from ctxsvc.prompts.keywords import Floats
 from ctxsvc.prompts.matcher import Matcher
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.query import Indexes, Query
+from ctxsvc.search.nearness import PromptVectors
+from ctxsvc.search.tfidf import Floats
+from ctxsvc.sources.markup import Element, element, escaped
 
 _MOST_INDEX_ENTRIES = 16
 # The block is paid for in full on every request, so what earlier ones matched has a bound.

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctxsvc.assembly.cards import ShownCard
-from ctxsvc.assembly.context import Shares
-from ctxsvc.assembly.prompts import EarlierRequest, PromptCatalog
 from ctxsvc.prompts.matcher import Query
+from ctxsvc.sources.cards import ShownCard
+from ctxsvc.sources.context import Shares
+from ctxsvc.sources.prompt_catalog import EarlierRequest, PromptCatalog
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -5,7 +5,7 @@ from array import array
 
 from ctxsvc._core.bm25 import Bm25
 from ctxsvc._core.terms import Analyzer, distinct
-from ctxsvc.base.stems import stem
+from ctxsvc.search.stems import stem
 
 _analyzer = Analyzer(stem)
 

@@ -1,0 +1,1 @@
+"""Indexing and scoring of texts, whatever they are the texts of."""
