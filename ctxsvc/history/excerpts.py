@@ -8,6 +8,7 @@ from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.pieces import Pieces
 from ctxsvc.history.shorten import Count
 from ctxsvc.search.bm25 import TextIndex, query_terms
+from ctxsvc.search.scores import best_first
 
 _SMALLEST_PIECE = 16  # tokens, with a marker
 _WEAK_MATCH = 0.3  # of the best piece's score
@@ -19,9 +20,7 @@ class Searchable:
 
     def __init__(self, text: str) -> None:
         self.pieces = Pieces(text)
-        self._index = TextIndex()
-        for number, piece in enumerate(self.pieces.texts):
-            self._index.write(number, piece)
+        self._index = TextIndex(self.pieces.texts)
 
     @property
     def nbytes(self) -> int:
@@ -47,15 +46,15 @@ class Searchable:
     def _best_first(self, query: str) -> list[int]:
         if not len(self.pieces):
             return []
-        words, runs = query_terms(query)
-        by_word = np.frombuffer(self._index.words.score(words), np.float32)
+        terms = query_terms(query)
+        by_word = self._index.by_words(terms)
         if not by_word.any():
             return []
-        own = 2 * by_word + np.frombuffer(self._index.runs.score(runs), np.float32)
+        own = 2 * by_word + self._index.by_runs(terms)
         near = np.frombuffer(
             smoothed(own**2, np.zeros(len(own), np.int64), _NEIGHBOURS), np.float32
         )
-        order = (-near).argsort(kind="stable")
+        order = best_first(near)
         best: list[int] = order[near[order] >= _WEAK_MATCH * near.max()].tolist()
         return best
 

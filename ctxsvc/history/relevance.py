@@ -2,11 +2,10 @@
 
 from array import array
 
-import numpy as np
-
 from ctxsvc.base.outside_models import Embedder
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.search.meaning import cosines
+from ctxsvc.search.meaning import similarities
+from ctxsvc.search.scores import above_median
 
 
 def signals(
@@ -20,12 +19,9 @@ def signals(
     if embedder is not None:
         # Vectors that a caller supplies are for every message.
         texts = [entry.text for entry in conversation.entries]
-        if (meaning := cosines(embedder, texts, query, warnings)) is not None:
+        if (meaning := similarities(embedder, texts, query, warnings)) is not None:
             meaning = meaning[:end]
             if asked_in >= 0:
                 meaning[asked_in] = 0
-            # Models differ in the range they use, so the median becomes 0 and the best 1.
-            meaning = np.maximum(meaning - np.median(meaning), 0)
-            meaning /= max(float(meaning.max()), 1e-9)
-            rows["meaning"] = array("f", meaning.tobytes())
+            rows["meaning"] = array("f", above_median(meaning).tobytes())
     return rows

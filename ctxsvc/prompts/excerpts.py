@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from ctxsvc._core.tags import TagIndex
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.prompts.tags import fold
+from ctxsvc.search.scores import best_first
 
 _BETWEEN = "\n\n"
 
@@ -33,7 +34,7 @@ class Chapters:
         A chapter that does not fit may still give the matching chapters inside it.
         """
         hits = self._titles.search(tags, whole_words).sum(axis=0)
-        wanted = (-hits.astype(int)).argsort(kind="stable")[: (hits > 0).sum()].tolist()
+        wanted = best_first(hits.astype(int))[: (hits > 0).sum()].tolist()
         # Sizes are added up, which for tokens is only nearly right. So the whole is measured too.
         margin = 0
         while taken := self._fitting(wanted, room - margin, size_of):

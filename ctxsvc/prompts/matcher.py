@@ -13,13 +13,16 @@ from ctxsvc.base import checks
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import NotFound, check_limit, invalid
 from ctxsvc.prompts.excerpts import Chapters
+from ctxsvc.prompts.fields import keyword_fields
 from ctxsvc.prompts.globs import FilePath, GlobIndex
 from ctxsvc.prompts.prompt import ALWAYS, Prompt
 from ctxsvc.prompts.query import Indexes, Query, Ranked
 from ctxsvc.prompts.result import Entries, MatchedPrompt, PromptMatch
 from ctxsvc.prompts.tags import fold
-from ctxsvc.search.scores import relevance
-from ctxsvc.search.tfidf import Floats, KeywordIndex
+from ctxsvc.search.relevance import relevance
+from ctxsvc.search.scores import best_first
+from ctxsvc.search.tfidf import TfidfIndex
+from ctxsvc.search.vectors import Floats
 from ctxsvc.search.words import telling_words
 
 __all__ = ["DEFAULT_BYTE_BUDGET", "Matcher", "Query", "checked_prompts"]
@@ -56,7 +59,7 @@ class Matcher:
         self.always = np.flatnonzero(self._priorities == ALWAYS)
         self._sizes = np.array([_utf8_size(prompt.content) for prompt in prompts], np.int64)
         self._chapters: dict[int, Chapters] = {}
-        self._keywords: KeywordIndex | None = None
+        self._keywords: TfidfIndex | None = None
         self._globs: GlobIndex | None = None
         self._by_name: dict[str, list[int]] = {}
         for index, prompt in enumerate(prompts):
@@ -110,7 +113,7 @@ class Matcher:
         is_asked_for[named] = True
         return replace(
             by_tags,
-            order=(-scores).argsort(kind="stable")[: np.count_nonzero(scores)],
+            order=best_first(scores)[: np.count_nonzero(scores)],
             scores=scores,
             strength=np.maximum(relevant + picked, _CATCH_ALL * caught),
             is_asked_for=is_asked_for,
@@ -120,7 +123,7 @@ class Matcher:
         if not request:
             return np.zeros(len(self.prompts))
         if self._keywords is None:
-            self._keywords = KeywordIndex(self.prompts)
+            self._keywords = TfidfIndex(map(keyword_fields, self.prompts))
         # Excluded prompts compete too, or a poor match would be the best once the caller has those.
         return relevance(self._keywords.likeness(request), meaning, self._priorities > 0)
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ctxsvc.base import tallies
 from ctxsvc.base.outside_models import Embedder, ModelFailure, failure_text
+from ctxsvc.search.vectors import Matrix, cosines
 
 
 class NotReady(ModelFailure):
@@ -25,9 +26,14 @@ class HeldVectors(ABC):
         raise ModelFailure("held vectors can only be compared with a query")
 
 
-def checked_vectors(embedder: Embedder, texts: Sequence[str]) -> NDArray[np.float32]:
+def checked_vectors(embedder: Embedder, texts: Sequence[str], or_count: int = -1) -> Matrix:
+    """A row for each text, or else `or_count` rows."""
     vectors = np.asarray(embedder.embed(texts), dtype=np.float32)
-    if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
+    if (
+        vectors.ndim != 2
+        or len(vectors) not in (len(texts), or_count)
+        or not np.isfinite(vectors).all()
+    ):
         raise ModelFailure("it did not give one finite vector for each text")
     return vectors
 
@@ -40,7 +46,7 @@ def keywords_used(error: Exception) -> str:
     return f"{cause}; keywords were used"
 
 
-def cosines(
+def similarities(
     embedder: Embedder, texts: Sequence[str], query: str, warnings: list[str]
 ) -> NDArray[np.float32] | None:
     """Each text's similarity to the query, from 0 to 1, or None with a warning."""
@@ -51,8 +57,4 @@ def cosines(
     except Exception as error:
         warnings.append(keywords_used(error))
         return None
-    # einsum treats every row alike, where BLAS would give equal texts unequal scores.
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
-    products = np.einsum("ij,j->i", vectors[:-1], vectors[-1], dtype=np.float64)
-    similarity = products / np.maximum(lengths[:-1] * lengths[-1], 1e-300)
-    return np.asarray(similarity.clip(0, 1), dtype=np.float32)
+    return cosines(vectors[:-1], vectors[-1]).clip(0, 1).astype(np.float32)

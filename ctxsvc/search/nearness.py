@@ -1,20 +1,16 @@
-"""How near in meaning a request is to each prompt. The prompts are embedded once."""
+"""How near in meaning a request is to each of a fixed list of texts, which are embedded once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ctxsvc.base.outside_models import Embedder, ModelFailure
-from ctxsvc.prompts.prompt import Prompt
-from ctxsvc.search.meaning import keywords_used
-from ctxsvc.search.tfidf import Floats
-from ctxsvc.search.words import spaced
+from ctxsvc.base.outside_models import Embedder
+from ctxsvc.search.meaning import checked_vectors, keywords_used
+from ctxsvc.search.vectors import Floats, Matrix, at_unit_length, products
 
-_EMBEDDED_LENGTH = 600
-# Some models put unrelated texts at a cosine of 0, and others at 0.7. So each prompt is measured
-# from where these texts, which are about nothing, stand to it.
+# Some models put unrelated texts at a cosine of 0, and others at 0.7. So each text is measured
+# from where these, which are about nothing, stand to it.
 _ABOUT_NOTHING = (
     "Thank you, that will do.",
     "Can you help me with something?",
@@ -26,20 +22,19 @@ _ABOUT_NOTHING = (
     "I am not sure yet.",
 )
 
-Vectors = NDArray[np.float32]
-
 
 class _Embedded(NamedTuple):
     embedder: Embedder
-    vectors: Vectors
-    unrelated: Floats  # each prompt's cosine with a text about nothing
+    vectors: Matrix
+    unrelated: Floats  # each text's cosine with one about nothing
 
 
-class PromptVectors:
-    """Keeps those of the last embedder that was used. Threads may share it."""
+class NearnessIndex:
+    """Keeps the vectors of the last embedder that was used. Threads may share it."""
 
-    def __init__(self, prompts: Sequence[Prompt]) -> None:
-        self._prompts = prompts
+    def __init__(self, size: int, texts: Callable[[], Iterable[str]]) -> None:
+        """The texts are made only if an embedder is ever given."""
+        self._size, self._texts = size, texts
         self._kept: _Embedded | None = None
 
     @property
@@ -50,43 +45,28 @@ class PromptVectors:
     def nearness(
         self, embedder: Embedder, requests: list[str], warnings: list[str]
     ) -> list[Floats] | None:
-        """For each request, from 0 to 1 for each prompt. Or None, with a warning."""
+        """For each request, from 0 to 1 for each text. Or None, with a warning."""
         try:
             kept, asked = self._embed(embedder, requests)
         except Exception as error:
             warnings.append(keywords_used(error))
             return None
         span = np.maximum(1 - kept.unrelated, 1e-3)
-        return [((_cosines(kept.vectors, row) - kept.unrelated) / span).clip(0, 1) for row in asked]
+        return [((products(kept.vectors, row) - kept.unrelated) / span).clip(0, 1) for row in asked]
 
-    def _embed(self, embedder: Embedder, requests: list[str]) -> tuple[_Embedded, Vectors]:
-        kept, size, count = self._kept, len(self._prompts), len(requests)
+    def _embed(self, embedder: Embedder, requests: list[str]) -> tuple[_Embedded, Matrix]:
+        kept, size, count = self._kept, self._size, len(requests)
         if kept is not None and kept.embedder is embedder:
             asked = self._unit_vectors(embedder, requests)[-count:]
             if asked.shape[1] == kept.vectors.shape[1]:
                 return kept, asked
-        texts = [*map(_text, self._prompts), *_ABOUT_NOTHING, *requests]
+        texts = [*self._texts(), *_ABOUT_NOTHING, *requests]
         rows = self._unit_vectors(embedder, texts)
         vectors, nothing = rows[:size], rows[size:-count]
-        unrelated = _cosines(vectors, nothing.mean(axis=0)) if len(nothing) else np.zeros(size)
+        unrelated = products(vectors, nothing.mean(axis=0)) if len(nothing) else np.zeros(size)
         self._kept = kept = _Embedded(embedder, vectors, unrelated)
         return kept, rows[-count:]
 
-    def _unit_vectors(self, embedder: Embedder, texts: list[str]) -> Vectors:
-        rows = np.asarray(embedder.embed(texts), np.float32)
-        # `SuppliedVectors` give a row for each prompt and one for the request, whatever is asked.
-        counts = len(texts), len(self._prompts) + 1
-        if rows.ndim != 2 or len(rows) not in counts or not np.isfinite(rows).all():
-            raise ModelFailure("it did not give one finite vector for each text")
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-        return np.asarray(rows / np.maximum(lengths, 1e-30)[:, None].astype(np.float32))
-
-
-def _cosines(vectors: Vectors, other: Vectors) -> Floats:
-    # einsum treats every row alike, where BLAS would give equal prompts unequal scores.
-    return np.asarray(np.einsum("ij,j->i", vectors, other), np.float64)
-
-
-def _text(prompt: Prompt) -> str:
-    name, chapters = spaced(prompt.name[:_EMBEDDED_LENGTH]), "; ".join(prompt.chapters)
-    return f"{name}: {prompt.summary} {chapters}"[:_EMBEDDED_LENGTH].strip()
+    def _unit_vectors(self, embedder: Embedder, texts: list[str]) -> Matrix:
+        # `SuppliedVectors` give a row for each text and one for the request, whatever is asked.
+        return at_unit_length(checked_vectors(embedder, texts, or_count=self._size + 1))

@@ -1,28 +1,29 @@
-"""Which prompts a request is about, if it is about any."""
+"""Combining and ordering rows of scores."""
+
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc.search.tfidf import Floats, Likeness
-
-# What the best prompt must reach, or else the request is about none.
-_FLOOR = 0.1
-_FLOOR_WITH_MEANING = 0.12
-_SHARE_OF_BEST = 0.3  # that each other prompt must reach
-_MOST_RELEVANT = 10
+Row = TypeVar("Row", bound=NDArray[np.floating[Any]])
 
 
-def relevance(likeness: Likeness, meaning: Floats | None, is_open: NDArray[np.bool_]) -> Floats:
-    """1 for the best of the prompts that are open to a request, and 0 for those under the floor."""
-    if meaning is None:
-        scores = likeness.cosines * is_open
-        best, floor = scores.max(initial=0, where=likeness.is_telling), _FLOOR
-    else:
-        scores = (likeness.cosines + meaning) / 2 * is_open
-        best, floor = scores.max(initial=0), _FLOOR_WITH_MEANING
-    kept = np.zeros(len(scores))
-    if best >= floor:
-        leaders = (-scores).argsort(kind="stable")[:_MOST_RELEVANT]
-        leaders = leaders[scores[leaders] >= _SHARE_OF_BEST * best]
-        kept[leaders] = scores[leaders] / scores.max()
-    return kept
+def fused(scores: Row, others: Row | None) -> Row:
+    """Two measures from 0 to 1 as one, such as by keywords and by meaning if there is that."""
+    if others is None:
+        return scores
+    both = scores + others
+    both *= 0.5
+    return both  # type: ignore[return-value]
+
+
+def above_median(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Embedders differ in the range they use, so the median becomes 0 and the best 1."""
+    above: NDArray[np.float32] = np.maximum(scores - np.median(scores), 0)
+    above /= max(float(above.max()), 1e-9)
+    return above
+
+
+def best_first(scores: NDArray[Any]) -> NDArray[np.int64]:
+    """The places of the scores. Equals stay in their order."""
+    return (-scores).argsort(kind="stable")

@@ -1,26 +1,25 @@
-"""How alike a request and each prompt are in their words.
+"""How alike a request and each document are in their words.
 
-Likeness is a cosine, which runs from 0 to 1 in a library of any size, so one floor serves all.
+Likeness is a cosine, which runs from 0 to 1 over any number of documents, so one floor serves all.
 It is taken twice: over stems, and over runs of three letters, by which "Dockerfile" finds "Docker".
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ctxsvc.base.cancellation import checkpoint
-from ctxsvc.prompts.prompt import Prompt
+from ctxsvc.search.scores import fused
+from ctxsvc.search.vectors import Floats
 from ctxsvc.search.words import is_everyday, subject_stem, words
 
-Floats = NDArray[np.float64]
+Field = tuple[str, float]  # a text, and the weight of its words
 
-_NAME_WEIGHT = 2.0
-_CHAPTER_WEIGHT = 0.25  # there are many, and most are like "Overview"
 _EVERYDAY_WEIGHT = 0.25
-_READ_LENGTH = 4000  # of a name, a summary, or the chapters together
+_READ_LENGTH = 4000  # of a field
 _TELLING_RUNS = 0.2  # a cosine that unrelated words seldom reach by their letters alone
 
 
@@ -64,7 +63,7 @@ class _Space:
         for term, count in self._counts(request).items():
             number = self._numbers.get(term)
             start, end = (0, 0) if number is None else self._starts[number : number + 2].tolist()
-            # A term that no prompt has counts too: it shows that the request is about other things.
+            # A term that no document has counts too: it shows that the request is about more.
             square = count * float(self._rarity(max(1, end - start)))
             products[self._rows[start:end]] += square**0.5 * self._values[start:end]
             total += square
@@ -80,21 +79,16 @@ def _whole(word_stem: str) -> list[str]:
     return [word_stem]
 
 
-def _weights(*parts: tuple[str, float]) -> dict[str, float]:
-    """Each stem's weight in some texts, given the weight of each text."""
+def _weights(fields: Iterable[Field]) -> dict[str, float]:
+    """Each stem's weight in a document."""
+    checkpoint()
     weights: dict[str, float] = {}
-    for text, text_weight in parts:
+    for text, text_weight in fields:
         for word, count in Counter(words(text[:_READ_LENGTH])).items():
             if word_stem := subject_stem(word):
                 weight = count * text_weight * (_EVERYDAY_WEIGHT if is_everyday(word_stem) else 1)
                 weights[word_stem] = weights.get(word_stem, 0) + weight
     return weights
-
-
-def _prompt_weights(prompt: Prompt) -> dict[str, float]:
-    checkpoint()
-    chapters = " ".join(prompt.chapters), _CHAPTER_WEIGHT
-    return _weights((prompt.name, _NAME_WEIGHT), (prompt.summary, 1), chapters)
 
 
 class Likeness(NamedTuple):
@@ -103,16 +97,16 @@ class Likeness(NamedTuple):
     """Whether more is shared than everyday words and stray letters."""
 
 
-class KeywordIndex:
-    def __init__(self, prompts: Sequence[Prompt]) -> None:
-        documents = list(map(_prompt_weights, prompts))
-        self._stems, self._runs = _Space(documents, _whole), _Space(documents, _runs)
+class TfidfIndex:
+    def __init__(self, documents: Iterable[Iterable[Field]]) -> None:
+        weights = list(map(_weights, documents))
+        self._stems, self._runs = _Space(weights, _whole), _Space(weights, _runs)
         self.nbytes = 2000 + self._stems.nbytes + self._runs.nbytes
 
     def likeness(self, request: str) -> Likeness:
-        weights = _weights((request, 1))
+        weights = _weights([(request, 1)])
         by_stems, by_runs = self._stems.cosines(weights), self._runs.cosines(weights)
         telling = {each: weight for each, weight in weights.items() if not is_everyday(each)}
         shares_word = self._stems.cosines(telling) > 0
         is_telling = shares_word | (self._runs.cosines(telling) > _TELLING_RUNS)
-        return Likeness((by_stems + by_runs) / 2, is_telling)
+        return Likeness(fused(by_stems, by_runs), is_telling)

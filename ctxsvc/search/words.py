@@ -1,4 +1,4 @@
-"""The words of a request or a prompt, and how much each says about its subject."""
+"""The words of a request or a document, and how much each says about its subject."""
 
 import re
 import unicodedata

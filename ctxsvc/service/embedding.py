@@ -13,11 +13,13 @@ from ctxsvc.base.outside_models import failure_text
 from ctxsvc.errors import InvalidArgument, NotFound
 from ctxsvc.history.settings import Ask
 from ctxsvc.history.strategies import chosen
+from ctxsvc.search.matrix import HELD, LACKING, UNSEEN, Rows
+from ctxsvc.search.vectors import Matrix, at_unit_length
 from ctxsvc.service.call import Call
 from ctxsvc.service.jobs import Turn
 from ctxsvc.service.tenants import Tenant
 from ctxsvc.state.sessions.session import Session
-from ctxsvc.state.vectors import FEW, HELD, LACKING, UNSEEN, Embedded, Matrix, Rows, at_unit_length
+from ctxsvc.state.vectors import FEW, Embedded
 
 log = logging.getLogger("ctxsvc")
 

@@ -14,11 +14,13 @@ from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import spend_copying
 from ctxsvc.base.outside_models import Embedder
 from ctxsvc.history.format import Format
+from ctxsvc.prompts.fields import text_to_embed
 from ctxsvc.prompts.matcher import Matcher
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.query import Indexes, Query
-from ctxsvc.search.nearness import PromptVectors
-from ctxsvc.search.tfidf import Floats
+from ctxsvc.search.nearness import NearnessIndex
+from ctxsvc.search.packing import first_fit, total
+from ctxsvc.search.vectors import Floats
 from ctxsvc.sources.markup import Element, element, escaped
 
 _MOST_INDEX_ENTRIES = 16
@@ -45,7 +47,9 @@ class PromptCatalog:
 
     def __init__(self, matcher: Matcher) -> None:
         self.matcher = matcher
-        self._vectors = PromptVectors(matcher.prompts)
+        self._vectors = NearnessIndex(
+            len(matcher.prompts), lambda: map(text_to_embed, matcher.prompts)
+        )
         # Each prompt's tokens, by format.
         self.sizes: ByteCache[Any, Indexes] = ByteCache(8)
         self._pieces: ByteCache[tuple[Format, str, int, str], Piece] = ByteCache(2**20)
@@ -128,14 +132,12 @@ class PromptCatalog:
     def fill(self, format: Format, query: Query, order: Indexes, room: int) -> list[Piece]:
         """Whole prompts and excerpts in rank order, then summaries of the best that did not fit."""
         pieces = self._taken(self.matcher.share, format, query, order, room)
-        room -= sum([piece.tokens for piece in pieces])
         left_out = _without(order, [piece.place for piece in pieces])
-        for index in left_out[:_MOST_INDEX_ENTRIES].tolist():
-            entry = self._piece(format, _ENTRY, index, self.matcher.prompts[index].summary)
-            if entry.tokens <= room:
-                pieces.append(entry)
-                room -= entry.tokens
-        return pieces
+        entries = [
+            self._piece(format, _ENTRY, index, self.matcher.prompts[index].summary)
+            for index in left_out[:_MOST_INDEX_ENTRIES].tolist()
+        ]
+        return pieces + first_fit(entries, room - total(pieces))
 
     def carry(
         self, format: Format, earlier: Sequence[EarlierRequest], shown: list[Piece], room: int
@@ -152,7 +154,7 @@ class PromptCatalog:
                 taken = self._taken(self.matcher.share_in_order, format, query, order, room)
                 pieces += taken
                 places += [piece.place for piece in taken]
-                room -= sum([piece.tokens for piece in taken])
+                room -= total(taken)
         return pieces
 
     def _taken(

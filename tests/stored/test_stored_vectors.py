@@ -1,4 +1,4 @@
-"""Vectors are made once, in the background, and follow their texts."""
+"""VectorMatrix are made once, in the background, and follow their texts."""
 
 import asyncio
 import math
@@ -12,8 +12,8 @@ import pytest
 
 from ctxsvc import Card
 from ctxsvc.adapters.stores import open_store
+from ctxsvc.search.matrix import HELD, VectorMatrix
 from ctxsvc.state.store import Key
-from ctxsvc.state.vectors import HELD, Vectors
 from ctxsvc.testing import Server
 from tests.mock_endpoint import MockEndpoint, Reply, embeddings_by
 from tests.server.probes import MeteredServer, eventually, user
@@ -205,7 +205,7 @@ def test_large_collections_do_not_keep_a_small_one_waiting(embedder):
 
 def test_asking_what_is_lacking_copies_no_vectors():
     """It is asked on the event loop."""
-    vectors = Vectors()
+    vectors = VectorMatrix()
     vectors.before(HELD, 1000)
     vectors.put(range(1000), np.ones((1000, 384), np.float32))
     size = vectors.nbytes

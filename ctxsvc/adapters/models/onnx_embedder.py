@@ -18,6 +18,7 @@ from ctxsvc.base import checks
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.outside_models import ModelFailure
 from ctxsvc.errors import invalid
+from ctxsvc.search.vectors import at_unit_length
 
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 _ONNX_OUTPUTS = ("sentence_embedding", "last_hidden_state", "token_embeddings")
@@ -100,8 +101,7 @@ class OnnxEmbedder(BatchedEmbedder):
     def _embed_batch(self, token_ids: list[list[int]]) -> Vectors:
         states, mask = self._run(token_ids)
         pooled = np.asarray(self._pool(states, mask) if self._pool else states, np.float32)
-        norms = np.linalg.norm(pooled, axis=1, keepdims=True)
-        return np.asarray(pooled / np.maximum(norms, 1e-12), np.float32)
+        return at_unit_length(pooled)
 
     def _run(self, token_ids: list[list[int]]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """The model's output, and which of its places are not padding."""

@@ -56,7 +56,7 @@ class MessageIndex:
     def _speaker(self, name: str) -> int:
         if name not in self._speaker_numbers:
             number = self._speaker_numbers[name] = len(self._speaker_numbers)
-            for word in query_terms(name)[0]:
+            for word in query_terms(name).words:
                 self._speakers_by_word.setdefault(word, []).append(number)
         return self._speaker_numbers[name]
 
@@ -68,11 +68,9 @@ class MessageIndex:
         The message that the query was `asked_in` would match best, and so shrink every real match.
         "Yesterday" counts from the newest message, or from a later time that it was `asked_at`.
         """
-        words, runs = query_terms(query)
-        rows = {
-            "message": self._text.runs.score(runs, asked_in),
-            "nearby": self._text.words.score_nearby(words, asked_in),
-        }
+        terms = query_terms(query)
+        own, nearby = self._text.signals(terms, asked_in)
+        rows = {"message": own, "nearby": nearby}
         if self.exchanges.has_questions:
             rows["answer"] = taken_from(rows["message"], self.exchanges.questions)
         last = asked_at if asked_at is not None and asked_at > self._last else self._last
@@ -80,7 +78,7 @@ class MessageIndex:
             rows["date"] = within(self._times, [(a, b + _TOLD_WITHIN) for a, b in spans])
         if by_word := self._speakers_by_word:
             named: list[int] = []
-            for word in words:
+            for word in terms.words:
                 if word in by_word:
                     named += by_word[word]
             if named:

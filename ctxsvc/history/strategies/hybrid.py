@@ -15,7 +15,7 @@ from ctxsvc.history.decisions import Mark, Scores
 from ctxsvc.history.options import Options
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
-from ctxsvc.search.meaning import cosines
+from ctxsvc.search.meaning import similarities
 
 _FEWEST_TO_SUMMARIZE = 5
 
@@ -123,7 +123,7 @@ def _add_relevant(conversation: Conversation, request: Request, found: Candidate
     semantic = None
     if request.embedder is not None:
         texts = [entry.text for entry in conversation.entries]
-        semantic = cosines(request.embedder, texts, request.query, found.warnings)
+        semantic = similarities(request.embedder, texts, request.query, found.warnings)
     if semantic is None:
         conversation.word_sets().jaccard(request.query, similarity)
     else:

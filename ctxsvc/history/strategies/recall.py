@@ -18,6 +18,7 @@ from ctxsvc.history.relevance import signals
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.shorten import edit_of, shorten_bodies
+from ctxsvc.search.scores import best_first
 
 _TAIL_SHARE = 0.25
 _EXCERPTS = 4  # the most results that one selection searches inside
@@ -114,7 +115,7 @@ class _Filling:
         results = np.array(self._conversation.results)
         costs, values = np.array(self._costs)[results], np.array(scores)[results]
         values[costs < _LARGE_RESULT] = 0
-        best = (-values).argsort(kind="stable")[:_EXCERPTS]
+        best = best_first(values)[:_EXCERPTS]
         found: list[int] = results[best[values[best] > 0]].tolist()
         return found
 

@@ -192,14 +192,14 @@ class Lesson:
         """Whether another chat of this user's has since taught a card that may be on one topic."""
         first = collection.column("position").searchsorted(self._revision + 1 << POSITION_BITS)
         rows = first + np.flatnonzero(collection.column("deleted")[first:] == 0)
-        words = {word for new in self._new.values() for word in query_terms(new.text)[0]}
+        words = {word for new in self._new.values() for word in query_terms(new.text).words}
         learner = learner_of(self._origin.session, collection.name)
         for key, row in zip(collection.keys_of(rows), rows.tolist(), strict=True):
             texts = collection.read(row)
             sessions = [source.session for source in sources_of(key, texts) if source.session]
             is_own = learner in [learner_of(session, collection.name) for session in sessions]
             is_unseen = not (key in self._shown or texts.replaced_by)
-            if is_own and is_unseen and not words.isdisjoint(query_terms(texts.text)[0]):
+            if is_own and is_unseen and not words.isdisjoint(query_terms(texts.text).words):
                 return True
         return False
 

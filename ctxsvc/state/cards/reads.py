@@ -14,7 +14,8 @@ from ctxsvc.memory.exposure import scorer
 from ctxsvc.memory.metadata import Filter
 from ctxsvc.memory.ranking import Ranking
 from ctxsvc.search.bm25 import query_terms
-from ctxsvc.search.meaning import cosines
+from ctxsvc.search.meaning import similarities
+from ctxsvc.search.scores import best_first, fused
 from ctxsvc.state.cards.collection import Collection, exposure_of
 from ctxsvc.state.cards.stored import ALWAYS, REPLACED
 from ctxsvc.state.vectors import VectorsOf
@@ -87,7 +88,7 @@ def search(
     columns = Columns(*(column[rows] for column in collection.columns()))  # type: ignore[arg-type]
     exposure = ranking.score(columns, _formula(collection, now))
     bonus = EXPOSURE_BONUS - EXPOSURE_BONUS / (1 + exposure)
-    best = (-bonus - relevance).argsort(kind="stable")[:limit]
+    best = best_first(relevance + bonus)[:limit]
     return CardMatches(rows[best], relevance[best], bonus[best])
 
 
@@ -99,16 +100,12 @@ def _relevance(
     meaning = None
     if collection.scope.embedder is not None and query.strip():
         # First, since the work begins again once the model has been asked.
-        meaning = cosines(VectorsOf(collection, collection.scope.embedder), (), query, warnings)
-    index, (words, runs) = collection.index(), query_terms(query)
-    relevance = np.frombuffer(index.words.score(words), np.float32)
-    if not needs_word:
-        relevance += np.frombuffer(index.runs.score(runs), np.float32)
-        relevance *= 0.5
-    if meaning is not None:
-        relevance += meaning
-        relevance *= 0.5
-    return relevance
+        meaning = similarities(
+            VectorsOf(collection, collection.scope.embedder), (), query, warnings
+        )
+    index, terms = collection.index(), query_terms(query)
+    keywords = fused(index.by_words(terms), None if needs_word else index.by_runs(terms))
+    return fused(keywords, meaning)
 
 
 def most_exposed(

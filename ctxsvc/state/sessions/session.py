@@ -25,10 +25,11 @@ from ctxsvc.history.strategies import chosen
 from ctxsvc.pipeline import steps
 from ctxsvc.pipeline.held import system_checksum
 from ctxsvc.pipeline.job import Job
+from ctxsvc.search.matrix import Rows
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.sessions.notes import NOTES_KEY, Notes
 from ctxsvc.state.store import Item
-from ctxsvc.state.vectors import Embedded, Rows, VectorsOf
+from ctxsvc.state.vectors import Embedded, VectorsOf
 
 # A stored message starts with one of these, by whether it has a time and whether it is pinned.
 _MARKS = {(False, False): b"-", (False, True): b"P", (True, False): b"t", (True, True): b"T"}

@@ -1,0 +1,28 @@
+"""Arithmetic on embeddings.
+
+It uses einsum, which treats every row alike, where BLAS would give equal texts unequal scores.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float32]
+Floats = NDArray[np.float64]
+
+
+def products(rows: Matrix, vector: Matrix) -> Floats:
+    return np.asarray(np.einsum("ij,j->i", rows, vector, dtype=np.float64))
+
+
+def cosines(rows: Matrix, vector: Matrix) -> Floats:
+    return products(rows, vector) / (_lengths(rows) * _lengths(vector[None]))
+
+
+def at_unit_length(rows: Matrix) -> Matrix:
+    return np.divide(rows, _lengths(rows)[:, None], out=np.empty(rows.shape, np.float32))
+
+
+def _lengths(rows: Matrix) -> Floats:
+    """Never 0, so that a row of zeros can be divided by its own."""
+    squares: Floats = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    return np.maximum(np.sqrt(squares), 1e-150)
