@@ -28,8 +28,14 @@ def to_record(value: Any) -> dict[str, Any]:
     record = {}
     for name, default in _defaults(value.__class__).items():
         if (member := getattr(value, name)) != default:
-            record[name] = to_record(member) if dataclasses.is_dataclass(member) else member
+            record[name] = _stored(member)
     return record
+
+
+def _stored(member: Any) -> Any:
+    if isinstance(member, dict):
+        return {key: _stored(each) for key, each in member.items()}
+    return to_record(member) if dataclasses.is_dataclass(member) else member
 
 
 def from_record(kind: type[T], record: dict[str, Any]) -> T:

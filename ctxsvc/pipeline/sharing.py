@@ -1,4 +1,4 @@
-"""Shares one budget among the system text, tools, history, prompts and cards."""
+"""Shares one budget among the system text, tools, history and the sources."""
 
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,12 +11,10 @@ from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
-from ctxsvc.sources.block import Block, BlockMaker, always_within, block_tokens
-from ctxsvc.sources.cards import ShownCard
-from ctxsvc.sources.context import TokenAccount
+from ctxsvc.sources.block import Block, BlockMaker, block_tokens
 from ctxsvc.sources.crowding import Crowding
 from ctxsvc.sources.reserve import Reserve
-from ctxsvc.sources.source import Sources
+from ctxsvc.sources.source import Shown, Sources
 
 # A block that must last the turn leaves this much of history's share for tool results to come.
 _HEADROOM = 0.25
@@ -27,40 +25,29 @@ class Assembled(NamedTuple):
     plan: Plan  # with the block, and with the system text where that is a message
     system: Any  # to send beside the messages
     tools: Any
-    account: TokenAccount
-    prompts: list[str]
-    cards: list[str]
-    card_sources: list[int]  # for each card, its collection's place among those asked for
-    filler: int  # how many of the last cards matched nothing, and so were not used
+    account: dict[str, int]  # tokens by source, and for system, tools, history and overhead
+    used: dict[str, Shown]  # by source, for each that was asked for
 
 
 class Assembler:
-    """Works out one context. Its `request` has the priority-10 prompts in its system text."""
+    """Works out one context. Its `request` has the sources' system text too."""
 
     def __init__(self, conversation: Conversation, request: Request, sources: Sources) -> None:
         self._conversation = conversation
-        self._sources = sources
+        self._sources = sources.each
         self.format = format = conversation.format
-        self._always: list[str] = []
-        text, ranked = "", None
-        if sources.catalog is not None:
-            matcher = sources.catalog.matcher
-            ranked = matcher.rank(sources.tags)
-            always = [matcher.prompts[index] for index in ranked.order[: ranked.always].tolist()]
-            self._always = [prompt.name for prompt in always]
-            text = "\n\n".join([prompt.content for prompt in always if prompt.content.strip()])
+        text = "\n\n".join(filter(None, [source.system_text() for source in sources.each]))
         self.request = request = request._replace(system=_system_with(conversation, request, text))
         self.place = conversation.turn_start(len(conversation))
         self._fixed = format.request_tokens(request.system, request.tools)
         rooms = costs.rooms_of(request, len(conversation), self._fixed)
         self._room = rooms.now
-        self._cards = sources.cards or ()
-        self._due_cards, always_tokens = always_within(conversation, self._cards, self._room)
+        self._maker = BlockMaker(conversation, sources, self.place)
+        self._due, required_tokens = self._maker.required_within(self._room)
         self._holds_prefix = strategies.chosen(request, len(conversation)).holds_prefix
-        self._reserve = Reserve(format, sources, always_tokens, self._holds_prefix)
+        self._reserve = Reserve(sources, required_tokens, self._holds_prefix)
         self._history_room = self._history_part(self._room)
         self._own = self._room - self._history_room
-        self._maker = BlockMaker(conversation, sources, ranked, self.place)
         self._crowding = Crowding(conversation, self._maker, rooms, rooms.each(self._history_part))
         # After a run: the `reserve` if that settled where history is cut, and otherwise 0.
         self.cut_for = 0
@@ -153,7 +140,7 @@ class Assembler:
 
     def plan(self, room: int) -> Plan:
         """History within `room`. If what it requires needs more, it takes all but the room of the
-        `always` cards that fit beside that."""
+        required pieces that fit beside that."""
         conversation, request, self._planned_room = self._conversation, self.request, room
         if request.max_tokens is not None and room < self._room:
             try:
@@ -161,7 +148,7 @@ class Assembler:
             except BudgetTooSmall as refusal:
                 enough = request._replace(max_tokens=refusal.needed)
             shortfall = costs.rooms_of(enough, len(conversation), self._fixed).now - self._room
-            _, kept_back = always_within(conversation, self._cards, self._room - room - shortfall)
+            _, kept_back = self._maker.required_within(self._room - room - shortfall)
             if kept_back:
                 with suppress(BudgetTooSmall):
                     return self._plan_within(self._room - kept_back)
@@ -200,38 +187,35 @@ class Assembler:
                 )
             )
         plan = plan.with_additions(as_system, as_block)
-        if not _holds(block, [card for card in self._cards if card.is_always]):
-            plan.warnings.append("not all the cards marked always fit; raise max_tokens")
+        for source in self._sources:
+            if not block.of(source.name).has_all(source.required()):
+                plan.warnings.append(
+                    f"not all the {source.name} marked always fit; raise max_tokens"
+                )
         return Assembled(
             plan,
             None if format.system_is_message else system,
             self.request.tools,
             self._account(plan, history, block, tokens),
-            self._always + block.prompts,
-            block.cards,
-            block.sources,
-            block.filler,
+            {source.name: source.used(block.of(source.name)) for source in self._sources},
         )
 
     def has_every_always_card(self, block: Block) -> bool:
-        """Of those that the budget could hold."""
-        return _holds(block, self._due_cards)
+        """Whether it has the required pieces that the budget could hold."""
+        return all(block.of(name).has_all(pieces) for name, pieces in self._due.items())
 
-    def _account(self, plan: Plan, history: int, block: Block, tokens: int) -> TokenAccount:
+    def _account(self, plan: Plan, history: int, block: Block, tokens: int) -> dict[str, int]:
         bare = self.format.request_tokens(None, None)
         system = self.format.request_tokens(self.request.system, None) - bare
-        tools = self._fixed - bare - system
+        counted = {"system": system, "tools": self._fixed - bare - system, "history": history}
         content = max(0, tokens - block_tokens(self._conversation, BLOCK_LABEL))
-        cards = min(content, block.card_tokens)
-        counted = {"system": system, "tools": tools, "history": history, "cards": cards}
-        counted["prompts"] = content - cards
+        # Pieces may not add up to their block, so the first source in it has what the others leave.
+        names = [source.name for source in self._sources if source.name in block.shown]
+        for name in reversed(names):
+            counted[name] = content if name == names[0] else min(content, block.of(name).tokens)
+            content -= counted[name]
         billed = {name: part * plan.ratio // EXACT for name, part in counted.items()}
-        return TokenAccount(**billed, overhead=plan.billed_tokens - sum(billed.values()))
-
-
-def _holds(block: Block, cards: list[ShownCard]) -> bool:
-    shown = zip(block.cards, block.sources, strict=True)
-    return not cards or set(shown) >= {(card.id, card.source) for card in cards}
+        return billed | {"overhead": plan.billed_tokens - sum(billed.values())}
 
 
 def _system_with(conversation: Conversation, request: Request, text: str) -> Any:

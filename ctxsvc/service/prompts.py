@@ -1,6 +1,6 @@
 """Matching prompts, and operations on libraries. A write gives the library's new revision."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -13,9 +13,7 @@ from ctxsvc.prompts.result import PromptMatch
 from ctxsvc.service import pages
 from ctxsvc.service.call import Call
 from ctxsvc.service.pages import Page, PageAsked
-from ctxsvc.sources.block import Block
-from ctxsvc.sources.markup import Element, elements
-from ctxsvc.sources.prompt_catalog import EarlierRequest, PromptCatalog, still_says
+from ctxsvc.sources.prompt_catalog import PromptCatalog
 from ctxsvc.state.libraries.library import Library
 from ctxsvc.state.resident import Done, Guard
 from ctxsvc.state.store import Head
@@ -45,32 +43,6 @@ async def ready(call: Call, catalog: PromptCatalog, query: Query) -> Query:
     return await call.run(True, partial(catalog.ready, query, call.tenant.scope.embedder))
 
 
-async def ready_with_earlier(
-    call: Call, catalog: PromptCatalog, query: Query, requests: Mapping[int, str]
-) -> tuple[Query, list[EarlierRequest]]:
-    """As `ready`, and with what those earlier messages match."""
-    embedder = call.tenant.scope.embedder
-
-    def work() -> tuple[Query, list[EarlierRequest]]:
-        readied = catalog.ready(query, embedder)
-        return readied, catalog.ready_earlier(readied, requests, embedder)
-
-    return await call.run(True, work) if requests else (await ready(call, catalog, query), [])
-
-
-async def still_stand(call: Call, name: str, block: Block) -> bool:
-    """Whether each prompt of the block is still in the library, and says what the block shows."""
-    if not (shown := await call.run(False, partial(elements, block.text, "prompt"))):
-        return True
-    async with call.open(Library, name, required=False) as library:
-        return await call.run(False, partial(_are_in, library, shown))
-
-
-def _are_in(library: Library, shown: list[Element]) -> bool:
-    known = library.entries
-    return all(each.name in known and still_says(known[each.name][1], each) for each in shown)
-
-
 async def match(call: Call, prompts: list[Prompt], wanted: Wanted) -> PromptMatch:
     def work() -> PromptMatch:
         catalog = PromptCatalog(Matcher(prompts))
@@ -98,13 +70,13 @@ def is_slow_to_match(catalog: PromptCatalog, query: Query) -> bool:
 
 
 @contextmanager
-def using(call: Call, name: str, catalog: PromptCatalog | None) -> Iterator[None]:
+def using(call: Call, name: str, catalog: PromptCatalog) -> Iterator[None]:
     """What a catalog comes to remember while it is used counts against its library."""
-    before = catalog and catalog.nbytes
+    before = catalog.nbytes
     try:
         yield
     finally:
-        if catalog and catalog.nbytes != before:
+        if catalog.nbytes != before:
             call.reweigh(Library, name)
 
 

@@ -1,1 +1,1 @@
-"""One budget across history, prompts and cards."""
+"""What can go into the block beside a history, and how the block is made of it."""

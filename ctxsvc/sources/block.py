@@ -1,21 +1,16 @@
-"""The one user-role message that holds matched prompts and cards."""
+"""The one user-role message that holds what the sources have found."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
-
-import numpy as np
 
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
-from ctxsvc.prompts.query import Ranked
-from ctxsvc.sources.cards import ShownCard, SizedCard, fitting, sized
-from ctxsvc.sources.prompt_catalog import Piece
-from ctxsvc.sources.source import Sources
+from ctxsvc.search.packing import first_fit, total
+from ctxsvc.sources.source import Piece, Shown, Sources
 
-# The block is paid for in full on every request, so filler has a bound, for each of `max_cards`.
-_FILLER_TOKENS = 256
+Pieces = dict[str, list[Piece]]  # by source
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,40 +18,17 @@ class Block:
     """It stands before the message at `place`. With no text there is no message."""
 
     text: str = ""
-    prompts: list[str] = field(default_factory=list)
-    cards: list[str] = field(default_factory=list)
-    card_tokens: int = 0
+    shown: dict[str, Shown] = field(default_factory=dict)  # by source, for those that are in it
     place: int = 0
-    card_sources: list[int] = field(default_factory=list)  # empty if they are all 0
-    filler: int = 0  # how many of the last cards matched nothing
     learned_from: list[str] = field(default_factory=list)  # sessions, whose erasure takes it
 
-    @property
-    def sources(self) -> list[int]:
-        """For each card, its collection's place among those that were asked for."""
-        return self.card_sources or [0] * len(self.cards)
+    def of(self, source: str) -> Shown:
+        return self.shown.get(source) or Shown()
 
 
 class Contents(NamedTuple):
-    always: list[SizedCard]
-    prompts: list[Piece]
-    cards: list[SizedCard]
-
-
-def always_within(
-    conversation: Conversation, cards: Sequence[ShownCard], room: int
-) -> tuple[list[ShownCard], int]:
-    """The `always` cards that fit the room, and how much of it their block needs."""
-    if not (always := [card for card in cards if card.is_always]):
-        return [], 0
-    format, label = conversation.format, block_tokens(conversation, BLOCK_LABEL)
-    if not (due := fitting(sized(format, always), room - label)):
-        return [], 0
-    tokens = label + _total(due)
-    if not format.adds_up:
-        text = BLOCK_LABEL + "".join([card.text for card in due])
-        tokens = max(tokens, format.message_tokens(text))
-    return [card.shown for card in due], min(tokens, room)
+    required: Pieces
+    matches: Pieces
 
 
 def block_tokens(conversation: Conversation, text: str) -> int:
@@ -74,98 +46,90 @@ def block_tokens(conversation: Conversation, text: str) -> int:
 class BlockMaker:
     """Chooses among the sources for the block that will stand at `place`."""
 
-    def __init__(
-        self, conversation: Conversation, sources: Sources, ranked: Ranked | None, place: int
-    ) -> None:
+    def __init__(self, conversation: Conversation, sources: Sources, place: int) -> None:
         self._conversation = conversation
         self._format = conversation.format
-        self._sources = sources
-        self._ranked = ranked
+        self._sources = sources.each
+        self._fractions = sources.fractions
         self._place = place
         self._label = block_tokens(conversation, BLOCK_LABEL)
-        self.earlier_requests = {each.message: each.order for each in sources.earlier}
-        self._sized: dict[tuple[bool, bool], list[SizedCard]] = {}
+        self.earlier_requests = {at for each in sources.each for at in each.earlier_requests}
 
-    def _cards(self, *, is_always: bool = False, is_filler: bool = False) -> list[SizedCard]:
-        """They are counted when first needed, which beside a held block may be never."""
-        if (kind := (is_always, is_filler)) not in self._sized:
-            cards = [c for c in self._sources.cards or () if (c.is_always, c.is_filler) == kind]
-            self._sized[kind] = sized(self._format, cards)
-        return self._sized[kind]
+    def required_within(self, room: int) -> tuple[Pieces, int]:
+        """The required pieces that fit the room, and how much of it their block needs."""
+        required = self._required(room - self._label)
+        if not (pieces := _all(required)):
+            return required, 0
+        tokens = self._label + total(pieces)
+        if not self._format.adds_up:
+            tokens = max(tokens, self._format.message_tokens(_text(pieces)))
+        return required, min(tokens, room)
+
+    def _required(self, free: int) -> Pieces:
+        taken = {}
+        for source in self._sources:
+            taken[source.name] = first_fit(source.required(), free)
+            free -= total(taken[source.name])
+        return taken
 
     @property
-    def matched_card_tokens(self) -> int:
-        return _total(self._cards())
+    def transient_tokens(self) -> int:
+        return sum([source.demand(None).transient for source in self._sources])
 
-    def wanted(self, card_tokens: int | None = None, request: int | None = None) -> int:
-        """The cost of a block of every match, or with that much of matched cards.
+    def wanted(self, transient: int | None = None, request: int | None = None) -> int:
+        """The cost of a block of every match, or with that much of the transient ones.
 
-        Given one of `earlier_requests`, it has the prompts that matched then.
+        Given one of `earlier_requests`, it has the others as they were then.
         """
-        catalog, ranked = self._sources.catalog, self._ranked
-        tokens = self.matched_card_tokens if card_tokens is None else card_tokens
-        tokens += _total(self._cards(is_always=True))
-        if catalog is not None and ranked is not None:
-            order = ranked.order[ranked.always :]
-            if request is not None:
-                asked = order if ranked.is_asked_for is None else order[ranked.is_asked_for[order]]
-                order = np.union1d(asked, self.earlier_requests[request])
-            tokens += catalog.tokens(self._format, order)
+        demands = [source.demand(request) for source in self._sources]
+        tokens = sum([each.transient for each in demands]) if transient is None else transient
+        tokens += sum([each.replayable for each in demands])
+        tokens += sum([total(source.required()) for source in self._sources])
         return tokens and self._label + tokens
 
     def matches(self, room: int) -> Contents:
-        """Prompts and cards each have their share of the room, and what the other leaves."""
-        catalog, ranked, free = self._sources.catalog, self._ranked, room - self._label
-        for_prompts, for_cards = self._sources.fractions
-        card_share = for_cards / (for_prompts + for_cards or 1)
-        always = fitting(self._cards(is_always=True), free)
-        cards = fitting(self._cards(), int(free * card_share) - _total(always))
-        free -= _total(always)
-        prompts = []
-        if catalog is not None and ranked is not None:
-            order, left = ranked.order[ranked.always :], max(0, free - _total(cards))
-            prompts = catalog.fill(self._format, self._sources.tags, order, left)
-        if len(cards) < len(self._cards()):
-            cards = fitting(self._cards(), free - _total(prompts))
-        return Contents(always, prompts, cards)
+        """Each source has its share of the room. What they leave is offered to each in order."""
+        free, whole = room - self._label, sum(self._fractions.values()) or 1
+        required = self._required(free)
+        matches: Pieces = {source.name: [] for source in self._sources}
+        # The first is about to be offered all that the others leave, which includes its share.
+        for source in self._sources[1:]:
+            share = int(free * (self._fractions[source.name] / whole))
+            left = free - total(_all(required, matches))
+            matches[source.name] = source.matches(min(left, share - total(required[source.name])))
+        for source in self._sources:
+            matches[source.name] = []
+            matches[source.name] = source.matches(free - total(_all(required, matches)))
+        return Contents(required, matches)
 
-    def write(self, matches: Contents, room: int, fills: bool = True) -> tuple[Block, int]:
+    def write(self, contents: Contents, room: int, fills: bool = True) -> tuple[Block, int]:
         """A block that fits the room, and its exact cost. If it `fills`, spare room is used."""
-        always, prompts, cards = [*matches.always], [*matches.prompts], [*matches.cards]
-        carried, filler = self._spare(matches, room) if fills else ([], [])
-        while always or prompts or cards or carried or filler:
-            pieces, shown = prompts + carried, always + cards + filler
-            text = BLOCK_LABEL + "".join([each.text for each in pieces])
-            text += "".join([each.text for each in shown])
-            tokens = self._label + _total(pieces) + _total(shown)
+        required, matches = ({name: [*each] for name, each in tier.items()} for tier in contents)
+        spare: Pieces = {name: [] for name in matches}
+        for source in self._sources if fills else ():
+            free = room - self._label - total(_all(required, matches, spare))
+            spare[source.name] = source.spare(matches[source.name], free)
+        by_claim = [*required.values(), *matches.values(), *spare.values()]
+        while pieces := _all(required, matches, spare):
+            text, tokens = _text(pieces), self._label + total(pieces)
             if not self._format.adds_up:
                 tokens = block_tokens(self._conversation, text)
             if tokens <= room:
-                return self._block(text, pieces, shown, tokens), tokens
-            (filler or carried or cards or prompts or always).pop()
+                shown = {
+                    name: Shown.of(required[name] + matches[name], spare[name])
+                    for name in spare
+                    if required[name] or matches[name] or spare[name]
+                }
+                learned_from = sorted({piece.learned_from for piece in pieces} - {""})
+                return Block(text, shown, self._place, learned_from), tokens
+            next(filter(None, reversed(by_claim))).pop()
         return Block(place=self._place), 0
 
-    def _spare(self, matches: Contents, room: int) -> tuple[list[Piece], list[SizedCard]]:
-        sources, carried = self._sources, []
-        free = room - self._label - _total([*matches.always, *matches.prompts, *matches.cards])
-        if sources.catalog is not None:
-            carried = sources.catalog.carry(self._format, sources.earlier, matches.prompts, free)
-        free = min(free - _total(carried), _FILLER_TOKENS * sources.max_cards)
-        return carried, fitting(self._cards(is_filler=True), free) if free > 0 else []
 
-    def _block(self, text: str, prompts: list[Piece], cards: list[SizedCard], tokens: int) -> Block:
-        sources = [card.shown.source for card in cards]
-        return Block(
-            text,
-            [piece.name for piece in prompts if piece.name],
-            [card.shown.id for card in cards],
-            _total(cards) if prompts else tokens,
-            self._place,
-            sources if any(sources) else [],
-            sum([card.shown.is_filler for card in cards]),
-            sorted({card.shown.learned_from for card in cards} - {""}),
-        )
+def _all(*tiers: Pieces) -> list[Piece]:
+    """In the block's order, which is source by source."""
+    return list(chain.from_iterable([tier[name] for name in tiers[0] for tier in tiers]))
 
 
-def _total(pieces: Sequence[Piece | SizedCard]) -> int:
-    return sum([piece.tokens for piece in pieces])
+def _text(pieces: list[Piece]) -> str:
+    return BLOCK_LABEL + "".join([piece.text for piece in pieces])

@@ -17,7 +17,7 @@ class Shares:
     cards: float = 0.15
 
     def __post_init__(self) -> None:
-        for name in ("history", "prompts", "cards"):
+        for name in self.__slots__:
             share = checks.real(name, getattr(self, name), least=0, most=1e9)
             object.__setattr__(self, name, share)
         if not self.history:

@@ -9,9 +9,9 @@ from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.rooms import Rooms
 from ctxsvc.sources.block import BlockMaker
 
-# Other cards match each request, and nothing shows which matched the last. If all of them could
-# force a cut, the history would be whole and cut by turns. So beyond this they give way.
-_FIRM_CARD_TOKENS = 96
+# Transient matches differ with each request, and nothing shows what the last had. If all of them
+# could force a cut, the history would be whole and cut by turns. So beyond this they give way.
+_FIRM_TOKENS = 96
 
 
 class Crowding:
@@ -39,25 +39,25 @@ class Crowding:
         is_over = self._conversation.running_costs[end] > rooms.at(end)
         return is_over or 0 < first_overflow(self._conversation, rooms) <= end
 
-    def claim(self, card_tokens: int | None = None, request: int | None = None) -> int:
+    def claim(self, transient: int | None = None, request: int | None = None) -> int:
         """What the block may take from history."""
-        return min(self._reserve, self._maker.wanted(card_tokens, request))
+        return min(self._reserve, self._maker.wanted(transient, request))
 
     def cuts_now(self) -> bool:
-        cards = min(_FIRM_CARD_TOKENS, self._maker.matched_card_tokens)
-        return not self.leaves(self.claim(cards)) or self._had_cut(len(self._conversation), 0)
+        firm = min(_FIRM_TOKENS, self._maker.transient_tokens)
+        return not self.leaves(self.claim(firm)) or self._had_cut(len(self._conversation), 0)
 
     def may_have_turned(self, is_cut: bool) -> bool:
         """From whole to cut or back since the previous request, in a way that no replay shows."""
         previous = prefix.previous_request(self._conversation, len(self._conversation))
         if not self.has_reached_reserve(previous) or self._had_cut(previous, 0):
             return False
-        return is_cut or self._had_cut(previous, _FIRM_CARD_TOKENS)
+        return is_cut or self._had_cut(previous, _FIRM_TOKENS)
 
-    def _had_cut(self, end: int, card_tokens: int) -> bool:
-        """By `end` messages, had each request matched cards of that size."""
+    def _had_cut(self, end: int, transient: int) -> bool:
+        """By `end` messages, had each request had transient matches of that size."""
         return self._has_passed(self._rooms, end) or any(
-            not self.leaves(self.claim(card_tokens, request), sent)
+            not self.leaves(self.claim(transient, request), sent)
             for request, sent in self._turns(end)
         )
 

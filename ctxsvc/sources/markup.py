@@ -1,4 +1,4 @@
-"""How a prompt or a card is set in the block, and read back from it."""
+"""How a piece is set in the block, and read back from it."""
 
 import html
 import re
@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from ctxsvc.base.inline import spend, spend_copying
 
-_OUR_TAGS = re.compile(r"<(?=\s*+/?\s*+(?:prompt|card)\b)", re.IGNORECASE)
-_OPENING = re.compile(r'<((?:prompt|card)(?:-[a-z]++)?) [a-z]++="([^"<]*+)"[^<>]*+>\n')
+_KINDS = "prompt|card"
+_OUR_TAGS = re.compile(rf"<(?=\s*+/?\s*+(?:{_KINDS})\b)", re.IGNORECASE)
+_OPENING = re.compile(rf'<((?:{_KINDS})(?:-[a-z]++)?) [a-z]++="([^"<]*+)"[^<>]*+>\n')
 
 
 class Element(NamedTuple):
@@ -29,7 +30,7 @@ def element(tag: str, text: str, **attributes: str) -> str:
 
 
 def elements(block: str, kind: str) -> list[Element]:
-    """Those of a block's text that are of one kind, `prompt` or `card`, in order."""
+    """Those of a block's text that are of one kind, such as `card`, in order."""
     spend_copying(len(block))
     parts = _OPENING.split(block)
     return [

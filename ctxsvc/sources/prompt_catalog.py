@@ -22,18 +22,12 @@ from ctxsvc.search.nearness import NearnessIndex
 from ctxsvc.search.packing import first_fit, total
 from ctxsvc.search.vectors import Floats
 from ctxsvc.sources.markup import Element, element, escaped
+from ctxsvc.sources.source import Piece
 
 _MOST_INDEX_ENTRIES = 16
 # The block is paid for in full on every request, so what earlier ones matched has a bound.
 _MOST_CARRIED_TOKENS = 2048
 _WHOLE, _EXCERPT, _ENTRY = "prompt", "prompt-excerpt", "prompt-summary"
-
-
-class Piece(NamedTuple):
-    name: str  # empty for an index entry, which is not a use of the prompt
-    text: str
-    tokens: int
-    place: int  # the prompt's, on the catalog
 
 
 class EarlierRequest(NamedTuple):
@@ -125,14 +119,14 @@ class PromptCatalog:
         if (piece := self._pieces.get((format, tag, index, text))) is None:
             name = self.matcher.prompts[index].name
             written = element(tag, text, name=name)
-            piece = Piece("" if tag == _ENTRY else name, written, format.count(written), index)
+            piece = Piece("" if tag == _ENTRY else name, written, format.count(written), row=index)
             self._pieces.put((format, tag, index, text), piece, 400 + 2 * sys.getsizeof(written))
         return piece
 
     def fill(self, format: Format, query: Query, order: Indexes, room: int) -> list[Piece]:
         """Whole prompts and excerpts in rank order, then summaries of the best that did not fit."""
         pieces = self._taken(self.matcher.share, format, query, order, room)
-        left_out = _without(order, [piece.place for piece in pieces])
+        left_out = _without(order, [piece.row for piece in pieces])
         entries = [
             self._piece(format, _ENTRY, index, self.matcher.prompts[index].summary)
             for index in left_out[:_MOST_INDEX_ENTRIES].tolist()
@@ -144,7 +138,7 @@ class PromptCatalog:
     ) -> list[Piece]:
         """What earlier requests matched and is not `shown`, from the newest request back."""
         pieces: list[Piece] = []
-        places, most = [piece.place for piece in shown], _MOST_CARRIED_TOKENS
+        places, most = [piece.row for piece in shown], _MOST_CARRIED_TOKENS
         if latest := next((each for each in earlier if len(each.order)), None):
             # The latest match stays however long it is, since the talk may still be about it.
             most = max(most, self.tokens(format, _without(latest.order[:1], places)))
@@ -153,7 +147,7 @@ class PromptCatalog:
             if room > 0 and len(order := _without(matched, places)):
                 taken = self._taken(self.matcher.share_in_order, format, query, order, room)
                 pieces += taken
-                places += [piece.place for piece in taken]
+                places += [piece.row for piece in taken]
                 room -= total(taken)
         return pieces
 

@@ -1,33 +1,116 @@
-"""What was found for one block, before any of it is given room."""
+"""All that the block needs of a source."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
+from typing import NamedTuple, Protocol
 
-from ctxsvc.prompts.matcher import Query
-from ctxsvc.sources.cards import ShownCard
-from ctxsvc.sources.context import Shares
-from ctxsvc.sources.prompt_catalog import EarlierRequest, PromptCatalog
+from ctxsvc.search.packing import total
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+class Piece(NamedTuple):
+    """One element of the block."""
+
+    id: str  # empty if showing it is not a use, as for a prompt's summary
+    text: str
+    tokens: int
+    origin: int = 0  # which of the source's resources it is from, such as a card's collection
+    learned_from: str = ""  # a session, whose erasure takes the block
+    row: int = 0  # for the source's own use
+
+
+class Demand(NamedTuple):
+    """The tokens of all that matches."""
+
+    replayable: int = 0  # the source can also tell what these were at earlier requests
+    transient: int = 0  # nothing will show what these were, so they give way to history
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """What a block shows of one source. A session stores it with the block."""
+
+    ids: list[str] = field(default_factory=list)
+    origins: list[int] = field(default_factory=list)  # one for each id
+    spare: int = 0  # how many of the last ids are there only because there was room
+    tokens: int = 0
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece], spare: Sequence[Piece]) -> "Shown":
+        named = [piece for piece in (*pieces, *spare) if piece.id]
+        return cls(
+            [piece.id for piece in named],
+            [piece.origin for piece in named],
+            sum([1 for piece in spare if piece.id]),
+            total(pieces) + total(spare),
+        )
+
+    def has_all(self, pieces: Sequence[Piece]) -> bool:
+        wanted = {(piece.id, piece.origin) for piece in pieces}
+        return not wanted or wanted.issubset(zip(self.ids, self.origins, strict=True))
+
+
+class Source(Protocol):
+    """What was found for one request, before any of it is given room.
+
+    It may be made on the event loop, so it ranks and counts only when it is asked. A subclass
+    writes `demand`, `reserve` and `matches`, and the rest if it has any of that.
+    """
+
+    name: str  # of its share, its account and its record in the block
+
+    @property
+    def earlier_requests(self) -> Collection[int]:
+        """The messages, by index, for which it can give a `demand`."""
+        return ()
+
+    def system_text(self) -> str:
+        return ""
+
+    def required(self) -> list[Piece]:
+        """What goes in first, and may take room from history."""
+        return []
+
+    def demand(self, request: int | None) -> Demand:
+        """At one of the `earlier_requests`, and for anything else now."""
+        ...
+
+    def reserve(self, share: float) -> int:
+        """The tokens to keep for it, given its share of the room.
+
+        History's cuts move when this does. So it goes in coarse steps, and never by what matches.
+        """
+        ...
+
+    def matches(self, room: int) -> list[Piece]:
+        """Best first, within the room."""
+        ...
+
+    def spare(self, matches: list[Piece], room: int) -> list[Piece]:
+        """What to send beside those, in room that nothing else wants."""
+        return []
+
+    def used(self, shown: Shown) -> Shown:
+        """All that a request has of it, if its block shows that."""
+        return shown
+
+
+@dataclass(frozen=True, slots=True)
 class Sources:
-    """None means that the part was not asked for. `cards` are in the order of their claim."""
+    """Those that were asked for, in the block's order. `shares` has theirs and history's."""
 
-    catalog: PromptCatalog | None
-    tags: Query
-    earlier: Sequence[EarlierRequest] = ()  # newest first
-    cards: Sequence[ShownCard] | None = None
-    max_cards: int
-    shares: Shares
+    each: Sequence[Source] = ()
+    shares: Mapping[str, float] = field(default_factory=lambda: {"history": 1.0})
 
     @property
     def can_make_block(self) -> bool:
-        return self.catalog is not None or self.cards is not None
+        return bool(self.each)
 
     @property
-    def fractions(self) -> tuple[float, float]:
-        """The prompts' part of the room and the cards'."""
-        prompts = self.shares.prompts if self.catalog is not None else 0.0
-        cards = self.shares.cards if self.cards is not None else 0.0
-        total = self.shares.history + prompts + cards
-        return prompts / total, cards / total
+    def fractions(self) -> dict[str, float]:
+        """Each one's part of the room."""
+        shares = {source.name: self.shares[source.name] for source in self.each}
+        # `sum` rounds differently from one version of Python to the next.
+        whole = reduce(add, shares.values(), self.shares["history"])
+        return {name: share / whole for name, share in shares.items()}

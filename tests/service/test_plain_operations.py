@@ -18,6 +18,7 @@ from ctxsvc.prompts.query import checked_query
 from ctxsvc.server.config import Config
 from ctxsvc.server.startup import build_service
 from ctxsvc.service import assembly, cards, compression, erasing, prompts, sessions
+from ctxsvc.service.additions import Additions
 from ctxsvc.service.call import Call
 from ctxsvc.state.cards.trimming import Trim
 from ctxsvc.state.resident import NO_GUARD
@@ -41,7 +42,7 @@ async def writer(tmp_path):
 
 
 def additions(call, **more):
-    return assembly.Additions(tags=checked_query([], False, False, [], call.tenant.limits), **more)
+    return Additions(tags=checked_query([], False, False, [], call.tenant.limits), **more)
 
 
 def test_importing_it_loads_neither_grpc_nor_protobuf():
@@ -64,7 +65,7 @@ async def test_a_context_is_assembled_and_its_cards_are_counted_as_used(writer):
     await cards.put(writer, "notes", NO_GUARD, [seat])
     ask = Ask(checked_settings(max_tokens=300))
     context = await assembly.assemble(writer, "chat", ask, additions(writer, collections=["notes"]))
-    assert context.assembled.cards == ["seat"]
+    assert context.assembled.used["cards"].ids == ["seat"]
     assert context.messages[-1] == CHAT[-1]
     assert (await cards.get(writer, "notes", "seat"))[0].access_count == 1
 

@@ -8,9 +8,11 @@ from ctxsvc.errors import invalid
 from ctxsvc.server.handlers.fields import ask_of, history_of
 from ctxsvc.server.handlers.registry import serves
 from ctxsvc.service import assembly, erasing
+from ctxsvc.service.additions import Additions
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History
-from ctxsvc.sources.context import Shares, TokenAccount
+from ctxsvc.sources.cards import CardSource
+from ctxsvc.sources.context import Shares
 from ctxsvc.v1 import context_pb2 as pb
 from ctxsvc.wire import messages, selection
 from ctxsvc.wire.prompts import read_query
@@ -20,13 +22,13 @@ _NAMES_REPORTED = 3000
 _LISTS = {"session": "sessions", "collection": "collections", "library": "libraries"}
 
 
-def _additions(call: Call, request: pb.AssembleRequest) -> assembly.Additions:
+def _additions(call: Call, request: pb.AssembleRequest) -> Additions:
     optional: dict[str, Any] = {
         name: getattr(request, name) for name in ("max_cards", "dwell") if request.HasField(name)
     }
     if request.HasField("shares"):
         optional["shares"] = Shares(**set_fields(request.shares))
-    return assembly.Additions(
+    return Additions(
         tags=read_query(request.tags, call.tenant.limits),
         library=request.library,
         collections=[*filter(None, [request.collection]), *request.collections],
@@ -54,16 +56,20 @@ async def assemble(call: Call, request: pb.AssembleRequest) -> pb.AssembleRespon
     context = await assembly.assemble(call, history, ask, wanted)
     done, output, typed = context
     # The system text and the tools are in no message, and a token is a few bytes.
-    nbytes = sum(map(len, output)) + 4 * (done.account.system + done.account.tools)
-    items = selection.items_in(done.plan, typed) + len(done.prompts)
+    nbytes = sum(map(len, output)) + 4 * (done.account["system"] + done.account["tools"])
+    items = selection.items_in(done.plan, typed) + sum(
+        [len(used.ids) for used in done.used.values()]
+    )
     return await call.encode(items, nbytes, partial(_reply, context, wanted))
 
 
-def _reply(context: assembly.Context, wanted: assembly.Additions) -> pb.AssembleResponse:
+def _reply(context: assembly.Context, wanted: Additions) -> pb.AssembleResponse:
     done, output, typed = context
-    account = {name: getattr(done.account, name) for name in TokenAccount.__slots__}
-    reply = pb.AssembleResponse(account=account, prompts=done.prompts, cards=done.cards)
-    reply.card_collections.extend([wanted.collections[place] for place in done.card_sources])
+    # The reply lists what was used of each source in a field of that source's name.
+    used: dict[str, Any] = {name: each.ids for name, each in done.used.items()}
+    reply = pb.AssembleResponse(account=done.account, **used)
+    if cards := done.used.get(CardSource.name):
+        reply.card_collections.extend([wanted.collections[place] for place in cards.origins])
     selection.write_plan(reply.selection, done.plan)
     messages.write_transcript(reply.selection.messages, output, typed)
     if done.system:

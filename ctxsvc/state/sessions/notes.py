@@ -1,5 +1,6 @@
 """What a session keeps beside its messages, and how that is stored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from ctxsvc.history.settings import UNSET, Settings, checked_settings
 from ctxsvc.history.strategies import STRATEGIES
 from ctxsvc.pipeline.held import Held
 from ctxsvc.sources.block import Block
+from ctxsvc.sources.source import Shown
 from ctxsvc.state.store import Item
 
 NOTES_KEY = ""  # no message has this id
@@ -56,9 +58,33 @@ class Notes:
         members = {
             "settings": _settings_from(record["settings"]),
             "summary": summary and from_record(Summary, summary),
-            "held": held and from_record(Held, held | {"block": from_record(Block, held["block"])}),
+            "held": held and from_record(Held, held | {"block": _block_from(held["block"])}),
         }
         return from_record(cls, record | members)
+
+
+def _block_from(record: dict[str, Any]) -> Block:
+    record = record if "shown" in record else _by_source(**record)
+    shown = {name: from_record(Shown, each) for name, each in record["shown"].items()}
+    return from_record(Block, record | {"shown": shown})
+
+
+def _by_source(
+    prompts: Sequence[str] = (),
+    cards: Sequence[str] = (),
+    card_sources: Sequence[int] = (),
+    card_tokens: int = 0,
+    filler: int = 0,
+    **record: Any,
+) -> dict[str, Any]:
+    """Older stores have a block's prompts and cards under keys of their own."""
+    shown: dict[str, Any] = {}
+    if "\n<prompt" in record.get("text", ""):  # a prompt's summary is not among `prompts`
+        shown["prompts"] = {"ids": [*prompts], "origins": [0] * len(prompts)}
+    if cards:
+        origins = card_sources or [0] * len(cards)
+        shown["cards"] = {"ids": cards, "origins": origins, "spare": filler, "tokens": card_tokens}
+    return record | {"shown": shown}
 
 
 def _settings_record(settings: Settings) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from ctxsvc.history import calibration
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.settings import Settings
 from ctxsvc.memory.card import UNDATED
+from ctxsvc.sources.cards import CardSource
 from ctxsvc.state.leases import absent
 from ctxsvc.state.others import Others
 from ctxsvc.state.resident import Done, Draft
@@ -69,7 +70,7 @@ def forget(session: Session, prefix: str, cards: Among[str]) -> Draft | Done:
     notes, is_erased = session.notes, partial(prefixes.covers, prefix)
     if (held := notes.held) and (
         any(map(is_erased, held.source_names + held.block.learned_from))
-        or any(key in cards for key in held.block.cards)
+        or any(key in cards for key in held.block.of(CardSource.name).ids)
     ):
         # Thinking that was signed over the block goes with it.
         notes = replace(notes, held=None, stale_before=len(session.ids))

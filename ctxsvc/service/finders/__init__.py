@@ -1,0 +1,1 @@
+"""For each source of the block, the part that reaches stored resources."""
