@@ -29,6 +29,7 @@ from ctxsvc.state.store import Head
 MOST_HITS = 10_000
 _DEFAULT_HITS = 10
 _INLINE_CARDS = 64
+_INLINE_ROWS = 50_000
 _INLINE_BOTTOM = 2**20  # rows whose bottom k takes about a millisecond
 
 
@@ -137,7 +138,7 @@ async def rank(
     now = call.moment("now", now)
     async with call.open(Collection, name) as collection:
         is_bottom = limit is not None and limit <= RANKED_AT_ONCE + 1
-        is_slow = len(collection.texts) > (_INLINE_BOTTOM if is_bottom else reads.INLINE_ROWS)
+        is_slow = len(collection.texts) > (_INLINE_BOTTOM if is_bottom else _INLINE_ROWS)
         ranking = await call.run(is_slow, partial(reads.rank, collection, now, limit, below, where))
         return Ranked(ranking, collection.ids, collection.head.revision)
 
@@ -162,8 +163,7 @@ async def search(call: Call, name: str, query: str, limit: int | None, where: Fi
     async def attempt() -> Searched:
         async with call.open(Collection, name) as collection:
             await embedding.prepare(call, collection)
-            is_slow = most > _INLINE_CARDS or reads.is_slow_to_search(collection, query)
-            searched = await call.run(is_slow, partial(work, collection))
+            searched = await call.run(most > _INLINE_CARDS, partial(work, collection))
             embedding.start_if_lacking(call, collection)
             return searched
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ctxsvc.base import checks
-from ctxsvc.base.inline import is_bulky
+from ctxsvc.base.inline import leave_loop, spend, spend_copying
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET, Matcher, Query
 from ctxsvc.prompts.prompt import Prompt, texts_of
 from ctxsvc.prompts.result import PromptMatch
@@ -18,7 +18,7 @@ from ctxsvc.state.libraries.library import Library
 from ctxsvc.state.resident import Done, Guard
 from ctxsvc.state.store import Head
 
-_INLINE_PROMPTS = 1000
+_PROMPT_COST = 64  # what ranking any prompt costs, as bytes of text
 
 
 class Wanted(NamedTuple):
@@ -29,6 +29,10 @@ class Wanted(NamedTuple):
 
 def _match(matcher: Matcher, wanted: Wanted) -> PromptMatch:
     query, budget, max_names = wanted
+    if query.chapters:
+        leave_loop()
+    spend(_PROMPT_COST * len(matcher.prompts))
+    spend_copying(matcher.label_bytes)
     budget = DEFAULT_BYTE_BUDGET if budget is None else checks.whole("byte_budget", budget)
     return matcher.match(query, budget, max_names and checks.whole("max_names", max_names))
 
@@ -62,13 +66,6 @@ async def catalog_of(call: Call, name: str) -> tuple[PromptCatalog, int]:
         return catalog, library.head.revision
 
 
-def is_slow_to_match(catalog: PromptCatalog, query: Query) -> bool:
-    matcher = catalog.matcher
-    is_large = len(matcher.prompts) > _INLINE_PROMPTS or is_bulky(0, matcher.label_bytes)
-    is_ready = query.is_tags_alone or query.ranked is not None
-    return is_large or query.chapters or not is_ready
-
-
 @contextmanager
 def using(call: Call, name: str, catalog: PromptCatalog) -> Iterator[None]:
     """What a catalog comes to remember while it is used counts against its library."""
@@ -85,8 +82,7 @@ async def match_library(call: Call, name: str, wanted: Wanted) -> tuple[PromptMa
     catalog, revision = await catalog_of(call, name)
     with using(call, name, catalog):
         wanted = wanted._replace(query=await ready(call, catalog, wanted.query))
-        is_slow = call.is_large or is_slow_to_match(catalog, wanted.query)
-        match = await call.run(is_slow, partial(_match, catalog.matcher, wanted))
+        match = await call.convert(partial(_match, catalog.matcher, wanted))
     return match, revision, catalog.matcher.label_bytes
 
 

@@ -13,6 +13,8 @@ from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body
 from ctxsvc.history.conversation.message_index import MessageIndex
 from ctxsvc.history.conversation.repair import Repairs, repair
 
+_INDEXING = 2  # times as slow as reading
+
 
 class Conversation(Linked):
     """Not safe to share between threads."""
@@ -122,16 +124,17 @@ class Conversation(Linked):
 
     def index(self, end: int) -> MessageIndex:
         """Of the first `end` messages alone, since every message has a say in every score."""
-        if end == len(self.entries) and (self._index is not None or self._earlier_index is None):
-            if self._index is None:
-                self._index = MessageIndex()
-            index = self._index
-        else:
-            if self._earlier_index is None or len(self._earlier_index) > end:
-                self._earlier_index = MessageIndex()
-            index = self._earlier_index
+        is_whole = end == len(self.entries) and (self.is_indexed or self._earlier_index is None)
+        index = self._index if is_whole else self._earlier_index
+        if index is None or len(index) > end:
+            index = MessageIndex()
         if unread := self.entries[len(index) : end]:
+            spend(_INDEXING * sum([len(each.text) + len(each.name or "") for each in unread]))
             index.extend(unread)
+        if is_whole:
+            self._index = index
+        else:
+            self._earlier_index = index
         return index
 
     @property

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from ctxsvc._core.signals import members, taken_from, within
 from ctxsvc.base.cancellation import checkpoint
-from ctxsvc.base.inline import spend
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.conversation.exchanges import Exchanges
 from ctxsvc.search.bm25 import TextIndex, query_terms
@@ -44,7 +43,6 @@ class MessageIndex:
     def extend(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             checkpoint()
-            spend(len(entry.text) + len(entry.name or ""))
             self._text.write(len(self._times), entry.text)
             self.exchanges.add(entry)
             self._speakers.append(self._speaker(entry.name) if entry.name else -1)

@@ -59,7 +59,7 @@ class CardFinder(Finder):
                 await embedding.prepare(call, collection)
                 now = call.tenant.clock()
                 work = partial(_add_from, collection, origin, query, now, self.most, found)
-                found = await call.run(reads.is_slow_to_search(collection, query), work)
+                found = await call.run(False, work)
                 embedding.start_if_lacking(call, collection)
         others = [*_best_first(found.matches), *_best_first(found.filler)]
         cards = found.always + others[: self.most]

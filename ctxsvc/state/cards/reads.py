@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ctxsvc._core.exposure import Scorer
 from ctxsvc._core.signals import near_best
+from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.memory import ranking
 from ctxsvc.memory.card import Card
 from ctxsvc.memory.columns import Columns, Floats, Integers
@@ -21,7 +22,7 @@ from ctxsvc.state.cards.stored import ALWAYS, REPLACED
 from ctxsvc.state.vectors import VectorsOf
 
 EXPOSURE_BONUS = 0.05  # the most that exposure can add to a relevance of 0 to 1
-INLINE_ROWS = 50_000
+_QUERY_COST = 16  # of each of its characters, as bytes of text
 _WEAK_MATCH = 0.25  # of the best relevance
 
 
@@ -63,11 +64,6 @@ def cards_if_few(collection: Collection, most: int) -> list[Card] | None:
     return [collection.card(key, row) for key, row in found]
 
 
-def is_slow_to_search(collection: Collection, query: str) -> bool:
-    is_large = len(collection.texts) > INLINE_ROWS or len(query) > 4096
-    return is_large or collection.scope.embedder is not None
-
-
 def search(
     collection: Collection,
     query: str,
@@ -79,6 +75,9 @@ def search(
     strong_only: bool = False,
 ) -> CardMatches:
     """Best first. With `strong_only`, sharing a few letters with the query is not enough."""
+    spend(len(collection.texts) + _QUERY_COST * len(query))
+    if collection.scope.embedder is not None:
+        leave_loop()
     relevance = _relevance(collection, query, warnings, strong_only)
     if left_out is not None:
         relevance[left_out != 0] = 0
