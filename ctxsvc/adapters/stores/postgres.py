@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,9 +18,10 @@ from ctxsvc.adapters.stores import (
     postgres_writes,
 )
 from ctxsvc.adapters.stores.backlogs import SqlBacklogs
-from ctxsvc.adapters.stores.groups import Groups, RolledBack
-from ctxsvc.adapters.stores.postgres_pool import FAILURES, Pool, is_refusal, worded, wording
+from ctxsvc.adapters.stores.groups import Groups, RolledBack, stopping
+from ctxsvc.adapters.stores.postgres_pool import FAILURES, is_lost, is_refusal, worded, wording
 from ctxsvc.adapters.stores.postgres_reads import NAMED, VERSIONS
+from ctxsvc.adapters.stores.postgres_url import Url
 from ctxsvc.adapters.stores.tables import HEAD, prefix_range, weight_of
 from ctxsvc.errors import StoreUnusable
 from ctxsvc.state.store import (
@@ -44,11 +46,13 @@ _OF_THING = f"thing = (SELECT id FROM {NAMED})"
 class PostgresStore:
     """Uses up to eight connections, and one more to listen. A pooler must be in session mode."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, pool: asyncpg.Pool) -> None:
         self._url = url
         self._origin = secrets.token_hex(6)
         self._loop = asyncio.get_running_loop()
-        self._pool = Pool(url)
+        self._pool = pool
+        # Acquiring a connection may mean making one, for which the URL can allow longer.
+        self._acquire_seconds = max(postgres_pool.PATIENCE_SECONDS, Url(url).connect_seconds or 0)
         self._versions: Groups[Key, Version | None] = Groups(self._version_group, lanes=2)
         # More than one lane, so that a large write does not hold up the small ones.
         self._commits: Groups[Write, int] = Groups(self._commit_group, lanes=3)
@@ -63,7 +67,7 @@ class PostgresStore:
             await postgres_schema.migrate(connection)
             await connection.execute("COMMIT")
 
-        store = cls(url)
+        store = cls(url, await postgres_pool.open_pool(url))
         await store._run(migrate)
         return store
 
@@ -72,7 +76,7 @@ class PostgresStore:
 
     async def read(self, key: Key, since: Version | None) -> Snapshot | None:
         with wording():
-            return await self._pool.run(partial(postgres_reads.read, key, since), None)
+            return await self._use(partial(postgres_reads.read, key, since), None)
 
     async def commit(self, write: Write) -> int:
         return await self._commits.submit(write, write.key, weight_of(write))
@@ -82,7 +86,7 @@ class PostgresStore:
     ) -> list[int]:
         apply = partial(postgres_writes.apply_together, writes, unchanged, self._origin)
         with wording():
-            outcome = await self._pool.run(apply, postgres_pool.BULK_SECONDS, repeatable=False)
+            outcome = await self._use(apply, postgres_pool.BULK_SECONDS, repeatable=False)
         if isinstance(outcome, Stale):
             raise outcome
         return outcome
@@ -163,7 +167,7 @@ class PostgresStore:
 
     async def check(self) -> None:
         with wording():
-            version = await self._pool.run(
+            version = await self._use(
                 postgres_schema.schema_version, postgres_pool.PATIENCE_SECONDS
             )
         if not version:
@@ -178,15 +182,42 @@ class PostgresStore:
             listener.cancel()
         await asyncio.gather(self._commits.close(), self._versions.close())
         await asyncio.gather(*self._listeners, return_exceptions=True)
-        await self._pool.close()
+        await postgres_pool.close_pool(self._pool)
+
+    async def _use(
+        self,
+        work: Callable[[asyncpg.Connection], Awaitable[T]],
+        seconds: float | None,
+        *,
+        repeatable: bool = True,
+    ) -> T:
+        """Raises `FAILURES`. With no `seconds`, the work must bound its own waits.
+
+        Repeatable work is tried once more if its connection turns out to have died.
+        """
+        if self._pool.is_closing():
+            raise stopping()
+        async with self._pool.acquire(timeout=self._acquire_seconds) as connection:
+            try:
+                async with asyncio.timeout(seconds):
+                    return await work(connection)
+            except BaseException as error:
+                # It may be in the middle of a statement, so it is never used again.
+                with suppress(asyncpg.InterfaceError):  # the pool has taken back one that closed
+                    connection.terminate()
+                if isinstance(error, TimeoutError) or is_lost(error):
+                    await self._pool.expire_connections()  # the rest have probably ended too
+                if not (repeatable and is_lost(error)):
+                    raise
+        return await self._use(work, seconds, repeatable=False)
 
     async def _run(self, work: Callable[[asyncpg.Connection], Awaitable[T]]) -> T:
         with wording():
-            return await self._pool.run(work, postgres_pool.BULK_SECONDS)
+            return await self._use(work, postgres_pool.BULK_SECONDS)
 
     async def _fetch(self, sql: str, *values: object, seconds: float = 0) -> list[Any]:
         with wording():
-            rows: list[Any] = await self._pool.run(
+            rows: list[Any] = await self._use(
                 lambda connection: connection.fetch(sql, *values),
                 seconds or postgres_pool.PATIENCE_SECONDS,
             )
@@ -207,6 +238,6 @@ class PostgresStore:
         seconds = postgres_pool.PATIENCE_SECONDS if is_light else postgres_pool.BULK_SECONDS
         apply = partial(postgres_writes.apply, writes, self._origin)
         try:
-            return await self._pool.run(apply, seconds, repeatable=False)
+            return await self._use(apply, seconds, repeatable=False)
         except FAILURES as error:
             raise (RolledBack(worded(error)) if is_refusal(error) else worded(error)) from None

@@ -1,24 +1,16 @@
-"""Connections to PostgreSQL: made on demand, bounded in number and time, with failures worded.
-
-asyncpg's own pool spends a task on each release, even with nothing to reset. That makes the
-revision check, which every call pays for, about a third slower.
-"""
+"""Connections to PostgreSQL: made on demand, bounded in number and time, with failures worded."""
 
 import asyncio
 import os
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 import asyncpg
 
-from ctxsvc.adapters.stores.groups import stopping
 from ctxsvc.adapters.stores.postgres_url import Url
 from ctxsvc.errors import Error, StoreFull, StoreUnusable, Unavailable, invalid
-
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 10.0  # for a connection, a lock, or a statement that does little
 BULK_SECONDS = 120.0  # for a statement that may move many megabytes
@@ -110,76 +102,26 @@ async def disconnect(connection: asyncpg.Connection) -> None:
         connection.terminate()
 
 
-class Pool:
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._idle: list[asyncpg.Connection] = []
-        self._places = asyncio.Semaphore(_CONNECTIONS)
-        self._is_closed = False
+async def open_pool(url: str) -> asyncpg.Pool:
+    async def keep_settings(_: asyncpg.Connection) -> None:
+        """asyncpg's own reset would undo what `connect` has set."""
 
-    async def run(
-        self,
-        work: Callable[[asyncpg.Connection], Awaitable[T]],
-        seconds: float | None,
-        *,
-        repeatable: bool = True,
-    ) -> T:
-        """Raises `FAILURES`. With no `seconds`, the work must bound its own waits.
+    return await asyncpg.create_pool(
+        min_size=0, max_size=_CONNECTIONS, connect=lambda *_, **__: connect(url), reset=keep_settings
+    )
 
-        Repeatable work is tried again if its connection turns out to have died while idle.
-        """
-        if self._is_closed:
-            raise stopping()
-        if self._places.locked():
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                await self._places.acquire()
-        else:
-            await self._places.acquire()
-        try:
-            while self._idle:
-                if not (connection := self._idle.pop()).is_closed():
-                    try:
-                        return await self._use(connection, work, seconds)
-                    except FAILURES as error:
-                        if not repeatable or not _is_lost(error):
-                            raise
-            return await self._use(await connect(self._url), work, seconds)
-        finally:
-            self._places.release()
 
-    async def _use(
-        self,
-        connection: asyncpg.Connection,
-        work: Callable[[asyncpg.Connection], Awaitable[T]],
-        seconds: float | None,
-    ) -> T:
-        try:
-            async with asyncio.timeout(seconds):
-                outcome = await work(connection)
-        except BaseException as error:
-            # It may be in the middle of a statement, so it is never used again.
-            connection.terminate()
-            if isinstance(error, TimeoutError) or _is_lost(error):
-                while self._idle:  # whatever ended this one has probably ended them all
-                    self._idle.pop().terminate()
-            raise
-        if self._is_closed:
-            connection.terminate()
-        else:
-            self._idle.append(connection)
-        return outcome
-
-    async def close(self) -> None:
-        self._is_closed = True
-        idle, self._idle = self._idle, []
-        await asyncio.gather(*map(disconnect, idle))
+async def close_pool(pool: asyncpg.Pool) -> None:
+    with suppress(*FAILURES):
+        async with asyncio.timeout(1):  # after which the pool cuts what is still open
+            await pool.close()
 
 
 def _state(error: BaseException) -> str:
     return str(getattr(error, "sqlstate", None) or "")
 
 
-def _is_lost(error: BaseException) -> bool:
+def is_lost(error: BaseException) -> bool:
     if isinstance(error, asyncpg.PostgresError):
         return _state(error).startswith(("08", "57P"))
     return isinstance(error, FAILURES) and not isinstance(error, TimeoutError)

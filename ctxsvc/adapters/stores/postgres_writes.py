@@ -217,7 +217,7 @@ async def apply_together(
         if [version for (version,) in versions] != list(unchanged.values()):
             raise Stale
         ids = all_applied(await apply(writes, origin, connection))
-    except Stale as stale:  # returned, since the pool drops a connection that raises
+    except Stale as stale:  # returned, since the store drops a connection that raises
         await connection.execute("ROLLBACK")
         return stale
     await connection.execute("COMMIT")
