@@ -82,7 +82,7 @@ Encoding = Annotated[
         "--encoding",
         metavar="NAME",
         callback=checked_encoding,
-        help="Of the files that are read, such as cp1251. Unset: Unicode or Windows-1252.",
+        help="Of the files that are read, such as cp1251. Unset: it is detected.",
     ),
 ]
 ExportFile = Annotated[str, argument("FILE", "Standard output if left out.")]

@@ -69,7 +69,7 @@ class Config(BaseSettings):
     probes: str | None = _setting(None, "HOST:PORT for /healthz and /readyz, with no TLS or token.")
     traces: SecretStr | None = _setting(None, "An OTLP/HTTP collector's URL. Needs the otel extra.")
     log_level: LogLevel = _setting("info", "debug, info, warning or error. Debug logs every call.")
-    encoding: str | None = _setting(None, "Of the TOML files. Unset: Unicode or Windows-1252.")
+    encoding: str | None = _setting(None, "Of the TOML files. Unset: it is detected.")
     models: FilePath | None = _setting(None, "A TOML file of facts about more models.")
     embedder_model: str | None = _setting(
         None, "An ONNX model's name or folder, or with embedder_url the endpoint's model."

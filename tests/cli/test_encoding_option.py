@@ -55,7 +55,7 @@ def test_each_file_that_is_not_unicode_gets_one_warning(served, command):
     result, warnings = outcome(served, command)
     assert "café" in result
     assert len(warnings) == 1 + command.count("--tools") + command.count("--models")
-    assert all("Windows-1252" in line for line in warnings)
+    assert all("read as cp1252" in line for line in warnings)
 
 
 @pytest.mark.parametrize(

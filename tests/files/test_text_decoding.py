@@ -14,8 +14,8 @@ from ctxsvc.errors import InvalidArgument
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def read_with_warning(path):
-    with pytest.warns(UnicodeWarning, match=r"file\.txt: .*Windows-1252.*--encoding"):
+def read_with_warning(path, encoding="cp1252"):
+    with pytest.warns(UnicodeWarning, match=rf"file\.txt: .*read as {encoding}.*--encoding"):
         return read_text(path)
 
 
@@ -44,12 +44,37 @@ def test_windows_1252_even_where_two_bytes_pass_for_utf8(saved):
         "Nescafé®™ ±½° 5 µm² €£¥ ••• ———",
         "àáâãäåæçèé",
         "Škoda, Žižek",
-        "\x1b[32mcafé\x1b[0m\x1a",
+        "id,text\n" + "1,José Núñez\n" * 30,
+        "id,text\n" + "1,créée à Genève\n" * 30,
         "é",
     ],
 )
 def test_western_text_is_windows_1252(saved, text):
     assert read_with_warning(saved(text.encode("cp1252"))) == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("gb18030", "# 退款政策\n退款需要三天。"),
+        ("gb18030", "id,text\na,张三\n"),
+        ("big5", "退款政策：退款需要三天。"),
+        ("cp932", "# 返金\n返金には三日かかります。"),
+        ("cp932", "id,text\na,メモリ\n"),
+        ("cp949", "환불 정책"),
+        ("cp1251", "# Возврат\nВозврат денег."),
+    ],
+)
+def test_cyrillic_and_east_asian_text_is_detected(saved, encoding, text):
+    assert read_with_warning(saved(text.encode(encoding)), encoding) == text
+
+
+def test_text_that_is_dense_with_control_codes_is_refused_and_read_by_name(saved):
+    text = "\x1b[32mcafé\x1b[0m\x1a"
+    path = saved(text.encode("cp1252"))
+    with pytest.raises(InvalidArgument, match="if text, name its encoding"):
+        read_text(path)
+    assert read_text(path, "cp1252") == text
 
 
 @pytest.mark.parametrize("lines_before", [0, BLOCK_BYTES // 4])
@@ -77,7 +102,7 @@ def test_other_encodings_are_read_by_name_and_never_silently(saved, encoding, te
         read_text(path)
 
 
-@pytest.mark.parametrize("before", [BLOCK_BYTES - 1, BLOCK_BYTES, 5 * BLOCK_BYTES + 3])
+@pytest.mark.parametrize("before", [383, 384, 767, BLOCK_BYTES - 1, BLOCK_BYTES, 5 * BLOCK_BYTES + 3])
 def test_the_first_accent_decides_however_late_it_comes(saved, before):
     text = "x" * before + "é\n"
     assert read_text(saved(text)) == text
@@ -116,6 +141,12 @@ def test_damage_is_an_error_at_its_place(saved, encoding, damage, lines):
 
 def test_damage_beside_the_first_accent_is_not_silent(saved):
     read_with_warning(saved("naïve caf".encode() + b"\xe9 au lait"))
+
+
+@pytest.mark.parametrize("before", range(4))
+def test_utf8_is_known_wherever_the_sample_ends_in_a_character(saved, before):
+    text = "x" * before + "😁" * 400
+    assert read_text(saved(text)) == text
 
 
 @pytest.mark.parametrize(

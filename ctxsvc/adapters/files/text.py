@@ -3,7 +3,6 @@
 import codecs
 import io
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -21,14 +20,14 @@ BLOCK_BYTES = 2**20
 
 # Left to choose among all that it knows, chardet misreads most Windows-1252 tables.
 _CANDIDATES = (
-    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
+    *("ascii", "utf-8", "utf-8-sig"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1251", "gb18030", "cp932", "cp949", "big5"),
 )
-# Short, so that damage further on in UTF-8 is an error there, and no evidence for Windows-1252.
-_SAMPLE_BYTES = 256
-_BEYOND_ASCII = re.compile(rb"[^\x01-\x7f]")
-# chardet takes a text that opens with "BM25" for a bitmap, and colour codes or a Ctrl-Z for binary.
-_MISLEADING = re.compile(rb"\A\w\w[\t-~]|[\x1a\x1b\x1e]")
+# Under this, chardet takes a tenth of Western tables for something else, as in "cafй".
+_LEAST_CONFIDENCE = 0.05
+# Short, so that damage further on in UTF-8 is an error there, and no sign of another encoding.
+_PIECE_BYTES = 384
 _NAME_IT = "name its encoding with --encoding (encoding= in Python)"
 # No valid text holds half of a surrogate pair.
 _DAMAGE, _MARK_DAMAGE = "\udfff", "ctxsvc.mark-damage"
@@ -150,36 +149,28 @@ def _open(path: StrPath) -> AbstractContextManager[BinaryIO]:
 
 
 def _detected(stream: BinaryIO, name: str) -> str:
-    if not (sample := _sample(stream)):
-        return "utf-8"
+    """Judges by the first piece that is not plain ASCII, however far in, and the piece after it."""
+    while (piece := stream.read(_PIECE_BYTES)).isascii() and 0 not in piece:
+        if not piece:
+            return "utf-8"
     import chardet
 
-    found = chardet.detect(
-        sample, max_bytes=len(sample), include_encodings=_CANDIDATES, compat_names=False
-    )["encoding"]
+    sample = piece + stream.read(_PIECE_BYTES)
+    guess = chardet.detect(sample, include_encodings=_CANDIDATES, compat_names=False)
+    found = guess["encoding"] if guess["confidence"] >= _LEAST_CONFIDENCE else "cp1252"
     if found is None:
         raise file_error(
             name,
             "is binary, not text; if it is a workbook, save it as CSV; if an archive, unpack it; "
             f"if text, {_NAME_IT}",
         )
-    if found == "cp1252":
+    if not found.startswith(("ascii", "utf")):
         warnings.warn(
-            f"{name}: is not Unicode, so it is read as Windows-1252 (cp1252); "
-            f"if that is wrong, {_NAME_IT}",
+            f"{name}: is not Unicode, so it is read as {found}; if that is wrong, {_NAME_IT}",
             UnicodeWarning,
             stacklevel=1,  # from one place, so Python shows it once for a file that is read twice
         )
     return "utf-8" if found in ("ascii", "utf-8-sig") else found
-
-
-def _sample(stream: BinaryIO) -> bytes:
-    """The bytes around the first that is not plain ASCII, however far in, or none."""
-    while block := stream.read(BLOCK_BYTES):
-        if (not block.isascii() or b"\0" in block) and (first := _BEYOND_ASCII.search(block)):
-            sample = (block + stream.read(_SAMPLE_BYTES))[: first.start() + _SAMPLE_BYTES]
-            return _MISLEADING.sub(lambda found: b" " * len(found[0]), sample)
-    return b""
 
 
 @contextmanager
