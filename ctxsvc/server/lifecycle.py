@@ -18,8 +18,7 @@ from ctxsvc.server.certificates import Certificates
 from ctxsvc.server.config import Addresses, Config
 from ctxsvc.server.gate import Gate
 from ctxsvc.server.grpc.dispatch import Dispatcher
-from ctxsvc.server.grpc.listening import listen, new_server
-from ctxsvc.server.grpc.reflection import enable_reflection
+from ctxsvc.server.grpc.listening import enable_reflection, listen, new_server
 from ctxsvc.server.health import Health
 from ctxsvc.server.logs import configure_logs
 from ctxsvc.server.opening import open_gate

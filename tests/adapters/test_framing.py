@@ -9,8 +9,8 @@ import pytest
 
 import ctxsvc
 from benchmarks import billed
-from ctxsvc.adapters.models.gemini_estimate import GeminiEstimate
 from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.models.tokenizers import GeminiEstimate
 from ctxsvc.adapters.providers import FORMATS, format_of_body, typescript
 from tests.shared_data import needs_samples
 

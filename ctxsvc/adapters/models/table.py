@@ -15,12 +15,12 @@ from typing import Any
 from ctxsvc.adapters.files.toml_values import read_toml
 from ctxsvc.adapters.models import framing
 from ctxsvc.adapters.models.framing import Framing
-from ctxsvc.adapters.models.gemini_estimate import GeminiEstimate
 from ctxsvc.adapters.models.image_costs import RULES, ImageRule, Size, detail_level
 from ctxsvc.adapters.models.tokenizers import (
     ENCODINGS,
     FITTED,
     Estimate,
+    GeminiEstimate,
     Highest,
     Tokenizer,
     TokenizerFile,

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import string
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
@@ -26,6 +27,14 @@ _LONG_TEXT = 16_384
 _LONGEST_TOKEN = 16
 _CAPITALS = bytes(range(ord("A"), ord("Z") + 1))
 _LOADING = fork_safe_lock()
+
+_GEMINI_MARGIN = 1.04
+_CLASSES = {b"0": string.digits, b".": string.punctuation, b" ": " \t", b"\n": "\r\n"}
+# Every other byte is taken to be a letter's.
+_AS_CLASSES = b"".join(
+    next((mark for mark, members in _CLASSES.items() if chr(byte) in members), b"a")
+    for byte in range(256)
+)
 
 
 class Tokenizer(Protocol):
@@ -153,6 +162,26 @@ def fitted_estimate(name: str) -> Tokenizer:
     `benchmarks/fit_estimates.py` fitted them to ctok's counts, and the margin is in them.
     """
     return _FittedEstimate(name)
+
+
+class GeminiEstimate:
+    """Gemini's token count, estimated from o200k's.
+
+    The two vocabularies are of a size, and spend nearly the same on words. They differ in what they
+    join: Gemini keeps digits, punctuation and line breaks apart from what is beside them.
+    """
+
+    exact = False
+
+    def __init__(self) -> None:
+        self._o200k = openai_encoding("o200k_base").count
+
+    def count(self, text: str) -> int:
+        shape = text.encode(errors="replace").translate(_AS_CLASSES)
+        # o200k takes up to three digits at once, and has tokens such as "_name" and ":\n".
+        digits = 2 * shape.count(b"000") + shape.replace(b"000", b"").count(b"00")
+        joins = shape.count(b"a.a") + shape.count(b".\n")
+        return round(_GEMINI_MARGIN * self._o200k(text)) + digits + joins
 
 
 class Highest:

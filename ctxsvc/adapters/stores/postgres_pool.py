@@ -107,7 +107,10 @@ async def open_pool(url: str) -> asyncpg.Pool:
         """asyncpg's own reset would undo what `connect` has set."""
 
     return await asyncpg.create_pool(
-        min_size=0, max_size=_CONNECTIONS, connect=lambda *_, **__: connect(url), reset=keep_settings
+        min_size=0,
+        max_size=_CONNECTIONS,
+        connect=lambda *_, **__: connect(url),
+        reset=keep_settings,
     )
 
 

@@ -17,7 +17,6 @@ from ctxsvc.adapters.stores import (
     sqlite_erasing,
     sqlite_file,
     sqlite_reads,
-    sqlite_vectors,
     sqlite_writes,
 )
 from ctxsvc.adapters.stores.backlogs import SqlBacklogs
@@ -134,7 +133,7 @@ class SqliteStore:
         return [(name, Head(*head)) for name, *head in rows]
 
     async def vectors(self, thing: int, model: str, keys: Sequence[str]) -> list[Vector]:
-        return await self._query(partial(sqlite_vectors.read, thing, model, keys))
+        return await self._query(partial(sqlite_reads.vectors, thing, model, keys))
 
     async def put_vectors(self, thing: int, model: str, vectors: Sequence[Vector]) -> None:
         rows: Rows = [(thing, model, *vector) for vector in vectors]

@@ -1,14 +1,15 @@
-"""Reads a thing in a few large rows, since a thread gives up the GIL at each one."""
+"""Reads a resource, or its vectors, in a few large rows, since a thread gives up the GIL at each one."""
 
 import sqlite3
 from binascii import unhexlify
+from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
 
 import orjson
 
 from ctxsvc.adapters.stores.tables import HEAD
-from ctxsvc.state.store import Head, Item, Key, Snapshot, Version
+from ctxsvc.state.store import Head, Item, Key, Snapshot, Vector, Version
 
 NAMED = "things WHERE tenant = ? AND kind = ? AND name = ?"
 VERSION = f"SELECT id, revision FROM {NAMED}"
@@ -26,6 +27,11 @@ _PACKED = f"""
 _FROM_KEY = _PACKED.format(which="key >= ?")
 _AFTER_KEY = _PACKED.format(which="key > ?")
 _BY_KEYS = _PACKED.format(which="key IN (SELECT value FROM json_each(?))")
+_VECTORS = """
+    SELECT json_group_array(json_array(vectors.key, checksum, hex(body)))
+    FROM json_each(?3) AS wanted CROSS JOIN vectors
+    ON thing = ?1 AND vectors.key = wanted.value AND model = ?2
+"""
 _LOGGED = "SELECT count(*), group_concat(keys) FROM changes WHERE thing = ? AND revision > ?"
 
 _item = partial(tuple.__new__, Item)  # as `Item._make`, with no call into Python
@@ -54,6 +60,15 @@ def read(key: Key, since: Version | None, database: sqlite3.Connection) -> Snaps
     items.sort(key=attrgetter("position"))
     removed = sorted(touched.difference(item.key for item in items)) if touched else []
     return Snapshot(head, items, removed, whole=touched is None)
+
+
+def vectors(
+    thing: int, model: str, keys: Sequence[str], database: sqlite3.Connection
+) -> list[Vector]:
+    [(packed,)] = database.execute(_VECTORS, (thing, model, orjson.dumps(keys).decode()))
+    return [
+        Vector(key, checksum, bytes.fromhex(body)) for key, checksum, body in orjson.loads(packed)
+    ]
 
 
 def _touched(database: sqlite3.Connection, head: Head, since: Version) -> set[str] | None:

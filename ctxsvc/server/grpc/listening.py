@@ -1,10 +1,12 @@
-"""Makes the gRPC server, and gives it its address."""
+"""Makes the gRPC server, and gives it reflection and its address."""
 
 import socket
 from collections.abc import Sequence
 from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pool
+from grpc_reflection.v1alpha import reflection
 
 from ctxsvc.base.addresses import address_taken, socket_path, with_port
 from ctxsvc.server.config import Config
@@ -32,6 +34,24 @@ def _options(config: Config) -> list[tuple[str, int]]:
             2 * (config.max_streams + config.max_calls),
         ),
     ]
+
+
+class _Pool:
+    """Also finds a method by its full name, as ghz and others ask reflection to."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(descriptor_pool.Default(), name)
+
+    def FindFileContainingSymbol(self, symbol: str) -> Any:
+        pool: Any = descriptor_pool.Default()
+        try:
+            return pool.FindFileContainingSymbol(symbol)
+        except KeyError:
+            return pool.FindMethodByName(symbol).containing_service.file
+
+
+def enable_reflection(server: grpc.aio.Server, services: Sequence[str]) -> None:
+    reflection.enable_server_reflection([*services, reflection.SERVICE_NAME], server, _Pool())
 
 
 def listen(
