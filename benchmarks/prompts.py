@@ -8,6 +8,7 @@ import numpy as np
 import ctxsvc
 from benchmarks.report import Report
 from benchmarks.timing import medians, one_core
+from ctxsvc.prompts.result import MatchedPrompt
 
 PROMPTS = 10_000
 TEXT_BYTES = 300
@@ -128,7 +129,7 @@ class _Library:
                 listed.append(row)
         return whole, listed, [row for row, count in enumerate(hits) if not count]
 
-    def with_index(self, tags: list[str]) -> tuple[list[ctxsvc.MatchedPrompt], ctxsvc.PromptMatch]:
+    def with_index(self, tags: list[str]) -> tuple[list[MatchedPrompt], ctxsvc.PromptMatch]:
         """Entries are built as they are read, so this reads the ones that go to the model."""
         match = self.index.match(tags, byte_budget=BUDGET)
         return list(match.full_content), match

@@ -68,7 +68,6 @@ from .errors import (
     Unavailable,
 )
 from .history.calibration import Calibration
-from .history.decisions import Decision
 from .history.message import Message, ToolCall
 from .history.options import (
     AgentOptions,
@@ -85,7 +84,7 @@ from .memory.card import Card, CardHit, CardSource, Learned
 from .memory.exposure import LOW_EXPOSURE, Exposure
 from .memory.ranking import Ranking
 from .prompts.prompt import Prompt
-from .prompts.result import MatchedPrompt, PromptMatch
+from .prompts.result import PromptMatch
 from .sources.context import Context, Shares, TokenAccount
 from .sources.prompt_index import PromptIndex
 
@@ -112,7 +111,6 @@ __all__ = [
     "Compressed",
     "Context",
     "DeadlineExceeded",
-    "Decision",
     "Embedder",
     "EndpointEmbedder",
     "EndpointSummarizer",
@@ -125,7 +123,6 @@ __all__ = [
     "Library",
     "LibraryInfo",
     "LimitExceeded",
-    "MatchedPrompt",
     "Message",
     "ModelFailed",
     "ModelTable",

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ctxsvc import MatchedPrompt, Prompt, PromptIndex, load_prompts, match_prompts
+from ctxsvc import Prompt, PromptIndex, load_prompts, match_prompts
+from ctxsvc.prompts.result import MatchedPrompt
 from tests.kernels.reference import matched
 from tests.shared_data import DATA, needs_samples
 

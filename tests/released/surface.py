@@ -1,7 +1,4 @@
-"""Describes the public Python names and the command line, one promise a line.
-
-At a release, `python -m tests.released.surface > tests/released/surface.txt` records them.
-"""
+"""Describes the public Python names and the command line, one fact a line."""
 
 import dataclasses
 import importlib
@@ -11,10 +8,14 @@ import typing
 import typer
 
 from ctxsvc.cli import app
+from ctxsvc.history.decisions import Decision
+from ctxsvc.prompts.result import MatchedPrompt
 
 INTEGRATIONS = "langchain", "openai_agents", "pydantic_ai"
 MODULES = "ctxsvc", "ctxsvc.testing", *(f"ctxsvc.integrations.{name}" for name in INTEGRATIONS)
 REQUIRED = " is required"
+# Programs read their fields, and have no need to name them.
+_INSIDE_RESULTS = Decision, MatchedPrompt
 _PROTOCOL_METHODS = {
     *("__call__", "__len__", "__iter__", "__getitem__"),
     *("__enter__", "__exit__", "__aenter__", "__aexit__"),
@@ -35,6 +36,8 @@ def _python_lines():
                 yield from _function_lines(path, value)
             else:
                 yield f"{path} = {value!r}"
+    for kind in _INSIDE_RESULTS:
+        yield from _class_lines(kind.__name__, kind)
 
 
 def _is_ours(kind):
@@ -131,7 +134,3 @@ def _option_lines(path, command):
                 yield f"{flag}{REQUIRED}"
             elif parameter.default not in (None, False):
                 yield f"{flag} defaults to {parameter.default!r}"
-
-
-if __name__ == "__main__":
-    print("\n".join(surface()))

@@ -1,4 +1,4 @@
-"""Reads a resource, or its vectors, in a few large rows, since a thread gives up the GIL at each one."""
+"""Reads items and vectors in a few large rows, since a thread gives up the GIL at each one."""
 
 import sqlite3
 from binascii import unhexlify
