@@ -13,9 +13,9 @@ run: .venv/.installed
 
 setup: .venv/.installed
 
-# Many tests wait on a server, so three at a time pays even on two cores.
+# Many tests wait on a server, so four at a time pays even on two cores.
 test: .venv/.extra-test
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.extra-test .venv/.extra-lint
 	$(BIN)/ruff check .
@@ -32,7 +32,7 @@ bench: .venv/.extra-test .venv/.extra-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: .venv/.extra-test
-	CTXSVC_SOAK=1 $(BIN)/python -m pytest -m soak $(ARGS)
+	CTXSVC_SOAK=1 $(BIN)/python -m pytest -m 'soak or timed' $(ARGS)
 
 fuzz: .venv/.installed
 	bash tests/fuzz/run $(ARGS)

@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 
@@ -10,6 +11,26 @@ from tests.postgres_server import postgres, postgres_url  # noqa: F401
 # As root, PostgreSQL's programs start by a real fork, and grpc's handlers for one can abort the
 # child while calls are in progress. grpc reads this when its first channel opens.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# Otherwise NumPy's threads spin for a sixth of the CPU time that it takes to start a server.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+# These spend much of their time waiting. Run first, they overlap with the rest.
+_WAITING = "stored", "server", "sessions", "stores"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from going over the imported frameworks again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name not in _WAITING)
 
 
 @pytest.fixture(scope="session")

@@ -72,10 +72,12 @@ def superlinear_runs(pattern, method):
 
 
 @pytest.mark.parametrize(("pattern", "method"), list(patterns()))
+@pytest.mark.timed
 def test_every_pattern(pattern, method):
     assert next(superlinear_runs(pattern, method), None) is None
 
 
+@pytest.mark.timed
 def test_a_quadratic_pattern_is_found():
     assert next(superlinear_runs(re.compile(r"<(?=\s*/?\s*card)"), "sub"))
 
@@ -97,6 +99,7 @@ def chapters(content):
         (sections, "", "- > # a\n"),
     ],
 )
+@pytest.mark.timed
 def test_text_that_is_gone_over_again_and_again(work, opening, unit):
     assert not is_superlinear(work, lambda size: opening + unit * (size // len(unit)), 12_000, 0.01)
 

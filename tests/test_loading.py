@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ctxsvc
-from ctxsvc.adapters.models.tokenizers import ENCODINGS
+from tests.vocabularies import left_to_load
 
 
 def printed_by(code):
@@ -40,15 +40,10 @@ def test_type_checkers_see_the_names_that_python_does():
 
 
 def test_a_server_starts_with_one_vocabulary_and_only_cl100k_is_another():
-    code = f"""
-import time, toktok, unittest.mock
-from ctxsvc.adapters.models.tokenizers import openai_encoding
+    program = """
+import time, unittest.mock
 from ctxsvc.server.config import load_config
 from ctxsvc.server.startup import build_service
-build_service(load_config({{}}), unittest.mock.Mock(), time.time)
-loaded = set(toktok._CACHE)
-for name in {ENCODINGS}:
-    openai_encoding(name).count("text")
-print(len(loaded), len(toktok._CACHE))
+build_service(load_config({}), unittest.mock.Mock(), time.time)
 """
-    assert printed_by(code) == ["1", "2"]
+    assert left_to_load(program) == ["cl100k_base"]

@@ -3,13 +3,12 @@
 import base64
 import hashlib
 import json
-import subprocess
-import sys
 
 import pytest
 
 from ctxsvc.adapters.models.table import builtin_models, load_models
 from ctxsvc.adapters.models.tokenizers import Estimate
+from tests.vocabularies import left_to_load
 
 OLD, NEW = "claude-sonnet-4-5", "claude-opus-4-7"
 DIGESTS = [hashlib.sha256(bytes([n])).digest() for n in range(20)]
@@ -110,9 +109,5 @@ def test_a_row_can_name_a_vocabulary_or_several(tmp_path):
 
 
 def test_no_vocabulary_is_loaded():
-    program = (
-        "import ctxsvc, toktok;"
-        f"ctxsvc.select([{{'role': 'user', 'content': 'Hello'}}], model='{NEW}');"
-        "assert not toktok._CACHE, list(toktok._CACHE)"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
+    program = f"import ctxsvc; ctxsvc.select([{{'role': 'user', 'content': 'Hi'}}], model='{NEW}')"
+    assert left_to_load(program) == ["o200k_base", "cl100k_base"]

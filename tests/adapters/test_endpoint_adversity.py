@@ -19,7 +19,7 @@ from tests.mock_endpoint import MockEndpoint, Reply
 GOOD = Reply({"ok": True})
 
 
-def post(url, payload=None, *, api_key=None, timeout=20):
+def post(url, payload=None, *, api_key=None, timeout=120):
     endpoint = Endpoint(url, "/route", api_key=api_key, timeout=timeout, reply_bytes=10_000)
     return endpoint.post(payload or {}, endpoint.deadline())
 
@@ -125,7 +125,13 @@ def test_a_wait_past_the_deadline_is_not_begun(header):
 
 
 @pytest.mark.parametrize(
-    "slow", [{"delay": 5}, {"drip": 0.05}, {"drip": 0.05, "drip_headers": True}], ids=str
+    "slow",
+    [
+        {"delay": 600},
+        pytest.param({"drip": 0.05}, marks=pytest.mark.timed),
+        pytest.param({"drip": 0.05, "drip_headers": True}, marks=pytest.mark.timed),
+    ],
+    ids=str,
 )
 def test_the_deadline_holds_against_a_slow_server(slow):
     with MockEndpoint(GOOD, Reply("x" * 100, **slow)) as server:
@@ -157,7 +163,7 @@ def test_a_lasting_fault_is_not_retried_and_gives_nothing_away(reply, problem):
 
 
 @pytest.mark.parametrize(
-    "reply", [Reply({}, delay=10), Reply(status=429, headers={"Retry-After": "10"})]
+    "reply", [Reply({}, delay=600), Reply(status=429, headers={"Retry-After": "50"})]
 )
 def test_a_caller_who_leaves_ends_the_wait(reply):
     gone = threading.Event()

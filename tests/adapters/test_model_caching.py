@@ -49,11 +49,15 @@ def test_only_misses_are_embedded_and_once_each(cache):
     assert model.calls == [["a", "bb"], ["cc\ud800"]]
 
 
-@pytest.mark.parametrize("fault", [Reply(delay=30), Reply(status=403)], ids=["timeout", "refusal"])
-def test_batches_that_finished_before_a_failure_are_kept(cache, fault):
+@pytest.mark.parametrize(
+    ("fault", "timeout"),
+    [pytest.param(Reply(delay=30), 3, marks=pytest.mark.timed), (Reply(status=403), 60)],
+    ids=["timeout", "refusal"],
+)
+def test_batches_that_finished_before_a_failure_are_kept(cache, fault, timeout):
     texts = ["x" * n for n in range(7)]
     with MockEndpoint(BY_LENGTH, BY_LENGTH, fault, BY_LENGTH) as server:
-        model = EndpointEmbedder(server.url, "small", batch_size=2, timeout=3)
+        model = EndpointEmbedder(server.url, "small", batch_size=2, timeout=timeout)
         with pytest.raises(ModelFailure):
             CachedEmbedder(model, cache, "t").embed(texts)
         assert CachedEmbedder(model, cache, "t").embed(texts)[:, 0].tolist() == list(range(7))

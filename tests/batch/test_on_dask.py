@@ -84,5 +84,11 @@ def test_a_cluster_that_cannot_work_is_reported(tmp_path, monkeypatch):
             ranked(path, dask=f"nonsense://{address}")
     left = [made for made in gc.get_objects() if type(made) is Client]
     assert all(client.status == "closed" for client in left)
+
+
+@pytest.mark.timed
+def test_a_cluster_with_no_workers_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "DASK_WAIT_SECONDS", 1)
+    path = save(CARDS, tmp_path / "cards.parquet")
     with local_cluster(0) as empty, pytest.raises(Unavailable, match="has no workers"):
         ranked(path, dask=empty.scheduler_address)

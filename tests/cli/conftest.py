@@ -30,7 +30,7 @@ def _own_surroundings(monkeypatch, tmp_path):
     for variable in [name for name in os.environ if name.startswith("CTXSVC_")]:
         monkeypatch.delenv(variable)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
-    monkeypatch.setattr(console, "_width", 80)
+    monkeypatch.setattr(console, "width", 80)
     monkeypatch.chdir(tmp_path)
 
 

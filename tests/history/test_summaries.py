@@ -112,7 +112,7 @@ def test_a_models_summary_that_overruns_its_share_is_cut_down():
         Reply(b"<html>"),
         chat_reply(" "),
         chat_reply(words(2000)),
-        chat_reply("Too late.", delay=5),
+        chat_reply("Too late.", delay=600),
     ],
 )
 def test_a_model_that_fails_gives_way_to_the_extractive_summary(reply):

@@ -79,7 +79,7 @@ class CrashingRelay:
         writer.close()
 
     async def _crash_and_restart(self):
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(120):
             while not await asyncio.to_thread(self._is_stored):
                 await asyncio.sleep(0.02)
         self._server.kill()

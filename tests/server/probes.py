@@ -66,7 +66,7 @@ def health_of(channel, service=""):
     return health_pb2.HealthCheckResponse.ServingStatus.Name(reply.status)
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came true"

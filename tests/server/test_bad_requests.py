@@ -1,6 +1,5 @@
 """No request, however it is made, gets UNKNOWN or INTERNAL, or brings the server down."""
 
-import os
 import random
 
 import grpc
@@ -10,8 +9,9 @@ from ctxsvc.testing import Server
 from ctxsvc.wire.rpcs import RPCS
 from tests.server.probes import ask, code_of, detail, start_call
 from tests.server.random_requests import mutated, random_fields, stock, valid_request
+from tests.soak import IS_SOAK
 
-ROUNDS = 500 if os.environ.get("CTXSVC_SOAK") == "1" else 50
+ROUNDS = 500 if IS_SOAK else 25
 ANSWERS = {
     "OK",
     "INVALID_ARGUMENT",

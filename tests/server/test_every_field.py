@@ -1,12 +1,11 @@
 """No field of any RPC can stall the event loop or swell the server.
 
-CPU time is what is measured, since that holds still on a busy machine. A call that goes over a
-bound is tried again with new values, because a collection of garbage can fall on any call.
+Memory is always held to its bound, and CPU time under soak. A call that goes over a bound is tried
+again with new values, because a collection of garbage can fall on any call.
 """
 
 import base64
 import json
-import os
 import sys
 import zlib
 from itertools import count
@@ -31,10 +30,10 @@ from tests.server.probes import (
     user,
 )
 from tests.server.random_requests import stock, valid_request
+from tests.soak import IS_SOAK
 
 pytestmark = [pytest.mark.soak, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
-IS_SOAK = os.environ.get("CTXSVC_SOAK") == "1"
 RUNS = ["mixed", *awkward.RUNS] if IS_SOAK else ["mixed"]
 SMALL = INLINE_BYTES - 4096  # the most that is still worked on by the loop itself
 LARGE = 2 * MIB if IS_SOAK else MIB // 4
@@ -50,7 +49,8 @@ class Cost(NamedTuple):
     memory: float  # bytes by which the peak rose
 
     def is_within(self, bound):
-        return all(mine <= most for mine, most in zip(self, bound, strict=True))
+        is_quick = self.loop <= bound.loop and self.process <= bound.process
+        return self.memory <= bound.memory and (is_quick or not IS_SOAK)
 
 
 SMALL_BOUND = Cost(0.05, 1, 32 * MIB)

@@ -185,12 +185,18 @@ def test_an_upload_with_no_length_stops_at_the_limit(http):
     assert reason_of(reply) == "LIMIT_EXCEEDED"
 
 
-def test_a_deadline_or_a_hang_up_ends_the_work(server, http, endpoint):
+def test_a_deadline_ends_the_work(server, http, endpoint):
     endpoint.gate.clear()
     late = http.post(
         SELECT, json=waiting_request(uuid.uuid4().hex), headers={"connect-timeout-ms": "50"}
     )
     assert (late.status_code, reason_of(late)) == (504, "DEADLINE_EXCEEDED")
+    eventually(server.is_idle)
+
+
+@pytest.mark.timed
+def test_a_hang_up_ends_the_work(server, http, endpoint):
+    endpoint.gate.clear()
     with pytest.raises(httpx.ReadTimeout):
         http.post(SELECT, json=waiting_request(uuid.uuid4().hex), timeout=0.3)
     eventually(server.is_idle)

@@ -4,7 +4,6 @@ Under soak the real intervals pass. Otherwise every one of grpc's is made shorte
 """
 
 import asyncio
-import os
 import struct
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 
@@ -18,11 +17,12 @@ from ctxsvc.server.lifecycle import serving
 from ctxsvc.v1.session_pb2 import WatchSessionRequest
 from ctxsvc.v1.session_pb2_grpc import SessionServiceStub
 from tests.server.probes import user
+from tests.soak import IS_SOAK
 
 pytestmark = pytest.mark.soak
 
-SPEED = 1 if os.environ.get("CTXSVC_SOAK") == "1" else 50
-PATIENCE = 20 + 150 / SPEED
+SPEED = 1 if IS_SOAK else 50
+PATIENCE = 60 + 150 / SPEED
 GRPC_DEFAULTS = {"grpc.keepalive_timeout_ms": 20_000, "grpc.http2.ping_timeout_ms": 60_000}
 SETTINGS, PING, GOAWAY, ACK = 4, 6, 7, 1  # of HTTP/2
 
@@ -67,6 +67,7 @@ async def proxy_to(address):
                 writer.close()
 
 
+@pytest.mark.timed
 async def test_the_server_frees_the_stream_of_a_silent_client_and_keeps_an_idle_one(serve):
     def connect(address):
         return grpc.aio.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
@@ -140,6 +141,7 @@ async def ping(address, seconds_apart):
     return None
 
 
+@pytest.mark.timed
 async def test_a_client_may_ping_every_five_seconds_but_not_without_pause(serve):
     async with serve() as ((address, _), _), asyncio.timeout(PATIENCE):
         assert await ping(address, 5.25) is None

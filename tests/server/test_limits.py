@@ -1,7 +1,6 @@
 """Each limit at its edge and just past it, on a server whose memory is capped."""
 
 import json
-import os
 import resource
 from itertools import repeat
 
@@ -17,6 +16,7 @@ from ctxsvc.testing import Server
 from ctxsvc.v1.history_pb2 import CountTokensRequest
 from ctxsvc.wire.columns import write_request
 from tests.server.probes import MIB, ask, code_of, memory_of, start_call, user
+from tests.soak import IS_SOAK
 
 pytestmark = [
     pytest.mark.soak,
@@ -24,7 +24,7 @@ pytestmark = [
 ]
 
 SMALLER = Limits(request_bytes=8 * MIB, messages=2000, prompts=1000, cards=40_000)
-LIMITS = DEFAULT_LIMITS if os.environ.get("CTXSVC_SOAK") == "1" else SMALLER
+LIMITS = DEFAULT_LIMITS if IS_SOAK else SMALLER
 HEADROOM = 3072 * MIB if LIMITS is DEFAULT_LIMITS else 512 * MIB
 
 

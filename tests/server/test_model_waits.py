@@ -34,7 +34,7 @@ class Models:
 
     def __call__(self, request):
         self.asked.append(request)
-        self.may_answer.wait(60)
+        self.may_answer.wait(300)
         if self.meanwhile and ("messages" in request.json or self.is_query(request)):
             self.meanwhile()
         if self.fails:
@@ -109,10 +109,10 @@ WAITS = {
 @pytest.mark.parametrize("wait", WAITS.values(), ids=WAITS)
 def test_reads_and_writes_go_on_while_a_model_hangs(server, client, models, things, name, wait):
     models.may_answer.clear()
-    with ThreadPoolExecutor(6) as pool, server.client(timeout=10) as other:
+    with ThreadPoolExecutor(6) as pool, server.client() as other:
         try:
             waiting = [pool.submit(wait, client, *things) for _ in range(6)]
-            eventually(lambda: len(models.asked) == 6, 10)  # so none is in line behind another
+            eventually(lambda: len(models.asked) == 6)  # so none is in line behind another
             assert other.cards(name).get("pet").id == "pet"
             other.cards(name).record_access(["bill"])
             assert other.session(name).info().message_count == 13

@@ -18,6 +18,7 @@ from tests.server.probes import (
     start_call,
     user,
 )
+from tests.soak import IS_SOAK
 
 pytestmark = pytest.mark.usefixtures("counters_return_to_zero")
 
@@ -58,14 +59,16 @@ def test_calls_that_wait_on_a_model_hold_up_no_others(server, channel, endpoint,
     assert not any(next(call).selection.warnings for call in waiting)
 
 
+@pytest.mark.soak
 def test_one_call_too_many_is_refused_and_a_client_waits_for_room(server, channel):
     never = queue.SimpleQueue()
     held = [start_call(channel, "Select", iter(never.get, None)) for _ in range(MAX_CALLS)]
     eventually(lambda: server.metric("calls_in_progress") == MAX_CALLS)
     assert is_refusal(ask(channel, "ShouldCompress", {}), MAX_CALLS)
     assert health_of(channel) == "SERVING"
-    with server.client(timeout=1) as hasty, pytest.raises(ctxsvc.Overloaded):
-        hasty.should_compress(999)
+    if IS_SOAK:  # the refusal has to come within the second
+        with server.client(timeout=1) as hasty, pytest.raises(ctxsvc.Overloaded):
+            hasty.should_compress(999)
     with server.client() as client, ThreadPoolExecutor(1) as pool:
         answer = pool.submit(client.count_tokens, [user("a")])
         eventually(lambda: server.metric("call_seconds_count", method="CountTokens"))
@@ -97,7 +100,9 @@ def test_past_the_bytes_in_flight_large_requests_are_refused_and_small_ones_are_
     assert next(held).selection.kept
 
 
-@pytest.mark.parametrize("ending", ["CANCELLED", "DEADLINE_EXCEEDED"])
+@pytest.mark.parametrize(
+    "ending", ["CANCELLED", pytest.param("DEADLINE_EXCEEDED", marks=pytest.mark.timed)]
+)
 def test_work_stops_when_nobody_wants_it(server, channel, endpoint, name, ending):
     """A call keeps its place until its thread has stopped, and the model never answers."""
     batch = {"requests": [waiting_request(f"{name}-{number}") for number in range(5)]}

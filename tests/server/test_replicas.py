@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -12,8 +11,9 @@ import pytest
 import ctxsvc
 from ctxsvc.testing import Server
 from tests.server.probes import channel_to, eventually, health_of, user
+from tests.soak import IS_SOAK
 
-FAULTS = 50 if os.environ.get("CTXSVC_SOAK") == "1" else 3
+FAULTS = 50 if IS_SOAK else 3
 PATIENCE = 180
 
 

@@ -103,6 +103,7 @@ def test_only_a_request_that_is_itself_too_large_is_refused_for_its_size(server,
     assert failures == [ctxsvc.LimitExceeded if size > 20_000 else type(None) for size in sizes]
 
 
+@pytest.mark.timed
 def test_a_caller_who_times_out_disturbs_nobody(server, endpoint, stream_to, name):
     with stream_to(server.address, timeout=2) as (start, _):
         late = start(**slow(name))
@@ -152,6 +153,7 @@ def test_callers_carry_on_through_a_restart_and_a_crash(endpoint, stream_to, nam
                 assert future.result() == client.select(**slow(f"{name}{number}"))
 
 
+@pytest.mark.timed
 def test_if_the_server_stays_away_each_waiting_caller_gets_unavailable(endpoint, stream_to, name):
     with server_on(endpoint) as server, stream_to(server.address, timeout=3) as (start, _):
         assert start([user("a")]).result().kept == [0]

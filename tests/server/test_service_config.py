@@ -139,7 +139,7 @@ def test_an_overloaded_server_is_asked_again_but_a_bad_request_is_not(server):
     def answers(method):
         return server.metric("call_seconds_count", method=method)
 
-    with configured(server.address) as channel, ThreadPoolExecutor(1) as pool:
+    with configured(server.address) as channel:
         with pytest.raises(grpc.RpcError, match="NOT_FOUND"):
             call(channel, "GetLibrary", library="none")
         assert answers("GetLibrary") == 1
@@ -150,6 +150,11 @@ def test_an_overloaded_server_is_asked_again_but_a_bad_request_is_not(server):
             assert detail(refused.value).reason == "ERROR_REASON_OVERLOADED"
             assert answers("ListLibraries") == 5
 
+
+@pytest.mark.timed
+def test_a_retry_gets_in_when_the_server_has_room_again(server):
+    with configured(server.address) as channel, ThreadPoolExecutor(1) as pool:
+        with kept_busy(server):
             answer = pool.submit(call, channel, "ListCollections")
-            eventually(lambda: answers("ListCollections"))
+            eventually(lambda: server.metric("call_seconds_count", method="ListCollections"))
         assert not answer.result().collections

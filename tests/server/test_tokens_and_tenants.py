@@ -134,7 +134,7 @@ def test_no_tenant_is_served_from_what_another_left_in_a_cache(server, tokens, e
 
 
 async def test_an_asyncio_stream_is_told_that_its_token_is_wrong(server):
-    async with ctxsvc.AsyncClient(server.address, token="ctx_unknown", timeout=5) as client:
+    async with ctxsvc.AsyncClient(server.address, token="ctx_unknown") as client:
         for _ in range(30):
             with pytest.raises(ctxsvc.Unauthenticated):
                 await client.session("s").stream().append(user("x" * 100_000))

@@ -1,41 +1,56 @@
-"""Where the chunks of a bulk stream are scored, and what may run between them."""
+"""A bulk stream of cards lets other calls run while it is scored, if there are any."""
 
 import asyncio
 import threading
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from ctxsvc.base.workers import Workers
 from ctxsvc.client.calls.columns import CHUNK_ROWS
-from ctxsvc.service.scoring import _on_chunk
+from ctxsvc.memory import ranking
+from ctxsvc.memory.columns import as_columns
+from ctxsvc.service.scoring import Scoring
 
 
-async def events_around_a_chunk(monkeypatch, rows, has_small_work):
+async def turns_of_another_call(monkeypatch, rows, has_small_work):
+    """How many it has had as each of three chunks is scored, and whether that was on the loop."""
+    workers, turns, seen, score = Workers(1), [], [], ranking.score
+
+    def watched(*given):
+        seen.append((len(turns), threading.current_thread() is threading.main_thread()))
+        return score(*given)
+
+    async def other_call():
+        while True:
+            turns.append(None)
+            await asyncio.sleep(0)
+
     monkeypatch.setattr(Workers, "has_small_work", has_small_work)
-    workers, events, loop = Workers(1), [], asyncio.get_running_loop()
-    call = SimpleNamespace(run=workers.run, tenant=SimpleNamespace(workers=workers))
-    loop_thread = threading.current_thread()
-
-    def work():
-        events.append("loop" if threading.current_thread() is loop_thread else "thread")
-        loop.call_soon_threadsafe(events.append, "arrived meanwhile")
-
-    loop.call_soon(events.append, "was waiting")
-    await _on_chunk(call, rows, rows, work)
+    monkeypatch.setattr(ranking, "score", watched)
+    tenant = SimpleNamespace(workers=workers)
+    scoring = Scoring(SimpleNamespace(run=workers.run, tenant=tenant, moment=lambda *_: 0), None, 0)
+    other = asyncio.create_task(other_call())
+    for _ in range(3):
+        assert len(await scoring.score(as_columns(*np.zeros((3, rows))))) == rows
+    other.cancel()
     workers.close()
-    return events.copy()
+    return *zip(*seen, strict=True), len(turns)
 
 
-async def test_small_calls_step_before_and_after_a_usual_chunk(monkeypatch):
-    events = await events_around_a_chunk(monkeypatch, CHUNK_ROWS, True)
-    assert events == ["was waiting", "loop", "arrived meanwhile"]
+async def test_small_calls_go_on_around_each_usual_chunk(monkeypatch):
+    turns, on_loop, at_end = await turns_of_another_call(monkeypatch, CHUNK_ROWS, True)
+    assert 0 < turns[0] < turns[1] < turns[2] < at_end
+    assert all(on_loop)
 
 
 async def test_a_stream_that_is_alone_waits_for_nothing(monkeypatch):
-    assert await events_around_a_chunk(monkeypatch, 2 * CHUNK_ROWS, False) == ["loop"]
+    _, on_loop, at_end = await turns_of_another_call(monkeypatch, 2 * CHUNK_ROWS, False)
+    assert all(on_loop) and at_end == 0
 
 
 @pytest.mark.parametrize(("chunks", "has_small_work"), [(2, True), (5, False)])
 async def test_a_larger_chunk_leaves_the_loop(monkeypatch, chunks, has_small_work):
-    assert "thread" in await events_around_a_chunk(monkeypatch, chunks * CHUNK_ROWS, has_small_work)
+    _, on_loop, _ = await turns_of_another_call(monkeypatch, chunks * CHUNK_ROWS, has_small_work)
+    assert not any(on_loop)

@@ -94,8 +94,6 @@ async def uncounted(service, calls, pause):
 @pytest.fixture(autouse=True)
 def quick_collections():
     gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 # A stream that carries another RPC's requests holds what that one does.

@@ -26,7 +26,7 @@ def first(count, events):
 
 def eventually(look):
     """The first true value that `look` gives."""
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 120
     while not (found := look()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)

@@ -1,7 +1,6 @@
 """Crashes, a store that fails, callers who leave, and too little memory."""
 
 import asyncio
-import os
 import random
 import shutil
 import socket
@@ -23,6 +22,7 @@ from ctxsvc.testing import Server
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.v1.session_pb2_grpc import SessionServiceStub
 from tests.sessions.talk import eventually, turns, user
+from tests.soak import IS_SOAK
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_nothing_acknowledged_is_lost_doubled_or_reordered_by_a_crash(own_server
     with server.client(timeout=120) as client, ThreadPoolExecutor(6) as pool:
         writers = [pool.submit(write, number) for number in range(6)]
         try:
-            for _ in range(50 if os.environ.get("CTXSVC_SOAK") == "1" else 3):
+            for _ in range(50 if IS_SOAK else 3):
                 let_each_write()
                 time.sleep(chance.uniform(0, 0.1))
                 server.kill()

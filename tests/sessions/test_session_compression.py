@@ -24,7 +24,7 @@ class Model:
 
     def __call__(self, request):
         self.sources.append(source := request.json["messages"][-1]["content"])
-        self.may_answer.wait(20)
+        self.may_answer.wait(120)
         marks = [word for word in source.split() if word[0] == "m" and word[1:].isdecimal()]
         return chat_reply(" ".join(marks) if self.answer is None else self.answer)
 

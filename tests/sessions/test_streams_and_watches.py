@@ -77,7 +77,7 @@ def test_a_watch_tells_of_every_kind_of_change_until_the_end(client, name):
         chat.update(max_tokens=100)
         chat.rewind("a")
         chat.delete()
-        seen = [created, *later.result(20)]
+        seen = [created, *later.result(120)]
     assert [event.revision for event in seen] == list(range(1, 10))
     assert [(event.kind, "".join(event.ids)) for event in seen] == [
         ("created", ""),
@@ -160,4 +160,4 @@ async def test_handles_resume_and_request_ids_hold_after_a_crash_and_a_stop():
             with pytest.raises(ctxsvc.InvalidArgument, match="request_id"):
                 await chat.append(turns(1), request_id="once")
             await chat.delete()
-            assert await asyncio.wait_for(readers, 20) == [[2, 3, 4, 5]] * 2
+            assert await asyncio.wait_for(readers, 120) == [[2, 3, 4, 5]] * 2

@@ -1,6 +1,5 @@
 """A card stays for as long as a message that stated it does."""
 
-import os
 import random
 from typing import NamedTuple
 
@@ -11,9 +10,10 @@ from ctxsvc import Card, Message
 from tests.mock_endpoint import Reply, facts_reply
 from tests.server.probes import user
 from tests.sessions.talk import reply
+from tests.soak import IS_SOAK
 from tests.stored.scripted_memory import caught_up, facts_of, learning_server, say, told
 
-SEEDS = 40 if os.environ.get("CTXSVC_SOAK") == "1" else 2
+SEEDS = 40 if IS_SOAK else 2
 TAKING_BACK = {
     "edit": lambda chat: chat.edit("moved", user("Never mind.")),
     "edit into a reply": lambda chat: chat.edit("moved", reply("home=Denver")),

@@ -1,7 +1,6 @@
 """Erasure takes one user and nobody else, and nothing that was under way undoes it."""
 
 import json
-import os
 import queue
 import random
 import time
@@ -17,9 +16,10 @@ from ctxsvc.testing import Server
 from tests.mock_endpoint import MockEndpoint, chat_reply, embeddings_by
 from tests.server.probes import MeteredServer, ask, channel_to, eventually, start_call, user
 from tests.sessions.talk import turns
+from tests.soak import IS_SOAK
 from tests.stored.scripted_memory import facts_of, learning_server, say, told
 
-ERASURES = 1000 if os.environ.get("CTXSVC_SOAK") == "1" else 60
+ERASURES = 1000 if IS_SOAK else 60
 
 
 def stored(client, prefix=""):
@@ -27,23 +27,25 @@ def stored(client, prefix=""):
     return sorted(info.name for listing in listings for info in listing(prefix=prefix))
 
 
-@pytest.mark.parametrize(
-    ("prefix", "taken", "left"),
-    [
-        ("user-8", ["user-8", "user-8/chat", "user-8:cards"], ["user-80", "user-800/a", "user-8é"]),
-        ("user-8/", ["user-8/", "user-8/a-b"], ["user-8", "user-8-cards", "user-80/a"]),
-        ("user-8-", ["user-8-cards"], ["user-8", "user-8/chat"]),
-        ("जी", ["जी/chat"], ["जीत/chat", "जीं"]),
-        ("ann🙂", ["ann🙂"], ["ann🙂2", "ann🙂🙂"]),
-    ],
-)
-def test_a_prefix_takes_its_own_user(store_url, prefix, taken, left):
+PREFIXES = [
+    ("user-8", ["user-8", "user-8/chat", "user-8:cards"], ["user-80", "user-800/a", "user-8é"]),
+    ("user-8/", ["user-8/", "user-8/a-b"], ["user-8", "user-8-cards", "user-80/a"]),
+    ("user-8-", ["user-8-cards"], ["user-8", "user-8/chat"]),
+    ("जी", ["जी/chat"], ["जीत/chat", "जीं"]),
+    ("ann🙂", ["ann🙂"], ["ann🙂2", "ann🙂🙂"]),
+]
+
+
+def test_a_prefix_takes_its_own_user(store_url):
     with Server(store=store_url) as server, server.client() as client:
-        for name in taken + left:
-            client.session(name).create()
-        assert client.erase(prefix, dry_run=True).sessions == sorted(taken)
-        assert client.erase(prefix).sessions == sorted(taken)
-        assert stored(client) == sorted(left)
+        for prefix, taken, left in PREFIXES:
+            for name in taken + left:
+                client.session(name).create()
+            assert client.erase(prefix, dry_run=True).sessions == sorted(taken)
+            assert client.erase(prefix).sessions == sorted(taken)
+            assert stored(client) == sorted(left)
+            for name in left:
+                client.session(name).delete()
 
 
 @pytest.mark.parametrize("doubtful", ["-cards", ".lee", "_2", " Lee", "@example.com", "・リー"])
@@ -58,7 +60,13 @@ def test_a_name_that_leaves_doubt_refuses_the_call(client, name, doubtful):
     assert stored(client, name) == [name + doubtful]
 
 
-@pytest.mark.parametrize("before", ["unused", "used", "made again", "restarted"])
+@pytest.mark.parametrize(
+    "before",
+    [
+        *("used", "made again"),
+        *(pytest.param(each, marks=pytest.mark.timed) for each in ("unused", "restarted")),
+    ],
+)
 def test_a_stream_ends_and_does_not_make_the_session_again(learning, memory, name, before):
     chat = memory.session(f"{name}/chat")
     with chat.stream() as live:
@@ -96,6 +104,7 @@ def test_a_generated_stubs_stream_ends_too(server, client, name, rpc):
     assert (ended.value.code(), stored(client, name)) == (grpc.StatusCode.NOT_FOUND, [])
 
 
+@pytest.mark.timed
 def test_a_retry_of_a_write_from_before_the_erasure_is_refused(tmp_path):
     url = f"sqlite:///{tmp_path}/store.db"
     with (

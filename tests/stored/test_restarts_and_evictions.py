@@ -1,6 +1,5 @@
 """Stored things answer as the plain calls do, wherever stops, crashes and evictions fall."""
 
-import os
 import random
 
 import pytest
@@ -8,12 +7,13 @@ import pytest
 from ctxsvc import Prompt
 from tests.server.probes import MIB, MeteredServer
 from tests.sessions.test_session_equals_stateless import History, outcome
+from tests.soak import IS_SOAK
 from tests.stored.test_stored_equals_stateless import NOW, Cards, Prompts
 from tests.validity import FORMATS, WITH_SIGNED_THINKING
 
 pytestmark = pytest.mark.soak
 
-SEEDS, RESTARTS = (30, 3) if os.environ.get("CTXSVC_SOAK") == "1" else (1, 1)
+SEEDS, RESTARTS = (30, 3) if IS_SOAK else (1, 1)
 ROOM = 2 * MIB
 
 

@@ -186,11 +186,12 @@ def test_a_model_that_changes_its_width_while_the_server_runs_is_asked_once_more
         embedder.padding = [0]
         assert not is_quiet(lambda: client.cards("x").search("a new query"))
         # The old query and the last few cards are still in the cache, at the old width.
-        eventually(lambda: embedder.texts.count("invoice 299") > 1, seconds=10)
-        eventually(lambda: is_quiet(lambda: cats(client)), seconds=10)
+        eventually(lambda: embedder.texts.count("invoice 299") > 1)
+        eventually(lambda: is_quiet(lambda: cats(client)))
         assert cats(client) == ["k70"] and embedder.texts.count("invoice 0") == 2
 
 
+@pytest.mark.timed
 def test_large_collections_do_not_keep_a_small_one_waiting(embedder):
     embedder.gate.clear()
     with Server(**embedder.settings) as server, server.client() as client:

@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import traceback
+from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 
@@ -32,9 +34,9 @@ async def relay(postgres, url):
         yield relay
 
 
-@pytest.fixture
-def impatient(url, monkeypatch):
-    monkeypatch.setattr(f"{POOL}.PATIENCE_SECONDS", 1.0)
+def impatient():
+    """Only around what is meant to time out, so that a slow machine fails nothing else."""
+    return mock.patch(f"{POOL}.PATIENCE_SECONDS", 1.0)
 
 
 def on_each_item(sql, action):
@@ -141,34 +143,47 @@ async def test_a_restart_loses_nothing_and_needs_no_help(postgres, store, mode):
 
 
 @pytest.mark.parametrize("ending", ["cut", "silence"])
-async def test_a_commit_whose_reply_is_lost_is_unavailable(store, relay, opened, impatient, ending):
+async def test_a_commit_whose_reply_is_lost_is_unavailable(store, relay, opened, ending):
     distant = await opened(relay.url)
     thing = await Thing().write(distant)
     write = thing.next(item("a"), request_id="r")
     relay.lose_replies()
-    commit = asyncio.create_task(distant.commit(write))
+    with impatient() if ending == "silence" else nullcontext():
+        commit = asyncio.create_task(distant.commit(write))
+        if ending == "cut":
+            await eventually(lambda: store.receipt(thing.key, "r"))
+            relay.cut()
+        with pytest.raises(Unavailable):
+            await commit
     await eventually(lambda: store.receipt(thing.key, "r"))
-    if ending == "cut":
-        relay.cut()
-    with pytest.raises(Unavailable):
-        await commit
     with pytest.raises(Stale):
         await distant.commit(write)
     assert await thing.logged(distant) == [1, 2]
 
 
-async def test_a_silent_server_is_given_up_on(relay, opened, impatient):
+async def test_a_silent_server_is_given_up_on(relay, opened):
     store = await opened(relay.url)
     relay.lose_replies()
-    with pytest.raises(Unavailable, match="in time"):
+    with impatient(), pytest.raises(Unavailable, match="in time"):
         await store.version(Thing().key)
     assert await store.version(Thing().key) is None
 
 
-async def test_a_lock_held_elsewhere_is_not_waited_on_for_ever(url, opened, impatient):
+async def test_one_silent_connection_retires_the_rest(relay, opened):
+    store = await opened(relay.url)
+    thing = await Thing().write(store, item("a"))
+    await asyncio.gather(*(thing.keys(store) for _ in range(20)))
+    relay.lose_replies()
+    with impatient(), pytest.raises(Unavailable, match="in time"):
+        await store.check()
+    assert await asyncio.gather(*(thing.keys(store) for _ in range(20))) == [["a"]] * 20
+
+
+async def test_a_lock_held_elsewhere_is_not_waited_on_for_ever(url, opened):
     import asyncpg
 
-    store = await opened(url)
+    with impatient():  # its connection keeps the short wait for a lock
+        store = await opened(f"{url}?connect_timeout=60")
     thing = await Thing().write(store)
     other = await asyncpg.connect(url)
     await other.execute("BEGIN; SELECT FROM ctxsvc.things FOR UPDATE")
@@ -192,11 +207,15 @@ async def test_a_refused_write_fails_alone_and_is_not_quoted(store, sql, conditi
 
 
 @pytest.mark.parametrize("trouble", ["restart", "silence", "noise"])
-async def test_other_replicas_writes_are_heard(
-    postgres, store, relay, sql, opened, impatient, trouble
-):
-    listening, heard, numbers = await opened(relay.url), [], itertools.count()
-    listening.listen(heard.append)
+async def test_other_replicas_writes_are_heard(postgres, store, relay, sql, opened, trouble):
+    listening, heard, numbers = (
+        await opened(f"{relay.url}?connect_timeout=60"),
+        [],
+        itertools.count(),
+    )
+    with impatient():
+        listening.listen(heard.append)
+        await asyncio.sleep(0)
 
     async def is_heard():
         await Thing(f"own {next(numbers)}").write(listening)
@@ -210,7 +229,8 @@ async def test_other_replicas_writes_are_heard(
         relay.lose_replies()
     else:
         sql("NOTIFY ctxsvc_changes, 'noise'; NOTIFY ctxsvc_changes, '7'")
-    await together(listening.check(), store.check())
+    with impatient():
+        await together(listening.check(), store.check())
     heard.clear()
     await eventually(is_heard)
     assert {(tenant, kind, name[:3]) for tenant, kind, name in heard} == {
