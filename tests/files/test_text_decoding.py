@@ -102,7 +102,9 @@ def test_other_encodings_are_read_by_name_and_never_silently(saved, encoding, te
         read_text(path)
 
 
-@pytest.mark.parametrize("before", [383, 384, 767, BLOCK_BYTES - 1, BLOCK_BYTES, 5 * BLOCK_BYTES + 3])
+@pytest.mark.parametrize(
+    "before", [383, 384, 767, BLOCK_BYTES - 1, BLOCK_BYTES, 5 * BLOCK_BYTES + 3]
+)
 def test_the_first_accent_decides_however_late_it_comes(saved, before):
     text = "x" * before + "é\n"
     assert read_text(saved(text)) == text
