@@ -68,7 +68,8 @@ class PostgresStore:
             await connection.execute("COMMIT")
 
         store = cls(url, await postgres_pool.open_pool(url))
-        await store._run(migrate)
+        with wording():
+            await store._use(migrate, postgres_pool.BULK_SECONDS, repeatable=False)
         return store
 
     async def version(self, key: Key) -> Version | None:
