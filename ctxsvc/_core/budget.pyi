@@ -7,6 +7,7 @@ from ctxsvc._core.window import Window
 from ctxsvc.history.budget import Shortenable
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
+from ctxsvc.history.priorities import Tier
 from ctxsvc.history.request import Request
 from ctxsvc.history.shorten import Parsed
 
@@ -21,7 +22,10 @@ class Priorities:
     def task(self) -> array[int]: ...
     @property
     def open_turn_tokens(self) -> int: ...
-    def warnings(self, marks: bytearray, is_current: bool = True) -> list[str]: ...
+    @property
+    def left_for_task(self) -> int: ...
+    @property
+    def tiers(self) -> list[Tier]: ...
 
 @disjoint_base
 class Required:
@@ -29,6 +33,7 @@ class Required:
     shortfall: int
     is_tight: bool
     edits: dict[int, Edit]
+    neighbours: dict[int, Edit]
     def __init__(
         self,
         conversation: Conversation,
@@ -42,6 +47,10 @@ class Required:
     ) -> None: ...
     @property
     def conversation(self) -> Conversation: ...
+    @property
+    def request(self) -> Request: ...
+    @property
+    def is_cut(self) -> bool: ...
     @property
     def share(self) -> float: ...
     @property

@@ -12,6 +12,8 @@ class Role(Enum):
 @final
 class Call:
     id: str
+    name: str
+    arguments: str
     tokens: int
     approval: str | None
     is_optional: bool
@@ -29,6 +31,7 @@ class Body:
     least: int | None
     last_cut: tuple[int, str, int] | None
     handle: str
+    is_paged: bool
     part: MessagePart | None
     def __new__(
         cls,
@@ -37,6 +40,7 @@ class Body:
         tokens: int,
         handle: str = "",
         part: MessagePart | None = None,
+        is_paged: bool = False,
     ) -> Self: ...
 
 @final
@@ -44,6 +48,7 @@ class Entry:
     role: Role
     tokens: int
     text: str
+    voices: tuple[str, str] | None
     has_own_content: bool
     calls: tuple[Call, ...]
     results: tuple[Result, ...]

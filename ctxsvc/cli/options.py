@@ -100,6 +100,9 @@ def strategy_options(pairs: list[str] | None) -> Options | None:
         branch = tree.setdefault(group, {}) if dot else tree
         if not (equals and isinstance(branch, dict)):
             raise invalid("--option", f"is {quoted(pair)}; write it as in relevance.top_k=5")
+        if name == "keep_tools":
+            branch.setdefault(name, []).extend(text.split(","))
+            continue
         try:
             branch[name] = json.loads(text.lower())
         except (ValueError, RecursionError):

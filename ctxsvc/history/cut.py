@@ -29,7 +29,7 @@ class Cutter(NamedTuple):
 
     thin: Callable[[Overflow], Thinned]
     # These two are all that `thin` goes by, apart from the overflow.
-    options: Hashable  # only numbers and flags
+    options: Hashable
     summary: Summary | None
     required_share: float  # of their room, that oversized required results keep
     shortenable: Shortenable | None = None

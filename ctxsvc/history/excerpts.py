@@ -27,7 +27,7 @@ class Searchable:
         return self._index.nbytes + 2 * sum(map(len, self.pieces.texts))
 
     def excerpt(
-        self, query: str, most: int, count: Count, handle: str = ""
+        self, query: str, most: int, count: Count, handle: str = "", is_paged: bool = False
     ) -> tuple[str, int] | None:
         """The best pieces within `most` tokens and their cost, or None if none matches or fits."""
         order = self._best_first(query)
@@ -36,7 +36,7 @@ class Searchable:
             size = (low + high + 1) // 2
             kept = np.zeros(len(self.pieces), np.uint8)
             kept[order[:size]] = 1
-            text = self.pieces.written(kept.tobytes(), handle)
+            text = self.pieces.written(kept.tobytes(), handle, is_paged)
             if (tokens := count(text)) <= most:
                 low, best = size, (text, tokens)
             else:

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from ctxsvc._core.extract import Extractor
 from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.history.quoting import unquoted
 
 _SPEAKER = re.compile(r"[^:\n]{1,48}: ")
 
@@ -34,7 +35,7 @@ class ExtractiveSummarizer:
             checkpoint()
             speaker = found.group() if (found := _SPEAKER.match(passage)) else ""
             speakers.append(speaker)
-            texts.append(passage[len(speaker) :])
+            texts.append(unquoted(passage[len(speaker) :]))
             extractor.add(texts[-1], _TOOL_WEIGHT if speaker.startswith("tool") else 1.0)
 
         def written(spans: list[tuple[int, int, int]]) -> str:
@@ -47,7 +48,8 @@ class ExtractiveSummarizer:
         # The kernel only estimates tokens, so it offers extra and the true count settles it.
         spans = extractor.choose(max_tokens * 1.25)
         kept = self._longest_fit(len(spans), lambda size: written(spans[:size]), max_tokens)
-        return kept or self.head(" ".join(" ".join(passages[-8:]).split()), max_tokens)
+        last = "\n".join([" ".join(unquoted(passage).split()) for passage in passages[-8:]])
+        return kept or self.head(last, max_tokens)
 
     def head(self, text: str, max_tokens: int) -> str:
         """As much of the start of the text as fits, in whole words and with a mark at the cut."""

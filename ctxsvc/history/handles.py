@@ -10,10 +10,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctxsvc.base import checks
+from ctxsvc.base import checks, jsontext
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import NotFound, invalid
 from ctxsvc.history.conversation.entry import SYSTEM, Entry
+from ctxsvc.history.quoting import QUOTE, quotations
 
 PREFIX = "cut:"
 _PAGE_CHARACTERS = 6000
@@ -21,6 +22,7 @@ _DIGITS = 10  # 40 bits, so that two texts of one history as good as never share
 _HANDLE = re.compile(rf"(?:{PREFIX})?([0-9a-f]{{6,{_DIGITS}}})([0-9a-f]{{0,6}})")
 
 TOOL_NAME = "fetch_cut_text"
+_TOOL = re.compile(rf'{TOOL_NAME}"(?:,|}}|:)'.encode())
 TOOL_DESCRIPTION = (
     "Parts of this conversation were cut to save room, and a marker such as "
     "[… 900 chars in cut:3fa9c1d2e4 …] stands for each. This gives the original text, a page at a "
@@ -38,6 +40,11 @@ def tool_parameters() -> dict[str, Any]:
         },
         "required": ["handle", "page"],
     }
+
+
+def is_offered(tools: Any) -> bool:
+    """Whether the request has the tool, under its own name or with a server's before it."""
+    return bool(tools) and _TOOL.search(jsontext.dumps(tools)) is not None
 
 
 def _encoded(text: str) -> bytes:
@@ -73,7 +80,7 @@ def _page_of(offset: int) -> int:
 def fetch(entries: Sequence[Entry], handle: str, page: int | None) -> str:
     """The whole text, or one page of it with a line that says how many there are."""
     found = _HANDLE.fullmatch(checks.text("handle", handle).strip().lower())
-    text = None
+    text = start = None
     if found:
         digest, start = found.groups()
         text = (
@@ -85,7 +92,11 @@ def fetch(entries: Sequence[Entry], handle: str, page: int | None) -> str:
             "and give the whole history, with that text as it was",
             field="handle",
         )
-    return text if page is None else _page(text, checks.whole("page", page, least=1))
+    if page is None:
+        return text
+    # A page of a stretch may begin in the middle of a quotation.
+    opening = QUOTE if start and checks.whole("page", page, least=1) > 1 else ""
+    return opening + _page(text, checks.whole("page", page, least=1))
 
 
 def _text(entries: Sequence[Entry], handle: str) -> str | None:
@@ -103,7 +114,9 @@ def _stretch(entries: Sequence[Entry], digest: str, start: int) -> str | None:
     for last, so_far in enumerate(digests(said)):
         checkpoint()
         if so_far.hex().startswith(digest) and start <= last:
-            return "\n\n".join(f"{entry.speaker}: {entry.text}" for entry in said[start : last + 1])
+            return "\n\n".join(
+                each for entry in said[start : last + 1] for each in quotations(entry)
+            )
     return None
 
 

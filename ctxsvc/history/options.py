@@ -1,7 +1,7 @@
 """The options of each strategy."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -21,6 +21,8 @@ class _Checked:
                 value = checks.whole(name, value)
             elif isinstance(field.default, float):
                 value = checks.real(name, value, least=0, most=field.metadata.get("most", 1e9))
+            elif isinstance(field.default, tuple):
+                value = tuple([checks.text(name, each) for each in checks.listed(name, value)])
             else:
                 value = _build(name, type(field.default), value)
             object.__setattr__(self, name, value)
@@ -68,12 +70,14 @@ class RecallOptions(_Checked):
 class AgentOptions(_Checked):
     """A cut leaves `refill` of the free room in use, with a note of `note_share` of the budget.
 
-    With a query, `recall_share` of the budget goes to older messages that answer it.
+    With a query, `recall_share` of the budget goes to older messages that answer it. The results of
+    the tools named in `keep_tools` are instructions, which a cut keeps.
     """
 
     refill: float = _share(0.55)
     note_share: float = _share(0.04)
     recall_share: float = _share(0.25)
+    keep_tools: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,12 +55,14 @@ class Pieces:
     def __len__(self) -> int:
         return len(self.texts)
 
-    def written(self, kept: Sequence[int], handle: str) -> str:
+    def written(self, kept: Sequence[int], handle: str, is_paged: bool) -> str:
         """`kept` is true for each piece that stays. A marker stands for each run of the others."""
-        value = self._value(self._root, kept, handle)
         if self._is_json:
-            return orjson.dumps(value).decode()
-        return json.dumps({"text": value}) if self._wraps else str(value)
+            # Inside JSON it is not known on which page of the original text a gap begins.
+            return orjson.dumps(self._value(self._root, kept, handle)).decode()
+        assert isinstance(self._root, _Text)
+        text = self._string(self._root, kept, handle, is_paged)
+        return json.dumps({"text": text}) if self._wraps else text
 
     def _text(self, text: str, has_lead: bool) -> _Text:
         first = len(self.texts)
@@ -104,7 +106,7 @@ class Pieces:
 
     def _value(self, node: "_Text | _Container", kept: Sequence[int], handle: str) -> Any:
         if isinstance(node, _Text):
-            return self._string(node, kept, handle)
+            return self._string(node, kept, handle, is_paged=False)
 
         def stays(group: _Members) -> bool:
             return node.keeps_keys or any(kept[group.pieces.start : group.pieces.stop])
@@ -130,7 +132,7 @@ class Pieces:
         missing = {"…": marker(gone, "keys", handle)} if gone else {}
         return dict(members) | missing
 
-    def _string(self, node: _Text, kept: Sequence[int], handle: str) -> str:
+    def _string(self, node: _Text, kept: Sequence[int], handle: str, is_paged: bool) -> str:
         text, bounds, first = node
         parts = [text[: bounds[0]]]
         for is_kept, run in groupby(range(len(bounds) - 1), lambda piece: kept[first + piece]):
@@ -139,8 +141,6 @@ class Pieces:
             if is_kept:
                 parts.append(text[start:end])
             else:
-                # Inside JSON it is not known where in the original text a gap begins.
-                is_paged = handle and not self._is_json
                 place = handles.with_page(handle, text, start) if is_paged else handle
                 parts.append(marker(end - start, "chars", place))
                 parts.append("\n" if end < len(text) and text[end - 1] == "\n" else "")

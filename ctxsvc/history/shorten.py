@@ -43,18 +43,20 @@ def least_tokens(body: Body, count: Count) -> int:
     if body.least is None:
         shortest = MEDIA_MARKER
         if body.text is not None:
-            shortest = Shortener(body.text, body.handle, with_page).in_characters(0)
+            shortest = _shortener(body, body.text).in_characters(0)
         body.least = min(body.tokens, count(shortest))
     return body.least
+
+
+def _shortener(body: Body, text: str) -> Shortener:
+    return Shortener(text, body.handle, with_page if body.is_paged else None)
 
 
 def _cut(body: Body, cap: int, count: Count, parsed: Parsed | None) -> tuple[str, int]:
     if body.text is None:
         return MEDIA_MARKER, count(MEDIA_MARKER)
     if not (last := body.last_cut) or last[0] != cap:
-        shortener = (parsed and parsed.pop(body, None)) or Shortener(
-            body.text, body.handle, with_page
-        )
+        shortener = (parsed and parsed.pop(body, None)) or _shortener(body, body.text)
         if parsed is not None and len(body.text) >= _WORTH_KEEPING_PARSED:
             parsed[body] = shortener
             if len(parsed) > _MOST_KEPT_PARSED:

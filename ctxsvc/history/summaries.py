@@ -10,11 +10,12 @@ from ctxsvc.base.outside_models import Summarizer, failure_text
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.conversation.entry import SUMMARY_LABEL, Entry
+from ctxsvc.history.conversation.entry import SUMMARY_LABEL, USER, Entry
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.extractive import ExtractiveSummarizer
 from ctxsvc.history.format import Format
 from ctxsvc.history.options import Options
+from ctxsvc.history.quoting import quotations
 from ctxsvc.history.request import Request
 from ctxsvc.history.selection import Summary
 
@@ -63,10 +64,10 @@ def passages(earlier: Summary | None, entries: Sequence[Entry]) -> list[str]:
     spend(sum([len(entry.text) for entry in entries]))
     found = earlier.text.splitlines() if earlier else []
     for entry in entries:
-        if entry.text.startswith(SUMMARY_LABEL):
+        if entry.role is USER and not entry.results and entry.text.startswith(SUMMARY_LABEL):
             found += entry.text.removeprefix(SUMMARY_LABEL).splitlines()
         elif entry.text.strip():
-            found.append(f"{entry.speaker}: {entry.text}")
+            found += quotations(entry)
     return found
 
 

@@ -69,6 +69,7 @@ cdef class Tally:
     cdef readonly bint is_in_result
     cdef readonly list calls
     cdef list texts, results
+    cdef set own_texts  # places among the texts
     cdef int64_t result_from
 
     def __cinit__(self, model, role, int64_t overhead):
@@ -76,6 +77,7 @@ cdef class Tally:
         self.entry.has_own_content = False
         self.model, self.count = model, model.tokenizer.count
         self.texts, self.calls, self.results, self.bodies = [], [], [], []
+        self.own_texts = set()
 
     def finish(self):
         cdef Entry entry = self.entry
@@ -83,11 +85,23 @@ cdef class Tally:
         if self.calls or self.results or self.bodies:
             entry.calls, entry.results = tuple(self.calls), tuple(self.results)
             entry.bodies = tuple(self.bodies)
+            if (self.results or self.bodies) and (entry.has_own_content or self.calls):
+                entry.voices = self.joined(is_own=False), self.joined(is_own=True)
         return entry
 
+    cdef str joined(self, bint is_own):
+        texts = enumerate(self.texts)
+        return "\n".join([text for place, text in texts if (place in self.own_texts) == is_own])
+
+    cdef add_own_text(self, str text):
+        self.own_texts.add(len(self.texts))
+        self.texts.append(text)
+
     def text(self, str text):
-        if text:
-            self.texts.append(readable(text) if self.is_in_result else text)
+        if text and self.is_in_result:
+            self.texts.append(readable(text))
+        elif text:
+            self.add_own_text(text)
         self.content(text, self.count(text))
 
     def searchable(self, str text not None):
@@ -115,10 +129,10 @@ cdef class Tally:
             tokens += named if len(name) <= LONGEST_NAME else count(name[:LONGEST_NAME])
         if framing.argument:
             tokens += framing.argument * argument_count(arguments)
-        self.texts.append(f"{name} {readable(arguments)}")
+        self.add_own_text(f"{name} {readable(arguments)}")
         self.entry.tokens += tokens
         self.entry.estimated = True
-        self.calls.append(Call.__new__(Call, call_id, tokens))
+        self.calls.append(Call.__new__(Call, call_id, tokens, name, arguments))
 
     def add_call(self, str call_id not None, int64_t tokens):
         """One that has been charged in some other way."""

@@ -5,7 +5,8 @@ The priorities are, in order:
 
 1. The open turn: the user's messages since the last reply, and the reply that they answer.
 2. The task: the user's opening turn, while it takes at most half of the free room.
-3. Other messages of the user's that set tool work going, within a small share.
+3. The tiers of `priorities.py`: instructions that came through tools, and pasted files.
+4. Other messages of the user's that set tool work going, within a small share.
 
 A *turn* here is the user's messages in a row, with no reply between them.
 """
@@ -37,15 +38,6 @@ cdef array NO_INDEXES = array("q")
 
 UNLIMITED = 1 << 60
 
-cdef str LOST_OPEN_TURN = (
-    "messages[{}] belongs to the turn that the model is to answer, but was left out because it "
-    "did not fit; raise max_tokens"
-)
-cdef str LOST_TASK = (
-    "messages[{}] opens the conversation, but was left out because it would take over half of the "
-    "free room; pin it, or raise max_tokens"
-)
-
 
 @cython.final
 @cython.no_gc
@@ -54,26 +46,7 @@ cdef class Priorities:
 
     def __cinit__(self):
         self.open_turn = self.task = NO_INDEXES
-
-    cpdef list warnings(self, bytearray marks, bint is_current=True):
-        """Ask once the strategy has chosen, and before what it left is marked.
-
-        Unless the marks are `is_current`, a reply has since closed the open turn.
-        """
-        cdef int64_t lost_open = first_unmarked(self.open_turn, marks) if is_current else -1
-        cdef int64_t lost_task = first_unmarked(self.task, marks)
-        cdef list found = [LOST_OPEN_TURN.format(lost_open)] if lost_open >= 0 else []
-        if lost_task >= 0 and lost_task != lost_open:
-            found.append(LOST_TASK.format(lost_task))
-        return found
-
-
-cdef int64_t first_unmarked(array wanted, bytearray marks) except -2:
-    cdef Py_ssize_t place
-    for place in range(len(wanted)):
-        if not marks[value_at(wanted, place)]:
-            return value_at(wanted, place)
-    return -1
+        self.tiers = []
 
 
 cdef class Required:
@@ -81,6 +54,7 @@ cdef class Required:
 
     A subclass says how their results give way. `_slack()` is what those would save at their
     shortest, and `_shorten()` is called whenever the required messages pass `room`.
+    `_shorten_neighbours()` gives what it saved, and `_tiers()` says what else is wanted.
     """
 
     def __init__(
@@ -94,7 +68,8 @@ cdef class Required:
         shortenable=None,
         parsed=None,
     ):
-        self.conversation, self.end, self.edits = conversation, end, {}
+        self.conversation, self.request, self.end, self.edits = conversation, request, end, {}
+        self.is_cut, self.neighbours = marks is not None, {}
         self.share, self.shortenable, self.parsed = share, shortenable, parsed
         self.marks = conversation.blank_marks[:end] if marks is None else marks
         if len(self.marks) != end:
@@ -118,11 +93,16 @@ cdef class Required:
             held = conversation.open_reply(end)
             window.require(held, NEEDED)
             room -= conversation.thinking_cost(held)
-        self.room = room
         self.strictly_required = window.taken()
+        if self.is_cut and len(conversation.results) and NEEDED in self.marks_of_required():
+            room += self._shorten_neighbours()
+        self.room = room
         self.free_at_first = self.free = room - self.taking.used
         if self.free < 0:
             self._shorten()
+
+    cdef list marks_of_required(self):
+        return [self.marks[index] for index in self.strictly_required]
 
     @property
     def required(self):
@@ -153,6 +133,7 @@ cdef class Required:
         cdef Priorities wanted = Priorities.__new__(Priorities)
         cdef int64_t newest = last_below(requests, self.end), free = self.free
         if newest < 0:
+            self.keep_tiers(wanted)
             return wanted
         cdef int64_t answered = last_below(replies, newest)
         cdef array newest_turn = within(requests, answered + 1, self.end), reply = NO_INDEXES
@@ -169,9 +150,12 @@ cdef class Required:
 
         cdef int64_t first_reply = first_from(replies, value_at(requests, 0))
         wanted.task = within(requests, 0, first_reply if 0 <= first_reply < self.end else self.end)
+        cdef int64_t before = self.taking.used
         self.keep_turn(wanted.task, TASK_SHARE, may_shorten=True)
+        wanted.left_for_task = self.left_of(TASK_SHARE, before)
         if not is_open:
             self.keep_turn(newest_turn, TASK_SHARE, may_shorten=True)
+        self.keep_tiers(wanted)
         if len(conversation.results):
             instructions = conversation.instructions(self.end)
             if instructions:
@@ -179,6 +163,24 @@ cdef class Required:
         if not is_open:  # the plan that "go on" approved
             self.keep(reply, INSTRUCTION_SHARE, RECENT, may_shorten=False)
         return wanted
+
+    cdef int keep_tiers(self, Priorities wanted) except -1:
+        cdef int64_t before, limit, slack
+        for tier, indexes in self._tiers():
+            before, limit = self.taking.used, self.limit(tier.share, 0)
+            if not self.taking.take_all(indexes, limit, REQUEST):
+                slack = self._slack()
+                limit = max(limit, self.limit(tier.share, slack))
+                self.taking.take_each(indexes, limit, REQUEST)
+            self.settle(before)
+            tier.left = self.left_of(tier.share, before)
+            wanted.tiers.append(tier)
+        return 0
+
+    cdef int64_t left_of(self, double share, int64_t cost_before) except? -1:
+        """What remains of a share of the free room, after what has been kept since."""
+        cdef int64_t whole = <int64_t>(max(self.free_at_first, self.free) * share)
+        return max(0, whole - (self.taking.used - cost_before))
 
     cdef int keep_turn(self, array turn, double share, bint may_shorten) except -1:
         """Of a turn that is too large, the ends are likeliest to say what to do with the rest."""

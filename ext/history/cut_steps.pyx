@@ -82,9 +82,14 @@ cdef class Steps:
 
     cdef Py_ssize_t first_lacking(self, Cut cut, Py_ssize_t end) except -2:
         """The first later message that needs one which the cut dropped, or -1."""
+        if not cut.end:
+            return -1
         found = None
-        if self.dependencies and cut.end:
+        if self.dependencies:
             found = self.dependencies.first_lacking(cut.end, end, cut.marks)
+        if len(self.conversation.results):
+            standing = self.conversation.standing
+            found = standing.first_dangling(cut.end, found or end, cut.marks, cut.edits) or found
         return -1 if found is None else found
 
     cdef Py_ssize_t next_overflow(self, Cut cut) except -1:
@@ -135,7 +140,7 @@ cdef class Steps:
         taken, edits, cut.set_aside, cut.additions, cut.carried = thin(
             self.overflow(earlier, cut, budget)
         )
-        cut.shortfall, cut.edits = budget.shortfall, {**budget.edits, **edits}
+        cut.shortfall, cut.edits = budget.shortfall, {**budget.neighbours, **budget.edits, **edits}
         cut.kept = budget.taking.taken() + taken
         cut.kept.sort()
         # A summary stands at the first gap.

@@ -26,6 +26,7 @@ from ctxsvc._core.indexes cimport value_at
 
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.sizes import footprint
+from ctxsvc.history import priorities
 from ctxsvc.history.budget import Budget, Shortfall
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.decisions import Mark
@@ -140,6 +141,7 @@ cdef class Replay:
             nbytes += cut.carried.nbytes
         # To measure the whole key would take longer than to make a small cut.
         cdef Py_ssize_t key_bytes = 1024 + 40 * len(self.request.pins)
+        key_bytes += sum([100 + 4 * len(each) for each in self.request.options.agent.keep_tools])
         key_bytes += 128 * len(self.steps.earlier_rooms)
         if self.cutter.summary:
             key_bytes += footprint(self.cutter.summary)
@@ -154,7 +156,11 @@ cdef class Replay:
         for index in range(cut.end, len(marks)):
             mark[index] = mark[index] or FITS
         changes = [Change(cut.first_change, cut.end)] if cut.end else []
-        warnings = cut.priorities.warnings(cut.all_marks, cut.end == size)
+        warnings = []
+        if cut.end:
+            warnings += priorities.warnings(
+                self.conversation, cut.priorities, cut.all_marks, cut.edits
+            )
         kept_cost = cut.kept_cost + value_at(running, size) - value_at(running, cut.end)
         kept, summary, scores = self.steps.sent(cut, size), None, None
         return Choice(

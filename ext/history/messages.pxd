@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 @cython.final
 @cython.no_gc
 cdef class Call:
-    cdef readonly str id
+    cdef readonly str id, name, arguments
     cdef public int64_t tokens
     cdef public str approval  # the id of a second result that it may have, before its own
     cdef public bint is_optional  # it is valid with no result
@@ -27,6 +27,7 @@ cdef class Body:
     cdef public object least  # the tokens of its shortest form, once they are known
     cdef public tuple last_cut  # cap, text, tokens
     cdef readonly str handle  # for its markers to carry
+    cdef readonly bint is_paged  # they also say which page to fetch
     cdef readonly object part  # if it stands for one, and so is in no result
 
 
@@ -36,6 +37,7 @@ cdef class Entry:
     cdef readonly object role
     cdef public int64_t tokens
     cdef readonly str text
+    cdef readonly tuple voices  # the tools' output and its speaker's own text, if it holds both
     cdef public bint has_own_content  # anything but calls, results and signed thinking
     cdef readonly tuple calls
     cdef public tuple results

@@ -39,8 +39,8 @@ cdef inline Py_ssize_t text_size(str text):
 @cython.final
 @cython.no_gc
 cdef class Call:
-    def __cinit__(self, str id not None, int64_t tokens):
-        self.id, self.tokens = id, tokens
+    def __cinit__(self, str id not None, int64_t tokens, str name="", str arguments=""):
+        self.id, self.tokens, self.name, self.arguments = id, tokens, name, arguments
 
 
 @cython.final
@@ -55,9 +55,17 @@ cdef class Result:
 cdef class Body:
     """A part of a tool result that may be shortened. Media has no text, and can only be removed."""
 
-    def __cinit__(self, Py_ssize_t result, str text, int64_t tokens, str handle="", part=None):
+    def __cinit__(
+        self,
+        Py_ssize_t result,
+        str text,
+        int64_t tokens,
+        str handle="",
+        part=None,
+        bint is_paged=False,
+    ):
         self.result, self.text, self.tokens = result, text, tokens
-        self.handle, self.part = handle, part
+        self.handle, self.part, self.is_paged = handle, part, is_paged
 
 
 @cython.final
@@ -82,8 +90,11 @@ cdef class Entry:
         cdef Call call
         cdef Result result
         cdef Body body
+        for text in self.voices or ():
+            size += text_size(text)
         for call in self.calls:
-            size += 64 + text_size(call.id) + text_size(call.approval)
+            size += 80 + text_size(call.id) + text_size(call.approval)
+            size += text_size(call.name) + text_size(call.arguments)
         for result in self.results:
             size += 112
             for key in result.ids:

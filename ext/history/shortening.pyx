@@ -35,7 +35,7 @@ cpdef parsed_json(str text):
 
 @cython.final
 cdef class Shortener:
-    """Markers carry the `handle`. In plain text it is `paged(handle, text, where_the_gap_is)`."""
+    """Markers carry the `handle`. In plain text it may be `paged(handle, text, gap_start)`."""
 
     cdef str text, handle
     cdef object paged
@@ -60,7 +60,8 @@ cdef class Shortener:
             return self.pruner.pruned(size)
         if self.is_unwieldy:
             return json.dumps({"text": cut_text(self.text, size, handle)})
-        handle = handle and self.paged(handle, self.text, size - size // 3)
+        if self.paged is not None:
+            handle = self.paged(handle, self.text, size - size // 3)
         return cut_text(self.text, size, handle)
 
     def in_tokens(self, cap, whole, count):

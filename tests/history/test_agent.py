@@ -251,8 +251,13 @@ def test_pages_add_up_to_the_text(cut):
         ctxsvc.fetch(messages, handle, count + 1)
 
 
-def test_a_marker_names_the_page_on_which_its_gap_begins(cut):
+def test_a_marker_names_a_page_only_for_a_model_that_can_fetch_it(cut):
     messages, _, markers = cut
+    assert not any(marker[4] for marker in markers)
+    selection = agent(messages, max_tokens=2000, tools=[ctxsvc.fetch_tool()])
+    assert "fetch_cut_text" in added(selection, NOTE_LABEL)
+    assert "fetch" not in json.dumps(agent(messages, max_tokens=2000).messages)
+    markers = [m for sent in selection.messages for m in MARKER.finditer(sent["content"] or "")]
     [last] = [marker for marker in markers if marker[4]][-1:]
     kept_before = int(re.findall(r"log_value_(\d+)", last.string[: last.start()])[-1])
     assert f"log_value_{kept_before + 1} " in ctxsvc.fetch(messages, last[3], int(last[4]))

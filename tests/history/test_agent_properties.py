@@ -10,6 +10,10 @@ from itertools import pairwise
 import pytest
 
 import ctxsvc
+from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers.reader import Reader
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from tests import conversations
 from tests.history.agent_runs import HANDLE, MARKER, bulky, strings
 from tests.history.guarantee import (
@@ -106,6 +110,36 @@ def test_the_unchanged_prefix_was_sent_before(format, query):
             assert selection.messages[:unchanged] == sent.messages[:unchanged]
             held += unchanged == len(sent.messages)
     assert held > 10
+
+
+@every_format
+def test_a_call_is_sent_as_it_was_written_unless_nothing_else_could_fit(format):
+    name, long_calls = product_name(format), 0
+    for seed, budget in ((1, 2000), (2, 3500), (3, 6000)):
+        for history, selection in run(format, seed, max_tokens=budget):
+            for row, sent in zip(selection.kept, without_agents_additions(selection), strict=True):
+                arguments = calls_in(history[row], name)
+                long_calls += any(len(each) > 500 for each in arguments)
+                if any("cut:" in each for each in calls_in(sent, name)):
+                    # Only a cut at which the whole of the required calls had no room may edit one.
+                    assert any(
+                        least_whole(history[:end], name) > budget
+                        for end in range(row + 1, len(history) + 1)
+                    )
+    assert long_calls or format == "typed"
+
+
+def calls_in(message, format):
+    reader = Reader(builtin_models(), ByteCache(0), DEFAULT_LIMITS)
+    [entry] = reader.entries(reader.format(format, None), [message])
+    return [call.arguments for call in entry.calls]
+
+
+def least_whole(history, format):
+    """The least budget of stable, which never edits a call, with room for longer markers."""
+    with pytest.raises(ctxsvc.BudgetTooSmall) as refused:
+        ctxsvc.select(history, format=format, strategy="stable", max_tokens=0)
+    return refused.value.needed + 64
 
 
 def is_left_of(shown, original, handle):

@@ -1,6 +1,7 @@
 """What is asked of a history. `ext/history/conversation.pxd` lists its arrays."""
 
 from array import array
+from functools import cached_property
 
 from ctxsvc._core.appending import Linked
 from ctxsvc._core.instructions import Instructions
@@ -12,6 +13,8 @@ from ctxsvc.history.conversation.dependencies import DependencyIndex
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body
 from ctxsvc.history.conversation.message_index import MessageIndex
 from ctxsvc.history.conversation.repair import Repairs, repair
+from ctxsvc.history.conversation.rounds import Rounds
+from ctxsvc.history.conversation.standing import Standing
 
 _INDEXING = 2  # times as slow as reading
 
@@ -85,6 +88,14 @@ class Conversation(Linked):
         self._instructions = self._instructions or Instructions()
         return self._instructions.before(end, self.entries)
 
+    @cached_property
+    def rounds(self) -> Rounds:
+        return Rounds(self.entries)
+
+    @cached_property
+    def standing(self) -> Standing:
+        return Standing(self.entries, self.rounds)
+
     @property
     def newest_request(self) -> str:
         return self.entries[self.requests[-1]].text if self.requests else ""
@@ -140,7 +151,8 @@ class Conversation(Linked):
     @property
     def nbytes(self) -> int:
         size = 6144 + self.entry_bytes + self.memo.nbytes
-        for built in (self._word_sets, self._index, self._earlier_index, self.dependencies):
+        indexes = self._word_sets, self._index, self._earlier_index, self.dependencies
+        for built in (*indexes, vars(self).get("rounds"), vars(self).get("standing")):
             if built is not None:
                 size += built.nbytes
         return size

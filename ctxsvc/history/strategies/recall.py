@@ -6,7 +6,7 @@ import numpy as np
 
 from ctxsvc._core.marks import fill_blanks
 from ctxsvc._core.signals import add_up, pick
-from ctxsvc.history import summaries
+from ctxsvc.history import priorities, summaries
 from ctxsvc.history.budget import Budget
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation, newest
@@ -56,7 +56,10 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
         budget.edits,
         [Change(0, size)],
         scores=Scores(tuple(rows), shown, pick(rows, WEIGHTS, shown)),
-        warnings=warnings + wanted.warnings(budget.marks),
+        warnings=[
+            *warnings,
+            *priorities.warnings(conversation, wanted, budget.marks, budget.edits),
+        ],
         kept_cost=budget.required_cost + filling.window.used if is_cost_plain else None,
     )
     choice = summaries.with_summary(conversation, choice, summary)

@@ -59,6 +59,13 @@ def _thin(conversation: Conversation, request: Request, overflow: Overflow) -> T
         if may_summarize and (overflow.has_gaps or total(costs, candidates) > target):
             for_summary = min(target, _summary_allowance(conversation, request, budget.free))
 
+    for index, shortest in reversed(list(budget.neighbours.items())):
+        longer = shortest.saved - (stubs[index].saved if index in stubs else 0)
+        if longer <= target - for_summary:
+            target -= longer
+            del budget.neighbours[index]
+            budget.neighbours |= {index: stubs[index]} if index in stubs else {}
+
     window = budget.window(costs)
     dropped = window.fill(candidates, target - for_summary, _RECENT)
     taken = window.taken()

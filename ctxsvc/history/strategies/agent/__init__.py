@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from ctxsvc._core.cuts import Replay, first_overflow
 from ctxsvc._core.marks import fill_blanks
-from ctxsvc.history import summaries
+from ctxsvc.history import handles, summaries
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.cut import Cutter
@@ -26,13 +26,14 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
     if outgrown_at is not None:
         for_history = rooms.each(lambda room: room - int(max(0, room) * options.agent.recall_share))
     for_block = rooms.now - for_history.now
+    can_fetch = handles.is_offered(request.tools)
     cutter = Cutter(
-        partial(thinning.thin, conversation, request),
-        options=(options.agent, options.summary_share),
+        partial(thinning.thin, conversation, request, can_fetch),
+        options=(options.agent, options.summary_share, can_fetch),
         summary=request.summary,
         required_share=thinning.required_share(options.agent.refill),
         # A pinned message is required at every cut, and keeps what was worked out for it.
-        shortenable=cache(partial(parts.of_required, conversation)),
+        shortenable=cache(partial(parts.of_required, conversation, can_fetch)),
         edited=Mark.PARTS_CUT,
     )
     replay = Replay(conversation, request, for_history, cutter, overdraft=for_block)
@@ -44,7 +45,7 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
         choice = summaries.with_summary(conversation, choice, made)
     if outgrown_at is not None:
         most = min(for_block, rooms.now - replay.used(cut, len(conversation)))
-        choice = with_recalled(conversation, request, cut, choice, most)
+        choice = with_recalled(conversation, request, cut, choice, most, can_fetch)
         # Until the history outgrew the whole room it was sent whole, and these cuts were not made.
         choice = choice._replace(changes=[*choice.changes, Change(0, outgrown_at)])
     return choice._replace(marks=fill_blanks(choice.marks, Mark.CUT))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from ctxsvc._core.names import lines_in, names_in
 from ctxsvc.history import handles
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.conversation.entry import Body, Edit
+from ctxsvc.history.conversation.entry import Body, Edit, MessagePart
 from ctxsvc.history.pieces import PIECE_CHARACTERS, Pieces
 from ctxsvc.history.shorten import MEDIA_MARKER, edit_of
+from ctxsvc.history.strategies.agent.text_results import tool_output
 
 _SHORTEST_TEXT = PIECE_CHARACTERS + PIECE_CHARACTERS // 4  # characters
 
@@ -32,7 +33,9 @@ class ShortenableText:
     least: int  # the tokens of what stays when every piece goes
 
     def written(self, kept: Sequence[int]) -> str:
-        return MEDIA_MARKER if self.split is None else self.split.written(kept, self.body.handle)
+        if self.split is None:
+            return MEDIA_MARKER
+        return self.split.written(kept, self.body.handle, self.body.is_paged)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,36 +48,40 @@ class Parted:
 
 
 def cuttable(
-    conversation: Conversation, index: int, own_words: bool = True
+    conversation: Conversation, index: int, parts: Sequence[MessagePart], can_fetch: bool
 ) -> list[tuple[int, Body]]:
-    """Its results, and with `own_words` the user's text or the calls' arguments."""
-    entry, count = conversation.entries[index], conversation.format.count
+    """Its results, and those of its `parts`, each with a handle."""
+    count = conversation.format.count
+
+    def with_handle(result: int, text: str | None, tokens: int, part: MessagePart | None) -> Body:
+        handle = "" if text is None else handles.of_text(text)
+        return Body(result, text, tokens, handle, part, is_paged=can_fetch)
+
     found = [
-        (position, Body(body.result, body.text, body.tokens, handle=_handle(body.text)))
-        for position, body in conversation.bodies(index)
+        (at, with_handle(b.result, b.text, b.tokens, None)) for at, b in conversation.bodies(index)
     ]
-    if own_words and index not in conversation.repairs:
-        found += [
-            (-1, Body(-1, part.text, count(part.text), handle=_handle(part.text), part=part))
-            for part in entry.parts
-        ]
+    if index not in conversation.repairs:
+        found += [(-1, with_handle(-1, part.text, count(part.text), part)) for part in parts]
     return found
 
 
-def _handle(text: str | None) -> str:
-    return "" if text is None else handles.of_text(text)
-
-
 def of_required(
-    conversation: Conversation, index: int, is_verbatim: bool
+    conversation: Conversation, can_fetch: bool, index: int, is_pinned: bool, is_request: bool
 ) -> list[tuple[int, Body]]:
-    return cuttable(conversation, index, own_words=not is_verbatim)
+    entry = conversation.entries[index]
+    parts: Sequence[MessagePart] = () if is_pinned else entry.parts
+    if is_request and parts:
+        parts = tool_output(conversation.entries[index - 1], entry) if index else ()
+    return cuttable(conversation, index, parts, can_fetch)
 
 
-def parted(conversation: Conversation, index: int) -> Parted:
+def parted(conversation: Conversation, index: int, can_fetch: bool) -> Parted:
+    """A call is part of the frame, since it is shown as it was written or not at all."""
     entry, count = conversation.entries[index], conversation.format.count
     parts, whole = [], entry.text
-    for position, body in cuttable(conversation, index):
+    for position, body in cuttable(
+        conversation, index, () if entry.calls else entry.parts, can_fetch
+    ):
         if body.text is None:
             part = ShortenableText(
                 position, body, None, [Piece(0, (), array("Q"))], count(MEDIA_MARKER)
@@ -83,7 +90,7 @@ def parted(conversation: Conversation, index: int) -> Parted:
         elif len(body.text) >= _SHORTEST_TEXT:
             split = Pieces(body.text)
             pieces = [Piece(0, names_in(text), lines_in(text)) for text in split.texts]
-            least = count(split.written(bytes(len(split)), body.handle))
+            least = count(split.written(bytes(len(split)), body.handle, can_fetch))
             part, weights = (
                 ShortenableText(position, body, split, pieces, least),
                 list(map(count, split.texts)),

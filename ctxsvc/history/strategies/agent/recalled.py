@@ -20,6 +20,7 @@ from ctxsvc.history.conversation.message_index import WEIGHTS
 from ctxsvc.history.cut import Cut
 from ctxsvc.history.decisions import UNDECIDED, Mark
 from ctxsvc.history.excerpts import searchable
+from ctxsvc.history.quoting import quotations, quoted
 from ctxsvc.history.relevance import signals
 from ctxsvc.history.request import Request
 
@@ -41,7 +42,12 @@ _NO_BLOCK = _Block("", 0, [], [])
 
 
 def with_recalled(
-    conversation: Conversation, request: Request, cut: Cut, choice: Choice, most: int
+    conversation: Conversation,
+    request: Request,
+    cut: Cut,
+    choice: Choice,
+    most: int,
+    can_fetch: bool,
 ) -> Choice:
     """What the choice drops must still be undecided."""
     size = len(conversation)
@@ -50,7 +56,7 @@ def with_recalled(
     known, block = conversation.memo.get("recalled") or (None, _NO_BLOCK)
     # An embedder may have failed last time, and has a cache of its own.
     if known != asked or request.embedder is not None:
-        block = _block(conversation, request, cut, most)
+        block = _block(conversation, request, cut, most, can_fetch)
         nbytes = footprint((request.query, block))
         conversation.memo.put("recalled", (asked, block), rests_on=cut.end, nbytes=nbytes)
     for index in block.quoted:
@@ -77,7 +83,9 @@ def with_recalled(
     )
 
 
-def _block(conversation: Conversation, request: Request, cut: Cut, most: int) -> _Block:
+def _block(
+    conversation: Conversation, request: Request, cut: Cut, most: int, can_fetch: bool
+) -> _Block:
     format, query, warnings = conversation.format, request.query or "", list[str]()
     rows = signals(conversation, cut.end, query, request.embedder, warnings)
     scores = np.array(add_up(rows, WEIGHTS, cut.end))
@@ -96,9 +104,9 @@ def _block(conversation: Conversation, request: Request, cut: Cut, most: int) ->
         free = room - (0 if day in days else _DAY_TOKENS)
         line = None
         if entry.tokens <= most // 2 and index not in cut.edits:
-            line = f"{entry.speaker}: {entry.text}\n"
+            line = "\n".join(quotations(entry)) + "\n"
         elif (excerpts := excerpts + 1) <= _EXCERPTS:
-            line = _excerpt(conversation, index, query, min(free, most // 2))
+            line = _excerpt(conversation, index, query, min(free, most // 2), can_fetch)
         if line is None or (tokens := format.count(line)) > free:
             if (misfits := misfits + 1) == _MISFITS:
                 break
@@ -113,16 +121,24 @@ def _block(conversation: Conversation, request: Request, cut: Cut, most: int) ->
     return _Block("", 0, [], warnings)
 
 
-def _excerpt(conversation: Conversation, index: int, query: str, most: int) -> str | None:
+def _excerpt(
+    conversation: Conversation, index: int, query: str, most: int, can_fetch: bool
+) -> str | None:
     entry = conversation.entries[index]
     texts = [body.text for body in entry.bodies if body.text] + [part.text for part in entry.parts]
     # Only a result or a part has a handle of its own.
     text = max(texts, key=len, default=entry.text)
     handle = handles.of_text(text) if texts else ""
+    is_output = any(body.text is text for body in entry.bodies)
+    speaker = "tool" if is_output else entry.speaker
+
+    def count_quoted(excerpt: str) -> int:
+        return conversation.format.count(quoted(speaker, excerpt))
+
     found = searchable(conversation, text).excerpt(
-        query, most - 16, conversation.format.count, handle
+        query, most - 16, count_quoted, handle, can_fetch and bool(handle)
     )
-    return found and f"{entry.speaker}: {found[0]}\n"
+    return found and quoted(speaker, found[0]) + "\n"
 
 
 def _day(timestamp: float) -> str:

@@ -5,8 +5,10 @@ how little of it a later message repeats.
 """
 
 import heapq
+import re
+import zlib
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -25,6 +27,10 @@ _HALVING_AGE = 10  # messages after which a piece is worth half
 _REPEAT_DISCOUNT = 0.9
 _OWN_WEIGHT = 0.3  # the agent could write its own words again, but not what it was told
 _PIECE_TOKENS = 100
+
+_WORD = re.compile(r"[A-Z]{2,}+|[^\W\d_][^\W\dA-Z_]++")
+_MOST_WORDS, _MOST_WORDS_IF_USED, _LONGEST_NAME, _LONGEST_WORD = 5, 16, 64, 20
+_SMALL_WORDS = {"all", "and", "do", "must", "never", "not", "now", "please", "the", "you", "your"}
 
 
 class Names(NamedTuple):
@@ -50,12 +56,25 @@ class Names(NamedTuple):
                 weights[name] = weights.get(name, 0) + weight
         return Names(used, seen)
 
-    def most_needed(self, without: set[str]) -> list[str]:
+    def most_needed(self, without: set[str]) -> Iterator[str]:
+        """The note lists them in the user's role, so a result must not be able to speak there."""
         weights = dict(self.seen)
         for name, weight in self.used.items():
             weights[name] = weights.get(name, 0) + weight
         gone = [name for name in weights if name not in without]
-        return sorted(gone, key=weights.__getitem__, reverse=True)
+        # Ties do not fall in the order in which a result had them.
+        gone.sort(key=lambda name: (-weights[name], zlib.crc32(name.encode(errors="replace"))))
+        return (name for name in gone if not _could_be_sentence(name, name in self.used))
+
+
+def _could_be_sentence(name: str, is_used: bool) -> bool:
+    words = _WORD.findall(name)
+    if len(words) > (_MOST_WORDS_IF_USED if is_used else _MOST_WORDS):
+        return True
+    if is_used:
+        return False
+    is_phrase = len(words) > 3 and any(word.lower() in _SMALL_WORDS for word in words)
+    return is_phrase or len(name) > _LONGEST_NAME or any(len(w) > _LONGEST_WORD for w in words)
 
 
 def _faded(weights: Mapping[str, float], by: float) -> dict[str, float]:

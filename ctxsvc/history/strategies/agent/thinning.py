@@ -28,6 +28,7 @@ class Carried(NamedTuple):
     digests: Mapping[int, bytes]  # of the history up to each of those messages
     last_digest: bytes
     last_dropped: tuple[int, bytes]
+    calls: Mapping[int, list[str]]  # what the long ones that went did
 
     @property
     def nbytes(self) -> int:
@@ -36,7 +37,7 @@ class Carried(NamedTuple):
         return 1500 * (pieces + len(self.messages)) + 150 * (names + sum(map(len, self.names)))
 
 
-_NOTHING_CARRIED = Carried({}, Names({}, {}), {}, b"", (-1, b""))
+_NOTHING_CARRIED = Carried({}, Names({}, {}), {}, b"", (-1, b""), {})
 
 
 def required_share(refill: float) -> float:
@@ -44,7 +45,9 @@ def required_share(refill: float) -> float:
     return refill / 2
 
 
-def thin(conversation: Conversation, request: Request, overflow: Overflow) -> Thinned:
+def thin(
+    conversation: Conversation, request: Request, can_fetch: bool, overflow: Overflow
+) -> Thinned:
     spend_on_cut(conversation, overflow)
     budget, options = overflow.budget, request.options.agent
     free, refill = max(0, budget.free), options.refill
@@ -55,8 +58,12 @@ def thin(conversation: Conversation, request: Request, overflow: Overflow) -> Th
     most = free - for_note - for_summary
     target = min(most, max(0, overflow.refilled(refill) - for_note - for_summary))
 
-    carried = _caught_up(conversation, overflow)
-    optional = {i: each for i, each in carried.messages.items() if budget.marks[i] == UNDECIDED}
+    carried = _caught_up(conversation, overflow, can_fetch)
+    optional = {
+        index: each
+        for index, each in carried.messages.items()
+        if budget.marks[index] == UNDECIDED or index in budget.neighbours
+    }
     best_first = scores.best_first(
         carried.messages, conversation.entries, budget.end, carried.names
     )
@@ -64,19 +71,22 @@ def thin(conversation: Conversation, request: Request, overflow: Overflow) -> Th
     if budget.is_tight and picked.tokens < target:
         budget.lengthen(target - picked.tokens)
 
-    required, shown = budget.required, picked.names
-    for index in required:
-        shown.update(_names_of_required(carried.messages[index], budget.edits.get(index)))
+    for index in picked.lengthened:
+        del budget.neighbours[index]
+    required, shown, edits = budget.required, picked.names, budget.neighbours | budget.edits
+    for index in set(required).difference(picked.lengthened):
+        shown.update(_names_of_required(carried.messages[index], edits.get(index)))
     dropped = [(i, carried.digests[i]) for i in optional if budget.marks[i] == UNDECIDED]
-    carried = carried._replace(last_dropped=max([carried.last_dropped, *dropped[-1:]]))
+    calls = note.with_calls_of(conversation, [index for index, _ in dropped], carried.calls)
+    carried = carried._replace(last_dropped=max([carried.last_dropped, *dropped[-1:]]), calls=calls)
     added = note.written(
         conversation,
         budget,
         len(required) + len(picked.taken),
-        budget.edits.keys() | picked.edits.keys(),
-        carried.last_dropped[1],
-        carried.names.most_needed(without=shown),
+        edits.keys() | picked.edits.keys(),
+        note.Gone(carried.last_dropped[1], calls, carried.names.most_needed(without=shown)),
         for_note,
+        can_fetch,
     )
     return Thinned(picked.taken, picked.edits, for_summary, added, carried)
 
@@ -90,30 +100,36 @@ def _pick_within(
     most: int,
 ) -> Picked:
     """Pieces are priced by estimate, so with little room to spare they can come out over."""
+    room = most
     for _ in range(_TRIES):
-        picked = pick(conversation, overflow, optional, best_first, target)
+        picked = pick(conversation, overflow, optional, best_first, target, room)
         if picked.tokens <= most:
             return picked
         for index in picked.taken:
             overflow.budget.marks[index] = UNDECIDED
-        target = target * most // picked.tokens * 9 // 10
-    return Picked([], {}, set(), 0)
+        target, room = (each * most // picked.tokens * 9 // 10 for each in (target, room))
+    return Picked([], [], {}, set(), 0)
 
 
-def _caught_up(conversation: Conversation, overflow: Overflow) -> Carried:
-    """A cut chooses among what was being sent, and a task that an earlier one had no room for."""
+def _caught_up(conversation: Conversation, overflow: Overflow, can_fetch: bool) -> Carried:
+    """A cut chooses among what was being sent, and what was wanted but had no room before."""
     earlier, end = overflow.earlier, overflow.budget.end
     carried: Carried = earlier.carried or _NOTHING_CARRIED
     new, task = between(conversation.present, earlier.end, end), overflow.priorities.task
     messages = {}
-    for index in sorted({*earlier.marks, *new, *overflow.budget.required, *task[:1], *task[-1:]}):
+    wanted = {*overflow.budget.required, *task[:1], *task[-1:]}
+    for tier in overflow.priorities.tiers:
+        for each in tier.wanted:
+            if not overflow.budget.marks[each.index]:
+                wanted.update(i for i in conversation.group_of(each.index) if i < end)
+    for index in sorted({*earlier.marks, *new, *wanted}):
         checkpoint()
-        messages[index] = carried.messages.get(index) or parted(conversation, index)
+        messages[index] = carried.messages.get(index) or parted(conversation, index, can_fetch)
     names = carried.names.after([(conversation.entries[i], messages[i]) for i in new])
     chain = list(handles.digests(conversation.entries[earlier.end : end], carried.last_digest))
     digests = {index: carried.digests.get(index, b"") for index in messages}
     digests |= {index: chain[index - earlier.end] for index in new}
-    return Carried(messages, names, digests, chain[-1], carried.last_dropped)
+    return Carried(messages, names, digests, chain[-1], carried.last_dropped, carried.calls)
 
 
 def _names_of_required(message: Parted, edit: Edit | None) -> tuple[str, ...]:

@@ -1,0 +1,24 @@
+"""Writes a message as a quotation, which nothing inside it can end."""
+
+import re
+
+from ctxsvc.history.conversation.entry import Entry
+
+QUOTE = "> "  # begins each line but the first, so only we can begin a line with a speaker
+_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+
+
+def quoted(speaker: str, text: str) -> str:
+    return f"{' '.join(speaker.split())}: " + _BREAK.sub(f"\n{QUOTE}", text)
+
+
+def unquoted(text: str) -> str:
+    return text.replace(f"\n{QUOTE}", "\n")
+
+
+def quotations(entry: Entry) -> list[str]:
+    """One for each voice, since a message may hold a tool's output beside its speaker's words."""
+    if entry.voices is None:
+        return [quoted(entry.speaker, entry.text)]
+    voices = zip(("tool", entry.speaker), entry.voices, strict=True)
+    return [quoted(speaker, text) for speaker, text in voices if text]
