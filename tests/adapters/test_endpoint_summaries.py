@@ -81,6 +81,7 @@ def test_one_empty_piece_fails_the_whole():
         *map(Reply, [b"", b"{", [], {}, {"choices": []}, {"choices": [{"message": None}]}]),
         chat_reply("", "length"),
         chat_reply("Only reasoning.</think>"),
+        chat_reply("<thought>unfinished"),
     ],
 )
 def test_an_empty_or_malformed_reply_is_a_model_failure(reply):
@@ -95,6 +96,17 @@ def test_an_empty_or_malformed_reply_is_a_model_failure(reply):
         "<think>\nHmm.\n</think>\n\nLate.",
         "Hmm, a parcel.\n</think>\n\nLate.",
         "Hmm.</think>Late.",
+        "<thought>Hmm.</thought>Late.",
+        "<thought>Hmm.</thought>\n<thought>And yet.</thought>\nLate.",
+        "Hmm.\n</thought>\nLate.",
+        "<thinking>Hmm.</thinking> Late.",
+        "<reasoning>Hmm.</reasoning>Late.",
+        "<seed:think>Hmm.</seed:think>Late.",
+        "[THINK]Hmm.[/THINK]Late.",
+        "◁think▷Hmm.◁/think▷Late.",
+        "<|begin_of_thought|>Hmm.<|end_of_thought|>Late.",
+        "<|channel>thought\nHmm.<channel|>Late.",
+        "<|channel|>analysis<|message|>Hmm.<|end|><|channel|>final<|message|>Late.",
         [{"type": "thinking", "thinking": []}, {"type": "text", "text": "Late."}],
     ],
 )

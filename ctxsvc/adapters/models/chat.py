@@ -17,6 +17,24 @@ _BROKEN_OFF = ("abort", "content_filter", "error", "insufficient_system_resource
 # A refusal of this text, where another text would be answered.
 _REFUSES_THE_TEXT = re.compile(rb"content.?(filter|policy|management)|context.?length", re.I)
 
+# What opens and what closes the reasoning in a reply, as one family of models or another writes it.
+_REASONING_TAGS = (
+    *((f"<{name}>", f"</{name}>") for name in ("think", "thinking", "thought", "reasoning")),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|channel>thought", "<channel|>"),
+    ("<|channel|>analysis", "<|channel|>final<|message|>"),
+)
+_REASONING = re.compile(
+    "|".join(
+        rf"{re.escape(opening)}.*?(?:{re.escape(closing)}\s*|\Z)"
+        for opening, closing in _REASONING_TAGS
+    ),
+    re.DOTALL,
+)
+
 
 class EndpointChat:
     """The `/chat/completions` route below `url`. `answer_name` is for the text of failures."""
@@ -107,12 +125,23 @@ class EndpointChat:
 
 def _without_reasoning(content: str, source: str) -> str:
     """Open models think aloud first. If their template opens the tag, the reply only shuts it."""
-    before, closed, after = content.partition("</think>")
-    if content.startswith("<think>"):
-        return after.strip()
-    # A conversation about these tags has an answer that names them, in the middle of a line.
-    quoted = "<think>" in before or (closed in source and after[:1] not in ("", "\n"))
-    return after.strip() if closed and not quoted else content
+    if start := _end_of_reasoning(content):
+        return content[start:]
+    for opening, closing in _REASONING_TAGS:
+        before, closed, after = content.partition(closing)
+        # A conversation about these tags has an answer that names them, in the middle of a line.
+        quoted = opening in before or (closed in source and after[:1] not in ("", "\n"))
+        if closed and not quoted:
+            return after.strip()
+    return content
+
+
+def _end_of_reasoning(content: str) -> int:
+    """Where the blocks of reasoning end that a reply opens with. One never closed takes all."""
+    end = 0
+    while found := _REASONING.match(content, end):
+        end = found.end()
+    return end
 
 
 def _wants_other_field(refusal: bytes) -> bool:
