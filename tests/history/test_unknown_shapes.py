@@ -60,3 +60,31 @@ def test_a_session_stores_none_of_them(client, name):
 )
 def test_new_items_parts_and_fields_of_a_known_format_pass(messages):
     assert ctxsvc.select(messages).messages == messages
+
+
+STEPS = [
+    {"type": "user_input", "content": [{"type": "text", "text": "Weather?"}]},
+    {"type": "function_call", "id": "c", "name": "weather", "arguments": {}},
+    {"type": "function_result", "call_id": "c", "name": "weather", "result": "Rain."},
+    {"type": "model_output", "content": [{"type": "text", "text": "It rains."}]},
+]
+
+
+@pytest.mark.parametrize("format", [None, "openai_responses"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *({"input": STEPS[start:]} for start in range(4)),
+        {"input": "Weather?", "system_instruction": "Be brief."},
+        {"input": "And now?", "previous_interaction_id": "v1_a"},
+    ],
+)
+def test_a_gemini_interaction_is_refused_by_name(fields, format, client):
+    for way in (ctxsvc, client):
+        with pytest.raises(ctxsvc.InvalidArgument, match="Gemini's Interactions API"):
+            way.fit({"model": "gemini-3-flash", **fields}, 1000, format=format)
+
+
+def test_so_are_its_steps_alone():
+    with pytest.raises(ctxsvc.InvalidArgument, match="Gemini's Interactions API"):
+        ctxsvc.select(STEPS)

@@ -12,6 +12,9 @@ from ctxsvc.history.format import Json
 _WRAPPERS = ("message", "payload", "data", "kwargs")
 _SPEAKERS = ("user", "assistant", "system", "tool", "human", "ai", "model", "gemini", "message")
 _ITEMS = ("_call", "_output", "reasoning", "compaction", "_reference", "_update")
+# Gemini's Interactions API keeps its steps under `input` too.
+_INTERACTION_STEPS = ("user_input", "model_output", "function_result", "thought")
+_INTERACTION_KEYS = ("previous_interaction_id", "system_instruction", "generation_config")
 _ITEM_TYPE = re.compile(r"[a-z0-9_:.]*")
 _LOG_KEY = re.compile(r"timestamp|uuid|session_id|[a-z]+[A-Z].*")  # items have no camelCase
 
@@ -29,6 +32,18 @@ def refuse_unknown(message: Json) -> None:
                 raise _unknown(key, "stands where content should")
 
 
+def refuse_interaction(body: Json) -> None:
+    """For a body with `input`. Its steps are looked at as they are read."""
+    for key in _INTERACTION_KEYS:
+        if body.get(key) is not None:
+            raise _of_interactions(key, "belongs to")
+
+
+def _of_interactions(field: str, verb: str) -> InvalidArgument:
+    advice = "send it as it is, or give a generateContent request"
+    return invalid(field, f"{verb} Gemini's Interactions API, which is not supported; {advice}")
+
+
 def foreign_part_key(message: Json) -> str:
     """What shows that its parts are not Gemini's, as Pydantic AI's and OpenTelemetry's are not."""
     parts = message["parts"]
@@ -42,6 +57,8 @@ def foreign_part_key(message: Json) -> str:
 
 def _check_item(item: Json) -> None:
     kind = item.get("type")
+    if kind in _INTERACTION_STEPS:
+        raise _of_interactions("type", f"is {kind!r}, a step of")
     if "callId" in item and "call_id" not in item:
         raise _unknown("callId", "stands where call_id should")
     if "call_id" in item or (isinstance(kind, str) and kind.endswith(_ITEMS)):

@@ -4,6 +4,7 @@ from typing import Any
 
 from ctxsvc.adapters.providers.bodies import BaseBody, Extras
 from ctxsvc.adapters.providers.reading import member, string
+from ctxsvc.adapters.providers.unknown_shapes import refuse_interaction
 from ctxsvc.history.format import Json
 
 
@@ -33,6 +34,7 @@ class OpenAIResponsesBody(BaseBody):
 
     @classmethod
     def messages_of(cls, body: Json) -> list[Any]:
+        refuse_interaction(body)
         items = body.get("input")
         if isinstance(items, str):
             return [{"role": "user", "content": items}]
