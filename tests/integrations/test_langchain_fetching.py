@@ -195,7 +195,7 @@ class Fetching(Scripted):
 
 @pytest.mark.parametrize("is_async", [False, True])
 async def test_an_agent_fetches_what_was_cut(is_async):
-    agent = agent_of(model := Fetching(), [track, fetch_tool()], max_tokens=6000, strategy="agent")
+    agent = agent_of(model := Fetching(), [track, fetch_tool()], max_tokens=6000)
     question = {"messages": [HumanMessage("Where was scan 800 of order 7?")]}
     state = await agent.ainvoke(question, THREAD) if is_async else agent.invoke(question, THREAD)
     _, _, tracked, *later, answer = state["messages"]
