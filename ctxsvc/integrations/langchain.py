@@ -173,7 +173,7 @@ class _Trim:
     def __init__(self, messages: Any, tools: Iterable[Any], **settings: Any) -> None:
         self._messages = as_langchain(messages)
         self.stand_ins = list(map(stand_in, self._messages))
-        schemas = [_schema(tool, row) for row, tool in enumerate(checks.listed("tools", tools))]
+        schemas = _schemas(checks.listed("tools", tools), settings["model"])
         self.settings: Json = {**settings, "format": FORMAT, "tools": schemas or None}
 
     def run(self, client: Client | AsyncClient | None) -> list[Any]:
@@ -188,6 +188,22 @@ class _Trim:
         for warning in selection.warnings:
             _log.warning("%s", warning)
         return restored(selection, self._messages, self.stand_ins)
+
+
+def _schemas(tools: list[Any], model: Any) -> list[Json]:
+    """A model that cannot search for tools is sent the deferred ones whole."""
+    schemas = [_schema(tool, row) for row, tool in enumerate(tools)]
+    has_search = any(str(schema.get("type")).startswith("tool_search") for schema in schemas)
+    if not (has_search or "claude" in str(model)):
+        return schemas
+    return [
+        schema | {"defer_loading": True} if _is_deferred(tool) else schema
+        for tool, schema in zip(tools, schemas, strict=True)
+    ]
+
+
+def _is_deferred(tool: Any) -> bool:
+    return isinstance(tool, BaseTool) and bool((tool.extras or {}).get("defer_loading"))
 
 
 def _schema(tool: Any, row: int) -> Json:

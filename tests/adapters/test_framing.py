@@ -164,13 +164,15 @@ def test_a_bodys_other_fields_are_charged(model, plain, fields, least, most):
 
 
 @pytest.mark.parametrize("format", ["anthropic", "openai_responses"])
-def test_deferred_tools_cost_nothing_until_they_are_loaded(format):
+def test_the_schemas_of_deferred_tools_cost_nothing_until_they_are_loaded(format):
     model = CLAUDE if format == "anthropic" else "gpt-5.4"
     deferred = [
         tool(format, f"tool{n}", "word " * 200) | {"defer_loading": True} for n in range(300)
     ]
-    asked = {"model": model, "format": format, "tools": [tool(format), *deferred]}
-    assert tokens(USER, **asked) == tokens(USER, **asked | {"tools": [tool(format)]})
+    # OpenAI lists nothing for a search that the caller runs.
+    shown = [tool(format)] + [{"type": "tool_search", "execution": "client"}] * (model != CLAUDE)
+    asked = {"model": model, "format": format, "tools": [*shown, *deferred]}
+    assert tokens(USER, **asked) == tokens(USER, **asked | {"tools": shown})
     if format == "anthropic":
         loading = [claude_call({}), claude_result({"type": "tool_reference", "tool_name": "tool7"})]
     else:
@@ -180,6 +182,18 @@ def test_deferred_tools_cost_nothing_until_they_are_loaded(format):
     messages = [USER, *loading, {"role": "assistant", "content": "word " * 900}, USER]
     selection = ctxsvc.select(messages, max_tokens=900, **asked)
     assert selection.tokens == tokens(*selection.messages, **asked)
+
+
+def test_openais_search_shows_the_name_and_description_of_a_lone_deferred_function():
+    def cost(*tools):
+        tools = [{"type": "tool_search"}, *tools]
+        return tokens(USER, model="gpt-5.4", format="openai_responses", tools=tools)
+
+    schema = {"type": "object", "properties": {"id": {"description": "word " * 500}}}
+    lone = {"type": "function", "name": "refund", "description": "word " * 100}
+    lone |= {"parameters": schema, "defer_loading": True}
+    assert 100 < cost(lone) - cost() < 110
+    assert cost({"type": "namespace", "name": "crm", "tools": [lone]}) - cost() < 20
 
 
 def test_claudes_own_tools_cost_their_published_figures():

@@ -16,6 +16,7 @@ from langchain_core.messages import (
     convert_to_openai_messages,
 )
 from langchain_core.prompt_values import ChatPromptValue
+from langchain_core.tools import StructuredTool
 
 import ctxsvc
 from ctxsvc.integrations.langchain import trim_messages
@@ -262,3 +263,25 @@ def test_without_langchain_the_import_says_what_to_install():
     code = "import sys; sys.modules['langchain'] = None; import ctxsvc.integrations.langchain"
     failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install 'langchain>=1'" in failed.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("model", "search", "least", "most"),
+    [
+        ("claude-sonnet-4-5", [], 0, 0),
+        ("gpt-5.4", [{"type": "tool_search"}], 50, 60),
+        ("gpt-5.4", [], 550, 600),
+    ],
+)
+def test_a_deferred_tool_is_charged_as_its_provider_shows_it(model, search, least, most):
+    def needed(*tools):
+        plain = {"name": "look", "description": "Looks.", "parameters": {}}
+        with pytest.raises(ctxsvc.BudgetTooSmall) as refusal:
+            trim_messages(["Hi"], max_tokens=1, model=model, tools=[plain, *search, *tools])
+        return refusal.value.needed
+
+    schema = {"type": "object", "properties": {"id": {"description": "word " * 500}}}
+    deferred = StructuredTool(
+        name="refund", description="word " * 50, args_schema=schema, extras={"defer_loading": True}
+    )
+    assert least <= needed(deferred) - needed() <= most

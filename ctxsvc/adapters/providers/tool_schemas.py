@@ -33,6 +33,7 @@ _NAMED_SCHEMAS = ("properties", *_DEFINITIONS)
 _REFERENCE = re.compile(r'"\$ref":"#/(?:\$defs|definitions)/([^"]*)"')
 _QUOTED_KEY = re.compile(r'(?<=[{,])"([\w$]+)":')
 _NESTED_OBJECT = 12  # what Gemini bills for one beyond its text
+_CLIENT_SEARCH = 10  # a search that the caller runs has no prompt but its own description
 _UNROLLED = 4  # Gemini writes a definition that refers to itself several levels deep
 
 
@@ -46,25 +47,47 @@ class Function(NamedTuple):
 def tool_tokens(model: Model, tools: list[Json], loaded: Collection[str] | None) -> int:
     """With the prompt that comes with any tools. `loaded` names deferred ones; None is all."""
     tokens, functions, defers = model.tool_prompt_tokens, [], False
+    count = model.tokenizer.count
+    if loaded is not None and model.framing.style == "typescript":
+        tokens += _search_listing_tokens(tools, count)
     for tool in _ungrouped(tools):
-        fields = member(tool, "function") or member(tool, "custom") or tool
+        fields = _fields(tool)
         name, kind = string(fields, "name"), string(tool, "type")
-        is_deferred = bool(tool.get("defer_loading") or fields.get("defer_loading"))
-        defers |= is_deferred
-        if is_deferred and loaded is not None and name not in loaded:
+        defers |= _is_deferred(tool)
+        if _is_deferred(tool) and loaded is not None and name not in loaded:
             continue
         if kind not in ("", "function", "custom", "namespace"):
-            tokens += model.builtin_tool_tokens(kind) + model.tokenizer.count(
-                string(tool, "description") + string(tool, "parameters")
-            )
+            tokens += count(string(tool, "description") + string(tool, "parameters"))
+            tokens += _CLIENT_SEARCH if _is_run_by_client(tool) else model.builtin_tool_tokens(kind)
         else:
             parameters = next(filter(None, (member(fields, key) for key in _PARAMETERS)), {})
             rest = {key: v for key, v in fields.items() if key not in _NOT_SHOWN and v is not None}
             functions.append(Function(name, string(fields, "description"), parameters, rest))
-    count = model.tokenizer.count
     tokens += _STYLES[model.framing.style](functions, count) + model.framing.tool * len(functions)
     tokens += sum(count(json_text(function.rest)) for function in functions if function.rest)
     return tokens + (model.framing.deferred_tools if defers else 0)
+
+
+def _fields(tool: Json) -> Json:
+    return member(tool, "function") or member(tool, "custom") or tool
+
+
+def _is_deferred(tool: Json) -> bool:
+    return bool(tool.get("defer_loading") or _fields(tool).get("defer_loading"))
+
+
+def _is_run_by_client(tool: Json) -> bool:
+    return tool.get("type") == "tool_search" and tool.get("execution") == "client"
+
+
+def _search_listing_tokens(tools: list[Json], count: Callable[[str], int]) -> int:
+    """OpenAI's own search shows the name and description of each deferred tool in no namespace."""
+    if any(map(_is_run_by_client, tools)):
+        return 0
+    listed = [_fields(tool) for tool in tools if _is_deferred(tool)]
+    return sum(
+        count(f"- {string(fields, 'name')}: {string(fields, 'description')}\n") for fields in listed
+    )
 
 
 def schema_tokens(model: Model, output: Json) -> int:
