@@ -1,22 +1,34 @@
 """Marks where a provider should cache a request, for providers that cache only where told."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from itertools import chain, groupby
+from typing import Any
 
 from ctxsvc.history.format import Json, Shape
 
 _MOST = 4  # in one request, the caller's own included
-_DEEPEST = 5  # a mark can stand on a block inside a tool result
+_DEEPEST = 6  # a mark can stand on a block inside a tool result
 
 
-class Marking(Protocol):
+class Marking(ABC):
     """How one format writes a breakpoint."""
 
-    key: str
+    key: str  # it is in the JSON text of any message that has one
 
-    def marked(self, message: Json) -> Json | None:
-        """A copy with a breakpoint at its end, or None if it cannot carry one."""
-        ...
+    @abstractmethod
+    def marked(self, message: Json, earlier: Iterator[Json]) -> Json | None:
+        """A copy with a breakpoint at its end, or None if it cannot carry one.
+
+        `earlier` are the messages before it, the nearest first.
+        """
+
+    def mark_on(self, holder: Json) -> Any:
+        """The breakpoint of a message, a block, a tool or a whole request, if it has one."""
+        return holder.get(self.key)
+
+    def blocks_in(self, holder: Json) -> Any:
+        return holder.get("content")
 
 
 def with_breakpoints(
@@ -25,18 +37,21 @@ def with_breakpoints(
     """`wanted` holds positions, the most useful first. `beside` is the system, tools and extras."""
     system, tools, extras = beside
     own = own_breakpoints(marking, messages, shape)
-    if automatic := (extras or {}).get(marking.key):  # the provider puts it on the last block
+    if automatic := marking.mark_on(extras or {}):  # the provider puts it on the last block
         own.setdefault(len(messages) - 1, []).append(automatic)
-    spare = _MOST - sum(map(len, own.values())) - len(list(_marks([system, tools], marking.key)))
+    tools = list(tools.values()) if isinstance(tools, dict) else tools
+    spare = _MOST - sum(map(len, own.values())) - len(list(_marks([system, tools], marking)))
     # A breakpoint that lasts five minutes may not stand before one that lasts longer.
     lasting = [position for position, marks in own.items() if any(map(_lasts_longer, marks))]
-    taken, output = set(own), messages.copy()
+    first, tried, output = max(lasting, default=-1) + 1, set(own), messages.copy()
     for position in wanted:
-        if spare <= 0:
-            break
-        if position not in taken and max(lasting, default=-1) < position < len(messages):
-            taken.add(position)
-            if (marked := marking.marked(shape.opened(messages[position]))) is not None:
+        # Where a message cannot carry one, the nearest before it that can saves the most.
+        while spare > 0 and position not in tried and first <= position < len(messages):
+            tried.add(position)
+            earlier = (shape.opened(messages[before]) for before in reversed(range(position)))
+            if (marked := marking.marked(shape.opened(messages[position]), earlier)) is None:
+                position -= 1  # noqa: PLW2901
+            else:
                 output[position], spare = shape.closed(marked), spare - 1
     return output
 
@@ -48,21 +63,29 @@ def own_breakpoints(marking: Marking, messages: list[Any], shape: Shape) -> dict
         position: marks
         for position, message in enumerate(messages)
         if (type(message) is not bytes or message.find(key_bytes) >= 0)  # quicker than `in`
-        and (marks := list(_marks(shape.opened(message).get("content"), marking.key)))
+        and (marks := list(_marks(shape.opened(message), marking)))
     }
 
 
-def _marks(value: Any, key: str, depth: int = 0) -> Iterator[Any]:
+def _marks(value: Any, marking: Marking, depth: int = 0) -> Iterator[Any]:
     """Looks only where blocks stand, since a schema or an argument may have a key of that name."""
     if depth > _DEEPEST:
         return
     if isinstance(value, list):
         for member in value:
-            yield from _marks(member, key, depth + 1)
+            yield from _marks(member, marking, depth + 1)
     elif isinstance(value, dict):
-        if value.get(key):
-            yield value[key]
-        yield from _marks(value.get("content"), key, depth + 1)
+        if mark := marking.mark_on(value):
+            yield mark
+        yield from _marks(marking.blocks_in(value), marking, depth + 1)
+
+
+def replies_among(message: Json, earlier: Iterator[Json]) -> Iterator[Json]:
+    """The messages that hold the calls which this one makes or answers."""
+    for role, run in groupby(chain([message], earlier), lambda each: each.get("role")):
+        if role == "assistant":
+            yield from run
+            return
 
 
 def _lasts_longer(mark: Any) -> bool:

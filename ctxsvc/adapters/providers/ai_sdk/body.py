@@ -4,7 +4,9 @@ from typing import Any
 
 from ctxsvc.adapters.providers import bodies
 from ctxsvc.adapters.providers.ai_sdk import parts as parts
+from ctxsvc.adapters.providers.ai_sdk.breakpoints import ANTHROPIC, BEDROCK, ProviderOptions
 from ctxsvc.adapters.providers.bodies import BaseBody, Extras
+from ctxsvc.adapters.providers.breakpoints import Marking
 from ctxsvc.adapters.providers.reading import Reading, member, objects, string
 from ctxsvc.history.format import Json
 
@@ -28,6 +30,13 @@ class AiSdkBody(BaseBody):
     def tool(name: str, description: str, parameters: Json) -> Json:
         fields = {"name": name, "description": description, "inputSchema": parameters}
         return {"type": "function", **fields}
+
+    def marking(self) -> Marking | None:
+        if self.model.format != "anthropic":
+            return None
+        # Bedrock has a provider of the SDK's for each of its two APIs, and they share model ids.
+        on_bedrock = self.model.cache_points and "anthropic." in (self._model_name or "")
+        return ProviderOptions(ANTHROPIC | BEDROCK if on_bedrock else ANTHROPIC)
 
     def read_extras(self, extras: Json) -> Extras:
         output = member(extras, "responseFormat") if "responseFormat" in extras else extras

@@ -1,28 +1,45 @@
 """The body of a request to Anthropic's Messages API."""
 
+from collections.abc import Iterator
+
 from ctxsvc.adapters.providers.bodies import BaseBody, Extras, google_method, object_at
-from ctxsvc.adapters.providers.breakpoints import Marking
-from ctxsvc.adapters.providers.reading import member, objects, string
+from ctxsvc.adapters.providers.breakpoints import Marking, replies_among
+from ctxsvc.adapters.providers.reading import blocks_of, member, objects, string
 from ctxsvc.history.format import Json
 
 
-class CacheControl:
+class CacheControl(Marking):
     """A breakpoint is a field of a block."""
 
     key = "cache_control"
-    _BLOCKS = ("text", "image", "document", "search_result", "tool_use", "tool_result")
+    roles: tuple[str, ...] = ("user", "assistant")
+    block_types: tuple[str, ...] = (
+        *("text", "image", "document", "search_result"),
+        *("tool_use", "tool_result"),
+    )
 
-    def marked(self, message: Json) -> Json | None:
+    def marked(self, message: Json, earlier: Iterator[Json]) -> Json | None:
         content = message.get("content")
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        if not blocks or message.get("role") not in ("user", "assistant"):
+        if not blocks or message.get("role") not in self.roles:
             return None
         last = blocks[-1]
-        if not isinstance(last, dict) or last.get("type") not in self._BLOCKS:
+        if not isinstance(last, dict) or last.get("type") not in self.block_types:
             return None
         if last["type"] == "text" and not str(last.get("text") or "").strip():
             return None
+        if _belongs_to_a_program(last, replies_among(message, earlier)):
+            return None
         return {**message, "content": [*blocks[:-1], {**last, self.key: {"type": "ephemeral"}}]}
+
+
+def _belongs_to_a_program(block: Json, replies: Iterator[Json]) -> bool:
+    """The model never sees a call that its code made, nor the result, so neither can be cached."""
+    if block["type"] not in ("tool_use", "tool_result"):
+        return False
+    call_id = block.get("tool_use_id") or block.get("id")
+    calls = (each for reply in replies for each in blocks_of(reply) if each.get("id") == call_id)
+    return member(next(calls, {}), "caller").get("type") not in (None, "direct")
 
 
 class AnthropicBody(BaseBody):

@@ -1,5 +1,6 @@
 """The body of a Converse request."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ctxsvc.adapters.providers import bodies
@@ -12,13 +13,13 @@ from ctxsvc.base.limits import Limits
 from ctxsvc.history.format import Json
 
 
-class CachePoint:
+class CachePoint(Marking):
     """A breakpoint is a block of its own."""
 
     key = "cachePoint"
     _BLOCKS = ("text", "image", "toolUse", "toolResult")
 
-    def marked(self, message: Json) -> Json | None:
+    def marked(self, message: Json, earlier: Iterator[Json]) -> Json | None:
         blocks = message.get("content")
         if not (isinstance(blocks, list) and blocks and isinstance(blocks[-1], dict)):
             return None

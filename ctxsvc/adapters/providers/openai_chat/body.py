@@ -2,9 +2,18 @@
 
 from collections.abc import Collection
 
+from ctxsvc.adapters.providers.anthropic.body import CacheControl
 from ctxsvc.adapters.providers.bodies import BaseBody, Extras
+from ctxsvc.adapters.providers.breakpoints import Marking
 from ctxsvc.adapters.providers.reading import member, objects
 from ctxsvc.history.format import Json
+
+
+class GatewayCacheControl(CacheControl):
+    """Gateways to Claude take Anthropic's field on a text part."""
+
+    roles = ("system", "user", "assistant", "tool")
+    block_types = ("text",)
 
 
 class OpenAIChatBody(BaseBody):
@@ -20,6 +29,7 @@ class OpenAIChatBody(BaseBody):
         "response_format",
         "web_search_options",
         "thinking",
+        "cache_control",
     )
     output_cap_keys = ("max_completion_tokens", "max_tokens")
 
@@ -34,6 +44,11 @@ class OpenAIChatBody(BaseBody):
     @staticmethod
     def owns_tool(tool: Json) -> bool:
         return "function" in tool
+
+    def marking(self) -> Marking | None:
+        """OpenRouter and its like name the maker. A bare name shows nothing of who will read it."""
+        is_by_gateway = "anthropic/claude" in (self._model_name or "").lower()
+        return GatewayCacheControl() if is_by_gateway else None
 
     def read_extras(self, extras: Json) -> Extras:
         choice = extras.get("tool_choice") or extras.get("function_call")
