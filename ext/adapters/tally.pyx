@@ -132,7 +132,7 @@ cdef class Tally:
         self.add_own_text(f"{name} {readable(arguments)}")
         self.entry.tokens += tokens
         self.entry.estimated = True
-        self.calls.append(Call.__new__(Call, call_id, tokens, name, arguments))
+        self.calls.append(Call.__new__(Call, call_id, tokens, name.partition(" ")[0], arguments))
 
     def add_call(self, str call_id not None, int64_t tokens):
         """One that has been charged in some other way."""

@@ -162,6 +162,39 @@ def test_a_call_brings_back_the_search_that_loaded_its_tool(strategy):
     assert {3, 4} <= {*checked(messages, format=RESPONSES, strategy=strategy, max_tokens=500).kept}
 
 
+REFERENCE = {"type": "tool_reference", "tool_name": "refund"}
+FOUND = {"type": "tool_search_tool_search_result", "tool_references": [REFERENCE]}
+SEARCHED = {"type": "tool_search_tool_result", "tool_use_id": "s", "content": FOUND}
+SEARCHES = {
+    "ours": [says("assistant", [tool_use("s")]), says("user", [tool_result("s", [REFERENCE])])],
+    "theirs": [says("assistant", [runs.server_use("s")]), says("assistant", [SEARCHED])],
+}
+
+
+@every_strategy
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_call_brings_back_the_reference_that_loaded_its_tool(strategy, search):
+    calls = [text(), tool_use("x"), tool_use("y") | {"name": "refund"}]
+    messages = [USER, REPLY, USER, *SEARCHES[search], REPLY, *CHAT, USER]
+    asked = {"format": "anthropic", "strategy": strategy, "max_tokens": 900}
+    if strategy == "stable":
+        assert 4 not in checked(messages, **asked).kept
+    messages += [says("assistant", calls), says("user", [tool_result("x"), tool_result("y")])]
+    assert {3, 4} <= {*checked(messages, **asked).kept}
+
+
+@every_strategy
+def test_so_does_a_call_in_the_ai_sdk(strategy):
+    def round_of(name, value):
+        named = {"toolCallId": name, "toolName": name}
+        result = {"type": "tool-result", **named, "output": {"type": "json", "value": value}}
+        return [says("assistant", [{"type": "tool-call", **named}]), says("tool", [result])]
+
+    search = round_of("search", [{"type": "tool_reference", "toolName": "refund"}])
+    messages = [USER, REPLY, USER, *search, REPLY, *CHAT, USER, *round_of("refund", "Done.")]
+    assert {3, 4} <= {*ctxsvc.select(messages, strategy=strategy, max_tokens=900).kept}
+
+
 def test_only_the_updates_in_force_are_required():
     low, high = (runs.update(reasoning={"effort": effort}) for effort in ("low", "high"))
     plain = runs.update(text={"format": {"type": "text"}})

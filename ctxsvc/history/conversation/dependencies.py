@@ -143,13 +143,9 @@ class DependencyIndex:
 
     def _record_needs(self, entry: Entry, index: int, previous: int) -> None:
         dependencies, offers = entry.dependencies or _NO_BONDS, self._offers
-        # An ordinary call is given no dependencies, and its text begins with its tool's name.
-        needs = (
-            entry.text.split(" ", 1)[:1]
-            if entry.calls and not entry.dependencies
-            else dependencies.needs
-        )
-        for name in needs:
+        # A call needs the message that loaded its tool, if another one did.
+        needs = dependencies.needs or {call.name for call in entry.calls}
+        for name in sorted({*needs}.difference(dependencies.offers)):
             self._tie(index, offers.last(name))
         for name in dependencies.joins:
             self._tie(index, offers.last(name), is_mutual=True)

@@ -8,8 +8,9 @@ from ctxsvc.adapters.providers.ai_sdk import parts as parts
 from ctxsvc.adapters.providers.base import BaseMessages, Place
 from ctxsvc.adapters.providers.inner_texts import with_texts
 from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, objects, string
+from ctxsvc.adapters.providers.tool_references import referenced_tools
 from ctxsvc.errors import invalid
-from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Dependencies, Edit, Entry
 from ctxsvc.history.format import Json, Rules
 
 _CALL, _RESULT = "tool-call", "tool-result"
@@ -86,6 +87,7 @@ class AiSdkMessages(BaseMessages):
             self.read_content(reading, content)
         reading.extras(message, _KNOWN_KEYS)
         entry = reading.finish()
+        entry.dependencies = _dependencies(blocks_of(message))
         if entry.calls and isinstance(content, list):
             _note_approvals(entry, content)
             if entry.thinking:
@@ -186,6 +188,12 @@ class AiSdkMessages(BaseMessages):
             ):
                 gone.add(row)
         return {**message, "content": [p for row, p in enumerate(content) if row not in gone]}
+
+
+def _dependencies(content: list[Json]) -> Dependencies | None:
+    results = [part for part in content if part.get("type") == _RESULT]
+    offers = tuple(referenced_tools([part.get("output") for part in results]))
+    return Dependencies(offers=offers) if offers else None
 
 
 def _shown(part: Json) -> Json:

@@ -1,6 +1,7 @@
 """Anthropic messages that depend on others far from them, or that hold only for a time."""
 
 from ctxsvc.adapters.providers.reading import blocks_of, member, string
+from ctxsvc.adapters.providers.tool_references import listed_tools
 from ctxsvc.history.conversation.entry import SYSTEM, THIS_TURN, Dependencies, Entry
 from ctxsvc.history.format import Json
 
@@ -24,10 +25,11 @@ def dependencies_of(message: Json, entry: Entry) -> Dependencies | None:
         is_cleared = is_text and message.get("clear_at") == "next_user_message"
         return Dependencies(amends=(THIS_TURN,)) if is_cleared else None
     served, called = served_ids(message), {string(block, "id") for block in blocks}
-    offers, joins, opens, awaits, sets, position = [], [], [], [], [], 0
+    offers, joins, opens, awaits, sets, position = [*entry.loads], [], [], [], [], 0
     for block in blocks:
         kind, answered = string(block, "type"), string(block, "tool_use_id")
         program = string(member(block, "caller"), "tool_id")
+        offers += listed_tools(block.get("tools"))  # OpenAI's search, in a framework's stand-in
         if program and program not in called:
             joins.append(f"program {program}")
         if entry.calls and is_awaited(block, served):

@@ -8,6 +8,7 @@ from ctxsvc.adapters.providers.anthropic.dependencies import dependencies_of, is
 from ctxsvc.adapters.providers.base import BaseMessages, Place
 from ctxsvc.adapters.providers.inner_texts import has_inner_texts, with_texts, without_texts
 from ctxsvc.adapters.providers.reading import Reading, blocks_of, member, string
+from ctxsvc.adapters.providers.tool_references import referenced_tools
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry
 from ctxsvc.history.format import Json, Rules
@@ -61,7 +62,7 @@ class AnthropicMessages(BaseMessages):
                 self._read_rare_block(reading, block, served, server_calls)
         reading.extras(message, _KNOWN_KEYS)
         entry = reading.finish()
-        if may_bond:
+        if may_bond or entry.loads:
             entry.dependencies = dependencies_of(message, entry)
             if entry.thinking and entry.calls:
                 entry.bodies = ()  # while its round is open, it must stay as it was signed
@@ -97,7 +98,7 @@ class AnthropicMessages(BaseMessages):
             reading.awaited_call(block)
         elif entry.role is MODEL and kind.endswith("_tool_result"):
             reading.structured_result(block)
-            entry.loads += _loaded_tools(block)
+            entry.loads += tuple(referenced_tools(block))
         else:
             self.read_block(reading, block)
 
@@ -115,7 +116,7 @@ class AnthropicMessages(BaseMessages):
                 self._read_document(reading, block, source)
         else:
             reading.block_or_texts(block)
-            reading.entry.loads += _loaded_tools(block)
+            reading.entry.loads += tuple(referenced_tools(block))
 
     def _read_text_document(self, reading: Reading, block: Json) -> None:
         structure, texts = without_texts(block)
@@ -160,14 +161,3 @@ class AnthropicMessages(BaseMessages):
             if not gone:
                 blocks.append(block)
         return {**message, "content": blocks}
-
-
-def _loaded_tools(block: Json) -> tuple[str, ...]:
-    """The provider writes out a deferred tool wherever a block refers to it."""
-    found = member(block, "content").get("tool_references")
-    references = [block, block.get("tool"), *(found if isinstance(found, list) else ())]
-    return tuple(
-        string(reference, "tool_name") or string(reference, "name")
-        for reference in references
-        if isinstance(reference, dict) and reference.get("type") == "tool_reference"
-    )

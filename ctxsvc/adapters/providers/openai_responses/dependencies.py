@@ -1,8 +1,7 @@
 """Responses items that depend on others far from them, or that hold a setting."""
 
-from collections.abc import Iterator
-
 from ctxsvc.adapters.providers.reading import member, string
+from ctxsvc.adapters.providers.tool_references import listed_tools
 from ctxsvc.history.conversation.entry import ANY_CALL, Dependencies
 from ctxsvc.history.format import Json
 
@@ -21,7 +20,7 @@ def dependencies_of(kind: str, item: Json) -> Dependencies | None:
         case "program":
             return Dependencies(offers=(f"program {call_id}",), opens=(call_id,))
         case "tool_search_output":
-            return Dependencies(offers=tuple(_tool_names(item.get("tools"))))
+            return Dependencies(offers=tuple(listed_tools(item.get("tools"))))
         case "mcp_approval_response":
             return Dependencies(offers=(f"approval {approval}",))
         case "mcp_call" if approval:
@@ -44,16 +43,6 @@ def _of_call(item: Json) -> Dependencies | None:
         joins=(f"program {program}",) if program else (),
         opens=(string(item, "call_id"),) if item.get("async") else (),
     )
-
-
-def _tool_names(tools: object) -> Iterator[str]:
-    """As a call may give them. A deferred tool that is in no namespace is called in its own."""
-    for tool in tools if isinstance(tools, list) else ():
-        if isinstance(tool, dict) and (name := string(tool, "name")):
-            members = tool.get("tools")
-            for inner in members if isinstance(members, list) else [tool]:
-                if isinstance(inner, dict):
-                    yield from (string(inner, "name"), f"{name}.{string(inner, 'name')}")
 
 
 def _of_update(item: Json) -> Dependencies:
