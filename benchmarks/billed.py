@@ -60,7 +60,7 @@ def _counted(reader: Reader, recording: dict) -> Counted:
     parts = FORMATS[name].split(recording["body"])
     conversation = reader.borrow(parts.messages, name, recording["model"], parts.tools).conversation
     beside = parts.system, parts.tools, parts.extras
-    tokens = sum(entry.tokens for entry in conversation.entries)
+    tokens = sum(conversation.given_costs())
     return Counted(
         recording["source"],
         name,

@@ -60,7 +60,7 @@ class Plan(NamedTuple):
         changed = sum([self.entries[index].tokens for index in later])
         changed -= sum([edit.saved for index, edit in self.edits.items() if index >= first])
         changed += sum([each.tokens for each in self.additions if each.place >= first])
-        return self.tokens - changed
+        return max(0, self.tokens - changed)
 
     def _position(self, index: int) -> int:
         """How many output messages stand before the place of an input message."""

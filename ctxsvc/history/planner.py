@@ -91,7 +91,7 @@ def left_alone(conversation: Conversation, request: Request) -> Plan:
     """Every message as it was given, with nothing repaired."""
     size, format = len(conversation), conversation.format
     fixed = request_tokens(conversation, request.system, request.tools, request.extras)
-    tokens = fixed + sum(entry.tokens for entry in conversation.entries)
+    tokens = fixed + sum(conversation.given_costs())
     return Plan(
         strategies.chosen(request, size).name,
         format,

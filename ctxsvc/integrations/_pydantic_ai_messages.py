@@ -169,6 +169,8 @@ def _model_turn(response: ModelResponse) -> Json:
         elif isinstance(part, NativeToolReturnPart):
             result = {"tool_use_id": part.tool_call_id, "uncut": part.model_response_str()}
             content.append({"type": "server_tool_result", **result})
+        elif isinstance(part, CompactionPart) and part.provider_name == "anthropic":
+            content.append({"type": "compaction", "content": part.content})
         else:
             sealed += len(getattr(part, "encrypted_content", None) or "")
             content.append({"type": "other", "uncut": _text(part)})

@@ -86,7 +86,7 @@ class Selector:
     ) -> TokenCount:
         loan = self.reader.borrow(messages, format, model, tools)
         conversation, bound = loan.conversation, loan.conversation.format
-        per_message = [entry.tokens for entry in conversation.entries]
+        per_message = conversation.given_costs()
         guessed = [index for index, entry in enumerate(conversation.entries) if entry.estimated]
         counted = TokenCount(
             tokens=sum(per_message) + costs.request_tokens(conversation, system, tools),

@@ -118,6 +118,7 @@ cdef class Linked(Columns):
         cdef int64_t total = value_at(self.running_costs, start), cost, bare
         cdef Py_ssize_t index
         cdef Entry entry
+        cdef Py_ssize_t compacted_at = self.dependencies.compacted_at if self.dependencies else -1
         self.blank_marks += bytes(len(self.entries) - start)
         for index in range(start, len(self.entries)):
             entry = entry_at(self.entries, index)
@@ -125,6 +126,11 @@ cdef class Linked(Columns):
             if left_out and index in left_out:
                 cost = bare = -1
                 self.blank_marks[index] = BROKEN
+            elif index < compacted_at and entry.role is not SYSTEM:
+                # The provider ignores it, so nothing is gained by touching it.
+                cost = bare = 0
+                self.file_by_role(index, entry)
+                push(self.pins, index)
             else:
                 if edits and index in edits:
                     cost = bare = cost - edits[index].saved
@@ -141,14 +147,18 @@ cdef class Linked(Columns):
             push(self.running_costs, total)
         return 0
 
-    cdef int file(self, Py_ssize_t index, Entry entry) except -1:
-        """Lists a message that is present under each kind that it is of."""
+    cdef int file_by_role(self, Py_ssize_t index, Entry entry) except -1:
         push(self.present, index)
         push(self.systems if entry.role is SYSTEM else self.non_system, index)
         if entry.role is MODEL:
             push(self.replies, index)
         elif entry.is_users() and not self.is_our_own(entry):
             push(self.requests, index)
+        return 0
+
+    cdef int file(self, Py_ssize_t index, Entry entry) except -1:
+        """Lists a message that is present under each kind that it is of."""
+        self.file_by_role(index, entry)
         if entry.bodies:
             push(self.results, index)
         if entry.estimated:

@@ -129,7 +129,7 @@ def test_a_server_call_goes_once_the_user_speaks_before_its_result():
 
 
 @every_strategy
-def test_only_the_newest_compaction_and_reminder_are_required(strategy):
+def test_only_the_newest_compaction_and_reminder_take_room(strategy):
     messages = []
     for turn in range(6):
         summary = words(300, f"part{turn}") if turn < 5 else None  # the last one failed
@@ -138,7 +138,7 @@ def test_only_the_newest_compaction_and_reminder_are_required(strategy):
         messages += [USER, runs.reminder(f"{turn} {words(40)}"), REPLY]
     selection = checked(messages[:-1], format="anthropic", strategy=strategy, max_tokens=1600)
     reasons = [decision.reason for decision in selection.decisions]
-    assert [row for row, reason in enumerate(reasons) if reason == "pinned"] == [9]
+    assert [row for row, reason in enumerate(reasons) if reason == "pinned"] == [*range(10)]
     assert reasons.count("system") == 1
 
 

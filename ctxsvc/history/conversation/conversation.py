@@ -51,13 +51,36 @@ class Conversation(Linked):
         """
         place = last_before(self.requests, end)
         if place < 0:
-            return self.after_leading_system
+            return self._past_compaction(self.after_leading_system, end)
         while self.needs_before[place] >= 0:
             place = self.needs_before[place]
-        return place
+        return self._past_compaction(place, end)
+
+    def _past_compaction(self, place: int, end: int) -> int:
+        """A message of ours would be ignored in front of the provider's own summary."""
+        if not place <= (summary := self.compacted_at) < end:
+            return place
+        dependencies = self.entries[summary].dependencies
+        if dependencies and dependencies.awaits:
+            return place  # no user may speak until the provider's own tool has ended
+        return min(end, self.group_of(summary)[-1] + 1)
+
+    @property
+    def compacted_at(self) -> int:
+        """The message before which the provider ignores every turn, or -1."""
+        return self.dependencies.compacted_at if self.dependencies else -1
+
+    def given_costs(self) -> list[int]:
+        """What each message costs as it was given, with nothing repaired."""
+        first_read = self.compacted_at
+        return [
+            entry.tokens if index >= first_read or entry.role is SYSTEM else 0
+            for index, entry in enumerate(self.entries)
+        ]
 
     def place_at_gap(self, first_dropped: int) -> int:
         """Where a message of ours can stand for those that are dropped from there on."""
+        first_dropped = self._past_compaction(first_dropped, len(self))
         place = last_before(self.present, first_dropped)
         if not (self.format.rules.results_need_reply and place >= 0):
             return first_dropped
@@ -102,6 +125,8 @@ class Conversation(Linked):
 
     def bodies(self, index: int) -> list[tuple[int, Body]]:
         """The parts of a message that can be shortened, with their positions."""
+        if index < self.compacted_at:
+            return []
         bodies = list(enumerate(self.entries[index].bodies))
         if (edit := self.repairs.get(index)) is None:
             return bodies

@@ -8,7 +8,7 @@ from bisect import bisect_left, insort
 from collections.abc import Container, Iterator
 
 from ctxsvc._core.pairing import Pairing
-from ctxsvc.history.conversation.entry import ANY_CALL, SYSTEM, THIS_TURN, USER, Dependencies, Entry
+from ctxsvc.history.conversation.entry import ALL_BEFORE, ANY_CALL, SYSTEM, THIS_TURN, USER, Dependencies, Entry
 from ctxsvc.history.conversation.repair import Repairs
 
 _NO_BONDS = Dependencies()
@@ -50,6 +50,7 @@ class DependencyIndex:
         self._lasting_systems = array("q")
         self._left_out: set[int] = set()
         self._noticed = 0
+        self.compacted_at = _NOBODY  # the provider ignores the turns before this message
         # Calls that the provider runs, each as its message and its position there.
         self._awaited: dict[str, tuple[int, int]] = {}
         self._abandoned: dict[str, tuple[int, int]] = {}
@@ -71,6 +72,8 @@ class DependencyIndex:
                 self._abandoned |= self._awaited
                 self._awaited.clear()
             if entry.dependencies:
+                if ALL_BEFORE in entry.dependencies.sets:
+                    first, self.compacted_at = 0, index
                 for name in entry.dependencies.joins:
                     self._awaited.pop(name, None)
                     if name in self._abandoned:

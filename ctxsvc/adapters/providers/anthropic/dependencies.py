@@ -2,7 +2,7 @@
 
 from ctxsvc.adapters.providers.reading import blocks_of, member, string
 from ctxsvc.adapters.providers.tool_references import listed_tools
-from ctxsvc.history.conversation.entry import SYSTEM, THIS_TURN, Dependencies, Entry
+from ctxsvc.history.conversation.entry import ALL_BEFORE, SYSTEM, THIS_TURN, Dependencies, Entry
 from ctxsvc.history.format import Json
 
 
@@ -40,7 +40,7 @@ def dependencies_of(message: Json, entry: Entry) -> Dependencies | None:
         elif kind == "tool_result" and block.get("status") == "running":
             opens.append(answered)
         elif kind == "compaction" and (block.get("content") or block.get("encrypted_content")):
-            sets.append(kind)  # it is all that is left of what came before, unless it failed
+            sets.append(ALL_BEFORE)  # unless it failed
         position += kind == "tool_use" or is_awaited(block, served)
     dependencies = Dependencies(
         offers=tuple(offers),
