@@ -25,6 +25,7 @@ class Columns:
     replies: array[int]
     pins: array[int]
     results: array[int]
+    with_images: array[int]
     send_points: array[int]
     repairs: dict[int, Edit]
     faults: dict[int, str]

@@ -1,7 +1,7 @@
 from enum import Enum
 from typing import Self, final
 
-from ctxsvc.history.conversation.entry import Dependencies, MessagePart
+from ctxsvc.history.conversation.entry import Dependencies, Image, MessagePart
 
 class Role(Enum):
     SYSTEM = "system"
@@ -54,6 +54,7 @@ class Entry:
     results: tuple[Result, ...]
     bodies: tuple[Body, ...]
     parts: tuple[MessagePart, ...]
+    images: tuple[Image, ...]
     thinking: int
     is_reasoning: bool
     joins_previous: bool

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ctxsvc._core.pairing import ResultPlace as ResultPlace
 from ctxsvc._core.plain_turns import PlainMessages
-from ctxsvc.history.conversation.entry import Edit, Entry, MessagePart
+from ctxsvc.history.conversation.entry import Edit, Entry, Image, MessagePart
 
 Json = dict[str, Any]
 
@@ -42,6 +42,7 @@ class Format(Protocol):
     rules: Rules
     system_is_message: bool
     adds_up: bool  # text costs the sum of its parts, if each ends in punctuation and a line break
+    max_images: int  # in one request, or 0 for no limit
     warnings: tuple[str, ...]
     uncached_length: int  # a plain message with less text is read as quickly as it is looked up
 
@@ -63,6 +64,10 @@ class Format(Protocol):
 
     def parts(self, message: Json, entry: Entry) -> tuple[MessagePart, ...]:
         """The long texts of the user's, or the long arguments, in a message that has been read."""
+        ...
+
+    def images(self, message: Json, entry: Entry) -> tuple[Image, ...]:
+        """Those of a user's message that has been read, with a way to replace each of its own."""
         ...
 
     def edit(self, message: Json, edit: Edit) -> Json:

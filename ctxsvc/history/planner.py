@@ -5,7 +5,7 @@ from itertools import islice
 
 from ctxsvc._core.marks import total
 from ctxsvc.errors import invalid
-from ctxsvc.history import prefix, strategies
+from ctxsvc.history import images, prefix, strategies
 from ctxsvc.history.budget import Shortfall
 from ctxsvc.history.calibration import EXACT, corrected, ratio_at
 from ctxsvc.history.choice import Change, Choice
@@ -44,6 +44,8 @@ def plan(
         raise too_small(conversation, request, shortfall.args[0]) from None
     if conversation.faults:
         choice = _repaired(conversation, choice)
+    if conversation.with_images:
+        choice = images.within_limit(conversation, request, choice)
     if conversation.with_thinking:
         choice = prefix.without_stale_thinking(conversation, choice, request.stale_before)
     if conversation.loads_tools and sends:

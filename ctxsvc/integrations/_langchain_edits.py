@@ -42,7 +42,8 @@ def _of_type(kind: str, content: list[Json]) -> list[Json]:
 
 def _cut_content(message: BaseMessage, edited: list[Json]) -> Any:
     """For a result or a message of the user's, which may hold results too."""
-    results, texts = _of_type("tool_result", edited), iter(_of_type("text", edited))
+    results = _of_type("tool_result", edited)
+    others = (block for block in edited if block.get("type") != "tool_result")
     if answered_call(message) is not None:
         return blocks.with_cuts(message.content, results[0]["content"])
     if isinstance(message.content, str):
@@ -51,10 +52,8 @@ def _cut_content(message: BaseMessage, edited: list[Json]) -> Any:
     for part in message.content:
         block = blocks.unwrapped(part)
         kind = blocks.as_content(block).get("type")
-        if kind == "text":
-            content += blocks.with_cuts([part], [next(texts)])
-        elif kind != "tool_result":
-            content.append(part)
+        if kind != "tool_result":
+            content += blocks.with_cuts([part], [next(others)])
         elif results and results[0]["tool_use_id"] == block.get("tool_use_id"):
             cut = results.pop(0)["content"]
             content.append(

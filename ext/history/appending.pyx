@@ -161,6 +161,8 @@ cdef class Linked(Columns):
         self.file_by_role(index, entry)
         if entry.bodies:
             push(self.results, index)
+        if entry.images:
+            push(self.with_images, index)
         if entry.estimated:
             self.estimates.add(index)
             if entry.unsized:

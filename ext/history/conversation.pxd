@@ -16,6 +16,7 @@ cdef class Columns:
     cdef readonly array present  # all that are not left out
     cdef readonly array systems, non_system, requests, replies, pins
     cdef readonly array results  # that have something to shorten
+    cdef readonly array with_images
     cdef readonly array send_points  # lengths at which the history was, or may have been, sent
     cdef readonly dict repairs, faults
     cdef readonly set with_thinking, estimates, unsized

@@ -24,7 +24,7 @@ cdef class Columns:
         self.needs_before, self.needs_after = new_column(), new_column()
         self.present, self.systems, self.non_system = new_column(), new_column(), new_column()
         self.requests, self.replies, self.results = new_column(), new_column(), new_column()
-        self.pins, self.send_points = new_column(), new_column()
+        self.pins, self.send_points, self.with_images = new_column(), new_column(), new_column()
         self.repairs, self.faults = {}, {}
         self.with_thinking, self.loads_tools = set(), set()
         self.estimates, self.unsized = set(), set()
@@ -53,7 +53,7 @@ cdef class Columns:
         del self.blank_marks[size:]
         for column in (self.systems, self.non_system, self.requests, self.replies):
             shorten(column, count_below(column, size))
-        for column in (self.results, self.present, self.pins, self.send_points):
+        for column in (self.results, self.present, self.pins, self.send_points, self.with_images):
             shorten(column, count_below(column, size))
         return 0
 

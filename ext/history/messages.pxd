@@ -43,6 +43,7 @@ cdef class Entry:
     cdef public tuple results
     cdef public tuple bodies
     cdef public tuple parts
+    cdef public tuple images  # only for a model that limits their number
     cdef public int64_t thinking  # tokens that are valid only behind an unchanged prefix
     cdef public bint is_reasoning  # an item that must be followed by what it led to
     cdef public bint joins_previous

@@ -75,7 +75,7 @@ cdef class Entry:
 
     def __cinit__(self, role, int64_t tokens, str text not None=""):
         self.role, self.tokens, self.text = role, tokens, text
-        self.calls = self.results = self.bodies = self.parts = self.loads = ()
+        self.calls = self.results = self.bodies = self.parts = self.images = self.loads = ()
         self.has_own_content = True
         self.timestamp = NAN
 
@@ -99,6 +99,7 @@ cdef class Entry:
             size += 112
             for key in result.ids:
                 size += text_size(key)
+        size += 300 * len(self.images)
         for key in self.loads:
             size += text_size(key)
         if self.dependencies is not None:

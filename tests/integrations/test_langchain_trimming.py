@@ -20,6 +20,7 @@ from langchain_core.tools import StructuredTool
 
 import ctxsvc
 from ctxsvc.integrations.langchain import trim_messages
+from tests.history.test_image_limit import png, rows_with_images
 from tests.integrations.replies import REPLIES, SEAL, TEXT, chat, conversation, unpaired, words
 
 MODEL = "gpt-4o"
@@ -285,3 +286,11 @@ def test_a_deferred_tool_is_charged_as_its_provider_shows_it(model, search, leas
         name="refund", description="word " * 50, args_schema=schema, extras={"defer_loading": True}
     )
     assert least <= needed(deferred) - needed() <= most
+
+
+def test_the_oldest_of_too_many_images_go():
+    shot = {"type": "image", "base64": png(), "mime_type": "image/png"}
+    turn = [HumanMessage([shot, {"type": "text", "text": "Next."}]), AIMessage("Seen.")]
+    trimmed = trim_messages((turn * 104)[:-1], model="claude-sonnet-4-5")
+    assert len(rows_with_images(trimmed)) == 54
+    assert [block["text"] for block in trimmed[2].content] == ["[… media cut …]", "Next."]

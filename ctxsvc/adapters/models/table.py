@@ -46,6 +46,7 @@ _KEYS = (
     "context_window",
     "output_room",
     "cache_points",
+    "max_images",
 )
 LONGEST_NAME = 512
 _AFTER_PREFIX = re.compile(r"^|(?<=[/.:])")
@@ -64,6 +65,7 @@ class Model:
     context_window: int | None = None
     output_room: int = 0
     cache_points: bool = False
+    max_images: int = 0
 
     def builtin_tool_tokens(self, kind: str) -> int:
         """For a tool that the provider defines, whose type may end in a version."""
@@ -197,6 +199,8 @@ def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> 
         for key in ("tool_prompt_tokens", "page_tokens", "context_window", "output_room")
         if key in entry
     }
+    if "max_images" in entry:
+        facts["max_images"] = checks.whole("max_images", entry["max_images"])
     if "cache_points" in entry:
         facts["cache_points"] = checks.flag("cache_points", entry["cache_points"])
     if "format" in entry:

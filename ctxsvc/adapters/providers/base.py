@@ -12,8 +12,9 @@ from ctxsvc.adapters.providers.inner_texts import has_inner_texts, with_texts
 from ctxsvc.adapters.providers.reading import LONG_PART, Reading, json_text, string
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
-from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, MessagePart, Role
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, Image, MessagePart, Role
 from ctxsvc.history.format import Json, Rules
+from ctxsvc.history.shorten import MEDIA_MARKER
 
 # The keys that lead to a value in a message, and the value.
 Place = tuple[tuple[str | int, ...], Any]
@@ -37,6 +38,7 @@ class BaseMessages(ABC):
         self._openings = {
             name: (role, overheads.get(role, framing.message)) for name, role in self.roles.items()
         }
+        self.max_images = model.max_images
         self.count = model.tokenizer.count
         plain_roles = self._openings if self.has_plain_turns else {}
         self.plain = PlainMessages(model, plain_roles)
@@ -81,6 +83,22 @@ class BaseMessages(ABC):
             MessagePart(path, json_text(value), not isinstance(value, str)) for path, value in found
         ]
         return tuple([part for part in parts if len(part.text) >= LONG_PART])
+
+    def images(self, message: Json, entry: Entry) -> tuple[Image, ...]:
+        """Those of a user's message that has been read, with a way to replace each of its own."""
+        marker, own = json_text(self.text_block(MEDIA_MARKER)), []
+        for place, block in enumerate(message.get("content") or ()):
+            if isinstance(block, dict) and "text" not in block and self.is_body(block):
+                self.read_block(alone := Reading(self.model, entry.role, 0), block)
+                if [image.tokens for image in alone.entry.images] == [alone.entry.tokens]:
+                    part = MessagePart(("content", place), "", is_value=True)
+                    own.append(Image(alone.entry.tokens, replacement=(part, marker)))
+        in_results = [image for image in entry.images if image.body is not None]
+        fixed = [image for image in entry.images if image.body is None][len(own) :]
+        return (*in_results, *own, *fixed)
+
+    def text_block(self, text: str) -> Json:
+        return {"type": self.text_type, "text": text}
 
     def text_places(self, message: Json) -> Iterator[Place]:
         """The user's own texts, each of which `read` charged by its count."""

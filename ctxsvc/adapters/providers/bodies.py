@@ -139,7 +139,7 @@ class BaseBody(BaseMessages):
 
     def with_system_text(self, system: Any, text: str) -> Any:
         if isinstance(system, list):
-            return [*system, {"type": self.text_type, "text": text}]
+            return [*system, self.text_block(text)]
         return f"{system}\n\n{text}" if system else text
 
     def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:

@@ -194,6 +194,8 @@ def _entry(format: Format, message: Any, row: int) -> Entry:
             entry = format.read(value)
         if len(entry.text) >= LONG_PART and (entry.calls or entry.is_from_user):
             entry.parts = format.parts(value, entry)
+        if entry.images and entry.is_from_user:
+            entry.images = format.images(value, entry)
         return entry
     except InvalidArgument as error:
         raise error.at("messages", row) from None

@@ -16,8 +16,9 @@ from ctxsvc.adapters.providers.embedded import Embedded
 from ctxsvc.adapters.providers.inner_texts import has_inner_texts, without_texts
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
-from ctxsvc.history.conversation.entry import UNPAIRED
+from ctxsvc.history.conversation.entry import UNPAIRED, Image
 from ctxsvc.history.format import Json
+from ctxsvc.history.shorten import MEDIA_MARKER
 
 _UNSIZED_PAGES = 3
 _AUDIO_TOKENS_PER_SECOND = 32
@@ -66,6 +67,7 @@ class Reading(Tally):
                 apart.document(data, media_type)
             tokens += apart.entry.tokens
             self.entry.has_media = True
+            self.entry.images += apart.entry.images
             self.entry.unsized |= apart.entry.unsized
         return tokens
 
@@ -107,7 +109,11 @@ class Reading(Tally):
 
     def image(self, data: str, detail: Any = None) -> None:
         level = detail if isinstance(detail, str) else None
-        self._media(self.model.image_tokens(media.image_size(data), level))
+        tokens = self.model.image_tokens(media.image_size(data), level)
+        if self.model.max_images:
+            tokens = max(tokens, self.count(MEDIA_MARKER))  # which may have to take its place
+            self.entry.images += (Image(tokens, len(self.bodies) if self.is_in_result else None),)
+        self._media(tokens)
 
     def document(self, data: str, mime_type: str = "") -> None:
         """`data` is base64 or a data URL. Anything else is a reference, which is never fetched."""
@@ -132,9 +138,11 @@ class Reading(Tally):
     @contextmanager
     def in_one_piece(self, *, removable: bool) -> Iterator[None]:
         """What is read inside cannot be shortened, though it may be taken out whole."""
-        bodies, tokens = len(self.bodies), self.entry.tokens
+        bodies, images, tokens = len(self.bodies), self.entry.images, self.entry.tokens
         yield
         del self.bodies[bodies:]
+        if inside := self.entry.images[len(images) :]:
+            self.entry.images = (*images, *(Image(each.tokens) for each in inside))
         if removable and self.is_in_result:
             self.add_body(None, self.entry.tokens - tokens)
 

@@ -42,6 +42,14 @@ class MessagePart(NamedTuple):
     is_value: bool = False  # the message holds the JSON value itself, and not its text
 
 
+class Image(NamedTuple):
+    """It can be taken out if it is a body of a result, or a block of the user's."""
+
+    tokens: int
+    body: int | None = None
+    replacement: tuple[MessagePart, str] | None = None  # that puts a marker in the block's place
+
+
 class Edit(NamedTuple):
     """How a kept message differs from the one given. Numbers are positions in the entry."""
 

@@ -193,8 +193,11 @@ class BedrockMessages(BaseMessages):
             return block
         return {"json": value_like(block["json"], text)} if kind == "json" else {"text": text}
 
+    def text_block(self, text: str) -> Json:
+        return {"text": text}
+
     def user_message(self, text: str) -> Json:
-        return {"role": "user", "content": [{"text": text}]}
+        return {"role": "user", "content": [self.text_block(text)]}
 
 
 def _is_text_document(block: Json) -> bool:
