@@ -1,10 +1,12 @@
-"""JSON text in and out, losing nothing: not large integers, and not half of a surrogate pair."""
+"""JSON text in and out, losing nothing: not a number's digits, and not half of a surrogate pair."""
 
 import base64
 import dataclasses
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 from uuid import UUID
@@ -12,34 +14,88 @@ from uuid import UUID
 import numpy as np
 import orjson
 
-from ctxsvc._core.fingerprint import is_plain
-from ctxsvc._core.json_split import count_containers, has_digits, split_array
+from ctxsvc._core.fingerprint import has_nonfinite, is_plain
+from ctxsvc._core.json_split import count_containers, has_long_number, split_array
 from ctxsvc.base import checks
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
 
-_LONG_NUMBER = 19  # digits; orjson would round it to a float
 _OWN_WAY = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
+
+
+class Verbatim(float):
+    """A number that no float holds, such as 1e400 or NaN. It is written as it was read."""
+
+    text: str
+
+
+def _verbatim(text: str) -> Verbatim:
+    number = Verbatim(text)
+    number.text = text
+    return number
+
+
+def _float(text: str) -> float:
+    number = float(text)
+    with suppress(ArithmeticError):  # an exponent too large even for a decimal
+        if repr(number) == text or Decimal(repr(number)) == Decimal(text):
+            return number
+    return _verbatim(text)
+
+
+EXACT_DECODER = json.JSONDecoder(parse_float=_float, parse_constant=_verbatim)
 
 
 def loads(text: bytes) -> Any:
     """For text whose nesting has been checked."""
     try:
-        if not has_digits(text, _LONG_NUMBER):
+        if not has_long_number(text):
             return orjson.loads(text)
     except orjson.JSONDecodeError:
         pass
     try:
-        return json.loads(text.decode())
+        return EXACT_DECODER.decode(text.decode())
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"is not valid JSON ({error}); correct it") from None
 
 
 def dumps(value: Any) -> bytes:
     try:
-        return orjson.dumps(value, default=convert, option=_OWN_WAY)
+        text = orjson.dumps(value, default=_for_orjson, option=_OWN_WAY)
     except orjson.JSONEncodeError:
-        return json.dumps(value, default=convert, separators=(",", ":")).encode()
+        return exact_text(value).encode()
+    return exact_text(value).encode() if b"null" in text and has_nonfinite(value) else text
+
+
+def _for_orjson(value: Any) -> Any:
+    if isinstance(value, Verbatim):
+        return orjson.Fragment(value.text)
+    if has_nonfinite(converted := convert(value)):
+        raise TypeError("orjson would write null")
+    return converted
+
+
+def exact_text(value: Any, ensure_ascii: bool = True) -> str:
+    """Compact JSON, of what orjson refuses or would change. It is far slower."""
+    if isinstance(value, Verbatim):
+        return value.text
+    if value is None or isinstance(value, str | int | float):
+        return json.dumps(value, ensure_ascii=ensure_ascii)
+    if isinstance(value, list | tuple):
+        return f"[{','.join([exact_text(item, ensure_ascii) for item in value])}]"
+    if not isinstance(value, dict):
+        return exact_text(convert(value), ensure_ascii)
+    members = [
+        f"{exact_text(_key(key), ensure_ascii)}:{exact_text(item, ensure_ascii)}"
+        for key, item in value.items()
+    ]
+    return f"{{{','.join(members)}}}"
+
+
+def _key(key: Any) -> str:
+    if not (key is None or isinstance(key, str | int | float)):
+        raise TypeError(f"{checks.kind_of(key)} cannot be a key")
+    return key if isinstance(key, str) else json.dumps(key)
 
 
 def convert(value: Any) -> Any:

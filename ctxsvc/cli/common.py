@@ -146,9 +146,10 @@ def warn(warnings: list[str]) -> None:
 
 
 def json_form(value: Any) -> Any:
-    """A result under its Python names, properties included. JSON has no infinity, so it is null."""
+    """A result under its Python names, properties included. An infinity of ours is null."""
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        is_ours = type(value) is float  # one that was read from JSON is written as it came
+        return None if is_ours and not math.isfinite(value) else value
     if isinstance(value, str | int | None):
         return value
     if isinstance(value, Mapping):

@@ -88,7 +88,7 @@ def _parsed(document: dict[str, Any], kind: Any, limits: Limits) -> tuple[Any, b
             return jsontext.dumps(value).decode()
         # `json_format` would take true for 1.0, and 1.5 for the first value of an enum.
         is_stray_flag = type(value) is bool and field.cpp_type != FieldDescriptor.CPPTYPE_BOOL
-        if is_stray_flag or (type(value) is float and field.enum_type):
+        if is_stray_flag or (isinstance(value, float) and field.enum_type):
             _refuse(field, value)
         return value
 

@@ -6,10 +6,10 @@ from libc.stdint cimport int64_t
 from ctxsvc._core.escapes cimport readable
 from ctxsvc._core.messages cimport Body, Call, Entry, Result
 
-import json
-
 import orjson
 
+from ctxsvc._core.fingerprint import has_nonfinite
+from ctxsvc.base.jsontext import exact_text
 from ctxsvc.errors import InvalidArgument
 
 cdef enum:
@@ -27,11 +27,13 @@ cpdef json_text(value):
     if isinstance(value, str):
         return value
     try:
-        return dump_json(value).decode()
+        text = dump_json(value).decode()
+        if "null" not in text or not has_nonfinite(value):
+            return text
     except orjson.JSONEncodeError:
         pass
     try:
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return exact_text(value, ensure_ascii=False)
     except ValueError:
         raise InvalidArgument("holds a number too long for JSON; give it as text") from None
     except RecursionError:

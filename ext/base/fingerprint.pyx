@@ -9,6 +9,7 @@ from cpython.dict cimport PyDict_Next
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject, PyObject_Hash
 from cpython.unicode cimport PyUnicode_GET_LENGTH
+from libc.math cimport isfinite
 from libc.stdint cimport uint64_t
 
 from ctxsvc._core.hashing cimport mix
@@ -100,6 +101,17 @@ def fingerprints(list values not None, uint64_t seed, int depth, convert):
     except (TooDeep, InvalidArgument) as error:
         raise Unreadable(i, error) from None
     return each, prefixes
+
+
+cpdef bint has_nonfinite(value, int depth=256) except -1:
+    """Whether it holds a NaN or an infinity, within that many levels."""
+    if isinstance(value, float):
+        return not isfinite(value)
+    if depth and isinstance(value, (dict, list, tuple)):
+        for item in value.values() if isinstance(value, dict) else value:
+            if type(item) is not str and has_nonfinite(item, depth - 1):
+                return True
+    return False
 
 
 def is_plain(value):

@@ -2,6 +2,11 @@
 
 from libc.string cimport memchr
 
+cdef enum:  # the most that are sure to be kept
+    WHOLE_DIGITS = 18
+    FLOAT_DIGITS = 15
+    EXPONENT_DIGITS = 2
+
 
 cdef inline const char *string_end(const char *at, const char *end) noexcept nogil:
     """The quote that closes a string whose first character is at `at`, or NULL."""
@@ -97,19 +102,28 @@ def count_values(bytes text not None):
     return count_marks(text, True)
 
 
-def has_digits(bytes text not None, Py_ssize_t count):
-    """Whether any JSON text has that many digits in a row, outside its strings."""
+def has_long_number(bytes text not None):
+    """Whether any JSON text has a number that 64 bits may not hold, by its digits or exponent."""
     cdef const char *at = text
     cdef const char *end = at + len(text)
-    cdef Py_ssize_t digits = 0
-    while at < end and digits < count:
-        digits = digits + 1 if 48 <= at[0] <= 57 else 0
-        if at[0] == b'"':
-            at = string_end(at + 1, end)
-            if at == NULL:
-                break
+    cdef Py_ssize_t digits = 0, most = WHOLE_DIGITS
+    while at < end and digits <= most:
+        if 48 <= at[0] <= 57:
+            digits += 1
+        elif at[0] == b".":
+            most = FLOAT_DIGITS
+        elif at[0] in b"eE" and digits:
+            if digits > FLOAT_DIGITS:
+                return True
+            digits, most = 0, EXPONENT_DIGITS
+        elif at[0] not in b"+-":
+            digits, most = 0, WHOLE_DIGITS
+            if at[0] == b'"':
+                at = string_end(at + 1, end)
+                if at == NULL:
+                    break
         at += 1
-    return digits >= count
+    return digits > most
 
 
 cdef Py_ssize_t count_marks(bytes text, bint with_commas):

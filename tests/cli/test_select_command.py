@@ -115,10 +115,12 @@ def test_text_stays_text_in_the_terminal(cli, words):
     assert r"[bold]\x1b[2J\u202e é中" in cli(f"select chat.json {words}").out
 
 
-def test_json_stays_valid_beside_huge_and_endless_numbers(cli):
-    write("chat.json", f'[{{"role": "user", "content": "\\ud800", "n": {10**30}, "x": NaN}}]')
-    [message] = cli("select chat.json --json").json["messages"]
-    assert message == {"role": "user", "content": "\ud800", "n": 10**30, "x": None}
+def test_json_keeps_huge_and_endless_numbers(cli):
+    write("chat.json", f'[{{"role": "user", "content": "\\ud800", "n": {10**30}, "x": 1e400}}]')
+    printed = cli("select chat.json --json")
+    assert '"x":1e400' in printed.out
+    [message] = printed.json["messages"]
+    assert message == {"role": "user", "content": "\ud800", "n": 10**30, "x": float("inf")}
 
 
 def test_of_several_conversations_a_bad_one_fails_alone(cli):

@@ -2,7 +2,7 @@
 
 import json
 
-from ctxsvc._core.json_split import find_list, has_digits
+from ctxsvc._core.json_split import find_list, has_long_number
 
 
 def seeds():
@@ -11,13 +11,13 @@ def seeds():
 
 
 def check(data):
-    span, is_long = find_list(data, b"messages"), has_digits(data, 5)
+    span, is_long = find_list(data, b"messages"), has_long_number(data)
     numbers = []
     try:
         pairs = json.loads(data.decode(), object_pairs_hook=tuple, parse_int=numbers.append)
     except (ValueError, RecursionError):
         return
-    assert is_long or all(len(number.lstrip("-")) < 5 for number in numbers)
+    assert is_long or all(len(number.lstrip("-")) < 19 for number in numbers)
     if not isinstance(pairs, tuple):
         assert span is None
         return

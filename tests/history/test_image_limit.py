@@ -89,8 +89,14 @@ def test_thinking_that_was_signed_over_the_images_goes_with_them():
     ("format", "block"),
     [
         ("anthropic", image()),
-        ("openai_chat", {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{png()}"}}),
-        ("openai_responses", {"type": "input_image", "image_url": f"data:image/png;base64,{png()}"}),
+        (
+            "openai_chat",
+            {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{png()}"}},
+        ),
+        (
+            "openai_responses",
+            {"type": "input_image", "image_url": f"data:image/png;base64,{png()}"},
+        ),
         ("ai_sdk", {"type": "image", "image": png()}),
         ("bedrock", {"image": {"format": "png", "source": {"bytes": png()}}}),
     ],

@@ -18,7 +18,7 @@ from ctxsvc.adapters.files.card_fields import (
 )
 from ctxsvc.adapters.files.card_ids import id_candidates
 from ctxsvc.adapters.files.columns import ABSENT, Column
-from ctxsvc.adapters.files.json_values import is_object_list, json_values
+from ctxsvc.adapters.files.json_values import ROUNDING_DECODER, is_object_list, json_values
 from ctxsvc.adapters.files.spreadsheet import original_texts
 from ctxsvc.adapters.files.tables import HEADER_LINES, Layout, Row, read_rows, sniff_layout
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, read_lines
@@ -183,7 +183,7 @@ def _without_total(rows: Iterator[Row], fields: dict[str, int]) -> Iterator[Row]
 
 
 def _json_chunk(text: str, name: str) -> CardChunk:
-    values = list(json_values(text, name))
+    values = list(json_values(text, name, ROUNDING_DECODER))
     if len(values) > 1 and all(is_card(value) for _, value in values):
         unit, places, cards = "line", [line for line, _ in values], [card for _, card in values]
     else:

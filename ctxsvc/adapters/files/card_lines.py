@@ -5,7 +5,7 @@ from itertools import count, islice
 from typing import Any
 
 from ctxsvc.adapters.files.card_chunks import CardChunk, is_card, object_chunk
-from ctxsvc.adapters.files.json_values import json_values
+from ctxsvc.adapters.files.json_values import ROUNDING_DECODER, json_values
 from ctxsvc.adapters.files.text import StrPath, file_name, read_lines
 from ctxsvc.errors import InvalidArgument, LimitExceeded
 
@@ -49,5 +49,5 @@ def _batches(path: StrPath, encoding: str, rows: int) -> Iterator[tuple[list[int
     for before in count(0, rows):
         if not (text := "".join(islice(lines, rows))):
             return
-        values = list(json_values(text, file_name(path)))
+        values = list(json_values(text, file_name(path), ROUNDING_DECODER))
         yield [before + line for line, _ in values], [value for _, value in values]

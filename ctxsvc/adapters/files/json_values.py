@@ -7,24 +7,27 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxsvc.adapters.files.text import file_error
+from ctxsvc.base.jsontext import EXACT_DECODER
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.errors import InvalidArgument, LimitExceeded
 
 # Files joined end to end keep their byte-order marks, and RFC 7464 adds record separators.
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
-# The standard decoder, because orjson turns integers past 64 bits into floats.
-_DECODER = json.JSONDecoder()
+# For cards, whose numbers are measures. orjson would turn integers past 64 bits into floats.
+ROUNDING_DECODER = json.JSONDecoder()
 
 
-def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+def json_values(
+    text: str, name: str, decoder: json.JSONDecoder = EXACT_DECODER
+) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the line it starts on. `name` is the file's, for errors."""
     line, start, end = 1, 0, 0
     while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
         line += text.count("\n", start, gap.end())
         start = gap.end()
         try:
-            value, end = _DECODER.raw_decode(text, start)
+            value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise _syntax_error(name, error, line) from None
         except RecursionError:

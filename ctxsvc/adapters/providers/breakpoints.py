@@ -50,7 +50,7 @@ def with_breakpoints(
             tried.add(position)
             earlier = (shape.opened(messages[before]) for before in reversed(range(position)))
             if (marked := marking.marked(shape.opened(messages[position]), earlier)) is None:
-                position -= 1  # noqa: PLW2901
+                position -= 1
             else:
                 output[position], spare = shape.closed(marked), spare - 1
     return output

@@ -51,6 +51,8 @@ def checked_fingerprints(
 
 
 def _convert(value: Any) -> Any:
+    if type(value) is jsontext.Verbatim:
+        return value.text.encode()  # as floats, 1e400 and 2e400 are the same
     return value.__dict__ if type(value) is Message else converted(jsontext.convert, value)
 
 

@@ -8,7 +8,15 @@ from bisect import bisect_left, insort
 from collections.abc import Container, Iterator
 
 from ctxsvc._core.pairing import Pairing
-from ctxsvc.history.conversation.entry import ALL_BEFORE, ANY_CALL, SYSTEM, THIS_TURN, USER, Dependencies, Entry
+from ctxsvc.history.conversation.entry import (
+    ALL_BEFORE,
+    ANY_CALL,
+    SYSTEM,
+    THIS_TURN,
+    USER,
+    Dependencies,
+    Entry,
+)
 from ctxsvc.history.conversation.repair import Repairs
 
 _NO_BONDS = Dependencies()
