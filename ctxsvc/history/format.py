@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ctxsvc._core.pairing import ResultPlace as ResultPlace
 from ctxsvc._core.plain_turns import PlainMessages
-from ctxsvc.history.conversation.entry import Edit, Entry, Image, MessagePart
+from ctxsvc.history.conversation.entry import SYSTEM, Edit, Entry, Image, MessagePart, Role
 
 Json = dict[str, Any]
 
@@ -21,6 +21,7 @@ class Rules:
     call_follows_user: bool = False
     system_needs_neighbours: bool = False
     results_need_reply: bool = False  # a user's message must not come to stand just after results
+    read_before_compaction: tuple[Role, ...] = (SYSTEM,)  # the provider ignores the other roles
 
 
 class Window(NamedTuple):

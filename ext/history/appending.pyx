@@ -24,7 +24,7 @@ cdef set NONE_LEFT_OUT = set()
 cdef class Linked(Columns):
     """Columns that grow by appending. Only the last group is ever redone.
 
-    A subclass has what few histories need: `_new_dependency_index()`, and
+    A subclass has what few histories need: `_new_dependency_index()`, `is_ignored(index)`, and
     `_repair(start, previous, pairing)`,
     which gives the `Repairs` of the messages from `start`. Its `own_labels` begin our own messages.
     """
@@ -126,8 +126,8 @@ cdef class Linked(Columns):
             if left_out and index in left_out:
                 cost = bare = -1
                 self.blank_marks[index] = BROKEN
-            elif index < compacted_at and entry.role is not SYSTEM:
-                # The provider ignores it, so nothing is gained by touching it.
+            elif index < compacted_at and self.is_ignored(index):
+                # Nothing is gained by touching it.
                 cost = bare = 0
                 self.file_by_role(index, entry)
                 push(self.pins, index)

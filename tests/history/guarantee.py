@@ -116,6 +116,9 @@ def _check_accounts(messages, selection):
         place = summary_place(selection)
         assert text_of(output.pop(place)) == SUMMARY_LABEL + selection.summary.text
         at_gap = sum(index < summarized[0] for index in selection.kept)
+        if (compacted := _newest_compaction(output)) >= at_gap:
+            assert place > compacted, "the provider would ignore the summary"
+            at_gap = place
         # Bedrock's moves up past tool rounds, so as not to follow their results.
         assert place == at_gap or (selection.format == "bedrock" and place < at_gap)
         assert summarized[-1] < selection.summary.covers
@@ -124,6 +127,11 @@ def _check_accounts(messages, selection):
             assert message is messages[index], f"message {index} was touched"
         else:
             assert message != messages[index], f"message {index} was not shortened"
+
+
+def _newest_compaction(items):
+    kinds = [item.get("type") if isinstance(item, dict) else None for item in items]
+    return max((row for row, kind in enumerate(kinds) if kind == "compaction"), default=-1)
 
 
 def checked_or_least(messages, *, max_tokens, **asked):

@@ -1,4 +1,4 @@
-"""Anthropic reads nothing before a compaction block."""
+"""What stands before a provider's own summary is not read, and costs nothing."""
 
 import pytest
 
@@ -53,7 +53,7 @@ def test_so_does_the_block_of_prompts_and_cards(client, name):
     chat.create(**ASKED)
     chat.append(compacted(2))
     cards.put([ctxsvc.Card("rule", "Never restart the database.", always=True)])
-    sent = chat.assemble(cards=name).messages
+    sent = client.assemble(session=name, cards=name).messages
     assert [row for row, each in enumerate(sent) if "Never restart" in str(each)] == [
         len(IGNORED) + 2
     ]
@@ -71,3 +71,17 @@ def test_a_history_that_grew_past_the_block_is_cut_as_one_read_at_once(strategy)
 def test_a_compaction_that_failed_frees_nothing():
     messages = [*IGNORED, *rounds("sum", 1, opening=[runs.compaction(None)])]
     assert all(ctxsvc.count_tokens(messages).per_message)
+
+
+def test_before_openais_item_only_the_users_messages_are_charged():
+    def calls(name):
+        ids = [f"{name}{number}" for number in range(40)]
+        return [item for id in ids for item in (runs.call(id), runs.output(id, words(200, id)))]
+
+    before = [says("user", "Mend it."), *calls("old")]
+    items = [*before, {"type": "compaction", "encrypted_content": "sealed"}, *calls("new")]
+    first, *ignored = ctxsvc.count_tokens(items).per_message[: len(before)]
+    assert first and not any(ignored)
+    sent = checked(items, format="openai_responses", strategy="agent", max_tokens=2000).messages
+    assert sent[: len(before) + 1] == items[: len(before) + 1]
+    assert NOTE_LABEL.strip() in str(sent[len(before) + 1 :])

@@ -67,16 +67,20 @@ class Conversation(Linked):
 
     @property
     def compacted_at(self) -> int:
-        """The message before which the provider ignores every turn, or -1."""
+        """The newest of the provider's own summaries, or -1."""
         return self.dependencies.compacted_at if self.dependencies else -1
 
     def given_costs(self) -> list[int]:
         """What each message costs as it was given, with nothing repaired."""
-        first_read = self.compacted_at
-        return [
-            entry.tokens if index >= first_read or entry.role is SYSTEM else 0
-            for index, entry in enumerate(self.entries)
-        ]
+        costs = [entry.tokens for entry in self.entries]
+        for index in filter(self.is_ignored, range(self.compacted_at)):
+            costs[index] = 0
+        return costs
+
+    def is_ignored(self, index: int) -> bool:
+        """Whether the provider passes over this message, as its own summary stands for it."""
+        read = self.format.rules.read_before_compaction
+        return index < self.compacted_at and self.entries[index].role not in read
 
     def place_at_gap(self, first_dropped: int) -> int:
         """Where a message of ours can stand for those that are dropped from there on."""
@@ -125,7 +129,7 @@ class Conversation(Linked):
 
     def bodies(self, index: int) -> list[tuple[int, Body]]:
         """The parts of a message that can be shortened, with their positions."""
-        if index < self.compacted_at:
+        if self.dependencies and self.is_ignored(index):
             return []
         bodies = list(enumerate(self.entries[index].bodies))
         if (edit := self.repairs.get(index)) is None:

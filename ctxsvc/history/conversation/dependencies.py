@@ -58,7 +58,7 @@ class DependencyIndex:
         self._lasting_systems = array("q")
         self._left_out: set[int] = set()
         self._noticed = 0
-        self.compacted_at = _NOBODY  # the provider ignores the turns before this message
+        self.compacted_at = _NOBODY  # the newest of the provider's own summaries
         # Calls that the provider runs, each as its message and its position there.
         self._awaited: dict[str, tuple[int, int]] = {}
         self._abandoned: dict[str, tuple[int, int]] = {}

@@ -15,7 +15,7 @@ OWN_LABELS = (SUMMARY_LABEL, BLOCK_LABEL, NOTE_LABEL, RECALL_LABEL)
 UNPAIRED = "\0"  # the id of a call whose results are found by its message's dependencies
 ANY_CALL = "\0*"  # opened by a reference to a call, which does not give the call's id
 THIS_TURN = "this turn"  # a setting that the next user message clears
-ALL_BEFORE = "all before"  # set by a summary, before which the provider reads no message
+ALL_BEFORE = "all before"  # set by the provider's own summary, which it reads in place of those
 
 SYSTEM, USER, MODEL, TOOL = Role
 

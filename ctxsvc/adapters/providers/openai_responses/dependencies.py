@@ -2,7 +2,7 @@
 
 from ctxsvc.adapters.providers.reading import member, string
 from ctxsvc.adapters.providers.tool_references import listed_tools
-from ctxsvc.history.conversation.entry import ANY_CALL, Dependencies
+from ctxsvc.history.conversation.entry import ALL_BEFORE, ANY_CALL, Dependencies
 from ctxsvc.history.format import Json
 
 CONFIGURATION = "configuration_update"
@@ -27,7 +27,7 @@ def dependencies_of(kind: str, item: Json) -> Dependencies | None:
             # An approval that is sent without its call asks for the call to be made again.
             return Dependencies(joins=(f"approval {approval}",))
         case "compaction":
-            return Dependencies(sets=(kind,))  # it is all that is left of what came before
+            return Dependencies(sets=(ALL_BEFORE,))
         case "item_reference" | "" if item_id.startswith(_CALL_ID_PREFIXES):
             return Dependencies(opens=(ANY_CALL,))
     return _of_update(item) if kind == CONFIGURATION else None

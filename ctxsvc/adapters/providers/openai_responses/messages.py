@@ -24,7 +24,12 @@ _ENVELOPE = 800
 
 
 class OpenAIResponsesMessages(BaseMessages):
-    rules = Rules(answers=ResultPlace.ANYWHERE_LATER, merges_model_turns=True)
+    rules = Rules(
+        answers=ResultPlace.ANYWHERE_LATER,
+        merges_model_turns=True,
+        # The output of /responses/compact keeps the user's messages in front of its item.
+        read_before_compaction=(SYSTEM, USER),
+    )
     roles = MappingProxyType(
         {"system": SYSTEM, "developer": SYSTEM, "user": USER, "assistant": MODEL, "tool": TOOL}
     )
