@@ -81,7 +81,7 @@ def test_an_ordinary_number_is_an_ordinary_float(number):
     assert type(jsontext.loads(number.encode())) is float
 
 
-@pytest.mark.parametrize("number", NUMBERS)
+@pytest.mark.parametrize("number", NUMBERS[:-1])  # the last is long enough to be what is cut
 def test_in_a_value_that_is_shortened(number):
     response = {"n": jsontext.loads(number.encode()), "output": words(3000)}
     body = histories.gemini(1)
