@@ -43,7 +43,7 @@ def test_it_outlasts_sixty_reads(format, strategy, tool, arguments, output):
 
 @pytest.mark.parametrize(
     ("tool", "arguments"),
-    [("Grep", {"pattern": "SKILL.md"}), ("Read", {"file_path": "SKILL.md.bak"}), ("policy", {})],
+    [("Grep", {"pattern": "SKILL.md"}), ("view", {"file_path": "SKILL.md.bak"}), ("policy", {})],
 )
 def test_other_results_do_not(tool, arguments):
     run = Run("openai_chat").call(tool, arguments, RULES).reads(range(60))

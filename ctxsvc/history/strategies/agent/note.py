@@ -18,7 +18,7 @@ from ctxsvc.history.shorten import Count
 _FETCH = f" {handles.TOOL_NAME} gives them back."
 _CALLS_LEAD = "\nLong calls among them, newest first: "
 _NAMES_LEAD = "\nNames that are no longer shown, the most used first: "
-_CALLS_SHARE = 0.6  # of the note
+_CALLS_SHARE = 0.85  # of the note
 _MOST_CALLS = 128
 _LONGEST_ARGUMENT = 160  # characters
 
@@ -82,7 +82,9 @@ def written(
     if listed := _first_within(calls, room, format.count):
         text += _CALLS_LEAD + " ".join(listed).encode(errors="replace").decode()
     room = most - format.message_tokens(text + _NAMES_LEAD)
-    listed = _first_within(gone.names, room, format.count)
+    listed = _first_within(
+        (name for name in gone.names if f'"{name}"' not in text), room, format.count
+    )
     while True:
         whole = f"{text}{_NAMES_LEAD}{' '.join(listed)}" if listed else text
         if (tokens := format.message_tokens(whole)) <= most:

@@ -75,7 +75,8 @@ def thin(
         del budget.neighbours[index]
     required, shown, edits = budget.required, picked.names, budget.neighbours | budget.edits
     for index in set(required).difference(picked.lengthened):
-        shown.update(_names_of_required(carried.messages[index], edits.get(index)))
+        if not conversation.is_ignored(index):
+            shown.update(_names_of_required(carried.messages[index], edits.get(index)))
     dropped = [(i, carried.digests[i]) for i in optional if budget.marks[i] == UNDECIDED]
     calls = note.with_calls_of(conversation, [index for index, _ in dropped], carried.calls)
     carried = carried._replace(last_dropped=max([carried.last_dropped, *dropped[-1:]]), calls=calls)
