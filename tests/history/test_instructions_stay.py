@@ -154,7 +154,8 @@ def test_a_long_call_is_whole_or_in_the_note(format):
     [note] = filter(None, [added_text(message, NOTE_LABEL) for message in sent])
     whole = [n for n in range(30) if holds(sent, source(f"code{n}"))]
     assert 2 < len(whole) < 30 and "chars in cut:" not in json.dumps(sent, ensure_ascii=False)
-    assert all(f'Write "src/new{n}.py"' in note for n in range(30) if n not in whole)
+    assert "Write " in note
+    assert all(f'"src/new{n}.py"' in note for n in range(30) if n not in whole)
 
 
 def test_the_newest_call_is_edited_only_when_nothing_else_can_fit():

@@ -77,7 +77,7 @@ def written(
     if can_fetch and format.message_tokens(text + _FETCH) <= most:
         text += _FETCH
     newest_first = [i for i in reversed(list(gone.calls)) if budget.marks[i] == UNDECIDED]
-    calls = dict.fromkeys(f"{call};" for index in newest_first for call in gone.calls[index])
+    calls = _listed(dict.fromkeys(call for index in newest_first for call in gone.calls[index]))
     room = int((most - format.message_tokens(text + _CALLS_LEAD)) * _CALLS_SHARE) if calls else 0
     if listed := _first_within(calls, room, format.count):
         text += _CALLS_LEAD + " ".join(listed).encode(errors="replace").decode()
@@ -92,6 +92,16 @@ def written(
         if not listed:
             return []
         del listed[-1 - len(listed) // 16 :]
+
+
+def _listed(calls: Iterable[str]) -> list[str]:
+    """A tool is named once for a run of calls to it."""
+    listed, last = [], None
+    for call in calls:
+        tool, _, about = call.partition(" ")
+        listed.append(about if tool == last else call)
+        last = tool
+    return listed
 
 
 def _first_within(texts: Iterable[str], room: int, count: Count) -> list[str]:
