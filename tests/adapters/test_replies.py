@@ -222,10 +222,67 @@ def test_a_refusal_in_a_stream(format, event, refusal):
         ("maximum prompt length is 131072 but the request contains 537812 tokens", 131072, 537812),
         ('exceeds the available context size","n_prompt_tokens":5000,"n_ctx":4096', 4096, 5000),
         ("Input is too long for requested model.", None, None),
+        ("tokens to keep from the initial prompt is greater than the context length", None, None),
+        (
+            "keep the first 9857 tokens when context overflows. Has context length of only 4096",
+            4096,
+            None,
+        ),
+        ("greater than the context length (n_keep: 5000>= n_ctx: 4096)", 4096, None),
+        ("prompt too long; exceeded max context length by 1200 tokens", None, None),
+        ("the input length exceeds the context length", None, None),
+        (
+            "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
+            8192,
+            9000,
+        ),
+        ("Input length (265330) exceeds model's maximum context length (262144).", 262144, 265330),
+        ("Input length 9,000 exceeds the maximum allowed input length of 8,192 tokens", 8192, 9000),
+        ("Your request exceeded model token limit: 262144 (requested: 291351)", 262144, None),
+        ("invalid params, context window exceeds limit (2013)", None, None),
+        ('{"code":"1261","message":"Prompt exceeds max length"}', None, None),
+        ("Range of input length should be [1, 30720]", 30720, None),
+        ("prompt token count of 131835 exceeds the limit of 128000", 128000, 131835),
+        (
+            "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
+            32768,
+            40000,
+        ),
+        ("Prompt has 9000 tokens, but the configured context size is 8192 tokens", 8192, 9000),
+        ("Please reduce the length of the messages or completion.", None, None),
+        ("`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 5000", 4096, None),
+        ("Request exceeds the maximum size of 1048576 bytes", None, None),
     ],
 )
 def test_refusals_in_other_words(message, limit, tokens):
     assert refusal_of(400, message.encode()) == Refusal(True, False, limit, tokens)
+
+
+def test_a_request_that_is_over_a_whole_minutes_allowance_is_fitted_to_it():
+    message = b"Request too large on tokens per minute (TPM): Limit 6000, Requested 9000, please"
+    assert refusal_of(413, message) == Refusal(True, False, 6000)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "max_tokens: 99999 > 64000, which is the maximum allowed number of output tokens",
+        "max_tokens is too large: 99999. This model supports at most 16384 completion tokens",
+        "max_tokens exceeds the output token limit of 8192",
+        "Invalid 'messages[1].tool_calls[0].id': string too long. Expected maximum length 40",
+        "Invalid 'tools': array too long. Expected an array with maximum length 128",
+        "messages.0.content.1.image.source.base64: image exceeds 5 MB maximum",
+        "Rate limit reached: too many tokens",
+        '{"detail": [{"msg": "Field required", "input": {"content": "My prompt is too long"}}]}',
+    ],
+)
+def test_other_excesses_are_not_a_long_input(message):
+    assert refusal_of(400, message.encode()) == Refusal()
+
+
+def test_an_empty_error_is_none_and_llama_cpps_timings_are_a_bill():
+    reply = of_events("openai_chat", {"error": None, "timings": {"cache_n": 24, "prompt_n": 697}})
+    assert (reply.refusal, reply.usage[:2]) == (None, (721, 24))
 
 
 @each_coding

@@ -10,6 +10,8 @@ from ctxsvc.base import jsontext
 from ctxsvc.history.format import Json
 from ctxsvc.history.usage import Usage, usage_of
 
+_NO_ERROR = b"null", b"false", b"{}", b'""'
+
 
 class ParsedReply(NamedTuple):
     usage: Usage | None = None
@@ -56,7 +58,7 @@ class BaseReply:
             if isinstance(report := jsontext.loads(text), dict):
                 self._add_usage(report)
         elif path in self.error_paths:
-            self._error = self._error or text
+            self._error = self._error or (b"" if text.strip() in _NO_ERROR else text)
         elif path in self.type_paths:
             self._has_provider_input |= jsontext.loads(text) not in self.plain_types
         elif path in self.provider_input_paths:
