@@ -54,7 +54,7 @@ class Calibration:
         count = len(checks.instance("selection", selection, Selection).decisions)
         if not count:
             raise invalid("selection", "has no decisions; on a stream, select with explain=True")
-        return learned(self, count, selection.tokens, billed_input(usage), count)
+        return learned(self, count, selection.tokens, billed_input(usage, selection.tokens), count)
 
 
 def as_calibration(value: Any) -> Calibration:

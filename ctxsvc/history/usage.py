@@ -17,6 +17,13 @@ class Usage(NamedTuple):
     # to this, and so count twice if a gateway had already put them in.
     reported_input_tokens: int = 0
 
+    def input_near(self, expected: int) -> int:
+        """All the input, with the cached part once, for a request counted at `expected`."""
+        summed, reported = self.input_tokens, self.reported_input_tokens
+        could_hold_cached = 2 * reported >= summed
+        is_nearer = summed * reported > expected**2  # by ratio
+        return reported if could_hold_cached and is_nearer else summed
+
 
 class _Fields(NamedTuple):
     """Where one API has each count. A dot leads into an object."""
@@ -97,13 +104,13 @@ def usage_of(report: Json) -> Usage | None:
     )
 
 
-def billed_input(usage: Any) -> int:
+def billed_input(usage: Any, expected: int) -> int:
     """All the input tokens of a request, from a caller's usage object or the number itself."""
     if isinstance(usage, int):
         return checks.whole("usage", usage, least=1)
     report = None if usage is None else jsontext.convert(usage)
     if isinstance(report, dict) and (found := usage_of(report)):
-        return found.input_tokens
+        return found.input_near(expected)
     raise invalid("usage", "holds no count of input tokens; give the reply's usage, or the number")
 
 

@@ -88,6 +88,7 @@ class SdkUsage(pydantic.BaseModel):
         {"input_tokens": 10, "cache_read_input_tokens": 5000, "cache_creation_input_tokens": 990},
         {"promptTokenCount": 6000, "cachedContentTokenCount": 5000},
         {"inputTokens": 10, "cacheReadInputTokens": 5990},
+        {"input_tokens": 6000, "cache_read_input_tokens": 5000},  # from a gateway
         SdkUsage(),
     ],
 )

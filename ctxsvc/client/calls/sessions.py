@@ -155,7 +155,7 @@ def report_usage(
         guard=guard(request_id, None),
         message_count=len(checks.instance("selection", selection, Selection).decisions) or None,
         tokens=selection.tokens,
-        input_tokens=billed_input(usage),
+        input_tokens=billed_input(usage, selection.tokens),
     )
     return int((yield from unary("ReportUsage", request)).revision)
 
