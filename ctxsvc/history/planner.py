@@ -112,6 +112,13 @@ def left_alone(conversation: Conversation, request: Request) -> Plan:
     )
 
 
+def whole_tokens(conversation: Conversation, request: Request) -> int:
+    """What the request is expected to be billed if nothing is cut."""
+    fixed = request_tokens(conversation, request.system, request.tools, request.extras)
+    ratio = ratio_at(request.calibration, len(conversation))
+    return corrected(fixed + conversation.running_costs[-1], ratio)
+
+
 def _window_warnings(format: Format, tokens: int) -> list[str]:
     if (window := format.window()) is None or tokens <= window.input_tokens:
         return []

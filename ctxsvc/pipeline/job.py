@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ctxsvc.history.bills import BillTrend
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.format import Shape
@@ -23,18 +24,27 @@ class BodyFacts(NamedTuple):
     model: str | None = None
     output_cap: int | None = None
     continues: bool = False  # the provider holds earlier messages, which the body does not show
+    compacts: bool = False  # a field or the path asks for a summary to replace the history
+
+
+class UpstreamFacts(NamedTuple):
+    """What the proxy knows of the server that a request is bound for."""
+
+    window: int | None = None  # in place of the model's usual one
+    refuses: bool = False  # a request that is too long, and in time for another try
 
 
 class LearnedLimits(NamedTuple):
     """What a provider's replies have shown of one conversation. Places are numbers of messages."""
 
     calibration: Calibration = Calibration()
-    ceiling: int | None = None  # the budget that a refusal showed
+    ceiling: int | None = None  # the budget that a refusal or a level bill showed
     stale_before: int = 0  # thinking before this was signed when the cuts lay elsewhere
     unsigned_before: int = 0  # thinking before this was refused, even that of an open tool round
     left_alone_until: int = 0
     output_cap: int = 0  # of the request that showed the ceiling
     needs_repair: bool = False  # many servers take faulty tool rounds, so this waits for a refusal
+    bills: BillTrend = BillTrend()
 
 
 @dataclass(slots=True)
@@ -45,6 +55,7 @@ class Job:
     shape: Shape
     defaults: Defaults = SELECT
     body: BodyFacts = BodyFacts()  # noqa: RUF009
+    upstream: UpstreamFacts = UpstreamFacts()  # noqa: RUF009
     learned: LearnedLimits | None = None
     sources: "Sources | None" = None
     turn: "Turn | None" = None  # of a session, which holds its block

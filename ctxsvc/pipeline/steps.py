@@ -4,7 +4,7 @@ from ctxsvc.pipeline import budget, holding, selecting, writing
 from ctxsvc.pipeline.job import Job
 
 STEPS = (
-    budget.set_budget,  # from the model's window, or from what a refusal showed
+    budget.set_budget,  # from the model's window, a refusal, or a request to compact
     selecting.leave_alone,  # what it would be wrong to change
     holding.open_sources,  # prompts for the system text, and room for the block
     selecting.select_history,  # by the strategy, beside what the block takes

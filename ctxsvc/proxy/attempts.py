@@ -1,18 +1,22 @@
 """Decides what goes upstream for one request, what to try if that is refused, and what to learn."""
 
 import logging
+from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple
 
+from ctxsvc.adapters.providers.openai_responses import OpenAIResponses
 from ctxsvc.adapters.providers.refusals import Refusal
 from ctxsvc.adapters.providers.replies import ParsedReply
 from ctxsvc.base import checks
 from ctxsvc.base.codings import decoded
 from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.errors import InvalidArgument
+from ctxsvc.history.bills import Bill, BillTrend
 from ctxsvc.history.calibration import corrected, learned, ratio_at, uncorrected
+from ctxsvc.pipeline.budget import SHORT_REPLY
 from ctxsvc.pipeline.defaults import PROXY
-from ctxsvc.pipeline.job import Job, LearnedLimits
+from ctxsvc.pipeline.job import Job, LearnedLimits, UpstreamFacts
 from ctxsvc.pipeline.selecting import CONTINUES
 from ctxsvc.proxy.callers import Caller, Read, StateLookup
 from ctxsvc.proxy.headers import quoted
@@ -25,6 +29,7 @@ _BLIND_SHARE = 0.75  # of a refused request, for the next, when the refusal give
 _SURE_SHARE = 0.97  # of the room that it does give
 _HARDLY_SMALLER = 0.9  # in bytes, after a cut to the blind share of the tokens
 _LEFT_ALONE_MESSAGES = 20
+_MOST_TIGHTER = 3  # retries of one request, while each refusal names a limit
 
 
 class Retry(StrEnum):
@@ -34,8 +39,16 @@ class Retry(StrEnum):
     ORIGINAL = "original"
 
 
+class Destination(NamedTuple):
+    """What is known of the upstream before a request's body has been read."""
+
+    is_known_provider: bool
+    served_window: Callable[[str | None], int | None]  # of a model
+    asked_window: int | None
+
+
 class TextFit(NamedTuple):
-    """What a request was fitted to. Both counts are calibrated."""
+    """What a request was fitted to. `tokens` and `given_tokens` are calibrated."""
 
     messages: list[bytes]
     tokens: int
@@ -44,13 +57,21 @@ class TextFit(NamedTuple):
     is_cut: bool  # whether more has changed than cache breakpoints
     problem: str | None  # why it was not held to a budget
     can_be_repaired: bool  # faults were left in
+    counted: int  # `tokens`, before calibration
+    left_out: int
+    has_thinking: bool
 
     @classmethod
     def of(cls, job: Job) -> "TextFit":
         plan, budget = job.plan, job.request.max_tokens or checks.LARGEST_COUNT
         given = corrected(max(plan.tokens, plan.given_tokens), plan.ratio)
         facts = not plan.is_as_given, job.problem, job.has_faults_left_in
-        return cls(job.output, plan.billed_tokens, given, budget, *facts)
+        for_bill = (
+            plan.tokens,
+            plan.given_tokens - plan.tokens,
+            bool(job.conversation.with_thinking),
+        )
+        return cls(job.output, plan.billed_tokens, given, budget, *facts, *for_bill)
 
 
 class Attempt(NamedTuple):
@@ -81,9 +102,10 @@ class Attempts:
         LearnedLimits  # they are proven only once a request that was fitted with them is accepted
     )
 
-    def __init__(self, caller: Caller, route: Route) -> None:
+    def __init__(self, caller: Caller, route: Route, destination: Destination) -> None:
         self._caller = caller
         self._route = route
+        self._destination = destination
 
     def first(self, data: bytes, coding: str) -> Attempt:
         """It can start over on a thread."""
@@ -123,26 +145,55 @@ class Attempts:
             return
         learned_limits, size = self._learned_limits, len(self._read.body.messages)
         try:
-            billed = reply.usage.input_tokens if reply.usage and not reply.has_provider_input else 0
-            if not billed and reply.refusal and reply.refusal.is_too_long:
-                self._keep(self._tightened(fit, reply.refusal))
+            usage = None if reply.has_provider_input else reply.usage
+            billed = usage.input_near(fit.tokens) if usage else 0
+            if reply.refusal:
+                if reply.refusal.is_too_long and not billed:
+                    self._keep(self._tightened(fit, reply.refusal))
                 return
             if attempt.retry is Retry.ORIGINAL:
                 learned_limits = self._lookup.proven._replace(
                     left_alone_until=size + _LEFT_ALONE_MESSAGES
                 )
-            if learned_limits.ceiling is not None and fit.tokens > learned_limits.ceiling:
-                learned_limits = learned_limits._replace(
-                    ceiling=None
-                )  # it could not be cut, and was accepted
+            ceiling = learned_limits.ceiling
+            if (
+                ceiling is not None
+                and fit.tokens > ceiling
+                and not 0 < billed * _SURE_SHARE <= ceiling
+            ):
+                # It could not be cut, and was accepted and read.
+                learned_limits = learned_limits._replace(ceiling=None)
             if billed:
-                calibration = learned(learned_limits.calibration, size, fit.tokens, billed, size)
-                if calibration is not learned_limits.calibration:
-                    learned_limits = learned_limits._replace(calibration=calibration)
+                learned_limits = self._after_bill(learned_limits, fit, billed)
             if learned_limits is not self._lookup.proven:
                 self._caller.keep(self._read, self._lookup.place, learned_limits, learned_limits)
         except Exception as error:
             self._log(error)
+
+    def _after_bill(self, limits: LearnedLimits, fit: TextFit, billed: int) -> LearnedLimits:
+        bill, size = Bill(billed, fit.counted, fit.left_out), len(self._read.body.messages)
+        may_be_truncated = not self._destination.is_known_provider
+        if may_be_truncated:
+            limits = limits._replace(bills=limits.bills.after(bill))
+            # Many models drop earlier thinking, which can hold a bill level too.
+            if (window := limits.bills.window) and fit.has_thinking:
+                return limits._replace(bills=BillTrend())
+            if window:
+                return self._under(limits, _SURE_SHARE * window, reply=0)
+        is_doubtful = may_be_truncated and billed < fit.tokens and not limits.bills.is_in_step
+        if is_doubtful or not bill.is_plausible:
+            return limits
+        return limits._replace(
+            calibration=learned(limits.calibration, size, fit.tokens, billed, size)
+        )
+
+    def _upstream_facts(self) -> UpstreamFacts:
+        asked = self._read.fitting
+        if served := self._destination.served_window(asked.parts.model):
+            return UpstreamFacts(served)
+        # That API says "too long" only once its stream has begun.
+        refuses_late = asked.format == OpenAIResponses.name and asked.body.get("stream")
+        return UpstreamFacts(self._destination.asked_window, refuses=not refuses_late)
 
     def _fitted(self, retry: Retry | None) -> Attempt:
         body, learned_limits = self._read.body, self._learned_limits
@@ -153,6 +204,7 @@ class Attempts:
             to_write=body.messages,
             defaults=PROXY,
             learned=learned_limits,
+            upstream=self._upstream_facts(),
         )
         fit = TextFit.of(job)
         self._keep(learned_limits)
@@ -172,14 +224,20 @@ class Attempts:
             return None
         earlier, retry = self._learned_limits, self._learn_from_refusal(fit, refusal)
         made = [each.retry for each in tried]
-        if retry and retry not in made:
+        if retry and made.count(retry) < (_MOST_TIGHTER if refusal.limit else 1):
             attempt = self._fitted(retry)
-            if attempt.body not in (None, refused.body):
+            is_shorter = attempt.fit is not None and attempt.fit.counted < fit.counted
+            if attempt.body not in (None, refused.body) and (is_shorter or not refusal.is_too_long):
                 return attempt
             self._keep(earlier)  # what mends nothing now could only do harm later
         if refusal.is_too_long or Retry.TIGHTER in made or any(a.body is None for a in tried):
             return None
-        whole = fit._replace(tokens=fit.given_tokens)
+        served = self._destination.served_window(self._read.fitting.parts.model)
+        if fit.is_cut and fit.given_tokens > (earlier.ceiling or served or fit.given_tokens):
+            return None  # it is known to be too long as it came
+        whole = fit._replace(
+            tokens=fit.given_tokens, counted=fit.counted + fit.left_out, left_out=0
+        )
         return Attempt("the upstream refused it as it was fitted", None, whole, Retry.ORIGINAL)
 
     def _give_up(self, tried: list[Attempt], refusal: Refusal) -> None:
@@ -207,7 +265,6 @@ class Attempts:
         return Retry.REPAIRED if fit.can_be_repaired else None
 
     def _tightened(self, fit: TextFit, refusal: Refusal) -> LearnedLimits:
-        """A lower budget moves the cuts once, and they stay there for the requests that follow."""
         learned_limits, size = self._learned_limits, len(self._read.body.messages)
         calibration, tokens = learned_limits.calibration, fit.tokens
         if refusal.input_tokens:
@@ -216,14 +273,21 @@ class Attempts:
             tokens = corrected(counted, ratio_at(calibration, size))
         ceiling, reply = tokens * _BLIND_SHARE, self._read.fitting.parts.output_cap or 0
         if refusal.limit:
+            if (refusal.input_tokens or 0) > refusal.limit:
+                reply = min(reply, SHORT_REPLY)  # nothing shows yet that the cap counts
             room = _SURE_SHARE * (refusal.limit - reply if reply < refusal.limit else refusal.limit)
             # A calibration can only double our count, and the provider's may be higher still.
             room *= min(1, tokens / (refusal.input_tokens or tokens))
             ceiling = room if room < tokens else ceiling
+        return self._under(learned_limits._replace(calibration=calibration), ceiling, reply)
+
+    def _under(self, limits: LearnedLimits, ceiling: float, reply: int) -> LearnedLimits:
+        """A lower budget moves the cuts once, and they stay there for the requests that follow."""
+        size = len(self._read.body.messages)
         # An upstream that has once refused stale thinking would refuse it after this cut too.
-        unsigned_before = size if learned_limits.unsigned_before else 0
+        unsigned_before = size if limits.unsigned_before else 0
         return LearnedLimits(
-            calibration, int(ceiling), size, unsigned_before, 0, reply, learned_limits.needs_repair
+            limits.calibration, int(ceiling), size, unsigned_before, 0, reply, limits.needs_repair
         )
 
     def _keep(self, learned_limits: LearnedLimits) -> None:

@@ -103,7 +103,8 @@ class Caller(NamedTuple):
     def _prepared(self, route: Route, body: BodyText) -> Fitting:
         model = None if body.fields.get("model") else route.model
         ask = Ask(self.shared.asked._replace(model=model))
-        return prepared(self.selector, body.fields, route.format, ask, (), None, None)
+        fitting = prepared(self.selector, body.fields, route.format, ask, (), None, None)
+        return fitting._replace(compacts=True) if route.compacts else fitting
 
     def state(self, read: Read) -> StateLookup:
         """From the state of the longest request that this one extends.
@@ -131,7 +132,7 @@ class Caller(NamedTuple):
     ) -> None:
         state, nbytes = (
             ConversationState(proven),
-            600 + 130 * len(learned_limits.calibration.steps),
+            900 + 130 * len(learned_limits.calibration.steps),
         )
         if learned_limits is not proven:
             state = ConversationState(
@@ -163,4 +164,5 @@ def _adapted(learned_limits: LearnedLimits, read: Read) -> LearnedLimits:
         learned_limits.left_alone_until,
         learned_limits.output_cap - freed,
         learned_limits.needs_repair,
+        learned_limits.bills,
     )

@@ -59,6 +59,15 @@ def credentials(request: web.BaseRequest) -> bytes:
     return "\n".join(found).encode(errors="backslashreplace")
 
 
+def keys(given: Mapping[str, str]) -> Headers:
+    return [(name, given[name]) for name in _KEYS if name in given]
+
+
+def asked_window(given: Mapping[str, str]) -> int | None:
+    """A window larger than the model's usual one, which Anthropic gives to those who ask."""
+    return 1_000_000 if "context-1m" in given.get("anthropic-beta", "") else None
+
+
 def has_digest(given: Mapping[str, str]) -> bool:
     return any(map(given.__contains__, _DIGESTS))
 

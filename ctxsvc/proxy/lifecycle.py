@@ -17,6 +17,7 @@ from ctxsvc.proxy.callers import Callers
 from ctxsvc.proxy.headers import LONGEST_LINE
 from ctxsvc.proxy.relay import Relay
 from ctxsvc.proxy.savings import Savings
+from ctxsvc.proxy.served_windows import ServedWindows
 from ctxsvc.proxy.settings import ProxySettings
 from ctxsvc.proxy.upstream import Upstream
 from ctxsvc.server.admission import Admission
@@ -72,6 +73,8 @@ async def _serving(settings: ProxySettings) -> AsyncIterator[tuple[str, Savings]
 def _relay(settings: ProxySettings, stack: AsyncExitStack) -> Relay:
     upstream = Upstream(settings.upstream)
     stack.push_async_callback(upstream.close)
+    windows = ServedWindows(upstream)
+    stack.callback(windows.close)
     file = settings.models
     models = load_models(file, encoding=settings.encoding) if file else builtin_models()
     # Loading it holds the GIL throughout, so even on a thread it would stop every call.
@@ -90,4 +93,5 @@ def _relay(settings: ProxySettings, stack: AsyncExitStack) -> Relay:
             lambda: callers.cache.size + callers.states.size,
         )
     checks_host = is_local(settings.listen) and not settings.insecure
-    return Relay(upstream, callers, workers, admission, Savings(metrics), metrics, checks_host)
+    savings = Savings(metrics)
+    return Relay(upstream, windows, callers, workers, admission, savings, metrics, checks_host)

@@ -1,6 +1,5 @@
 """Takes one request from a caller to the upstream, and its reply back."""
 
-import asyncio
 import logging
 import time
 from collections.abc import AsyncIterable, AsyncIterator
@@ -11,16 +10,18 @@ from aiohttp import ClientError, ClientResponse, StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from ctxsvc.adapters.providers import FORMATS, refusals
+from ctxsvc.adapters.providers.replies import ParsedReply
 from ctxsvc.adapters.providers.reply_parser import ReplyParser
 from ctxsvc.base.codings import decoded
 from ctxsvc.base.workers import Workers
 from ctxsvc.errors import InvalidArgument, Overloaded
 from ctxsvc.proxy import headers
-from ctxsvc.proxy.attempts import Attempt, Attempts, Retry
+from ctxsvc.proxy.attempts import Attempt, Attempts, Destination, Retry
 from ctxsvc.proxy.callers import Callers
-from ctxsvc.proxy.routes import Route, route_of
+from ctxsvc.proxy.routes import Route, route_of, unfitted_api
 from ctxsvc.proxy.savings import Savings
-from ctxsvc.proxy.upstream import Upstream
+from ctxsvc.proxy.served_windows import ServedWindows
+from ctxsvc.proxy.upstream import Upstream, start_of
 from ctxsvc.server.admission import Admission
 from ctxsvc.server.http.listening import invite_body
 
@@ -38,6 +39,7 @@ _TOO_LARGE = Attempt("its body is over max_request_bytes")
 
 class Relay(NamedTuple):
     upstream: Upstream
+    windows: ServedWindows
     callers: Callers
     workers: Workers
     admission: Admission
@@ -112,7 +114,7 @@ class _Passage:
         await invite_body(request)
         if self.route is None or headers.has_digest(request.headers):
             stream = _chained([], request.content) if request.body_exists else None
-            return await self._send(_HAS_DIGEST if self.route else _OTHER_ROUTE, stream)
+            return await self._send(_HAS_DIGEST if self.route else self._unrouted(), stream)
         chunks, size, stated = [], 0, request.content_length or 0
         while max(size, stated) <= most and (chunk := await request.content.readany()):
             chunks.append(chunk)
@@ -124,10 +126,23 @@ class _Passage:
         chunks.clear()
         return await self._fitted_answer(self.route, data)
 
+    def _unrouted(self) -> Attempt:
+        if (api := unfitted_api(self._request.method, self._target)) is None:
+            return _OTHER_ROUTE
+        reason = f"the proxy does not fit requests to {api}"
+        self._relay.savings.warn(reason)
+        return Attempt(reason)
+
     async def _fitted_answer(self, route: Route, data: bytes) -> _Answer:
         request, workers = self._request, self._relay.workers
         caller = self._relay.callers.with_key(headers.credentials(request))
-        self._attempts = attempts = Attempts(caller, route)
+        await self._relay.windows.refresh(headers.keys(request.headers))
+        destination = Destination(
+            self._relay.upstream.is_known_provider,
+            self._relay.windows.of,
+            headers.asked_window(request.headers),
+        )
+        self._attempts = attempts = Attempts(caller, route, destination)
         coding = request.headers.get("content-encoding", "")
         attempt = await workers.run(False, partial(attempts.first, data, coding))
         answer, refused = await self._send(attempt, data), list[_Answer]()
@@ -162,9 +177,15 @@ class _Passage:
         finally:
             # Many clients hang up at the last event, without waiting for the end of the body.
             if parser:
-                self._relay.savings.add(attempt)
-            if parser and self._attempts:
-                self._attempts.after_reply(attempt, parser.result())
+                self._record(attempt, parser.result())
+
+    def _record(self, attempt: Attempt, reply: ParsedReply) -> None:
+        if reply.refusal:
+            self.outcome = "ERROR_IN_REPLY"
+        else:
+            self._relay.savings.add(attempt)
+        if self._attempts:
+            self._attempts.after_reply(attempt, reply)
 
     async def _stream(self, answer: _Answer, parser: ReplyParser | None) -> web.StreamResponse:
         """Each chunk is written before it is parsed."""
@@ -225,10 +246,7 @@ async def _chained(read: list[bytes], rest: StreamReader) -> AsyncIterator[bytes
 
 async def _with_refusal(answer: _Answer) -> tuple[_Answer, refusals.Refusal]:
     reply = answer.reply
-    try:
-        start = await reply.content.readexactly(_REFUSAL_BYTES)
-    except asyncio.IncompleteReadError as ended:
-        start = ended.partial
+    start = await start_of(reply, _REFUSAL_BYTES)
     try:
         text = decoded(start, reply.headers.get("content-encoding", ""), _REFUSAL_BYTES)
     except InvalidArgument:

@@ -29,14 +29,17 @@ class Savings:
         self._given += given
         self._sent += sent
         if fit and fit.problem:
-            self._unbudgeted += 1
-            if self._unbudgeted.bit_count() == 1:  # ever more rarely, so as not to fill the log
-                log.warning("not held to a budget", extra={"reason": fit.problem})
+            self.warn(fit.problem)
         if self._counters:
             requests, tokens = self._counters
             requests(action, 1)
             for kind, count in ("given", given), ("sent", sent), ("saved", given - sent):
                 tokens(kind, count)
+
+    def warn(self, why_unbudgeted: str) -> None:
+        self._unbudgeted += 1
+        if self._unbudgeted.bit_count() == 1:  # ever more rarely, so as not to fill the log
+            log.warning("not held to a budget", extra={"reason": why_unbudgeted})
 
     def summary(self) -> str:
         saved = self._given - self._sent

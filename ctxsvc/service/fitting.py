@@ -11,9 +11,9 @@ from ctxsvc.history.format import Json
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.request import Request
 from ctxsvc.history.settings import Ask, Settings
-from ctxsvc.pipeline import steps
+from ctxsvc.pipeline import compaction, steps
 from ctxsvc.pipeline.defaults import FIT, Defaults
-from ctxsvc.pipeline.job import BodyFacts, Job, LearnedLimits
+from ctxsvc.pipeline.job import BodyFacts, Job, LearnedLimits, UpstreamFacts
 from ctxsvc.service.call import Call
 from ctxsvc.service.selector import Selector
 
@@ -27,6 +27,7 @@ class Fitting(NamedTuple):
     format: str
     parts: RequestParts
     request: Request
+    compacts: bool
 
 
 class Fit(NamedTuple):
@@ -58,7 +59,9 @@ def prepared(
         system=plain("system", parts.system), tools=plain("tools", parts.tools)
     )
     request = ask.over(own).request(pins, None, embedder, summarizer)
-    return Fitting(body, format, parts, request._replace(extras=plain("body", parts.extras)))
+    request = request._replace(extras=plain("body", parts.extras))
+    compacts = any(body.get(field) is not None for field in compaction.BODY_FIELDS)
+    return Fitting(body, format, parts, request, compacts)
 
 
 def run(
@@ -69,12 +72,14 @@ def run(
     to_write: list[Any] | None = None,
     defaults: Defaults = FIT,
     learned: LearnedLimits | None = None,
+    upstream: UpstreamFacts = UpstreamFacts(),  # noqa: B008
 ) -> Job:
     """`to_write` are the same messages as the caller sent them, if `messages` leave out marks."""
     parts = fitting.parts
     with selector.job(messages, fitting.request, fitting.format, parts.model) as job:
         job.messages, job.defaults, job.learned = to_write or messages, defaults, learned
-        job.body = BodyFacts(parts.model, parts.output_cap, parts.continues)
+        job.body = BodyFacts(parts.model, parts.output_cap, parts.continues, fitting.compacts)
+        job.upstream = upstream
         return steps.run(job)
 
 

@@ -83,10 +83,13 @@ class Provider:
         account.received.append(Received(request.method, request.raw_path, headers, data))
         if account.script and (scripted := await account.script(request)) is not None:
             return scripted
+        if request.method == "GET":
+            return web.json_response({"error": {"message": "no such path"}}, status=404)
         return await _answer(account, request, json.loads(data))
 
 
 def _format_of(path):
+    path = path.removesuffix("/compact")
     endings = {"completions": "openai_chat", "responses": "openai_responses"}
     return "gemini" if ":" in path else endings.get(path.rpartition("/")[2], "anthropic")
 

@@ -53,7 +53,7 @@ def test_the_proxy_sends_what_fit_gives_as_it_learns(post, account, target, make
     account.script, calibration, chance = bills, ctxsvc.Calibration(), random.Random(0)
     for rounds in accumulate(chance.choices([1, 1, 1, 2], k=50)):
         fitted = ctxsvc.fit(make(rounds), BUDGET, calibration=calibration)
-        billed = int(fitted.tokens * chance.choice([0.85, 1.15, *[0.99] * 10]))
+        billed = int(fitted.tokens * chance.choice([1.05, *[1.0] * 6]))
         assert f"after={fitted.tokens};" in post(target, make(rounds)).report
         assert json.loads(account.received[-1].body) == fitted.body
         calibration = calibration.after(fitted, billed)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.base.workers import Workers
-from ctxsvc.proxy.attempts import Attempts
+from ctxsvc.proxy.attempts import Attempts, Destination
 from ctxsvc.proxy.callers import Callers
 from ctxsvc.proxy.routes import Route
 from ctxsvc.proxy.settings import load_settings
@@ -18,7 +18,8 @@ def callers(**flags):
 
 
 def first_attempt(caller, body):
-    return Attempts(caller, Route("openai_chat")).first(json.dumps(body).encode(), "")
+    destination = Destination(True, lambda model: None, None)
+    return Attempts(caller, Route("openai_chat"), destination).first(json.dumps(body).encode(), "")
 
 
 async def test_only_a_small_step_that_needs_no_cut_is_fitted_on_the_loop():
