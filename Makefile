@@ -6,7 +6,7 @@ SOURCES := pyproject.toml setup.py $(wildcard ext/*/* protos/ctxsvc/v1/*.proto)
 # each of the hundreds of servers that the tests start would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run setup test lint bench soak fuzz docs clean
+.PHONY: run setup test lint bench soak fuzz clients docs clean
 
 run: .venv/.installed
 	exec $(BIN)/ctxsvc serve $(ARGS)
@@ -36,6 +36,9 @@ soak: .venv/.extra-test
 
 fuzz: .venv/.installed
 	bash tests/fuzz/run $(ARGS)
+
+clients: .venv/.installed
+	$(BIN)/python -m clients $(ARGS)
 
 docs: .venv/.extra-lint
 	$(BIN)/python scripts/write_reference.py

@@ -1,0 +1,1 @@
+"""Runs real coding tools through the proxy, against a scripted model. See docs/clients.md."""

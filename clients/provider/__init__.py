@@ -1,0 +1,1 @@
+"""A stand-in for the providers. It shares no code with ctxsvc."""
