@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from clients.measures import Measures
+from clients.routes import DIRECT
 from clients.run import Run
 
 # Two runs of one job differ by the ids and timings that a tool puts in its results.
@@ -56,7 +57,8 @@ def failures(run: Run, got: Measures, direct: Measures | None) -> Iterator[str]:
     notice = run.tool.background_notice
     if notice and not any(each.prompt.holds(notice) for each in run.sent):
         yield "the tool never sent the background notice"
-    if got.refused:
+    # A refusal in a direct run is between the tool and the provider.
+    if got.refused and run.route is not DIRECT:
         yield f"{got.refused} requests were refused: {sorted(set(run.provider.refusals))[:3]}"
     for name, count in got.lost.items():
         yield f"the {name} did not reach the model whole in {count} of {got.sent[name]} requests"
