@@ -22,6 +22,9 @@ class Rules:
     system_needs_neighbours: bool = False
     results_need_reply: bool = False  # a user's message must not come to stand just after results
     read_before_compaction: tuple[Role, ...] = (SYSTEM,)  # the provider ignores the other roles
+    # These two come from the model's row.
+    alternates: bool = False  # no two roles may meet that did not in the input
+    strips_thinking: bool = True  # thinking is void once anything before it has changed
 
 
 class Window(NamedTuple):
@@ -85,12 +88,20 @@ class Format(Protocol):
         """Marks some of the `wanted` positions for caching, if this format has a way to."""
         ...
 
+    def with_breakpoints_before(self, messages: list[Any], end: int, shape: Shape) -> list[Any]:
+        """Moves the caller's own from that position on to the message before it."""
+        ...
+
     def has_breakpoint(self, messages: list[Any], shape: Shape) -> bool: ...
 
     def user_message(self, text: str) -> Json: ...
 
     def message_tokens(self, text: str) -> int:
-        """The cost of `user_message(text)`."""
+        """The cost of `user_message(text)`, or the most that it costs joined to a user's turn."""
+        ...
+
+    def stripping_thinking(self) -> "Format":
+        """The same format, for a model that has turned out to check its thinking's signatures."""
         ...
 
     def with_system_text(self, system: Any, text: str) -> Any:

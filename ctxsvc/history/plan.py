@@ -37,6 +37,8 @@ class Plan(NamedTuple):
     entries: Sequence[Entry] = ()  # of the history, which may have grown since
     given_tokens: int = 0  # what sending all of it would have cost
     has_breakpoints: bool = False  # so some messages that it keeps unedited are copies
+    joined: Sequence[Addition] = ()  # now in the edits of the turns that they joined
+    lasts_until: int | None = None  # the input index from which the next request will differ
 
     @property
     def billed_tokens(self) -> int:
@@ -69,15 +71,23 @@ class Plan(NamedTuple):
             count += addition.place < index
         return count
 
+    @property
+    def lasting_prefix(self) -> int:
+        """How many output messages the next request can share."""
+        if self.lasts_until is None:
+            return len(self.kept) + len(self.additions)
+        return self._position(self.lasts_until)
+
     def worth_caching(self) -> list[int]:
         """The last messages of the prefixes that a later request may share, likeliest first.
 
-        Those are the whole request, all before a block that the next turn replaces, what the
-        previous request had, and the opening that outlasts a cut.
+        Those are all that the next request leaves as it is, all before a block that the next turn
+        replaces, what the previous request had, and the opening that outlasts a cut.
         """
-        blocks = [self._position(each.place) for each in self.additions if each.is_for_one_turn]
-        ends = len(self.kept) + len(self.additions), *blocks[:1], self.unchanged_prefix, 1
-        return [end - 1 for end in ends]
+        ours, lasting = (*self.additions, *self.joined), self.lasting_prefix
+        blocks = [self._position(each.place) for each in ours if each.is_for_one_turn]
+        ends = lasting, *blocks[:1], self.unchanged_prefix, 1
+        return [end - 1 for end in ends if end <= lasting]
 
     def with_additions(self, first: Sequence[Addition], last: Sequence[Addition]) -> "Plan":
         """Among those of one place, `first` go before the plan's own and `last` after them."""

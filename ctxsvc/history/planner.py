@@ -46,7 +46,9 @@ def plan(
         choice = _repaired(conversation, choice)
     if conversation.with_images:
         choice = images.within_limit(conversation, request, choice)
+    lasts_until = None
     if conversation.with_thinking:
+        lasts_until = prefix.next_change(conversation, choice, request.stale_before)
         choice = prefix.without_stale_thinking(conversation, choice, request.stale_before)
     if conversation.loads_tools and sends:
         fixed = request_tokens(conversation, *beside, kept=choice.kept)
@@ -86,6 +88,7 @@ def plan(
         ratio,
         conversation.entries,
         fixed + conversation.running_costs[-1],
+        lasts_until=lasts_until,
     )
 
 

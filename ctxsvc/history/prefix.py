@@ -73,6 +73,14 @@ def first_stripped(conversation: Conversation, stale: int) -> int:
     return last_before(conversation.non_system, first) + 1
 
 
+def next_change(conversation: Conversation, choice: Choice, outside: int) -> int | None:
+    """Where the next request will differ, by stripping stale thinking that this one must keep."""
+    held = conversation.open_reply(len(conversation))
+    if not 0 <= held < max(stale_before(choice.changes), outside):
+        return None
+    return first_stripped(conversation, held)
+
+
 def without_stale_thinking(conversation: Conversation, choice: Choice, outside: int) -> Choice:
     """`outside` is the request's own `stale_before`."""
     stale_end = max(stale_before(choice.changes), outside)

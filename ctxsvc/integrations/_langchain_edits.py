@@ -8,9 +8,11 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Huma
 
 from ctxsvc.adapters.providers.reading import json_text, member, string
 from ctxsvc.history.format import Json
+from ctxsvc.history.joining import BREAK
 from ctxsvc.history.selection import Selection
 from ctxsvc.integrations import _langchain_blocks as blocks
 from ctxsvc.integrations._langchain_messages import answered_call
+from ctxsvc.integrations._selecting import joined_texts
 
 _CUSTOM_INPUT = "__arg1"  # under which tool_calls holds the plain text given to a custom tool
 
@@ -26,14 +28,23 @@ def restored(
             output.append(HumanMessage(chosen["content"]))
             continue
         index = next(kept)
-        message, was, now = messages[index], stand_ins[index]["content"], chosen["content"]
+        message, was = messages[index], stand_ins[index]["content"]
+        before, now, after = joined_texts(was, chosen["content"])
         if chosen is stand_ins[index]:
             output.append(message)
         elif isinstance(message, AIMessage):
             output.append(_edited_reply(message, was, now))
         else:
-            output.append(message.model_copy(update={"content": _cut_content(message, now)}))
+            content = _joined(before, _cut_content(message, now), after)
+            output.append(message.model_copy(update={"content": content}))
     return output
+
+
+def _joined(before: list[str], content: Any, after: list[str]) -> Any:
+    if isinstance(content, str):
+        return BREAK.join([*before, content, *after])
+    first, last = ([{"type": "text", "text": text} for text in side] for side in (before, after))
+    return [*first, *content, *last]
 
 
 def _of_type(kind: str, content: list[Json]) -> list[Json]:

@@ -17,6 +17,7 @@ from pydantic_ai.messages import (
 )
 
 from ctxsvc.history.format import Json
+from ctxsvc.history.joining import BREAK
 from ctxsvc.history.selection import Selection
 from ctxsvc.integrations._pydantic_ai_messages import (
     StandIns,
@@ -25,6 +26,7 @@ from ctxsvc.integrations._pydantic_ai_messages import (
     is_standing,
     items_of,
 )
+from ctxsvc.integrations._selecting import joined_texts
 
 # By the index of a stand-in that is kept: its content before selection, and after.
 Kept = dict[int, tuple[list[Json], list[Json]]]
@@ -91,6 +93,18 @@ def _request_parts(
 def _cut_part(part: Any, was: list[Json], now: list[Json]) -> Any:
     if now == was:
         return part
+    before, own, after = joined_texts(was, now)
+    if before or after:
+        items = items_of(_cut_part(part, was, own))
+        is_text = len(items) == 1 and isinstance(items[0], str)
+        items = [*before, *items, *after]
+        joined = BREAK.join(items) if is_text else items
+        is_prompt = isinstance(part, UserPromptPart)
+        return replace(part, content=joined) if is_prompt else UserPromptPart(joined)
+    return _with_cuts(part, was, now)
+
+
+def _with_cuts(part: Any, was: list[Json], now: list[Json]) -> Any:
     if is_result(part):
         was, now = was[0]["content"], now[0]["content"]
     blocks, items = zip(was, now, strict=True), []

@@ -10,6 +10,8 @@ from ctxsvc.base import checks
 from ctxsvc.client.async_client import AsyncClient
 from ctxsvc.client.blocking_client import Client
 from ctxsvc.errors import NotFound
+from ctxsvc.history.format import Json
+from ctxsvc.history.joining import users_words
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Selection
 from ctxsvc.history.settings import checked_settings
@@ -54,6 +56,21 @@ class Selecting:
         for warning in selection.warnings:
             _log.warning("%s", warning)
         return selection
+
+
+def joined_texts(given: list[Json], blocks: list[Json]) -> tuple[list[str], list[Json], list[str]]:
+    """The texts that joined a stand-in before its own blocks, those blocks, and the texts after."""
+    spare = len(blocks) - len(given)
+    start = 0
+    while start < spare and _is_ours(blocks[start]) and blocks[start] not in given[:1]:
+        start += 1
+    end = len(blocks) - max(0, spare - start)
+    before, after = ([block["text"] for block in side] for side in (blocks[:start], blocks[end:]))
+    return before, blocks[start:end], after
+
+
+def _is_ours(block: Json) -> bool:
+    return block.get("type") == "text" and not users_words(block["text"])
 
 
 def page_for_model(messages: Iterable[Any], format: str, handle: str, page: int) -> str:

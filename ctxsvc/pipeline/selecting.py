@@ -3,6 +3,7 @@
 from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.errors import BudgetTooSmall
 from ctxsvc.history import planner
+from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.strategies import may_call_model
@@ -13,6 +14,20 @@ CONTINUES = "the body continues messages that the provider holds, so it was left
 _LATELY_REFUSED = "the upstream lately refused this conversation when it was fitted"
 _NEWEST_IS_FAULTY = "fitting would leave out its newest message, as a faulty tool call or result"
 _MESSAGE_COST = 4  # what any message adds to a selection, as bytes of text
+
+
+def heed_refused_thinking(job: Job) -> None:
+    """A model that refuses a signature is treated as Claude from then on, whatever its name."""
+    given = job.conversation
+    if given.format.rules.strips_thinking or not (job.learned and job.learned.unsigned_before):
+        return
+    linked = given.memo.get("stripping")
+    if linked is None:
+        linked = Conversation(given.format.stripping_thinking())
+    spend(_MESSAGE_COST * (len(given) - len(linked)))
+    linked.extend(given.entries[len(linked) :])
+    given.memo.put("stripping", linked, rests_on=0, nbytes=linked.nbytes)
+    job.conversation = linked
 
 
 def leave_alone(job: Job) -> None:
@@ -82,4 +97,4 @@ def strip_refused_thinking(job: Job) -> None:
     entry, edit = conversation.entries[held], plan.edits.get(held, Edit())
     if not (entry.is_only_thinking or edit.without_thinking) and held in plan.kept:
         edits = {**plan.edits, held: edit._replace(without_thinking=True)}
-        job.plan = plan._replace(edits=edits, tokens=plan.tokens - entry.thinking)
+        job.plan = plan._replace(edits=edits, tokens=plan.tokens - entry.thinking, lasts_until=None)

@@ -28,6 +28,16 @@ class Assembled(NamedTuple):
     account: dict[str, int]  # tokens by source, and for system, tools, history and overhead
     used: dict[str, Shown]  # by source, for each that was asked for
 
+    def with_plan(self, plan: Plan) -> "Assembled":
+        """For one that has saved on the framing of messages. A note's is counted as history."""
+        saved = self.plan.billed_tokens - plan.billed_tokens
+        of_overhead = min(saved, self.account["overhead"])
+        account = self.account | {
+            "overhead": self.account["overhead"] - of_overhead,
+            "history": self.account["history"] - (saved - of_overhead),
+        }
+        return self._replace(plan=plan, account=account)
+
 
 class Assembler:
     """Works out one context. Its `request` has the sources' system text too."""

@@ -28,8 +28,11 @@ def place_breakpoints(job: Job) -> None:
         return
     if len(job.conversation) < 2 and not plan.edits:
         return
-    if plan.is_as_given and format.has_breakpoint(job.output[-_NEWEST:], job.shape):
+    is_untouched = plan.is_as_given and plan.lasts_until is None
+    if is_untouched and format.has_breakpoint(job.output[-_NEWEST:], job.shape):
         return
     beside = request.system, request.tools, request.extras
+    if plan.lasts_until is not None:
+        job.output = format.with_breakpoints_before(job.output, plan.lasting_prefix, job.shape)
     job.output = format.with_breakpoints(job.output, plan.worth_caching(), beside, job.shape)
     job.plan = plan._replace(has_breakpoints=True)

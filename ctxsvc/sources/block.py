@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from ctxsvc.base.sizes import footprint
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import BLOCK_LABEL
 from ctxsvc.search.packing import first_fit, total
@@ -32,15 +31,7 @@ class Contents(NamedTuple):
 
 
 def block_tokens(conversation: Conversation, text: str) -> int:
-    """A turn's calls ask again and again about one block, so the last answer is kept."""
-    if not text:
-        return 0
-    format, key = conversation.format, ("block", text == BLOCK_LABEL)
-    known, tokens = conversation.memo.get(key) or ("", 0)
-    if known != text:
-        tokens = format.message_tokens(text)
-        conversation.memo.put(key, (text, tokens), rests_on=0, nbytes=footprint(text))
-    return int(tokens)
+    return conversation.added_tokens(text) if text else 0
 
 
 class BlockMaker:

@@ -134,7 +134,7 @@ cdef class Linked(Columns):
             else:
                 if edits and index in edits:
                     cost = bare = cost - edits[index].saved
-                elif entry.thinking:
+                elif entry.thinking and self.format.rules.strips_thinking:
                     bare = 0 if entry.only_thinks() else cost - entry.thinking
                     self.with_thinking.add(index)
                 total += cost

@@ -143,8 +143,9 @@ cdef class Steps:
         cut.shortfall, cut.edits = budget.shortfall, {**budget.neighbours, **budget.edits, **edits}
         cut.kept = budget.taking.taken() + taken
         cut.kept.sort()
-        # A summary stands at the first gap.
-        cut.first_change = max(0, marks.find(0)) if earlier.set_aside or cut.set_aside else cut.end
+        cut.first_change = cut.end
+        if earlier.set_aside or cut.set_aside:  # a summary stands for the first gap
+            cut.first_change = self.conversation.place_at_gap(max(0, marks.find(0)))
         cut.used = cut.set_aside
         for index in cut.kept:
             cut.marks[index], marks[<Py_ssize_t>index] = marks[<Py_ssize_t>index], 0

@@ -4,6 +4,9 @@
 A group is a chain whose members need each other. Its first message may also need an earlier one:
 the user turn that it answers, or the reasoning that led to it. Where a provider would merge
 results with a user turn after them, its last message needs the reply that closed its turn.
+
+Where roles must alternate, a turn's replies need the user's message, and that needs the turn's last
+message. So whatever is dropped, each turn that is left begins and ends as it did.
 """
 
 cimport cython
@@ -29,7 +32,7 @@ cdef class Carry:
     """Where linking can start again, and what it must know of the messages before."""
 
     def __cinit__(self):
-        self.behind = Behind(-1, -1, -1, -1, True)
+        self.behind = Behind(-1, -1, -1, -1, -1, True)
 
 
 cdef Turn model_turn(list entries, Py_ssize_t start, Py_ssize_t last) except *:
@@ -60,7 +63,7 @@ cdef Carry link(Columns columns, Carry carry, rules, Pairing pairing, set left_o
     cdef long long *needs_before = columns.needs_before.data.as_longlongs
     cdef long long *needs_after = columns.needs_after.data.as_longlongs
     cdef bint binds_systems = rules.system_needs_neighbours, needs_reply = rules.results_need_reply
-    cdef bint opens_with_user = rules.opens_with_user
+    cdef bint alternates = rules.alternates, opens_with_user = rules.opens_with_user or alternates
     cdef bint long_turns = rules.merges_model_turns or rules.call_follows_user
     cdef bint follows_system, in_group
     cdef Behind behind = carry.behind
@@ -97,8 +100,13 @@ cdef Carry link(Columns columns, Carry carry, rules, Pairing pairing, set left_o
         if previous >= 0 and (in_group or entry.joins_previous):
             needs_before[index], needs_after[previous] = previous, index
         elif role is MODEL:
-            needs_before[index] = behind.user_turn if opens_with_user else behind.reasoning
+            needs_before[index] = behind.reasoning
+            if opens_with_user and behind.reasoning < 0:
+                needs_before[index] = behind.user_turn
         elif role is USER:
+            if alternates and 0 <= behind.user_turn < behind.spoken:
+                if needs_after[behind.user_turn] < 0:
+                    needs_after[behind.user_turn] = behind.spoken
             behind.user_turn, behind.reasoning = index, -1
         elif role is SYSTEM and binds_systems and not behind.leading:
             needs_before[index] = previous
@@ -117,5 +125,7 @@ cdef Carry link(Columns columns, Carry carry, rules, Pairing pairing, set left_o
             behind.reasoning = index
         if entry.calls:
             answered_by = max(answered_by, <Py_ssize_t>pairing.last_answer.get(index, -1))
+        if role is not SYSTEM:
+            behind.spoken = index
         behind.previous = index
     return resume

@@ -1,6 +1,7 @@
 import pytest
 
-from ctxsvc.adapters.models.table import builtin_models, load_models
+import ctxsvc
+from ctxsvc.adapters.models.table import builtin_models, load_models, window_of
 from ctxsvc.adapters.models.tokenizers import openai_encoding
 from ctxsvc.errors import InvalidArgument
 from tests.adapters.word_tokenizer import write_word_tokenizer
@@ -49,7 +50,7 @@ def test_openai_models_count_exactly(name, encoding):
 
 
 @pytest.mark.parametrize(
-    "name", ["", "mistral-large-latest", "zai/GLM-5.2", "gpt-4all", "marco-o1", "a." * 10_000]
+    "name", ["", "command-a", "acme/House-5.2", "gpt-4all", "marco-o1", "a." * 10_000]
 )
 def test_other_models_are_unknown(name):
     assert MODELS.find(name) is None
@@ -153,3 +154,49 @@ def test_a_file_of_the_wrong_shape_is_named(tmp_path, text):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InvalidArgument, match=r"absent\.toml: does not exist"):
         load_models(tmp_path / "absent.toml")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "moonshotai/kimi-k2.5",
+        "Qwen/Qwen3-Coder-480B-A35B-Instruct",
+        "qwen3:8b",
+        "qwen3.5:9b",
+        "z-ai/glm-4.7",
+        "deepseek-chat",
+        "x-ai/grok-4",
+        "mistralai/Devstral-Small-2507",
+        "gemma3:27b",
+    ],
+)
+def test_open_families_are_counted_by_their_own_rows(name):
+    messages = [{"role": "user", "content": "The refund for the flight has not arrived. " * 100}]
+    count = ctxsvc.count_tokens(messages, model=name)
+    assert not count.warnings
+    assert 0.95 < count.tokens / ctxsvc.count_tokens(messages).tokens < 1.2
+
+
+def test_only_qwen_3_5_and_later_have_its_vocabulary():
+    tokenizer = builtin_models().find("qwen/qwen3.5-397b-a17b").tokenizer
+    assert tokenizer.exact
+    assert tokenizer.count("12345") == 5
+    assert tokenizer.count("cafe\u0301") == tokenizer.count("caf\u00e9")
+    assert not builtin_models().find("qwen3-8b").tokenizer.exact
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens"),
+    [
+        ("gpt-5-chat-latest", 128_000),
+        ("openai/gpt-5.1-chat", 128_000),
+        ("gpt-5.2-chat-latest", 128_000),
+        ("gemini-2.5-flash-image", 32_768),
+        ("gemini-3-pro-image-preview", 65_536),
+        ("gemini-2.5-flash-preview-tts", 8192),
+        ("gemini-2.5-computer-use-preview-10-2025", 128_000),
+        ("gemini-2.5-flash-lite", 1_048_576),
+    ],
+)
+def test_small_variants_have_their_own_windows(name, tokens):
+    assert window_of(name, builtin_models().find(name)) == (tokens, tokens)

@@ -6,6 +6,7 @@ import ctxsvc
 from tests.agent_runs import FACT, NOTE, QUERY, RECALLED, ROUNDS, handles_in, places_of, run
 from tests.conversations import requests_sent
 from tests.validity import faults
+from tests.validity_order import new_breaches
 
 OPTIONS = ctxsvc.AgentOptions(refill=0.8, note_share=0.08, recall_share=0.1)
 ASKED = {"max_tokens": 6000, "strategy": "agent", "options": OPTIONS}
@@ -82,3 +83,20 @@ def test_each_step_fits_is_valid_and_is_true_about_its_prefix(
         assert context.messages[:unchanged] == earlier[:unchanged] or not known
         known, earlier = len(history), context.messages
     assert places_of(NOTE, context.messages)
+
+
+@pytest.mark.parametrize("query", [None, QUERY])
+@pytest.mark.parametrize("format", ROUNDS)
+def test_for_a_strict_model_everything_joins_a_users_turn(client, name, sources, format, query):
+    messages, session, model = run(format), client.session(name), "mistral-small"
+    session.create(model=model, **ASKED)
+    session.append(messages)
+    for context in (
+        client.assemble(messages, query=query, model=model, **sources, **ASKED),
+        client.assemble(session=name, query=query, **sources),
+    ):
+        assert BLOCK in repr(context.messages)
+        assert len(context.messages) == len(context.kept) < len(messages)
+        assert not new_breaches(format, messages, context.messages)
+        counted = ctxsvc.count_tokens(context.messages, model=model).tokens
+        assert context.tokens == counted <= ASKED["max_tokens"]

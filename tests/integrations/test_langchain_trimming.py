@@ -294,3 +294,15 @@ def test_the_oldest_of_too_many_images_go():
     trimmed = trim_messages((turn * 104)[:-1], model="claude-sonnet-4-5")
     assert len(rows_with_images(trimmed)) == 54
     assert [block["text"] for block in trimmed[2].content] == ["[… media cut …]", "Next."]
+
+
+@pytest.mark.parametrize("content", [str, lambda text: [{"type": "text", "text": text}]])
+def test_a_summary_joins_a_copy_of_the_users_turn_for_a_strict_model(content):
+    messages = [
+        (HumanMessage, AIMessage)[n % 2](content(f"Turn {n}. " + "word " * 60)) for n in range(61)
+    ]
+    trimmed = trim_messages(messages, max_tokens=1500, model="mistral-small", strategy="summary")
+    assert [each.type for each in trimmed] == ["human", "ai"] * (len(trimmed) // 2) + ["human"]
+    assert trimmed[0].text.startswith("[Summary of earlier messages]")
+    assert trimmed[0].text.endswith(messages[-len(trimmed)].text)
+    assert type(trimmed[0].content) is type(messages[0].content)

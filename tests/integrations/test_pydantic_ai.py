@@ -250,3 +250,10 @@ async def test_tools_that_were_searched_for_stay_loaded_after_a_cut():
 def test_fetch_names_a_message_of_the_wrong_kind():
     with pytest.raises(ctxsvc.InvalidArgument, match=r"messages\[0\]: .* ModelRequest"):
         fetch([{"role": "user", "content": "Hello"}], "cut:0000000000")
+
+
+async def test_the_note_joins_the_task_for_a_strict_model():
+    history, bodies = await run(ContextCapability(max_tokens=BUDGET, model="mistral-small"))
+    [asked] = [each["content"] for each in messages_of(bodies[-1]) if each["role"] == "user"]
+    assert asked.startswith(f"{TASK}\n\n[Note on earlier history")
+    assert [part.content for part in parts(history, UserPromptPart)] == [TASK]

@@ -59,10 +59,10 @@ def responses_loop(proxy, key, is_streamed):
             items += [*output, result]
 
 
-def anthropic_loop(proxy, key, is_streamed, **more):
+def anthropic_loop(proxy, key, is_streamed, model="claude-sonnet-4-6", **more):
     messages = [{"role": "user", "content": TASK}]
     tools = [TOOL | {"input_schema": PARAMETERS}]
-    asked = {"model": "claude-sonnet-4-6", "max_tokens": 500, "system": SYSTEM, "tools": tools}
+    asked = {"model": model, "max_tokens": 500, "system": SYSTEM, "tools": tools}
     with anthropic.Anthropic(base_url=proxy.url, api_key=key, max_retries=0) as client:
         for _ in range(STEPS):
             if is_streamed:
@@ -124,6 +124,14 @@ def test_a_loop_whose_thinking_is_bound_to_its_prefix_goes_on_past_each_cut(prox
     cuts = sum(each.cached < each.tokens // 2 for each in account.served[5:])
     assert 0 < len(account.refusals) <= cuts
     assert sum("signature" in json.dumps(each.messages) for each in account.served) >= 50
+
+
+def test_claude_under_another_name_loses_its_thinking_once_that_is_refused(proxy, key, account):
+    account.window, account.thinks = BUDGET, True
+    anthropic_loop(proxy, key, False, model="house-model", thinking={"type": "adaptive"})
+    assert len(account.served) == STEPS
+    assert account.refusals and all("signature" in each for each in account.refusals)
+    assert TASK in json.dumps(account.served[-1].messages)
 
 
 def test_a_loop_with_thinking_goes_on_when_only_a_refusal_shows_the_window(proxy, key, account):

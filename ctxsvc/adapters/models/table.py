@@ -19,6 +19,7 @@ from ctxsvc.adapters.models.image_costs import RULES, ImageRule, Size, detail_le
 from ctxsvc.adapters.models.tokenizers import (
     ENCODINGS,
     FITTED,
+    QWEN,
     Estimate,
     GeminiEstimate,
     Highest,
@@ -26,6 +27,7 @@ from ctxsvc.adapters.models.tokenizers import (
     TokenizerFile,
     fitted_estimate,
     openai_encoding,
+    qwen_encoding,
 )
 from ctxsvc.adapters.models.windows import published_window
 from ctxsvc.base import checks
@@ -33,6 +35,7 @@ from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.format import Window
 
 _FORMATS = ("openai_chat", "anthropic", "gemini")
+_FLAGS = ("cache_points", "strict_order", "strips_thinking")
 _KEYS = (
     "names",
     "like",
@@ -45,8 +48,8 @@ _KEYS = (
     "builtin_tools",
     "context_window",
     "output_room",
-    "cache_points",
     "max_images",
+    *_FLAGS,
 )
 LONGEST_NAME = 512
 _AFTER_PREFIX = re.compile(r"^|(?<=[/.:])")
@@ -66,6 +69,8 @@ class Model:
     output_room: int = 0
     cache_points: bool = False
     max_images: int = 0
+    strict_order: bool = True
+    strips_thinking: bool = False
 
     def builtin_tool_tokens(self, kind: str) -> int:
         """For a tool that the provider defines, whose type may end in a version."""
@@ -201,8 +206,7 @@ def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> 
     }
     if "max_images" in entry:
         facts["max_images"] = checks.whole("max_images", entry["max_images"])
-    if "cache_points" in entry:
-        facts["cache_points"] = checks.flag("cache_points", entry["cache_points"])
+    facts |= {key: checks.flag(key, entry[key]) for key in _FLAGS if key in entry}
     if "format" in entry:
         if entry["format"] not in _FORMATS:
             raise invalid("format", f"is not a known format; give one of {', '.join(_FORMATS)}")
@@ -227,6 +231,8 @@ def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> 
 def _tokenizer(value: Any, folder: Path) -> Tokenizer:
     if value == "gemini":
         return GeminiEstimate()
+    if value == QWEN:
+        return qwen_encoding()
     if isinstance(value, list) and value:
         return Highest(_tokenizer(each, folder) for each in value)
     if isinstance(value, dict):
@@ -243,7 +249,7 @@ def _tokenizer(value: Any, folder: Path) -> Tokenizer:
     if not (isinstance(value, str) and value.endswith(".json")):
         raise invalid(
             "tokenizer",
-            f"is not a tokenizer; give one of {', '.join(ENCODINGS + FITTED)}, gemini, "
+            f"is not a tokenizer; give one of {', '.join(ENCODINGS + FITTED)}, {QWEN}, gemini, "
             "the path of a tokenizer.json, or { factor = 1.5 }",
         )
     try:

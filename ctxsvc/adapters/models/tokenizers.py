@@ -3,6 +3,7 @@
 import functools
 import math
 import string
+import unicodedata
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
 
 ENCODINGS = ("o200k_base", "cl100k_base", "o200k_harmony")
+QWEN = "qwen3.5"
 # Claude's vocabularies, each named for the first model that had it.
 FITTED = ("claude-3", "claude-4.7")
 
@@ -79,7 +81,7 @@ class _Vocabulary(Protocol):
     def count_batch(self, texts: list[str], threads: int, special: bool, /) -> list[int]: ...
 
 
-class _OpenAIEncoding:
+class _BundledEncoding:
     exact = True
 
     def __init__(self, name: str) -> None:
@@ -109,7 +111,17 @@ def openai_encoding(name: str) -> Tokenizer:
     if name not in ENCODINGS:
         raise invalid("tokenizer", f"is not a known encoding; give one of {', '.join(ENCODINGS)}")
     # Harmony adds only special tokens, and those count as ordinary text.
-    return _OpenAIEncoding("o200k_base" if name == "o200k_harmony" else name)
+    return _BundledEncoding("o200k_base" if name == "o200k_harmony" else name)
+
+
+class _QwenEncoding(_BundledEncoding):
+    def count(self, text: str) -> int:
+        return super().count(unicodedata.normalize("NFC", text))
+
+
+@functools.cache
+def qwen_encoding() -> Tokenizer:
+    return _QwenEncoding(QWEN)
 
 
 class Estimate:

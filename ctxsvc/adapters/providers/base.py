@@ -1,7 +1,7 @@
 """What all providers' messages have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count as counter
 from typing import Any
 
@@ -12,6 +12,7 @@ from ctxsvc.adapters.providers.inner_texts import has_inner_texts, with_texts
 from ctxsvc.adapters.providers.reading import LONG_PART, Reading, json_text, string
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
+from ctxsvc.history import joining
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, Image, MessagePart, Role
 from ctxsvc.history.format import Json, Rules
 from ctxsvc.history.shorten import MEDIA_MARKER
@@ -27,6 +28,7 @@ class BaseMessages(ABC):
     name: str
     rules: Rules = Rules()
     roles: Mapping[str, Role]
+    content_key = "content"
     text_type = "text"
     has_plain_turns = True  # a role and a string as `content` make a message
 
@@ -61,8 +63,22 @@ class BaseMessages(ABC):
         for part, text in edit.parts:
             value = jsontext.loads(text.encode(errors="surrogatepass")) if part.is_value else text
             message = _with_value(message, part.path, value)
+        if edit.before or edit.after:
+            message = self._joined(message, edit.before, edit.after)
         is_more = edit.bodies or edit.without_calls or edit.without_results or edit.without_thinking
         return self._edit(message, edit) if is_more else message
+
+    def _joined(self, message: Json, before: Sequence[str], after: Sequence[str]) -> Json:
+        """Text stays one string, since some chat templates take nothing else."""
+        content = message.get(self.content_key) or []
+        if isinstance(content, str):
+            return {**message, self.content_key: joining.BREAK.join([*before, content, *after])}
+        own = content if isinstance(content, list) else [content]
+        blocks = [*map(self.text_block, before), *own, *map(self.text_block, after)]
+        return {**message, self.content_key: blocks}
+
+    def text_block(self, text: str) -> Json:
+        return {"type": self.text_type, "text": text}
 
     @abstractmethod
     def _edit(self, message: Json, edit: Edit) -> Json:
@@ -168,6 +184,8 @@ class BaseMessages(ABC):
         return {"role": "user", "content": text}
 
     def message_tokens(self, text: str) -> int:
+        if self.rules.alternates:
+            text = joining.BREAK + joining.closed(text) + joining.BREAK
         return self.read(self.user_message(text)).tokens
 
     def wrong_format(self, field: str, other: str) -> InvalidArgument:

@@ -1,11 +1,18 @@
 """A provider's whole request body: its parts, and what those beside the messages cost."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 from ctxsvc.adapters.models.table import Model, window_of
 from ctxsvc.adapters.providers.base import BaseMessages
-from ctxsvc.adapters.providers.breakpoints import Marking, own_breakpoints, with_breakpoints
+from ctxsvc.adapters.providers.breakpoints import (
+    Marking,
+    moved_before,
+    own_breakpoints,
+    with_breakpoints,
+)
 from ctxsvc.adapters.providers.reading import Reading, json_text, objects
 from ctxsvc.adapters.providers.tool_schemas import schema_tokens, tool_tokens
 from ctxsvc.adapters.providers.values import converted
@@ -59,6 +66,11 @@ class BaseBody(BaseMessages):
     ) -> None:
         super().__init__(model)
         self._model_name = model_name
+        if model_name:
+            self.rules = replace(
+                self.rules, alternates=model.strict_order, strips_thinking=model.strips_thinking
+            )
+            self.adds_up &= not model.strict_order  # a closing line follows the last part
         self.warnings = warnings
         self.exact = self.can_be_exact and model.framing.exact and model.tokenizer.exact
         self.request_overhead = model.framing.request if self.has_request_overhead else 0
@@ -132,6 +144,15 @@ class BaseBody(BaseMessages):
     ) -> list[Any]:
         marking = self.marking()
         return with_breakpoints(marking, messages, wanted, beside, shape) if marking else messages
+
+    def with_breakpoints_before(self, messages: list[Any], end: int, shape: Shape) -> list[Any]:
+        marking = self.marking()
+        return moved_before(marking, messages, end, shape) if marking else messages
+
+    def stripping_thinking(self) -> Self:
+        other = copy(self)
+        other.rules = replace(self.rules, strips_thinking=True)
+        return other
 
     def has_breakpoint(self, messages: list[Any], shape: Shape) -> bool:
         marking = self.marking()

@@ -56,6 +56,38 @@ def with_breakpoints(
     return output
 
 
+def moved_before(marking: Marking, messages: list[Any], end: int, shape: Shape) -> list[Any]:
+    """The caller's breakpoints from `end` on become one just before it, which lasts as long."""
+    late = own_breakpoints(marking, messages[end:], shape)
+    if not (late and end):
+        return messages
+    output = messages.copy()
+    if not own_breakpoints(marking, [messages[end - 1]], shape):
+        if (marked := marking.marked(shape.opened(messages[end - 1]))) is None:
+            return messages
+        first = next(iter(late.values()))[0]  # the longest-lived must come first
+        output[end - 1] = shape.closed(_with_marks(marked, marking.key, first))
+    for offset in late:
+        bare = _with_marks(shape.opened(messages[end + offset]), marking.key, None)
+        output[end + offset] = shape.closed(bare)
+    return output
+
+
+def _with_marks(value: Any, key: str, mark: Any) -> Any:
+    """A copy with that in place of each mark, or with none. A block that was only a mark goes."""
+    if isinstance(value, list):
+        members = [_with_marks(member, key, mark) for member in value]
+        return [new for new, old in zip(members, value, strict=True) if new or not old]
+    if not isinstance(value, dict):
+        return value
+    changed = dict(value)
+    if changed.pop(key, None) and mark:
+        changed[key] = mark
+    if "content" in changed:
+        changed["content"] = _with_marks(changed["content"], key, mark)
+    return changed
+
+
 def own_breakpoints(marking: Marking, messages: list[Any], shape: Shape) -> dict[int, list[Any]]:
     """The caller's, by the positions of their messages."""
     key_bytes = marking.key.encode()

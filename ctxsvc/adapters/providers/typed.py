@@ -1,11 +1,14 @@
 """`ctxsvc.Message`, or a dict of its fields. It costs what an OpenAI chat message does."""
 
+from collections.abc import Sequence
+
 from ctxsvc.adapters.providers.openai_chat import OpenAIChat
 from ctxsvc.base import checks
 from ctxsvc.base.moments import checked_offset
 from ctxsvc.errors import invalid
 from ctxsvc.history.conversation.entry import TOOL, Edit, Entry, MessagePart
 from ctxsvc.history.format import Json
+from ctxsvc.history.joining import BREAK
 
 OWN_KEYS = frozenset({"token_count", "importance", "pinned", "utc_offset"})
 
@@ -40,6 +43,12 @@ class Typed(OpenAIChat):
     def parts(self, message: Json, entry: Entry) -> tuple[MessagePart, ...]:
         # What a part of a message with a given cost saves cannot be known.
         return super().parts(message, entry) if message.get("token_count") is None else ()
+
+    def _joined(self, message: Json, before: Sequence[str], after: Sequence[str]) -> Json:
+        joined = super()._joined(message, before, after)
+        if message.get("token_count") is not None:
+            joined["token_count"] += sum([self.count(text + BREAK) for text in (*before, *after)])
+        return joined
 
     def _edit(self, message: Json, edit: Edit) -> Json:
         edited = super()._edit(message, edit)

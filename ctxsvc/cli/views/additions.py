@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from ctxsvc.cli.views.shown import Shown
 from ctxsvc.history.conversation.entry import BLOCK_LABEL, NOTE_LABEL, RECALL_LABEL, SUMMARY_LABEL
+from ctxsvc.history.joining import has_joined_text
 from ctxsvc.history.selection import Selection
 
 _LABELS = {
@@ -56,6 +57,7 @@ def _kinds(selection: Selection, sent: list[Shown], given: Iterable[Shown]) -> d
         for place, message in enumerate(sent)
         for kind, label in _LABELS.items()
         if message.role == "user" and message.text.startswith(label)
+        if not has_joined_text(message.text)
     ]
     if len(labelled) > count:
         # An earlier selection has come back as input, and its additions are ordinary messages now.

@@ -9,8 +9,9 @@ from ctxsvc._core.marks import last_before
 from ctxsvc._core.pairing import Pairing
 from ctxsvc._core.similarity import WordSets
 from ctxsvc.base.inline import spend
+from ctxsvc.base.sizes import footprint
 from ctxsvc.history.conversation.dependencies import DependencyIndex
-from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body
+from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, USER, Body
 from ctxsvc.history.conversation.message_index import MessageIndex
 from ctxsvc.history.conversation.repair import Repairs, repair
 from ctxsvc.history.conversation.rounds import Rounds
@@ -85,14 +86,43 @@ class Conversation(Linked):
     def place_at_gap(self, first_dropped: int) -> int:
         """Where a message of ours can stand for those that are dropped from there on."""
         first_dropped = self._past_compaction(first_dropped, len(self))
-        place = last_before(self.present, first_dropped)
-        if not (self.format.rules.results_need_reply and place >= 0):
+        rules = self.format.rules
+        if rules.alternates:
+            return self._turn_at_gap(first_dropped)
+        place, previous = first_dropped, last_before(self.present, first_dropped)
+        while previous >= 0 and self._needs_reply_next(previous):
+            place, previous = previous, last_before(self.present, previous)
+        if not (rules.results_need_reply and previous >= 0 and self.entries[previous].results):
+            return place
+        while self.needs_before[previous] >= 0:
+            previous = self.needs_before[previous]
+        return previous + (self.entries[previous].role is not MODEL)
+
+    def _needs_reply_next(self, index: int) -> bool:
+        """Whether it is a system message in mid-conversation, of a format that binds those."""
+        return self.entries[index].role is SYSTEM and self.needs_before[index] >= 0
+
+    def _turn_at_gap(self, first_dropped: int) -> int:
+        """Whole turns go, or else steps of one whose start stays."""
+        if self.opens_turn(first_dropped):
             return first_dropped
-        if not self.entries[place].results:
-            return first_dropped
-        while self.needs_before[place] >= 0:
-            place = self.needs_before[place]
-        return place + (self.entries[place].role is not MODEL)
+        start = self.turn_start(first_dropped)
+        # Results of calls that the provider holds must stay at the very start.
+        return first_dropped if self.entries[start].results else min(start, first_dropped)
+
+    def opens_turn(self, index: int) -> bool:
+        """Whether it is a message of the user's that is no part of a tool round. -1 is none."""
+        return index >= 0 and self.entries[index].role is USER and not self.entries[index].results
+
+    def added_tokens(self, text: str) -> int:
+        """The cost of a message of ours. A turn's calls ask again and again about the same ones."""
+        label, _, rest = text.partition("\n")
+        key = "added", label, bool(rest)
+        known, tokens = self.memo.get(key) or ("", 0)
+        if known != text:
+            tokens = self.format.message_tokens(text)
+            self.memo.put(key, (text, tokens), rests_on=0, nbytes=footprint(text))
+        return int(tokens)
 
     @property
     def after_leading_system(self) -> int:

@@ -59,3 +59,6 @@ class Edit(NamedTuple):
     without_results: frozenset[int] = frozenset()
     without_thinking: bool = False
     parts: tuple[tuple[MessagePart, str], ...] = ()
+    # Texts of ours that join a user's turn.
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()

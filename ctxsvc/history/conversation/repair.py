@@ -21,6 +21,7 @@ STRANDED_SYSTEM = "a system message lost a turn that it needs beside it"
 class Repairs:
     """Keys are message indexes."""
 
+    strips_thinking: bool
     edits: dict[int, Edit] = field(default_factory=dict)
     left_out: set[int] = field(default_factory=set)
     faults: dict[int, str] = field(default_factory=dict)
@@ -36,10 +37,11 @@ class Repairs:
         self.faults[index] = fault = NO_RESULT if calls else NO_CALL
         self.lost_call_ids.update(entry.calls[position].id for position in calls)
         if entry.has_own_content or len(calls) + len(results) < len(entry.calls + entry.results):
-            saved = entry.thinking + sum(entry.calls[position].tokens for position in calls)
+            thinking = entry.thinking if self.strips_thinking else 0
+            saved = thinking + sum(entry.calls[position].tokens for position in calls)
             saved += sum(entry.results[position].tokens for position in results)
             without = frozenset(calls), frozenset(results)
-            self.edits[index] = Edit(saved, (), *without, without_thinking=bool(entry.thinking))
+            self.edits[index] = Edit(saved, (), *without, without_thinking=bool(thinking))
         else:
             self.leave_out(index, fault)
 
@@ -48,7 +50,7 @@ def repair(
     entries: list[Entry], start: int, previous: int, rules: Rules, pairing: Pairing
 ) -> Repairs:
     """Looks at entries from `start`. `previous` is the last one before that which is present."""
-    repairs = Repairs()
+    repairs = Repairs(rules.strips_thinking)
     for index in {*pairing.unanswered, *pairing.orphans}:
         calls, results = pairing.unanswered.get(index, set()), pairing.orphans.get(index, set())
         repairs.remove(index, entries[index], calls, results)

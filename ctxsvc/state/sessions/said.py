@@ -10,7 +10,8 @@ from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.moments import Moment, checked_offset, offset_of
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, Entry
+from ctxsvc.history.conversation.entry import MODEL, Entry
+from ctxsvc.history.joining import users_words
 from ctxsvc.memory.facts import Said
 
 Passage = list[Said]
@@ -44,9 +45,8 @@ def exchanges(
     """
 
     def words(index: int) -> str:
-        # A caller may have merged a text of ours into the message.
         texts = conversation.format.words(jsontext.loads(messages[index]))
-        return "\n".join([text for text in texts if text and not text.startswith(OWN_LABELS)])
+        return "\n".join(filter(None, map(users_words, texts)))
 
     entries = conversation.entries
     for index, key, time in wanted:

@@ -51,6 +51,7 @@ def _is_code_result(part: Json) -> bool:
 
 class GeminiMessages(BaseMessages):
     has_plain_turns = False
+    content_key = "parts"
     rules = Rules(answers=ResultPlace.NEXT_MESSAGE, opens_with_user=True, call_follows_user=True)
     roles = MappingProxyType(
         {"user": USER, "model": MODEL, "function": USER, "tool": USER, "system": SYSTEM}
@@ -148,5 +149,8 @@ class GeminiMessages(BaseMessages):
             parts.append(part)
         return {**message, "parts": parts}
 
+    def text_block(self, text: str) -> Json:
+        return {"text": text}
+
     def user_message(self, text: str) -> Json:
-        return {"role": "user", "parts": [{"text": text}]}
+        return {"role": "user", "parts": [self.text_block(text)]}
