@@ -263,3 +263,13 @@ def test_with_no_model_the_error_says_what_to_set(name):
             client.cards(name).learn(MOVED)
         with pytest.raises(ctxsvc.InvalidArgument, match="summarizer_url and summarizer_model"):
             client.session(name).create(learn_into=name)
+
+
+def test_text_that_joined_a_users_turn_is_not_learned_from(cards, model):
+    history = [user("Hello."), {"role": "assistant", "content": "Hello. " * 50}] * 20 + MOVED
+    summary = ctxsvc.Summary("She moved to Paris.", covers=40)
+    asked = {"strategy": "summary", "summary": summary, "model": "mistral-small"}
+    [joined] = ctxsvc.select(history, **asked).messages
+    assert "Paris" in joined["content"]
+    cards.learn([joined])
+    assert [each["text"] for each in model.asked[0]["conversation"]] == [MOVED[0]["content"]]
