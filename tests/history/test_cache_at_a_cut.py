@@ -86,3 +86,19 @@ def test_the_callers_cache_point_moves_too_on_bedrock():
     sent = ctxsvc.fit(body, max_tokens=3000, strategy="sliding_window").messages
     assert sent[-2:] == history[-2:]
     assert sent[-3]["content"][-1] == point
+
+
+def test_the_callers_breakpoint_moves_too_in_the_ai_sdk():
+    history, signed = [says("user", "Fix the build.")], {"anthropic": {"signature": "c2ln"}}
+    for n in range(30):
+        thought = {"type": "reasoning", "text": "Hm.", "providerOptions": signed}
+        ids = {"toolCallId": f"c{n}", "toolName": "read"}
+        result = {"type": "tool-result", **ids, "output": {"type": "text", "value": words(300)}}
+        history.append(says("assistant", [thought, {"type": "tool-call", **ids, "input": {}}]))
+        history.append(says("tool", [result]))
+    options = {"anthropic": {"cacheControl": MARK | {"ttl": "1h"}}}
+    history[-1] |= {"providerOptions": options}
+    body = {"model": "claude-opus-5", "messages": history}
+    sent = ctxsvc.fit(body, max_tokens=3000, strategy="sliding_window").messages
+    assert sent[-3]["providerOptions"] == options
+    assert "cacheControl" not in repr(sent[-2:])

@@ -27,8 +27,19 @@ class Marking(ABC):
         """The breakpoint of a message, a block, a tool or a whole request, if it has one."""
         return holder.get(self.key)
 
+    def with_mark(self, holder: Json, more: Json | None) -> Json:
+        """A copy whose breakpoint has those fields too, or with None, has gone."""
+        return with_fields(holder, [self.key], more)
+
     def blocks_in(self, holder: Json) -> Any:
         return holder.get("content")
+
+
+def with_fields(holder: Json, keys: Sequence[str], more: Json | None) -> Json:
+    """A copy with `more` in the objects under those keys, or with None, without those keys."""
+    if more is None:
+        return {key: value for key, value in holder.items() if key not in keys}
+    return holder | {key: holder[key] | more for key in keys if isinstance(holder.get(key), dict)}
 
 
 def with_breakpoints(
@@ -57,35 +68,35 @@ def with_breakpoints(
 
 
 def moved_before(marking: Marking, messages: list[Any], end: int, shape: Shape) -> list[Any]:
-    """The caller's breakpoints from `end` on become one just before it, which lasts as long."""
+    """The caller's breakpoints from `end` on become one before it, which lasts as long."""
     late = own_breakpoints(marking, messages[end:], shape)
     if not (late and end):
         return messages
-    output = messages.copy()
-    if not own_breakpoints(marking, [messages[end - 1]], shape):
-        if (marked := marking.marked(shape.opened(messages[end - 1]))) is None:
-            return messages
-        first = next(iter(late.values()))[0]  # the longest-lived must come first
-        output[end - 1] = shape.closed(_with_marks(marked, marking.key, first))
+    rest = messages[end:]
     for offset in late:
-        bare = _with_marks(shape.opened(messages[end + offset]), marking.key, None)
-        output[end + offset] = shape.closed(bare)
-    return output
+        rest[offset] = shape.closed(_with_marks(marking, shape.opened(rest[offset]), None))
+    if own_breakpoints(marking, rest, shape):
+        return messages  # one lies too deep to be moved
+    lasting = with_breakpoints(marking, messages[:end], [end - 1], (None, None, None), shape)
+    first = next(iter(late.values()))[0]  # the longest-lived must come first
+    for position in range(end) if _lasts_longer(first) else ():
+        if lasting[position] is not messages[position]:
+            marked = _with_marks(marking, shape.opened(lasting[position]), {"ttl": first["ttl"]})
+            lasting[position] = shape.closed(marked)
+    return lasting + rest
 
 
-def _with_marks(value: Any, key: str, mark: Any) -> Any:
-    """A copy with that in place of each mark, or with none. A block that was only a mark goes."""
+def _with_marks(marking: Marking, value: Any, more: Json | None) -> Any:
+    """As `Marking.with_mark`, for its blocks too. A block that was only a mark goes with it."""
     if isinstance(value, list):
-        members = [_with_marks(member, key, mark) for member in value]
+        members = [_with_marks(marking, member, more) for member in value]
         return [new for new, old in zip(members, value, strict=True) if new or not old]
     if not isinstance(value, dict):
         return value
-    changed = dict(value)
-    if changed.pop(key, None) and mark:
-        changed[key] = mark
-    if "content" in changed:
-        changed["content"] = _with_marks(changed["content"], key, mark)
-    return changed
+    changed = marking.with_mark(value, more) if marking.mark_on(value) else value
+    if "content" not in changed:
+        return changed
+    return {**changed, "content": _with_marks(marking, changed["content"], more)}
 
 
 def own_breakpoints(marking: Marking, messages: list[Any], shape: Shape) -> dict[int, list[Any]]:

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from ctxsvc.adapters.providers.ai_sdk import parts as parts
-from ctxsvc.adapters.providers.breakpoints import Marking, replies_among
+from ctxsvc.adapters.providers.breakpoints import Marking, replies_among, with_fields
 from ctxsvc.adapters.providers.reading import blocks_of, member, string
 from ctxsvc.history.format import Json
 
@@ -31,6 +31,15 @@ class ProviderOptions(Marking):
 
     def mark_on(self, holder: Json) -> Any:
         return next(filter(None, (parts.option(holder, key) for key in _SPELLINGS)), None)
+
+    def with_mark(self, holder: Json, more: Json | None) -> Json:
+        given = member(holder, "providerOptions")
+        options = {
+            name: with_fields(each, _SPELLINGS, more)
+            for name, each in given.items()
+            if isinstance(each, dict)
+        }
+        return {**holder, "providerOptions": given | options}
 
     def blocks_in(self, holder: Json) -> Any:
         output = member(holder, "output")
