@@ -77,9 +77,6 @@ class BaseMessages(ABC):
         blocks = [*map(self.text_block, before), *own, *map(self.text_block, after)]
         return {**message, self.content_key: blocks}
 
-    def text_block(self, text: str) -> Json:
-        return {"type": self.text_type, "text": text}
-
     @abstractmethod
     def _edit(self, message: Json, edit: Edit) -> Json:
         """Cuts results, and takes out calls, results and thinking."""
