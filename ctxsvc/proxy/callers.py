@@ -13,6 +13,7 @@ from ctxsvc.adapters.providers.values import checked_fingerprints
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.inline import spend, spend_copying
 from ctxsvc.history.calibration import within
+from ctxsvc.history.options import AgentOptions
 from ctxsvc.history.settings import Ask, checked_settings
 from ctxsvc.pipeline.job import LearnedLimits
 from ctxsvc.proxy.routes import Route
@@ -34,6 +35,7 @@ class Callers:
         self.asked = checked_settings(
             settings.max_tokens,
             strategy=settings.strategy,
+            options=AgentOptions(keep_tools=settings.keep_tool),
             cache_breakpoints=settings.cache_breakpoints,
         )
         for_lessons = settings.cache_bytes // _LESSON_SHARE

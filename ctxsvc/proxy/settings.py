@@ -25,6 +25,7 @@ class ProxySettings(BaseModel):
     listen: str = DEFAULT_ADDRESS
     max_tokens: Count | None = None
     strategy: str = PROXY.strategy
+    keep_tool: tuple[str, ...] = ()
     cache_breakpoints: bool = PROXY.cache_breakpoints
     models: FilePath | None = None
     encoding: str | None = None
@@ -57,6 +58,8 @@ def load_settings(flags: dict[str, Any]) -> ProxySettings:
         problem = fault["msg"].lower().removeprefix("value error, ")
         raise invalid(str(fault["loc"][0]), f"{problem}; see ctxsvc proxy --help") from None
     as_strategy(settings.strategy)
+    if settings.keep_tool and settings.strategy != "agent":
+        raise invalid("keep_tool", "is an option of the agent strategy; leave out --strategy")
     host_and_port("listen", settings.listen)
     if bool(settings.tls_cert) != bool(settings.tls_key):
         raise invalid("tls_cert", "and tls_key need each other; set both")

@@ -206,3 +206,26 @@ def test_the_output_of_a_call_written_as_text_is_shortened(messages):
 def test_the_users_own_newest_words_are_not(messages):
     with pytest.raises(ctxsvc.BudgetTooSmall):
         ctxsvc.select(messages, strategy="agent", max_tokens=8000)
+
+
+def test_what_codex_sends_in_its_own_shapes_stays():
+    plan, report = rules("the plan"), "Message Type: FINAL_ANSWER\n" + RULES
+    run = Run("openai_responses")
+    run.messages += [
+        {
+            "type": "custom_tool_call",
+            "call_id": "a",
+            "name": "exec",
+            "input": f"tools.update_plan({plan})",
+        },
+        {"type": "custom_tool_call_output", "call_id": "a", "output": "{}"},
+        {
+            "type": "agent_message",
+            "author": "audit",
+            "content": [{"type": "input_text", "text": report}],
+        },
+    ]
+    sent = ctxsvc.select(
+        run.reads(range(60)).messages, strategy="agent", max_tokens=20_000
+    ).messages
+    assert holds(sent, plan) and holds(sent, report)

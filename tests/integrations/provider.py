@@ -122,6 +122,6 @@ def check_requests(bodies):
 def check_fetches(results):
     """The results of the three calls that `fetching` makes."""
     page, wrong_handle, wrong_page = results
-    assert len(page) > 1000 and any(log in page for log in LOGS)
+    assert len(page) > 1000 and any(log in page.replace("\n> ", "\n") for log in LOGS)
     assert "Copy it exactly from a marker" in wrong_handle
     assert "give one from 1 to" in wrong_page

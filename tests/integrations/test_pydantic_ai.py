@@ -141,9 +141,9 @@ def write(step, **more):
     return ToolCallPart("write", json.dumps({"text": LOGS[step]}), f"c{step}", **more)
 
 
-async def test_old_arguments_are_shortened_unless_they_are_signed():
+async def test_old_calls_are_whole_or_gone():
     plain = parts(await sent(rounds(lambda step: [write(step)])), ToolCallPart)
-    assert any("cut:" in call.args_as_dict()["text"] for call in plain)
+    assert 0 < len(plain) < STEPS and all(call.args_as_dict()["text"] in LOGS for call in plain)
     signed = {"provider_details": {"thought_signature": "abcd"}}
     kept = parts(await sent(rounds(lambda step: [write(step, **signed)])), ToolCallPart)
     assert 0 < len(kept) < STEPS and all(call.args_as_dict()["text"] in LOGS for call in kept)

@@ -20,6 +20,9 @@ def proxy(
         str | None, _option("N", "The budget for the input. Unset: the model's window.")
     ] = None,
     strategy: Annotated[str, _option("NAME", "How messages are chosen.")] = PROXY.strategy,
+    keep_tool: Annotated[
+        list[str] | None, _option("NAME", "A cut keeps this tool's results. Repeatable.")
+    ] = None,
     cache_breakpoints: Annotated[
         bool, typer.Option(help="Mark where Anthropic should cache a request.")
     ] = True,

@@ -5,9 +5,15 @@ from bisect import bisect_left
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ctxsvc.history.conversation.entry import MODEL, Edit, Entry
+from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry
 from ctxsvc.history.conversation.rounds import Answered, Rounds, path_in, plain_name
-from ctxsvc.history.conversation.standing_table import ACKNOWLEDGEMENT, KINDS, UNCHANGED, Kind
+from ctxsvc.history.conversation.standing_table import (
+    ACKNOWLEDGEMENT,
+    INNER_CALL,
+    KINDS,
+    UNCHANGED,
+    Kind,
+)
 
 _LOOKED_AT = 64  # of each kind, so that a cut costs the same however many there are
 _SHORT = 500  # characters, of a call that only reads and of a result that only points
@@ -21,6 +27,7 @@ _FILES = [(kind, re.compile(rf"(?:{kind.files})(?![\w.])")) for kind in KINDS if
 _READING_TOOL = re.compile("read|view|open|editor|getfile")
 _READING_COMMAND = re.compile(r"\b(?:cat|sed -n|head|nl|bat|type|Get-Content) ")
 _UNCHANGED, _ACKNOWLEDGEMENT = re.compile(UNCHANGED, re.DOTALL), re.compile(ACKNOWLEDGEMENT)
+_INNER_CALL = re.compile(INNER_CALL)
 _KEPT_TOOL, _PASTE = Kind("a result of one of keep_tools"), Kind("files that were pasted")
 _POINTED_AT = Kind("a result that a later one points at")
 
@@ -107,7 +114,7 @@ class Standing:
                 self._first_call = index if self._first_call is None else self._first_call
             elif entry.role is MODEL:
                 self._read_reply(index, entry)
-            elif entry.is_from_user:
+            elif entry.has_own_content and entry.role is not SYSTEM:
                 self._read_message(index, entry)
         self._read_to = max(self._read_to, end)
 
@@ -150,9 +157,15 @@ def _kinds_of_result(tool: str, arguments: str, text: str) -> Iterator[Kind]:
         yield next(kind for kind in KINDS if opening.startswith(kind.results))
     elif tool in _BY_TOOL:
         yield _BY_TOOL[tool]
+    elif inner := _BY_TOOL.keys() & map(plain_name, _inner_calls(arguments)):
+        yield from (_BY_TOOL[name] for name in sorted(inner))
     elif len(arguments) < _SHORT:
         for kind, files in _FILES:
             if found := files.search(arguments):
                 command = _READING_COMMAND.search(arguments, 0, found.start())
                 if command or _READING_TOOL.search(tool):
                     yield kind
+
+
+def _inner_calls(arguments: str) -> list[str]:
+    return [] if arguments.startswith("{") else _INNER_CALL.findall(arguments)

@@ -11,7 +11,7 @@ class Kind(NamedTuple):
     tools: tuple[str, ...] = ()
     files: str = ""  # a pattern for the end of a path that a call reads
     results: tuple[str, ...] = ()  # how a result of any tool begins
-    messages: tuple[str, ...] = ()  # how a user-role message, or a block of one, begins
+    messages: tuple[str, ...] = ()  # how a message that is no reply, or a block of one, begins
     only_newest: bool = False
 
 
@@ -32,7 +32,9 @@ KINDS = (
             *("The user denied", "The user declined", "User rejected", "User denied"),
             *("Error: The user rejected", "exec command rejected by user", "patch rejected by"),
             *("[Operation Cancelled] Reason: User", "Tool execution was not approved"),
+            *("User has approved", "The user dismissed", "The user has specified a rule"),
         ),
+        messages=("<send_user_message_question_reply>",),
     ),
     Kind(
         "a skill or a rule file",
@@ -48,11 +50,13 @@ KINDS = (
     Kind(
         "a sub-agent's report",
         tools=("agent", "task", "taskoutput", "invokeagent", "waitagent", "runsubagent"),
-        messages=("<task-notification>", "<subagent_notification>"),
+        messages=("<task-notification>", "<subagent_notification>", "Message Type: FINAL_ANSWER"),
     ),
     Kind("a part of the list of tasks", tools=("taskcreate", "taskupdate", "tasklist")),
 )
 
+# A call inside a script, as Codex writes them.
+INNER_CALL = r"\btools\.(\w{1,64})\("
 # A result that only points at the last time that its file was read.
 UNCHANGED = r"(?i)\bunchanged\b.{0,200}\b(?:earlier|previous|last)\b"
 # The reply with which a tool such as Aider closes each set of files that it sends as the user.

@@ -57,6 +57,10 @@ class OpenAIResponsesMessages(BaseMessages):
         dependencies = None if kind in _UNBONDED else dependencies_of(kind, message)
         if answered := _answered(kind, message):
             reading = self._read_result(message, answered)
+        elif kind == "agent_message":  # another agent's words, which are not the model's own
+            reading = self.begin("tool")
+            self.read_content(reading, message.get("content"))
+            self._read_rest(reading, message, "content")
         else:
             reading = self.begin("developer" if kind == CONFIGURATION else "assistant")
             self._read_model_item(
