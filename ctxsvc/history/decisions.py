@@ -24,6 +24,7 @@ class Mark(IntEnum):
     RECENT = 6
     RELEVANT = 7
     FITS = 8
+    REWRITTEN = 9
     RESULT_CUT = 20
     THINKING_REMOVED = 21
     REPAIRED = 22

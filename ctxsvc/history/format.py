@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from ctxsvc._core.pairing import ResultPlace as ResultPlace
 from ctxsvc._core.plain_turns import PlainMessages
 from ctxsvc.history.conversation.entry import SYSTEM, Edit, Entry, Image, MessagePart, Role
+from ctxsvc.history.prices import Prices
 
 Json = dict[str, Any]
 
@@ -80,6 +81,14 @@ class Format(Protocol):
 
     def window(self) -> Window | None:
         """The first call may take a fifth of a second."""
+        ...
+
+    def cache_seconds(self, is_long: bool) -> float:
+        """After how long with no request the provider's cache has surely expired."""
+        ...
+
+    def prices(self) -> Prices | None:
+        """Like `window`, it is slow at first."""
         ...
 
     def with_breakpoints(

@@ -10,7 +10,7 @@ from ctxsvc.base.inline import spend
 from ctxsvc.history.calibration import EXACT, corrected
 from ctxsvc.history.choice import BY_PLACE, Addition
 from ctxsvc.history.conversation.entry import Edit, Entry
-from ctxsvc.history.decisions import Decisions, Scores
+from ctxsvc.history.decisions import Decisions, Mark, Scores
 from ctxsvc.history.format import Format, Shape
 from ctxsvc.history.selection import Summary
 
@@ -47,6 +47,13 @@ class Plan(NamedTuple):
     @property
     def is_as_given(self) -> bool:
         return len(self.kept) == len(self.marks) and not (self.edits or self.additions)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds all that was given, though `save` may have rewritten some."""
+        if len(self.kept) < len(self.marks) or self.additions or self.joined:
+            return False
+        return self.marks.count(Mark.REWRITTEN) == len(self.edits)
 
     @property
     def unchanged_prefix(self) -> int:

@@ -17,6 +17,7 @@ from ctxsvc.history.format import Format
 from ctxsvc.history.plan import Plan
 from ctxsvc.history.refusal import too_small
 from ctxsvc.history.request import Request
+from ctxsvc.history.saving import choosing
 
 _FAULTS_SHOWN = 20
 _SMALLEST_WINDOW = 8192  # below this, the table of windows is not worth loading
@@ -39,7 +40,12 @@ def plan(
     if not size and rooms.now < 0:
         raise too_small(conversation, request, -rooms.now)
     try:
-        choice = strategy.choose(conversation, request, rooms) if size else Choice([], bytearray())
+        if not size:
+            choice = Choice([], bytearray())
+        elif request.saving.level == "off" or not conversation.results:
+            choice = strategy.choose(conversation, request, rooms)
+        else:
+            choice = choosing.choose(strategy, conversation, request, rooms, fixed)
     except Shortfall as shortfall:
         raise too_small(conversation, request, shortfall.args[0]) from None
     if conversation.faults:

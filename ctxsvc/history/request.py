@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import DEFAULT_OPTIONS, Options
+from ctxsvc.history.saving.levels import NO_SAVING, Saving
 from ctxsvc.history.selection import Summary
 
 
@@ -31,3 +32,4 @@ class Request(NamedTuple):
     # Where the messages or pins were changed, and how many messages there were then.
     disturbed: tuple[int, ...] = ()
     extras: dict[str, Any] | None = None  # the other fields of a body that change the bill
+    saving: Saving = NO_SAVING

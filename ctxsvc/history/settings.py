@@ -16,6 +16,7 @@ from ctxsvc.history.options import (
     as_options,
 )
 from ctxsvc.history.request import Request
+from ctxsvc.history.saving.levels import NO_SAVING, Saving, as_level
 from ctxsvc.history.selection import Summary
 from ctxsvc.history.strategies import as_strategy
 
@@ -34,6 +35,7 @@ class Settings(NamedTuple):
     tools: Any = None
     cache_breakpoints: bool | None = None
     calibration: Calibration | None = None
+    save: str | None = None
 
     def over(self, defaults: "Settings") -> "Settings":
         if self is UNSET or defaults is UNSET:
@@ -56,9 +58,10 @@ class Ask(NamedTuple):
     settings: Settings = UNSET
     query: str | None = None
     explain: bool = False
+    cold_at: tuple[int, ...] = ()  # ascending
 
     def over(self, defaults: Settings) -> "Ask":
-        return Ask(self.settings.over(defaults), self.query, self.explain)
+        return Ask(self.settings.over(defaults), self.query, self.explain, self.cold_at)
 
     def request(
         self,
@@ -85,6 +88,7 @@ class Ask(NamedTuple):
             stale_before,
             bool(settings.cache_breakpoints),
             settings.calibration,
+            saving=Saving(settings.save, self.cold_at) if settings.save else NO_SAVING,
         )
 
 
@@ -102,6 +106,7 @@ def checked_settings(
     tools: Any = None,
     cache_breakpoints: bool | None = None,
     calibration: Calibration | Mapping[str, Any] | None = None,
+    save: str | None = None,
 ) -> Settings:
     given = None if options is None else as_options(options)
     if strategy is None and given and _own_options(given) != _own_options(DEFAULT_OPTIONS):
@@ -116,4 +121,5 @@ def checked_settings(
         tools,
         None if cache_breakpoints is None else checks.flag("cache_breakpoints", cache_breakpoints),
         None if calibration is None else as_calibration(calibration),
+        None if save is None else as_level(save),
     )

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import invalid
-from ctxsvc.history.format import Json
 
 
 class Usage(NamedTuple):
@@ -79,7 +78,7 @@ _APIS = (
 )
 
 
-def usage_of(report: Json) -> Usage | None:
+def usage_of(report: dict[str, Any]) -> Usage | None:
     """None if it counts no input. Raises InvalidArgument if that count is not a whole number."""
     apis = [api for api in _APIS if report.get(api.input) is not None]
     if not apis:
@@ -120,7 +119,7 @@ def _at(value: Any, path: str) -> Any:
     return value
 
 
-def _detail(report: Json, path: str) -> int:
+def _detail(report: dict[str, Any], path: str) -> int:
     """An odd detail is no reason to lose the count of the input."""
     count = _at(report, path)
     return count if type(count) is int and count > 0 else 0

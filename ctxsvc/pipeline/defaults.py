@@ -9,6 +9,7 @@ class Defaults(NamedTuple):
     fits_the_window: bool  # with no budget. Only a whole body says how long its reply may be.
     # What it cannot mend goes on as it came, and faults stay in until the provider refuses them.
     passes_on: bool
+    save: str = "off"
 
 
 # Also sessions, Assemble and replay: for callers who build the request themselves.
@@ -17,4 +18,4 @@ SELECT = Defaults("auto", cache_breakpoints=False, fits_the_window=False, passes
 INTEGRATIONS = Defaults("agent", cache_breakpoints=False, fits_the_window=False, passes_on=False)
 FIT = Defaults("agent", cache_breakpoints=True, fits_the_window=True, passes_on=False)
 # Its caller cannot handle an error of ours, and it can try again after a refusal.
-PROXY = FIT._replace(passes_on=True)
+PROXY = FIT._replace(passes_on=True, save="lossless")

@@ -25,6 +25,8 @@ class BodyFacts(NamedTuple):
     output_cap: int | None = None
     continues: bool = False  # the provider holds earlier messages, which the body does not show
     compacts: bool = False  # a field or the path asks for a summary to replace the history
+    has_long_cache: bool | None = None  # None if it does not show which cache it asks for
+    provider_may_drop: bool = False  # history, by itself
 
 
 class UpstreamFacts(NamedTuple):

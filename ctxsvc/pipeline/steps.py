@@ -1,14 +1,15 @@
 """Every request goes through these steps, in this order. Each reads and adds to its `Job`."""
 
-from ctxsvc.pipeline import budget, holding, ordering, selecting, writing
+from ctxsvc.pipeline import budget, holding, ordering, saving, selecting, writing
 from ctxsvc.pipeline.job import Job
 
 STEPS = (
     budget.set_budget,  # from the model's window, a refusal, or a request to compact
     selecting.heed_refused_thinking,
     selecting.leave_alone,  # what it would be wrong to change
+    saving.set_terms,
     holding.open_sources,  # prompts for the system text, and room for the block
-    selecting.select_history,  # by the strategy, beside what the block takes
+    selecting.select_history,  # by `save` and the strategy, beside what the block takes
     selecting.strip_refused_thinking,
     holding.add_block,
     ordering.join_turns,  # for a model that wants roles to alternate

@@ -28,7 +28,7 @@ def place_breakpoints(job: Job) -> None:
         return
     if len(job.conversation) < 2 and not plan.edits:
         return
-    is_untouched = plan.is_as_given and plan.lasts_until is None
+    is_untouched = plan.is_whole and plan.lasts_until is None
     if is_untouched and format.has_breakpoint(job.output[-_NEWEST:], job.shape):
         return
     beside = request.system, request.tools, request.extras

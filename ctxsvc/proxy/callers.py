@@ -35,6 +35,7 @@ class Callers:
         self.asked = checked_settings(
             settings.max_tokens,
             strategy=settings.strategy,
+            save=settings.save,
             options=AgentOptions(keep_tools=settings.keep_tool),
             cache_breakpoints=settings.cache_breakpoints,
         )

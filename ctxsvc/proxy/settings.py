@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, FilePath, ValidationError
 from ctxsvc.base.addresses import host_and_port, is_local
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import invalid
+from ctxsvc.history.saving.levels import as_level
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.pipeline.defaults import PROXY
 from ctxsvc.server.config import Config, Count, LogLevel, Seconds, Size
@@ -25,6 +26,7 @@ class ProxySettings(BaseModel):
     listen: str = DEFAULT_ADDRESS
     max_tokens: Count | None = None
     strategy: str = PROXY.strategy
+    save: str = PROXY.save
     keep_tool: tuple[str, ...] = ()
     cache_breakpoints: bool = PROXY.cache_breakpoints
     models: FilePath | None = None
@@ -58,6 +60,7 @@ def load_settings(flags: dict[str, Any]) -> ProxySettings:
         problem = fault["msg"].lower().removeprefix("value error, ")
         raise invalid(str(fault["loc"][0]), f"{problem}; see ctxsvc proxy --help") from None
     as_strategy(settings.strategy)
+    as_level(settings.save)
     if settings.keep_tool and settings.strategy != "agent":
         raise invalid("keep_tool", "is an option of the agent strategy; leave out --strategy")
     host_and_port("listen", settings.listen)

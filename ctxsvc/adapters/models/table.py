@@ -16,6 +16,7 @@ from ctxsvc.adapters.files.toml_values import read_toml
 from ctxsvc.adapters.models import framing
 from ctxsvc.adapters.models.framing import Framing
 from ctxsvc.adapters.models.image_costs import RULES, ImageRule, Size, detail_level
+from ctxsvc.adapters.models.published import Published, published
 from ctxsvc.adapters.models.tokenizers import (
     ENCODINGS,
     FITTED,
@@ -29,7 +30,6 @@ from ctxsvc.adapters.models.tokenizers import (
     openai_encoding,
     qwen_encoding,
 )
-from ctxsvc.adapters.models.windows import published_window
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.format import Window
@@ -69,6 +69,7 @@ class Model:
     output_room: int = 0
     cache_points: bool = False
     max_images: int = 0
+    cache_seconds: tuple[float, float] = 3600, 86_400  # by default, and if more is asked for
     strict_order: bool = True
     strips_thinking: bool = False
 
@@ -145,12 +146,18 @@ def _tails(name: str) -> list[str]:
 def window_of(name: str | None, model: Model) -> Window | None:
     """The table's own figure, or else the published one."""
     tokens = model.context_window
-    if tokens is None and name and len(name) <= LONGEST_NAME:
-        tokens = published_window(each for tail in _tails(name) for each in (tail, _plain(tail)))
+    if tokens is None:
+        tokens = published_for(name).window
     if not tokens:
         return None
     # A small variant of a large model does not set that much aside.
     return Window(tokens, tokens - model.output_room if tokens > 2 * model.output_room else tokens)
+
+
+def published_for(name: str | None) -> Published:
+    if not name or len(name) > LONGEST_NAME:
+        return Published()
+    return published(each for tail in _tails(name) for each in (tail, _plain(tail)))
 
 
 def _plain(name: str) -> str:

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
-from ctxsvc.adapters.models.table import Model, window_of
+from ctxsvc.adapters.models.table import Model, published_for, window_of
 from ctxsvc.adapters.providers.base import BaseMessages
 from ctxsvc.adapters.providers.breakpoints import (
     Marking,
@@ -20,6 +20,7 @@ from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.conversation.entry import SYSTEM
 from ctxsvc.history.format import LOADED_TOOLS, Json, Shape, Window
+from ctxsvc.history.prices import Prices
 
 # Given a way to work out a number and what it depends on, gives the number.
 Remember = Callable[[Callable[[], int], object], int]
@@ -76,6 +77,7 @@ class BaseBody(BaseMessages):
         self.request_overhead = model.framing.request if self.has_request_overhead else 0
         self._remember = remember
         self._found_window: tuple[Window | None, ...] = ()  # once it has been looked up
+        self._found_prices: tuple[Prices | None, ...] = ()
 
     @staticmethod
     def owns_path(path: list[str]) -> bool:
@@ -134,6 +136,14 @@ class BaseBody(BaseMessages):
         if not self._found_window:
             self._found_window = (window_of(self._model_name, self.model),)
         return self._found_window[0]
+
+    def cache_seconds(self, is_long: bool) -> float:
+        return self.model.cache_seconds[is_long]
+
+    def prices(self) -> Prices | None:
+        if not self._found_prices:
+            self._found_prices = (published_for(self._model_name).prices,)
+        return self._found_prices[0]
 
     def marking(self) -> Marking | None:
         """How a cache breakpoint is written, if the provider needs them."""

@@ -20,6 +20,7 @@ def proxy(
         str | None, _option("N", "The budget for the input. Unset: the model's window.")
     ] = None,
     strategy: Annotated[str, _option("NAME", "How messages are chosen.")] = PROXY.strategy,
+    save: Annotated[str, _option("LEVEL", "off, lossless, careful or bold.")] = PROXY.save,
     keep_tool: Annotated[
         list[str] | None, _option("NAME", "A cut keeps this tool's results. Repeatable.")
     ] = None,

@@ -25,6 +25,7 @@ REASONS = {
     "result_cut": "a tool result was cut to its ends, or to what matches",
     "thinking_removed": "its signed thinking no longer holds",
     "repaired": "an unpaired tool call or result was taken out",
+    "rewritten": "written in fewer tokens, with nothing lost",
     "parts_cut": "parts were cut, and can be fetched",
     "in_summary": "the summary stands for it",
     "not_candidate": "outside the window or the top k",

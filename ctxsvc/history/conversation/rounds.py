@@ -10,10 +10,27 @@ from ctxsvc.history.conversation.entry import Entry
 
 _PATH = re.compile(r'"(?:\w{0,16}[pP]ath|file|file_?name)"\s{0,8}:\s{0,8}"([^"]{1,400})"')
 
+_READING_TOOL = re.compile("read|view|open|editor|getfile")
+_READING_COMMAND = re.compile(r"\b(?:cat|sed -n|head|nl|bat|type|Get-Content) ")
+_SHELL = re.compile("bash|shell|exec|terminal|command|file|^sh$|^run|python")
+_FILE_OR_COMMAND = re.compile(
+    r'"(?:\w{0,16}(?:[pP]aths?|[fF]iles?)|file_?name|command|cmd|script)"\s{0,8}:'
+    r"|\w\.(?:json[c5l]?|ipynb|lock)\b"
+)
+
 
 class Answered(NamedTuple):
     call: Call
     tool: str  # its plain name
+
+    @property
+    def reads_a_file(self) -> bool:
+        return bool(_READING_TOOL.search(self.tool) or _READING_COMMAND.search(self.call.arguments))
+
+    @property
+    def may_show_a_file(self) -> bool:
+        """Whether its call names one, or runs a shell."""
+        return bool(_SHELL.search(self.tool) or _FILE_OR_COMMAND.search(self.call.arguments))
 
 
 @lru_cache(maxsize=1024)

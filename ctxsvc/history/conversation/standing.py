@@ -24,8 +24,6 @@ _BY_TOOL = {tool: kind for kind in KINDS for tool in kind.tools}
 _RESULTS = tuple(opening for kind in KINDS for opening in kind.results)
 _MESSAGES = tuple(opening for kind in KINDS for opening in kind.messages)
 _FILES = [(kind, re.compile(rf"(?:{kind.files})(?![\w.])")) for kind in KINDS if kind.files]
-_READING_TOOL = re.compile("read|view|open|editor|getfile")
-_READING_COMMAND = re.compile(r"\b(?:cat|sed -n|head|nl|bat|type|Get-Content) ")
 _UNCHANGED, _ACKNOWLEDGEMENT = re.compile(UNCHANGED, re.DOTALL), re.compile(ACKNOWLEDGEMENT)
 _INNER_CALL = re.compile(INNER_CALL)
 _KEPT_TOOL, _PASTE = Kind("a result of one of keep_tools"), Kind("files that were pasted")
@@ -63,7 +61,9 @@ class Standing:
     def nbytes(self) -> int:
         return 400 * self._read_to
 
-    def instructions(self, end: int, keep_tools: Sequence[str]) -> list[Instruction]:
+    def instructions(
+        self, end: int, keep_tools: Sequence[str], most: int = _LOOKED_AT
+    ) -> list[Instruction]:
         """Of the first `end` messages, the most wanted first."""
         self._read(end)
         names = {plain_name(name) for name in keep_tools}
@@ -71,7 +71,7 @@ class Standing:
         wanted: dict[Hashable, Instruction] = {}
         for found in lists:
             count = bisect_left(found, (end,))
-            for each in reversed(found[max(0, count - _LOOKED_AT) : count]):
+            for each in reversed(found[max(0, count - most) : count]):
                 wanted.setdefault(each.key, each)
         return list(wanted.values())
 
@@ -131,7 +131,7 @@ class Standing:
                     return
             self._newest_read[tool, arguments] = self._newest_read[tool, path] = own
         self._by_tool.setdefault(tool, []).append(own)
-        for kind in _kinds_of_result(tool, arguments, text):
+        for kind in _kinds_of_result(answered, text):
             # The same call may well be refused twice, for different reasons.
             key = kind if kind.only_newest else (own.key, text if kind.results else None)
             self._found[kind].append(own._replace(kind=kind, key=key))
@@ -150,7 +150,8 @@ class Standing:
             self._pastes.append((index, Instruction(index - 1, -1, _PASTE, index)))
 
 
-def _kinds_of_result(tool: str, arguments: str, text: str) -> Iterator[Kind]:
+def _kinds_of_result(answered: Answered, text: str) -> Iterator[Kind]:
+    tool, arguments = answered.tool, answered.call.arguments
     # Gemini's results are objects with one key, such as `output` or `error`.
     opening = text[:200].partition('":"')[2] if text.startswith('{"') else text
     if opening.startswith(_RESULTS):
@@ -161,10 +162,8 @@ def _kinds_of_result(tool: str, arguments: str, text: str) -> Iterator[Kind]:
         yield from (_BY_TOOL[name] for name in sorted(inner))
     elif len(arguments) < _SHORT:
         for kind, files in _FILES:
-            if found := files.search(arguments):
-                command = _READING_COMMAND.search(arguments, 0, found.start())
-                if command or _READING_TOOL.search(tool):
-                    yield kind
+            if files.search(arguments) and answered.reads_a_file:
+                yield kind
 
 
 def _inner_calls(arguments: str) -> list[str]:

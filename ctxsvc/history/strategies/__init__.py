@@ -26,6 +26,7 @@ class Strategy(_Row):
     # Given a history of at least one message, and the tokens that its messages may take.
     choose: Callable[[Conversation, Request, Rooms], Choice]
     holds_prefix: bool = False
+    keeps_what_fits: bool = False
     embeds: Callable[[Request], bool] = lambda request: False
     searches: Callable[[Request], bool] = lambda request: False  # in the conversation's index
     summarizes: Callable[[Options], bool] = lambda options: False
@@ -50,6 +51,7 @@ _ROWS: list[Strategy | Switch] = [
     Strategy(
         name="stable",
         choose=stable.choose,
+        keeps_what_fits=True,
         option_groups=("stable",),
         holds_prefix=True,
         summarizes=lambda options: options.stable.summarize,
@@ -57,6 +59,7 @@ _ROWS: list[Strategy | Switch] = [
     Strategy(
         name="recall",
         choose=recall.choose,
+        keeps_what_fits=True,
         option_groups=("recall",),
         embeds=lambda _: True,
         searches=lambda _: True,
@@ -64,6 +67,7 @@ _ROWS: list[Strategy | Switch] = [
     Strategy(
         name="agent",
         choose=agent.choose,
+        keeps_what_fits=True,
         option_groups=("agent",),
         holds_prefix=True,
         embeds=lambda request: bool(request.query),

@@ -91,10 +91,25 @@ class Place(NamedTuple):
     piece: int
 
 
+def bytes_held(messages: Mapping[int, Parted], names: Names) -> int:
+    pieces = sum(len(part.pieces) for each in messages.values() for part in each.parts)
+    named = sum(len(each.names) for each in messages.values())
+    return 1500 * (pieces + len(messages)) + 150 * (named + sum(map(len, names)))
+
+
 def best_first(
     messages: Mapping[int, Parted], entries: Sequence[Entry], end: int, names: Names
 ) -> list[Place]:
     """The pieces of the messages, which are ascending, and the frames of their results."""
+    places, scores = scored(messages, entries, end, names)
+    ranked = [places[row] for row in (-scores).argsort(kind="stable").tolist()]
+    # Talk makes sense only in order, so it is kept by recency, where results stand on their own.
+    return [place for place in ranked if place.part >= 0 or entries[place.message].results]
+
+
+def scored(
+    messages: Mapping[int, Parted], entries: Sequence[Entry], end: int, names: Names
+) -> tuple[list[Place], NDArray[np.float64]]:
     places: list[Place] = []
     pieces: list[Piece] = []
     parts = array("q")
@@ -104,7 +119,7 @@ def best_first(
             places += [Place(index, part, piece) for piece in range(len(members))]
             pieces += members
     if not places:
-        return []
+        return [], np.zeros(0)
     use = np.array(
         smoothed(use_of([each.names for each in pieces], names.used), parts, _NEIGHBOURS)
     )
@@ -113,9 +128,7 @@ def best_first(
     scores = (1 + use / sizes) / (1 + (end - np.array(indexes)) / _HALVING_AGE)
     scores *= 1 - _REPEAT_DISCOUNT * _repeated_later(indexes, pieces)
     scores *= np.where([entries[index].role is MODEL for index in indexes], _OWN_WEIGHT, 1)
-    ranked = [places[row] for row in (-scores).argsort(kind="stable").tolist()]
-    # Talk makes sense only in order, so it is kept by recency, where results stand on their own.
-    return [place for place in ranked if place.part >= 0 or entries[place.message].results]
+    return places, scores
 
 
 def _repeated_later(indexes: list[int], pieces: list[Piece]) -> NDArray[np.float64]:

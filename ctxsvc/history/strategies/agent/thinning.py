@@ -32,9 +32,7 @@ class Carried(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        pieces = sum(len(part.pieces) for each in self.messages.values() for part in each.parts)
-        names = sum(len(each.names) for each in self.messages.values())
-        return 1500 * (pieces + len(self.messages)) + 150 * (names + sum(map(len, self.names)))
+        return scores.bytes_held(self.messages, self.names)
 
 
 _NOTHING_CARRIED = Carried({}, Names({}, {}), {}, b"", (-1, b""), {})

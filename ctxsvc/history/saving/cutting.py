@@ -1,0 +1,84 @@
+"""Chooses the pieces of old results that a cut of `save` takes."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ctxsvc._core.marks import between, last_before
+from ctxsvc.base.cancellation import checkpoint
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.saving.rewritten import CutTexts
+from ctxsvc.history.strategies.agent import scores
+from ctxsvc.history.strategies.agent.parts import Parted, parted
+from ctxsvc.history.strategies.agent.scores import Names
+
+_WHOLE_ROUNDS = 3
+_LEAST_GAP = 60  # tokens of a result that must go, for its markers to be worth writing
+
+Kept = Mapping[tuple[int, int], bytes]  # by message and part, which pieces stay
+
+
+class Known(NamedTuple):
+    """What has been worked out of the first `end` messages."""
+
+    end: int = 0
+    messages: Mapping[int, Parted] = {}
+    names: Names = Names({}, {})
+
+    def up_to(self, conversation: Conversation, end: int, can_fetch: bool) -> "Known":
+        new = {}
+        for index in between(conversation.present, self.end, end):
+            checkpoint()
+            if not conversation.is_ignored(index):
+                new[index] = parted(conversation, index, can_fetch)
+        names = self.names.after([(conversation.entries[i], each) for i, each in new.items()])
+        return Known(end, {**self.messages, **new}, names)
+
+    @property
+    def nbytes(self) -> int:
+        return scores.bytes_held(self.messages, self.names)
+
+
+def after_cut(
+    conversation: Conversation, known: Known, kept: Kept, bar: float, keep_tools: Sequence[str]
+) -> Kept:
+    """A piece that has gone stays gone, unless its result has since become an instruction."""
+    end = recent = known.end
+    for _ in range(_WHOLE_ROUNDS):
+        recent = _start_of_reply(conversation, recent)
+    standing = conversation.standing
+    wanted = [*standing.instructions(end, keep_tools, most=end), *standing.pointed_at(recent, end)]
+    protected = {(each.index, each.result) for each in wanted}
+    places, values = scores.scored(known.messages, conversation.entries, end, known.names)
+    going = defaultdict[tuple[int, int], list[int]](list)
+    for place, is_low in zip(places, (values < bar).tolist(), strict=True):
+        if is_low and place.part >= 0 and place.message < recent:
+            going[place.message, place.part].append(place.piece)
+    after = {}
+    for index, number in sorted(going.keys() | kept.keys()):
+        part = known.messages[index].parts[number]
+        if part.position < 0 or (index, part.body.result) in protected:
+            continue
+        stays = bytearray(kept.get((index, number)) or b"\1" * len(part.pieces))
+        for piece in going[index, number]:
+            stays[piece] = 0
+        gone = sum([each.tokens for each, s in zip(part.pieces, stays, strict=True) if not s])
+        if gone >= _LEAST_GAP or part.split is None:
+            after[index, number] = bytes(stays)
+    return after
+
+
+def _start_of_reply(conversation: Conversation, end: int) -> int:
+    """Of the last one before `end`, which may be saved as several messages."""
+    start = last_before(conversation.replies, end)
+    while start > 0 and last_before(conversation.replies, start) == start - 1:
+        start -= 1
+    return max(0, start)
+
+
+def texts_of(known: Known, kept: Kept) -> CutTexts:
+    texts = defaultdict[int, dict[int, str]](dict)
+    for (index, number), stays in kept.items():
+        part = known.messages[index].parts[number]
+        texts[index][part.position] = part.written(stays)
+    return dict(texts)

@@ -1,0 +1,132 @@
+"""Writes each result in fewer tokens, so that the request still holds all that it held."""
+
+import re
+from collections.abc import Mapping
+
+import orjson
+
+from ctxsvc._core.json_tables import compacted
+from ctxsvc._core.lines import grouped_by_path, unpadded
+from ctxsvc._core.repeats import Visible
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body, Edit
+from ctxsvc.history.conversation.rounds import Answered, path_in
+
+_SHORTEST = 100  # characters
+_LONGEST_JSON = 2**20  # since it is held as objects meanwhile
+_OUR_MARKER = "[… "
+_JSON = re.compile(r"\s{0,64}[\[{]")
+# Gemini wants every result in an object, so tools wrap their text.
+_WRAPPED = re.compile(r'\{"(output|result|content)":"')
+_UNSAFE_IN_NAME = re.compile(r"[^\w.@+-]")
+
+Counted = dict[tuple[int, int], tuple[str, int]]  # by message and position, a text and its tokens
+
+
+class Rewriter:
+    """Takes the messages that are sent, in order. What it writes depends only on earlier ones."""
+
+    def __init__(self, may_point: bool, counted: Counted) -> None:
+        self._counted = counted
+        self._visible = Visible() if may_point else None
+
+    @property
+    def nbytes(self) -> int:
+        return self._visible.nbytes if self._visible else 0
+
+    def edit(
+        self,
+        conversation: Conversation,
+        index: int,
+        given: Edit | None,
+        cut: Mapping[int, str] | None,
+    ) -> Edit | None:
+        """The strategy's edit, with the other results rewritten. `cut` has new texts for some."""
+        entry = conversation.entries[index]
+        if entry.role is MODEL or not entry.bodies:
+            if not ((given and given.parts) or index in conversation.repairs):
+                self._show(conversation, index)
+            return given
+        edit, texts, saved = given or Edit(), dict(given.bodies if given else ()), 0
+        answers = conversation.rounds.answered_by(index)
+        for position, body in conversation.bodies(index):
+            if position in texts:
+                continue
+            text = cut.get(position, body.text) if cut else body.text
+            answered = answers[body.result] if body.result < len(answers) else None
+            if text is None:
+                continue
+            written = self._rewritten(text, answered) if _may_rewrite(body) else text
+            if written is not body.text:
+                if (tokens := self._tokens(conversation, index, position, written)) < body.tokens:
+                    texts[position], saved = written, saved + body.tokens - tokens
+                else:
+                    written = body.text or ""
+            if self._visible is not None and len(written) >= _SHORTEST:
+                self._visible.add(_unwrapped(written)[1], _name_of(answered))
+        if not saved:
+            return given
+        return edit._replace(saved=edit.saved + saved, bodies=tuple(sorted(texts.items())))
+
+    def _show(self, conversation: Conversation, index: int) -> None:
+        """Later results may point at what the model or the user wrote."""
+        entry = conversation.entries[index]
+        if self._visible is None or len(entry.text) < _SHORTEST or entry.role is SYSTEM:
+            return
+        # A block of ours will be replaced, and the provider's own results may be shortened.
+        if entry.bodies or entry.text.startswith(OWN_LABELS):
+            return
+        if not conversation.is_ignored(index):
+            whose = "your" if entry.role is MODEL else "the user's"
+            self._visible.add(entry.text, f"{whose} earlier {'call' if entry.calls else 'message'}")
+
+    def _tokens(self, conversation: Conversation, index: int, position: int, text: str) -> int:
+        known = self._counted.get((index, position))
+        if known is None or known[0] != text:
+            known = self._counted[index, position] = text, conversation.format.count(text)
+        return known[1]
+
+    def _rewritten(self, text: str, answered: Answered | None) -> str:
+        key, inner = _unwrapped(text)
+        if key is None and _JSON.match(text) and len(text) <= _LONGEST_JSON:
+            # The model may copy from a file, or from a command's output, to edit it.
+            is_data = answered is not None and not answered.may_show_a_file
+            if is_data and (data := compacted(text)) is not None:
+                return text if data == text else data
+        written = inner if answered and answered.reads_a_file else grouped_by_path(inner)
+        written = unpadded(written)
+        if self._visible is not None:
+            written = self._visible.with_pointers(written)
+        if written is inner:
+            return text
+        if key is not None:
+            return orjson.dumps({key: written}).decode()
+        # A marker would break JSON that the format holds as a value, or that a program parses.
+        return (
+            text if _JSON.match(text) and not (answered and answered.may_show_a_file) else written
+        )
+
+
+def _may_rewrite(body: Body) -> bool:
+    """With a marker of its own, it could not be told from ours."""
+    return body.text is not None and len(body.text) >= _SHORTEST and _OUR_MARKER not in body.text
+
+
+def _unwrapped(text: str) -> tuple[str | None, str]:
+    if found := _WRAPPED.match(text):
+        try:
+            value = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            return None, text
+        if len(value) == 1 and orjson.dumps(value).decode() == text:
+            return found[1], value[found[1]]
+    return None, text
+
+
+def _name_of(answered: Answered | None) -> str:
+    if answered is None:
+        return "an earlier result"
+    tool = _UNSAFE_IN_NAME.sub("", answered.call.name[:64])
+    file = (path_in(answered.call.arguments) or "").replace("\\", "/").rpartition("/")[2]
+    file = _UNSAFE_IN_NAME.sub("", file[:64])
+    return f"the earlier {tool} of {file}" if file else f"an earlier {tool} result"
