@@ -11,6 +11,7 @@ import ctxsvc
 from benchmarks.report import Report
 from benchmarks.samples import Json, sample_path
 from ctxsvc import Message
+from ctxsvc.history.quoting import unquoted
 from ctxsvc.replay.run import Recording, Tally
 
 BUDGET = 8000
@@ -45,6 +46,26 @@ class _Chat:
                 messages.append(Message(role="assistant", content=_REPLY, timestamp=now))
         self.recording = Recording(messages, {})
 
+    def by_default(self, budget: int) -> tuple[Tally, list[float]]:
+        """Through `fit`, with nothing but a budget."""
+        said = self.recording.messages
+        plain = [{"role": m.role, "content": m.content, "name": m.name} for m in said]
+        plain = [{key: value for key, value in each.items() if value} for each in plain]
+        shares = []
+
+        def choose(length: int, budget: int) -> list[Json]:
+            fitted = ctxsvc.fit({"messages": plain[:length]}, budget)
+            sent: list[Json] = fitted.body["messages"]
+            if length in self.evidence and len(fitted.kept) < length:
+                shares.append(self._share(length, [message["content"] for message in sent]))
+            return sent
+
+        return Recording(plain, {}).replay(choose, budget).tally, shares
+
+    def _share(self, length: int, texts: list[str]) -> float:
+        text = unquoted("\0".join(texts))
+        return fmean(each.strip() in text for each in self.evidence[length])
+
     def replay(self, strategy: str) -> tuple[Tally, list[float]]:
         """Gives too the share of its evidence that was sent with each question that overflowed."""
         shares = []
@@ -54,8 +75,7 @@ class _Chat:
             query = given[-1].content
             sent = ctxsvc.select(given, max_tokens=budget, strategy=strategy, query=query).messages
             if length in self.evidence and ctxsvc.count_tokens(given).tokens > budget:
-                text = "\0".join(message.content for message in sent)
-                shares.append(fmean(each.strip() in text for each in self.evidence[length]))
+                shares.append(self._share(length, [message.content for message in sent]))
             return sent
 
         return self.recording.replay(choose, BUDGET).tally, shares
@@ -64,6 +84,7 @@ class _Chat:
 def measure(report: Report) -> None:
     records = json.loads(sample_path("recall/locomo_dev.json").read_bytes())
     chats = [_Chat(record, seed) for record in records for seed in range(_PASSES)]
+    _defaults(report, chats)
     evidence, cached = {}, {}
     for strategy in ("agent", "stable", "recall"):
         total, shares = Tally(), []
@@ -83,3 +104,17 @@ def measure(report: Report) -> None:
     for work, figures, target in rows:
         peers = ", ".join(f"{name}: {figures[name]:.1f}%" for name in ("stable", "recall"))
         report.add(work, figures["agent"], "%", ours="agent", peer=peers, at_least=target)
+
+
+def _defaults(report: Report, chats: list[_Chat]) -> None:
+    for budget in (BUDGET, 12_000, 16_000):
+        total, shares = Tally(), []
+        for chat in chats:
+            tally, found = chat.by_default(budget)
+            total += tally
+            shares += found
+        work, bill = f"fit at {budget:,} tokens", total.bill / total.bill_of_everything
+        report.add(f"{work}: bill", bill, "× sending everything", at_most=1)
+        if budget == BUDGET:
+            report.add(f"{work}: evidence sent", 100 * fmean(shares), "%", at_least=90)
+            report.add(f"{work}: cached", 100 * total.cached / total.tokens, "%", at_least=85)

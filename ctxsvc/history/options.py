@@ -70,13 +70,15 @@ class RecallOptions(_Checked):
 class AgentOptions(_Checked):
     """A cut leaves `refill` of the free room in use, with a note of `note_share` of the budget.
 
-    With a query, `recall_share` of the budget goes to older messages that answer it. The results of
+    With a query, `recall_share` of the budget goes to older messages that answer it. With none,
+    `recall_by_default` searches for the newest request, as `fit` always does. The results of
     the tools named in `keep_tools` are instructions, which a cut keeps.
     """
 
     refill: float = _share(0.55)
     note_share: float = _share(0.04)
     recall_share: float = _share(0.25)
+    recall_by_default: bool = False
     keep_tools: Sequence[str] = ()
 
 

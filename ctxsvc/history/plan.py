@@ -93,7 +93,7 @@ class Plan(NamedTuple):
         """
         ours, lasting = (*self.additions, *self.joined), self.lasting_prefix
         blocks = [self._position(each.place) for each in ours if each.is_for_one_turn]
-        ends = lasting, *blocks[:1], self.unchanged_prefix, 1
+        ends = lasting, *sorted(blocks)[-1:], self.unchanged_prefix, 1
         return [end - 1 for end in ends if end <= lasting]
 
     def with_additions(self, first: Sequence[Addition], last: Sequence[Addition]) -> "Plan":

@@ -9,10 +9,19 @@ from ctxsvc.search.scores import above_median
 
 
 def signals(
-    conversation: Conversation, end: int, query: str, embedder: Embedder | None, warnings: list[str]
+    conversation: Conversation,
+    end: int,
+    query: str,
+    embedder: Embedder | None,
+    warnings: list[str],
+    newest: int | None = None,
 ) -> dict[str, "array[float]"]:
-    """A row for each signal that applies, with a value for each of the first `end` messages."""
-    newest = conversation.requests[-1] if conversation.requests else -1
+    """A row for each signal that applies, with a value for each of the first `end` messages.
+
+    `newest` is the request that asks, if that is not the last.
+    """
+    if newest is None:
+        newest = conversation.requests[-1] if conversation.requests else -1
     asked_in = newest if 0 <= newest < end and query in conversation.entries[newest].text else -1
     asked_at = conversation.entries[newest].timestamp if newest >= end else None
     rows = conversation.index(end).signals(query, asked_in, asked_at)

@@ -32,4 +32,5 @@ class Request(NamedTuple):
     # Where the messages or pins were changed, and how many messages there were then.
     disturbed: tuple[int, ...] = ()
     extras: dict[str, Any] | None = None  # the other fields of a body that change the bill
+    recalls: bool = False  # what was cut is searched even with no query
     saving: Saving = NO_SAVING

@@ -10,10 +10,14 @@ class Defaults(NamedTuple):
     # What it cannot mend goes on as it came, and faults stay in until the provider refuses them.
     passes_on: bool
     save: str = "off"
+    recalls: bool = True  # what a budget cuts is searched for the newest request
 
 
-# Also sessions, Assemble and replay: for callers who build the request themselves.
-SELECT = Defaults("auto", cache_breakpoints=False, fits_the_window=False, passes_on=False)
+# Also sessions and replay: for callers who build the request themselves.
+SELECT = Defaults(
+    "auto", cache_breakpoints=False, fits_the_window=False, passes_on=False, recalls=False
+)
+ASSEMBLE = SELECT._replace(recalls=True)
 # The frameworks write the body, and have their own settings for caching.
 INTEGRATIONS = Defaults("agent", cache_breakpoints=False, fits_the_window=False, passes_on=False)
 FIT = Defaults("agent", cache_breakpoints=True, fits_the_window=True, passes_on=False)

@@ -60,6 +60,11 @@ def _as_it_came(job: Job, why: str | None) -> None:
     job.plan.warnings[:0] = filter(None, [why])
 
 
+def set_recall(job: Job) -> None:
+    if job.defaults.recalls:
+        job.request = job.request._replace(recalls=True)
+
+
 def select_history(job: Job) -> None:
     if job.is_left_alone:
         return

@@ -8,6 +8,7 @@ STEPS = (
     selecting.heed_refused_thinking,
     selecting.leave_alone,  # what it would be wrong to change
     saving.set_terms,
+    selecting.set_recall,
     holding.open_sources,  # prompts for the system text, and room for the block
     selecting.select_history,  # by `save` and the strategy, beside what the block takes
     selecting.strip_refused_thinking,

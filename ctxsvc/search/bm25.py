@@ -53,6 +53,9 @@ class TextIndex:
         self._words.clear(number, words)
         self._runs.clear(number, runs)
 
+    def holders(self, word: int) -> int:
+        return self._words.holders(word)
+
     def by_words(self, query: Terms) -> NDArray[np.float32]:
         return np.frombuffer(self._words.score(query.words), np.float32)
 

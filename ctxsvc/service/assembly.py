@@ -11,6 +11,7 @@ from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.plan import JSON_TEXT
 from ctxsvc.history.settings import Ask
 from ctxsvc.pipeline import steps
+from ctxsvc.pipeline.defaults import ASSEMBLE
 from ctxsvc.pipeline.job import Job
 from ctxsvc.pipeline.sharing import Assembled
 from ctxsvc.service import embedding
@@ -86,6 +87,7 @@ async def _from_list(
     request, selector = request_of(call, history, ask), call.tenant.selector
     read = partial(selector.job, history.messages, request, history.format, ask.settings.model)
     with await call.convert(read) as job:
+        job.defaults = ASSEMBLE
         job.shape = JSON_TEXT  # which an empty list does not show
         job.sources, warnings = await call.with_models(
             partial(_searched, wanted, finders, job.conversation, ask)

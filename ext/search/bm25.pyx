@@ -97,6 +97,11 @@ cdef class Bm25:
     cdef inline float rarity(self, double holders) noexcept nogil:
         return log(1 + (self.present - holders + 0.5) / (holders + 0.5))
 
+    def holders(self, uint64_t term):
+        """How many documents have it."""
+        cdef Postings *postings = self.find(term)
+        return 0 if postings == NULL else postings.size
+
     def score(self, const uint64_t[::1] query not None, Py_ssize_t ignored=-1):
         """Each document's BM25 for the query's terms, scaled so that the best is 1.
 

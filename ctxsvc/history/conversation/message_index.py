@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ctxsvc._core.signals import members, taken_from, within
 from ctxsvc.base.cancellation import checkpoint
@@ -25,6 +25,7 @@ WEIGHTS = {
 
 _TOLD_WITHIN = 7 * DAY  # people tell of a day for about a week after it
 _MOST_SPEAKERS = 64
+_FEW_HOLDERS, _RARE_SHARE = 4, 0.1
 
 
 class MessageIndex:
@@ -57,6 +58,11 @@ class MessageIndex:
             for word in query_terms(name).words:
                 self._speakers_by_word.setdefault(word, []).append(number)
         return self._speaker_numbers[name]
+
+    def has_rare(self, words: Iterable[int], is_indexed: bool) -> bool:
+        """Whether few messages, but some, have one of those words of a message's."""
+        most = max(_FEW_HOLDERS, _RARE_SHARE * len(self))
+        return any(0 < self._text.holders(word) - is_indexed <= most for word in words)
 
     def signals(
         self, query: str, asked_in: int, asked_at: float | None

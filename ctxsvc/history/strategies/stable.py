@@ -12,7 +12,7 @@ from operator import attrgetter
 from ctxsvc._core.cuts import Replay
 from ctxsvc._core.marks import between, mark_the_rest, total
 from ctxsvc.base.inline import spend
-from ctxsvc.history import summaries
+from ctxsvc.history import default_recall, handles, summaries
 from ctxsvc.history.choice import Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
@@ -36,11 +36,18 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
     given_summary = None if options.stable.summarize else request.summary
     thin = partial(_thin, conversation, request)
     cutter = Cutter(thin, _own_options(options), given_summary, options.stable.refill)
-    cut, choice = Replay(conversation, request, rooms, cutter).last_cut()
+    less = rooms
+    # Whoever names this strategy is promised that it adds no message.
+    if request.strategy == "auto" and default_recall.is_on(request):
+        less = default_recall.history_rooms(conversation, rooms)
+    cut, choice = Replay(conversation, request, less, cutter, rooms.now - less.now).last_cut()
     if cut.set_aside:
         covers = choice.marks.rfind(UNDECIDED) + 1 if options.stable.summarize else 0
         made = summaries.summary_of(conversation, request, covers, cut.set_aside, made_at=cut.end)
         choice = summaries.with_summary(conversation, choice, made)
+    if cut.end and less.now < rooms.now:
+        can_fetch = handles.is_offered(request.tools)
+        choice = default_recall.with_blocks(conversation, cut, choice, rooms, less, can_fetch)
     mark_the_rest(choice.marks, _CUT)
     return choice
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.settings import Ask
 from ctxsvc.pipeline import steps
+from ctxsvc.pipeline.defaults import ASSEMBLE
 from ctxsvc.pipeline.held import Held, Turn
 from ctxsvc.pipeline.job import Job
 from ctxsvc.sources.block import Block
@@ -32,6 +33,7 @@ def assemble(
     The draft holds the block, and is good only for the session as it is now.
     """
     job = session.job(ask)
+    job.defaults = ASSEMBLE
     request = _request(session, job.conversation)
     job.sources, job.turn = sources, Turn(request, names, session.notes.held, reused, will_hold)
     steps.run(job)

@@ -1,14 +1,14 @@
 """`stable` with more done at a cut, so that less is lost and what is lost can be fetched.
 
 `thinning` makes a cut, `picking` among the `parts` of old messages by their `scores`. A `note` says
-what went. With a query, older messages that answer it are `recalled` in a block.
+what went. With a query, older messages that answer it are quoted in a block.
 """
 
 from functools import cache, partial
 
 from ctxsvc._core.cuts import Replay, first_overflow
 from ctxsvc._core.marks import fill_blanks
-from ctxsvc.history import handles, summaries
+from ctxsvc.history import default_recall, handles, recalled_block, summaries
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.cut import Cutter
@@ -16,7 +16,6 @@ from ctxsvc.history.decisions import Mark
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.strategies.agent import parts, thinning
-from ctxsvc.history.strategies.agent.recalled import with_recalled
 
 
 def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
@@ -25,6 +24,8 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
     for_history = rooms
     if outgrown_at is not None:
         for_history = rooms.each(lambda room: room - int(max(0, room) * options.agent.recall_share))
+    elif default_recall.is_on(request):
+        for_history = default_recall.history_rooms(conversation, rooms)
     for_block = rooms.now - for_history.now
     can_fetch = handles.is_offered(request.tools)
     cutter = Cutter(
@@ -45,9 +46,13 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
         choice = summaries.with_summary(conversation, choice, made)
     if outgrown_at is not None:
         most = min(for_block, rooms.now - replay.used(cut, len(conversation)))
-        choice = with_recalled(conversation, request, cut, choice, most, can_fetch)
+        choice = recalled_block.for_query(conversation, request, cut, choice, most, can_fetch)
         # Until the history outgrew the whole room it was sent whole, and these cuts were not made.
         choice = choice._replace(changes=[*choice.changes, Change(0, outgrown_at)])
+    elif for_block:
+        choice = default_recall.with_blocks(
+            conversation, cut, choice, rooms, for_history, can_fetch
+        )
     return choice._replace(marks=fill_blanks(choice.marks, Mark.CUT))
 
 

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctxsvc._core.marks import last_before
 from ctxsvc._core.signals import add_up
+from ctxsvc.base.outside_models import Embedder
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history import handles, prefix
 from ctxsvc.history.choice import BY_PLACE, Addition, Change, Choice
@@ -28,20 +30,28 @@ _EXCERPTS = 4  # the most long messages that one block searches inside
 _MISFITS = 32  # messages in a row that may fail to fit before the block counts as full
 _DAY_TOKENS = 10
 _WEAK_MATCH = 0.25  # of the best score; the block is never cached, so padding it is dear
+_GOOD_MATCH = 0.5  # of the best score, which may be that of a message that is still shown
 _TELLING = "nearby", "date", "meaning"
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
     text: str
     tokens: int
     quoted: list[int]
     warnings: list[str]
 
 
-_NO_BLOCK = _Block("", 0, [], [])
+NO_BLOCK = Block("", 0, [], [])
 
 
-def with_recalled(
+class Question(NamedTuple):
+    query: str
+    request: int  # the message that it is asked for, or -1
+    embedder: Embedder | None
+    must_match_well: bool = False
+
+
+def for_query(
     conversation: Conversation,
     request: Request,
     cut: Cut,
@@ -51,47 +61,54 @@ def with_recalled(
 ) -> Choice:
     """What the choice drops must still be undecided."""
     size = len(conversation)
-    place = conversation.turn_start(size)
+    place, newest = conversation.turn_start(size), last_before(conversation.requests, size)
     asked = cut, request.query, request.embedder is None, most, place
-    known, block = conversation.memo.get("recalled") or (None, _NO_BLOCK)
+    known, made = conversation.memo.get("recalled") or (None, NO_BLOCK)
     # An embedder may have failed last time, and has a cache of its own.
     if known != asked or request.embedder is not None:
-        block = _block(conversation, request, cut, most, can_fetch)
-        nbytes = footprint((request.query, block))
-        conversation.memo.put("recalled", (asked, block), rests_on=cut.end, nbytes=nbytes)
-    for index in block.quoted:
-        if choice.marks[index] == UNDECIDED:
-            choice.marks[index] = Mark.RECALLED
-    additions = list(choice.additions)
-    if block.text:
-        additions.append(
-            Addition(
-                place,
-                conversation.format.user_message(block.text),
-                block.tokens,
-                is_for_one_turn=True,
-            )
-        )
+        question = Question(request.query or "", newest, request.embedder)
+        made = block(conversation, question, cut, most, can_fetch)
+        nbytes = footprint((request.query, made))
+        conversation.memo.put("recalled", (asked, made), rests_on=cut.end, nbytes=nbytes)
     # The last turn's block is gone, and a cut within this turn changed this one's.
-    asked_at = conversation.requests[-1] + 1 if conversation.requests else size
     last_place = conversation.turn_start(prefix.previous_request(conversation, size))
-    changes = Change(min(place, last_place), asked_at), Change(place, cut.end)
-    return choice._replace(
-        additions=sorted(additions, key=BY_PLACE),
-        changes=[*choice.changes, *changes],
-        warnings=[*choice.warnings, *block.warnings],
-    )
+    changes = [Change(min(place, last_place), newest + 1 or size), Change(place, cut.end)]
+    return added(conversation, choice, [(place, made)], changes)
 
 
-def _block(
-    conversation: Conversation, request: Request, cut: Cut, most: int, can_fetch: bool
-) -> _Block:
-    format, query, warnings = conversation.format, request.query or "", list[str]()
-    rows = signals(conversation, cut.end, query, request.embedder, warnings)
+def added(
+    conversation: Conversation,
+    choice: Choice,
+    blocks: list[tuple[int, Block]],
+    changes: list[Change],
+) -> Choice:
+    """Each block with its place."""
+    additions, warnings = list(choice.additions), list(choice.warnings)
+    for place, each in blocks:
+        for index in each.quoted:
+            if choice.marks[index] == UNDECIDED:
+                choice.marks[index] = Mark.RECALLED
+        if each.text:
+            message = conversation.format.user_message(each.text)
+            additions.append(Addition(place, message, each.tokens, is_for_one_turn=True))
+        warnings += each.warnings
+    additions.sort(key=BY_PLACE)
+    changes = [*choice.changes, *changes]
+    return choice._replace(additions=additions, changes=changes, warnings=warnings)
+
+
+def block(
+    conversation: Conversation, question: Question, cut: Cut, most: int, can_fetch: bool
+) -> Block:
+    format, query, warnings = conversation.format, question.query, list[str]()
+    rows = signals(conversation, cut.end, query, question.embedder, warnings, question.request)
     scores = np.array(add_up(rows, WEIGHTS, cut.end))
     # Sharing a few letters or a speaker with the query is not reason enough to quote a message.
     scores *= sum(np.array(rows[name]) for name in rows.keys() & _TELLING) > 0
+    best = scores.max()
     scores[[index for index in cut.marks if index not in cut.edits]] = 0
+    if question.must_match_well and scores.max() < _GOOD_MATCH * best:
+        return NO_BLOCK
     scores[scores < _WEAK_MATCH * scores.max()] = 0
     room = most - format.message_tokens(RECALL_LABEL)
     lines: dict[int, str] = {}  # best first
@@ -116,9 +133,9 @@ def _block(
     while lines:
         text = _written(conversation, lines)
         if (tokens := format.message_tokens(text)) <= most:
-            return _Block(text, tokens, list(lines), warnings)
+            return Block(text, tokens, list(lines), warnings)
         lines.popitem()
-    return _Block("", 0, [], warnings)
+    return Block("", 0, [], warnings)
 
 
 def _excerpt(
