@@ -18,7 +18,7 @@ from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Fitted, Selection, Summary, TokenCount
-from ctxsvc.history.settings import Ask, checked_pins, checked_settings
+from ctxsvc.history.settings import Ask, Settings, checked_cold_at, checked_pins, checked_settings
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import as_columns
@@ -45,6 +45,11 @@ def _checked_selector(models: ModelTable | None) -> Selector:
     return _selector(None if models is None else checks.instance("models", models, ModelTable))
 
 
+def _ask(settings: Settings, query: str | None, explain: bool, cold_at: Iterable[int]) -> Ask:
+    query = checks.optional_text("query", query)
+    return Ask(settings, query, bool(explain), checked_cold_at(cold_at))
+
+
 def select(
     messages: Iterable[Any],
     *,
@@ -65,6 +70,8 @@ def select(
     models: ModelTable | None = None,
     cache_breakpoints: bool = SELECT.cache_breakpoints,
     calibration: Calibration | None = None,
+    save: str = SELECT.save,
+    cold_at: Iterable[int] = (),
 ) -> Selection:
     """Chooses the messages to send. The result fits `max_tokens` and is valid for its format.
 
@@ -89,6 +96,10 @@ def select(
         models: The result of `load_models`, for models that are not built in.
         cache_breakpoints: For Anthropic and Bedrock, marks where to cache, on copies of messages.
         calibration: Corrects the count by what the provider has billed.
+        save: Lowers the bill, with or without a budget. lossless writes tool results in fewer
+            tokens, and careful and bold also cut old ones.
+        cold_at: For careful and bold, the lengths of the history at which a request found the
+            provider's cache expired. Keep the earlier ones, since changing them moves the cuts.
 
     Raises:
         BudgetTooSmall: What is required does not fit.
@@ -106,8 +117,9 @@ def select(
         tools,
         cache_breakpoints,
         calibration,
+        save,
     )
-    request = Ask(settings, checks.optional_text("query", query), bool(explain)).request(
+    request = _ask(settings, query, explain, cold_at).request(
         checked_pins(pin),
         None if summary is None else checks.instance("summary", summary, Summary),
         selector.cached_embedder(embedder),
@@ -133,6 +145,8 @@ def fit(
     embedder: Embedder | None = None,
     summarizer: Summarizer | None = None,
     models: ModelTable | None = None,
+    save: str = FIT.save,
+    cold_at: Iterable[int] = (),
 ) -> Fitted:
     """A provider's whole request with its messages fitted, and every other field untouched.
 
@@ -158,8 +172,9 @@ def fit(
         model=model,
         cache_breakpoints=cache_breakpoints,
         calibration=calibration,
+        save=save,
     )
-    ask = Ask(settings, checks.optional_text("query", query), bool(explain))
+    ask = _ask(settings, query, explain, cold_at)
     outside = selector.cached_embedder(embedder), selector.cached_summarizer(summarizer)
     prepared = fitting.prepared(selector, body, format, ask, checked_pins(pin), *outside)
     done = fitting.fitted(selector, prepared)

@@ -14,6 +14,7 @@ from ctxsvc.adapters.files.text import checked_encoding, file_error, file_name, 
 from ctxsvc.adapters.providers import FORMATS
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.options import Options, as_options
+from ctxsvc.history.saving.levels import LEVELS
 from ctxsvc.history.selection import Summary
 from ctxsvc.history.strategies import STRATEGIES
 
@@ -48,6 +49,13 @@ System = Annotated[str | None, _history("--system", "TEXT", "Sent beside the mes
 ToolsFile = Annotated[str | None, _history("--tools", "FILE", "Tool schemas, in JSON.")]
 Pins = Annotated[
     list[int] | None, _history("--pin", "INDEX", "Keep this message, counting from 0. Repeatable.")
+]
+SaveLevel = Annotated[
+    str | None, _history("--save", "LEVEL", f"Lowers the bill: {', '.join(LEVELS)}.")
+]
+ColdAt = Annotated[
+    list[int] | None,
+    _history("--cold-at", "N", "The cache had expired at this many messages. Repeatable."),
 ]
 SummaryFile = Annotated[
     str | None, _history("--summary", "FILE", "Reuse the summary in an earlier --json result.")

@@ -93,7 +93,15 @@ class Ask(NamedTuple):
 
 
 def checked_pins(pins: Iterable[int]) -> tuple[int, ...]:
-    return tuple(sorted({checks.whole("pin", index) for index in checks.listed("pin", pins)}))
+    return _ascending("pin", pins)
+
+
+def checked_cold_at(lengths: Iterable[int]) -> tuple[int, ...]:
+    return _ascending("cold_at", lengths)
+
+
+def _ascending(field: str, numbers: Iterable[int]) -> tuple[int, ...]:
+    return tuple(sorted({checks.whole(field, number) for number in checks.listed(field, numbers)}))
 
 
 def checked_settings(

@@ -5,6 +5,7 @@ response has one. A request has one for each tool result and user prompt in it, 
 same when the framework merges requests.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -55,6 +56,7 @@ class StandIns:
         # A response's has the place 0.
         self.indexes: list[dict[int, int]] = []
         self.pins: list[int] = []
+        self.times: list[float] = []  # of each stand-in, in Unix seconds, or NaN
         self.standing_texts: list[str] = []
         for row, message in enumerate(self.given):
             self.indexes.append({})
@@ -65,6 +67,8 @@ class StandIns:
             else:
                 problem = f"is {checks.kind_of(message)}; give a ModelRequest or ModelResponse"
                 raise invalid("messages", problem, row=row)
+            time = checks.moment("timestamp", message.timestamp) if message.timestamp else math.nan
+            self.times += [time] * (len(self.messages) - len(self.times))
 
     def _add(self, place: int, stand_in: Json, parts: Iterable[Any]) -> None:
         self.indexes[-1][place] = len(self.messages)

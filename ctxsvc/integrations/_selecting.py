@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from ctxsvc import api
+from ctxsvc.adapters.providers import FORMATS
 from ctxsvc.base import checks
 from ctxsvc.client.async_client import AsyncClient
 from ctxsvc.client.blocking_client import Client
-from ctxsvc.errors import NotFound
+from ctxsvc.errors import NotFound, invalid
 from ctxsvc.history.format import Json
 from ctxsvc.history.joining import users_words
 from ctxsvc.history.options import OptionsLike
@@ -26,23 +27,18 @@ class Selecting:
     def __init__(
         self,
         *,
-        max_tokens: int,
+        max_tokens: int | None = None,
+        save: str | None = None,
         model: str | None = None,
         reserve_tokens: int = 0,
         strategy: str = INTEGRATIONS.strategy,
         options: OptionsLike = None,
         client: Client | AsyncClient | None = None,
     ) -> None:
-        checked_settings(max_tokens, reserve_tokens, strategy, options, model)
+        self._settings = hook_settings(max_tokens, save, reserve_tokens, strategy, options)
         if not isinstance(client, AsyncClient | None):
             checks.instance("client", client, Client)
-        self._client, self._model = client, model
-        self._settings: dict[str, Any] = {
-            "max_tokens": max_tokens,
-            "reserve_tokens": reserve_tokens,
-            "strategy": strategy,
-            "options": options,
-        }
+        self._client, self._model = client, checks.optional_text("model", model)
 
     async def _select(self, messages: list[Any], model: str | None, **request: Any) -> Selection:
         """`model` is the framework's, which counts unless the user named one."""
@@ -56,6 +52,34 @@ class Selecting:
         for warning in selection.warnings:
             _log.warning("%s", warning)
         return selection
+
+
+def hook_settings(
+    max_tokens: int | None,
+    save: str | None,
+    reserve_tokens: int,
+    strategy: str,
+    options: OptionsLike,
+) -> Json:
+    """As arguments of `select`. They are checked now, and not in the middle of a run."""
+    if max_tokens is None and save is None:
+        raise invalid("max_tokens", "and save are both missing; give either, or both")
+    settings: Json = {
+        "max_tokens": max_tokens,
+        "save": INTEGRATIONS.save if save is None else save,
+        "reserve_tokens": reserve_tokens,
+        "strategy": strategy,
+        "options": options,
+    }
+    checked_settings(**settings)
+    return settings
+
+
+def overrides(truncation: Any, context_management: Any) -> Json:
+    """Turns `save` off if the provider is asked to drop history, which a pointer might name."""
+    body = {"truncation": truncation, "context_management": context_management}
+    format = "anthropic" if isinstance(context_management, dict) else "openai_responses"
+    return {"save": "off"} if FORMATS[format].provider_may_drop(body) else {}
 
 
 def joined_texts(given: list[Json], blocks: list[Json]) -> tuple[list[str], list[Json], list[str]]:

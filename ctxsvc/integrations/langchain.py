@@ -27,10 +27,9 @@ from ctxsvc.history import handles
 from ctxsvc.history.format import Json
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Selection
-from ctxsvc.history.settings import checked_settings
 from ctxsvc.integrations._langchain_edits import restored
 from ctxsvc.integrations._langchain_messages import FORMAT, as_langchain, stand_in
-from ctxsvc.integrations._selecting import page_for_model
+from ctxsvc.integrations._selecting import hook_settings, overrides, page_for_model
 from ctxsvc.pipeline.defaults import INTEGRATIONS, SELECT
 
 __all__ = ["ContextMiddleware", "fetch", "fetch_tool", "trim_messages"]
@@ -49,6 +48,8 @@ def trim_messages(
     strategy: str = SELECT.strategy,
     options: OptionsLike = None,
     pin: Iterable[int] = (),
+    save: str = SELECT.save,
+    cold_at: Iterable[int] = (),
     client: Client | None = None,
 ) -> list[BaseMessage]:
     """`ctxsvc.select` for LangChain messages. Its warnings are logged.
@@ -70,6 +71,8 @@ def trim_messages(
         strategy=strategy,
         options=options,
         pin=pin,
+        save=save,
+        cold_at=cold_at,
     )
     return trim.run(client)
 
@@ -114,12 +117,14 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
     The system prompt, the tools and the response schema are charged. List it last, so that it sees
     what other middleware adds. The arguments are those of `trim_messages`, except that the strategy
     defaults to agent and `model` to the name of the agent's, and `client` may be an `AsyncClient`.
+    It needs `max_tokens`, `save` or both.
     """
 
     def __init__(
         self,
         *,
-        max_tokens: int,
+        max_tokens: int | None = None,
+        save: str | None = None,
         model: str | None = None,
         reserve_tokens: int = 0,
         strategy: str = INTEGRATIONS.strategy,
@@ -127,13 +132,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         client: Client | AsyncClient | None = None,
     ) -> None:
         super().__init__()
-        self._settings: Json = {
-            "max_tokens": max_tokens,
-            "reserve_tokens": reserve_tokens,
-            "strategy": strategy,
-            "options": options,
-        }
-        checked_settings(**self._settings)
+        self._settings = hook_settings(max_tokens, save, reserve_tokens, strategy, options)
         self._model = checks.optional_text("model", model)
         if client is not None and not isinstance(client, AsyncClient):
             checks.instance("client", client, Client)
@@ -160,12 +159,16 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
 
     def _trim(self, request: ModelRequest[Any]) -> "_Trim":
         system = request.system_message
+        asked = [
+            request.model_settings.get(key) or getattr(request.model, key, None)
+            for key in ("truncation", "context_management")
+        ]
         return _Trim(
             request.messages,
             [*request.tools, *_response_schemas(request.response_format)],
             system=stand_in(system)["content"] if system else None,
             model=self._model or _model_name(request.model),
-            **self._settings,
+            **self._settings | overrides(*asked),
         )
 
 

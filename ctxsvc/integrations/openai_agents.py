@@ -27,7 +27,7 @@ except ImportError as error:
 from ctxsvc.errors import InvalidArgument, NotFound
 from ctxsvc.history import handles
 from ctxsvc.history.format import Json
-from ctxsvc.integrations._selecting import Selecting, page_for_model
+from ctxsvc.integrations._selecting import Selecting, overrides, page_for_model
 
 __all__ = ["ContextFilter", "fetch_tool"]
 
@@ -48,15 +48,21 @@ class ContextFilter(Selecting):
         model: Decides how tokens are counted. Unset: the name of the agent's model.
         client: Selects on a server, with its embedder, summarizer and table of models.
 
-    The other arguments are those of `ctxsvc.select`.
+    The other arguments are those of `ctxsvc.select`. It needs `max_tokens`, `save` or both.
     """
 
     async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
         agent, items, instructions = data.agent, data.model_data.input, data.model_data.instructions
         _whole_input.set(items)
         tools = [*await _tools(agent, data.context), *_output_schemas(agent.output_type)]
+        asked = agent.model_settings
         selection = await self._select(
-            items, _model_name(agent), format=_FORMAT, system=instructions, tools=tools or None
+            items,
+            _model_name(agent),
+            format=_FORMAT,
+            system=instructions,
+            tools=tools or None,
+            **overrides(asked.truncation, asked.context_management),
         )
         return ModelInputData(input=selection.messages, instructions=instructions)
 

@@ -21,11 +21,14 @@ except ImportError as error:
     ) from error
 
 from ctxsvc import api
+from ctxsvc.adapters.models.table import builtin_models
 from ctxsvc.errors import InvalidArgument, NotFound
 from ctxsvc.history import handles
 from ctxsvc.history.format import Json
+from ctxsvc.history.pauses import cold_lengths
+from ctxsvc.history.saving.levels import BARS
 from ctxsvc.integrations._pydantic_ai_edits import restored
-from ctxsvc.integrations._selecting import Selecting, page_for_model
+from ctxsvc.integrations._selecting import Selecting, overrides, page_for_model
 
 __all__ = ["ContextCapability", "fetch", "fetch_tool"]
 
@@ -40,7 +43,7 @@ class ContextCapability(Selecting, AbstractCapability[Any]):
         model: Decides how tokens are counted. Unset: the name of the model that is asked.
         client: Selects on a server, with its embedder, summarizer and table of models.
 
-    The other arguments are those of `ctxsvc.select`.
+    The other arguments are those of `ctxsvc.select`. It needs `max_tokens`, `save` or both.
     """
 
     # The base is a dataclass, by whose fields any two of these would be equal.
@@ -54,16 +57,32 @@ class ContextCapability(Selecting, AbstractCapability[Any]):
         parameters = request_context.model_request_parameters
         stand_ins = await asyncio.to_thread(StandIns, request_context.messages)
         instructions = [part.content for part in parameters.instruction_parts or ()]
+        model = request_context.model
+        asked: Json = {**(model.settings or {}), **(request_context.model_settings or {})}
+        managed = asked.get("anthropic_context_management") or asked.get(
+            "openai_context_management"
+        )
         selection = await self._select(
             stand_ins.messages,
-            request_context.model.model_name,
+            model.model_name,
             format=FORMAT,
             system="\n\n".join([*instructions, *stand_ins.standing_texts]) or None,
             tools=_schemas(parameters) or None,
             pin=stand_ins.pins,
+            cold_at=self._cold_at(stand_ins, model.model_name),
+            **overrides(asked.get("openai_truncation"), managed),
         )
         messages = await asyncio.to_thread(restored, selection, stand_ins)
         return dataclasses.replace(request_context, messages=messages)
+
+    def _cold_at(self, stand_ins: StandIns, model: str) -> tuple[int, ...]:
+        """By the longer of the model's caches, since a cut that is made too soon costs money."""
+        if self._settings["save"] not in BARS:
+            return ()
+        table = builtin_models()
+        row = table.find(self._model or model) or table.cautious
+        is_reply = [message["role"] == "assistant" for message in stand_ins.messages]
+        return cold_lengths(is_reply, stand_ins.times.__getitem__, row.cache_seconds[True])
 
 
 def fetch(messages: Iterable[ModelMessage], handle: str, page: int | None = None) -> str:

@@ -78,7 +78,13 @@ def run(
     parts = fitting.parts
     with selector.job(messages, fitting.request, fitting.format, parts.model) as job:
         job.messages, job.defaults, job.learned = to_write or messages, defaults, learned
-        job.body = BodyFacts(parts.model, parts.output_cap, parts.continues, fitting.compacts)
+        job.body = BodyFacts(
+            parts.model,
+            parts.output_cap,
+            parts.continues,
+            fitting.compacts,
+            provider_may_drop=parts.provider_may_drop,
+        )
         job.upstream = upstream
         return steps.run(job)
 

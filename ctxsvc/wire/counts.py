@@ -27,6 +27,7 @@ def _own_limits(limits: Limits) -> dict[str, _Limit]:
     return {
         "typed": _Limit("messages", limits.messages, "messages", "send fewer"),
         "pin": _Limit("pin", limits.messages, "pins", "give each index once"),
+        "cold_at": _Limit("cold_at", limits.messages, "lengths", "give each length once"),
         "tags": _Limit("tags", limits.tags, "tags", "send fewer"),
         "prompts": _Limit("prompts", limits.prompts, "prompts", "split the library"),
         "requests": _Limit("requests", LARGEST_BATCH, "requests", "split the batch"),

@@ -75,6 +75,8 @@ def write_settings(into: selection_pb2.SelectionSettings, settings: Settings) ->
         into.tools_json = messages.json_text("tools", settings.tools)
     if settings.cache_breakpoints is not None:
         into.cache_breakpoints = settings.cache_breakpoints
+    if settings.save is not None:
+        into.save = settings.save
     if settings.calibration is not None:
         into.calibration.SetInParent()
         for after, ratio in settings.calibration.steps:

@@ -125,3 +125,12 @@ def check_fetches(results):
     assert len(page) > 1000 and any(log in page.replace("\n> ", "\n") for log in LOGS)
     assert "Copy it exactly from a marker" in wrong_handle
     assert "give one from 1 to" in wrong_page
+
+
+def rereading(step, body):
+    return ("read_log", {"page": 0}) if step < 3 else None
+
+
+def whole_logs(bodies):
+    """How often the last request of `rereading` has the page in full."""
+    return json.dumps(bodies[-1]).count(json.dumps(LOGS[0]))

@@ -169,3 +169,25 @@ def test_bad_settings_are_refused_at_once(bad):
     with pytest.raises(ctxsvc.InvalidArgument) as raised:
         ContextMiddleware(**{"max_tokens": BUDGET} | bad)
     assert [raised.value.field] == list(bad)
+
+
+class Truncating(Scripted):
+    truncation: str = "disabled"
+
+
+@pytest.mark.parametrize("truncation", ["disabled", "auto"])
+def test_save_needs_no_budget_and_is_off_where_the_provider_may_drop_history(truncation):
+    log = "".join(f"parcel {n} was scanned at the depot in Oslo\n" for n in range(30))
+
+    def track(order: int) -> str:
+        """Says where an order is."""
+        return log
+
+    model = Truncating(truncation=truncation)
+    agent = agent_of(model, tools=[track], max_tokens=None, save="lossless")
+    for _ in range(2):
+        state = agent.invoke({"messages": [HumanMessage("Where is it?")]}, THREAD)
+    kept, sent = state["messages"][-2], model.seen[-1][-1]
+    assert kept.content == log
+    assert sent.model_copy(update={"content": log}) == kept
+    assert (len(sent.content) < len(log) / 2) == (truncation == "disabled")

@@ -4,6 +4,7 @@ import threading
 import pytest
 from agents import (
     Agent,
+    ModelSettings,
     OpenAIChatCompletionsModel,
     OpenAIResponsesModel,
     RunConfig,
@@ -34,6 +35,8 @@ from tests.integrations.provider import (
     provider,
     read_log,
     reading,
+    rereading,
+    whole_logs,
 )
 
 set_tracing_disabled(True)
@@ -161,3 +164,20 @@ async def test_selection_runs_off_the_event_loop(monkeypatch):
 def test_a_wrong_setting_is_refused_before_any_run(wrong):
     with pytest.raises(ctxsvc.InvalidArgument, match=next(iter(wrong))):
         ContextFilter(**{"max_tokens": BUDGET} | wrong)
+
+
+async def test_save_needs_no_budget_and_leaves_the_run_whole():
+    result, bodies = await run(ContextFilter(save="lossless"), script=rereading)
+    assert whole_logs(bodies) == 1
+    assert outputs(result.to_input_list()) == [LOGS[0]] * 3
+    with pytest.raises(ctxsvc.InvalidArgument, match="and save are both missing"):
+        ContextFilter()
+    with pytest.raises(ctxsvc.InvalidArgument, match="save: 'all' is unknown"):
+        ContextFilter(save="all")
+
+
+async def test_save_is_off_where_openai_may_drop_history():
+    items = (await run(None, script=rereading))[0].to_input_list()
+    agent = Agent("reader", model_settings=ModelSettings(truncation="auto"))
+    data = CallModelData(ModelInputData(items, None), agent, None)
+    assert (await ContextFilter(save="lossless")(data)).input == items

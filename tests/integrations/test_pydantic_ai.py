@@ -1,6 +1,7 @@
 import copy
 import json
 import re
+from datetime import timedelta
 
 import pytest
 from pydantic import BaseModel, Field
@@ -40,6 +41,8 @@ from tests.integrations.provider import (
     provider,
     read_log,
     reading,
+    rereading,
+    whole_logs,
 )
 
 LONG = "word " * 300
@@ -257,3 +260,44 @@ async def test_the_note_joins_the_task_for_a_strict_model():
     [asked] = [each["content"] for each in messages_of(bodies[-1]) if each["role"] == "user"]
     assert asked.startswith(f"{TASK}\n\n[Note on earlier history")
     assert [part.content for part in parts(history, UserPromptPart)] == [TASK]
+
+
+async def test_save_needs_no_budget_and_leaves_the_history_whole():
+    messages, bodies = await run(ContextCapability(save="lossless"), script=rereading)
+    assert whole_logs(bodies) == 1
+    assert results(messages) == [LOGS[0]] * 3
+
+
+async def shown_under(save, history, **settings):
+    def model(messages, info):
+        seen.extend(messages)
+        return ModelResponse([TextPart("Done.")])
+
+    seen = []
+    agent = Agent(FunctionModel(model), capabilities=[ContextCapability(save=save, model="gpt-4o")])
+    agent.instrument = False
+    await agent.run("Go on.", message_history=history, model_settings=settings)
+    return results(seen)
+
+
+def history_of(logs, ago=timedelta()):
+    history = [ModelRequest([UserPromptPart(TASK)])]
+    for number, log in enumerate(logs):
+        history.append(ModelResponse([ToolCallPart("read_log", {"page": number}, f"c{number}")]))
+        history.append(ModelRequest([ToolReturnPart("read_log", log, f"c{number}")]))
+    history.append(ModelResponse([TextPart("Read.")]))
+    history[-1].timestamp -= ago
+    return history
+
+
+async def test_careful_cuts_when_the_timestamps_show_a_pause():
+    logs = list(map(read_log, range(60)))
+    assert await shown_under("careful", history_of(logs)) == logs
+    shown = await shown_under("careful", history_of(logs, ago=timedelta(days=2)))
+    assert "cut:" in shown[0] and shown[-1] == logs[-1]
+
+
+async def test_save_is_off_where_the_provider_may_drop_history():
+    logs = [LOGS[0]] * 2
+    assert await shown_under("lossless", history_of(logs)) != logs
+    assert await shown_under("lossless", history_of(logs), openai_truncation="auto") == logs

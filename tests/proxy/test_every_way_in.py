@@ -13,6 +13,7 @@ from tests.proxy import histories
 from tests.proxy.histories import BUDGET, CHAT, PARAMETERS, SYSTEM
 from tests.test_docs import ROOT
 
+PAGE = histories.page
 TOOL = {"name": "read_log", "description": "Reads a page."}
 FUNCTION = TOOL | {"parameters": PARAMETERS}
 # For each API: its path, its body after some rounds, its list's key, and its system text and tools.
@@ -40,8 +41,17 @@ def server():
         yield running
 
 
+def page_read_again(number):
+    """Every other page repeats the one before it, which gives `lossless` something to point at."""
+    return PAGE(number - number % 2)
+
+
 @pytest.mark.parametrize("format", APIS)
-def test_fit_grpc_http_a_session_and_the_proxy_agree(server, client, name, post, account, format):
+def test_fit_grpc_http_a_session_and_the_proxy_agree(
+    server, client, name, post, account, monkeypatch, format
+):
+    monkeypatch.setattr(histories, "page", page_read_again)
+
     async def accept_with_no_usage(_):
         return web.json_response({})
 
@@ -53,18 +63,19 @@ def test_fit_grpc_http_a_session_and_the_proxy_agree(server, client, name, post,
         format=format,
         max_tokens=BUDGET,
         model=model,
+        save=defaults.PROXY.save,
         strategy=defaults.FIT.strategy,
         cache_breakpoints=defaults.FIT.cache_breakpoints,
         system=SYSTEM if beside else None,
         tools=beside.get("tools"),
     )
     with httpx.Client(base_url=server.url, trust_env=False) as http:
-        for rounds in range(50):
+        for rounds in range(70):
             body = body_after(rounds, **beside)
-            expected = ctxsvc.fit(body, BUDGET, model=model).body
+            expected = ctxsvc.fit(body, BUDGET, model=model, save="lossless").body
             chat.append(body[key][chat.info().message_count :])
             post(path, body)
-            settings = {"max_tokens": BUDGET, "model": model}
+            settings = {"max_tokens": BUDGET, "model": model, "save": "lossless"}
             assert {
                 "gRPC": client.fit(body, **settings).body,
                 "HTTP": http.post("/v1/fit", json=body, params=settings).json()["body"],
@@ -72,6 +83,9 @@ def test_fit_grpc_http_a_session_and_the_proxy_agree(server, client, name, post,
                 "proxy": json.loads(account.received[-1].body),
             } == dict.fromkeys(("gRPC", "HTTP", "session", "proxy"), expected)
             sizes.append(len(json.dumps(expected)))
+            if rounds == 2:
+                unsaved = ctxsvc.fit(body, BUDGET, model=model).body
+                assert sizes[-1] < len(json.dumps(unsaved)), "nothing was rewritten"
     assert sizes != sorted(sizes), "it was never cut"
 
 
@@ -98,6 +112,7 @@ def test_the_docs_have_the_table_of_defaults():
         "[Cache breakpoints](#cache-breakpoints)": [
             "On" if each.cache_breakpoints else "Off" for each in columns
         ],
+        "[`save`](saving.md)": [f"`{each.save}`" for each in columns],
         "With no `max_tokens`": [
             "The model's window" if each.fits_the_window else "No limit" for each in columns
         ],

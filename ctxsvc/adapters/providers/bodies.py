@@ -36,6 +36,7 @@ class RequestParts(NamedTuple):
     model: str | None = None
     output_cap: int | None = None
     continues: bool = False  # the provider holds earlier messages, which the body does not show
+    provider_may_drop: bool = False  # history, by itself
 
 
 class Extras(NamedTuple):
@@ -112,6 +113,7 @@ class BaseBody(BaseMessages):
             model_of(body),
             output_cap_of(body, cls.output_cap_keys),
             cls.continues(body),
+            provider_may_drop=cls.provider_may_drop(body),
         )
 
     @classmethod
@@ -130,6 +132,10 @@ class BaseBody(BaseMessages):
 
     @staticmethod
     def continues(body: Json) -> bool:
+        return False
+
+    @staticmethod
+    def provider_may_drop(body: Json) -> bool:
         return False
 
     def window(self) -> Window | None:

@@ -56,6 +56,8 @@ def assemble(
     system: shared.System = None,
     tools: shared.ToolsFile = None,
     pin: shared.Pins = None,
+    level: shared.SaveLevel = None,
+    cold_at: shared.ColdAt = None,
     summary: shared.SummaryFile = None,
     which: shared.Which = None,
     encoding: shared.Encoding = None,
@@ -90,6 +92,8 @@ def assemble(
         "system": system,
         "tools": shared.read_tools(tools, encoding),
         "pin": pin,
+        "save": level,
+        "cold_at": cold_at,
         "summary": shared.read_summary(summary, encoding),
     }
     with connect(server) as client:

@@ -25,7 +25,7 @@ from ctxsvc.cli.options import argument, option
 from ctxsvc.cli.saving import check_target, save
 from ctxsvc.errors import BudgetTooSmall, InvalidArgument, invalid
 from ctxsvc.history.selection import Fitted
-from ctxsvc.history.settings import checked_settings
+from ctxsvc.history.settings import checked_cold_at, checked_settings
 
 
 def fit(
@@ -39,6 +39,8 @@ def fit(
     model: shared.Model = None,
     format: shared.FormatName = None,
     pin: shared.Pins = None,
+    level: shared.SaveLevel = None,
+    cold_at: shared.ColdAt = None,
     cache_breakpoints: Annotated[
         bool,
         option("--cache-breakpoints/--no-cache-breakpoints", None, "For Anthropic and Bedrock."),
@@ -56,9 +58,10 @@ def fit(
     if server is not None and models:
         raise invalid("--models", "cannot be used with --server, which has its own; give one")
     given: dict[str, Any] = {"max_tokens": max_tokens, "strategy": strategy, "model": model}
-    given = without_unset(given | {"options": shared.strategy_options(options)})
+    given = without_unset(given | {"options": shared.strategy_options(options), "save": level})
     checked_settings(**given)  # once, so that a fault here is not put down to the file
     given |= without_unset({"query": query, "format": format, "pin": pin})
+    given["cold_at"] = checked_cold_at(cold_at or ())
     check_target(output, inputs=[file, models])
     name = file_name(file)
     bodies = list(json_values(read_text(file, encoding), name))

@@ -41,7 +41,7 @@ from ctxsvc.cli.views.page import page
 from ctxsvc.cli.views.selection import print_explanation, print_selection
 from ctxsvc.errors import BudgetTooSmall, Error, InvalidArgument, invalid
 from ctxsvc.history.selection import Selection, TokenCount
-from ctxsvc.history.settings import checked_settings
+from ctxsvc.history.settings import checked_cold_at, checked_settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +72,8 @@ def select(
     system: shared.System = None,
     tools: shared.ToolsFile = None,
     pin: shared.Pins = None,
+    level: shared.SaveLevel = None,
+    cold_at: shared.ColdAt = None,
     summary: shared.SummaryFile = None,
     which: shared.Which = None,
     encoding: shared.Encoding = None,
@@ -101,9 +103,11 @@ def select(
         "model": model,
         "system": system,
         "tools": shared.read_tools(tools, encoding),
+        "save": level,
     }
     checked_settings(**without_unset(given))  # once, and not for each conversation
     given |= {"query": query, "format": format, "pin": pin, "explain": explain or bool(html)}
+    given["cold_at"] = checked_cold_at(cold_at or ())
     given["summary"] = shared.read_summary(summary, encoding)
     if html is None:
         conversations = chosen_conversations(file, which, encoding)

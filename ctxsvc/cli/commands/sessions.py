@@ -85,6 +85,7 @@ def _print_session(info: SessionInfo, records: list[StoredMessage]) -> None:
             "Max tokens": settings.get("max_tokens"),
             "Reply reserve": settings.get("reserve_tokens"),
             "Strategy": settings.get("strategy"),
+            "Save": settings.get("save"),
             "Model": settings.get("model"),
             "System": excerpt(str(settings["system"])) if "system" in settings else None,
             "Tools": len(settings["tools"]) if "tools" in settings else None,
@@ -144,6 +145,7 @@ def import_session(
     format: shared.FormatName = None,
     system: shared.System = None,
     tools: shared.ToolsFile = None,
+    level: shared.SaveLevel = None,
     which: shared.Which = None,
     encoding: shared.Encoding = None,
     as_json: JsonFlag = False,
@@ -159,6 +161,7 @@ def import_session(
             "model": model,
             "system": system,
             "tools": shared.read_tools(tools, encoding),
+            "save": level,
         }
     )
     checked_settings(**settings)

@@ -15,7 +15,7 @@ from ctxsvc.errors import invalid
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Summary
-from ctxsvc.history.settings import checked_settings
+from ctxsvc.history.settings import checked_cold_at, checked_settings
 from ctxsvc.prompts.query import PathLike
 from ctxsvc.sources.context import Context, Shares, TokenAccount
 from ctxsvc.v1 import context_pb2
@@ -58,6 +58,8 @@ def assemble(
     explain: bool = False,
     cache_breakpoints: bool | None = None,
     calibration: Calibration | None = None,
+    save: str | None = None,
+    cold_at: Iterable[int] = (),
 ) -> Exchange[Context]:
     """Puts history, prompts and cards under one budget, as a request that is ready to send.
 
@@ -90,6 +92,7 @@ def assemble(
         read_only=bool(read_only),
         request_id=request_id_or_new(request_id),
         explain=bool(explain),
+        cold_at=checked_cold_at(cold_at),
     )
     if shares is not None:
         for name in checks.instance("shares", shares, Shares).__slots__:
@@ -104,6 +107,7 @@ def assemble(
         tools,
         cache_breakpoints,
         calibration,
+        save,
     )
     write_settings(request.settings, settings)
     given = [] if messages is None else as_messages(messages)

@@ -10,7 +10,7 @@ from ctxsvc.client.exchange import Exchange, Handle, unary
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Fitted
-from ctxsvc.history.settings import checked_pins, checked_settings
+from ctxsvc.history.settings import checked_cold_at, checked_pins, checked_settings
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.pipeline.defaults import FIT
 from ctxsvc.v1 import history_pb2 as pb
@@ -33,6 +33,8 @@ def fit(
     cache_breakpoints: bool = FIT.cache_breakpoints,
     calibration: Calibration | None = None,
     explain: bool = False,
+    save: str = FIT.save,
+    cold_at: Iterable[int] = (),
 ) -> Exchange[Fitted]:
     """As `ctxsvc.fit`, with the server's own embedder, summarizer and table of models."""
     request = pb.FitRequest(
@@ -40,6 +42,7 @@ def fit(
         format=wire.format_number(format),
         query=checks.optional_text("query", query),
         pin=checked_pins(pin),
+        cold_at=checked_cold_at(cold_at),
         explain=bool(explain),
         changes_only=True,
     )
@@ -50,6 +53,7 @@ def fit(
         model=model,
         cache_breakpoints=cache_breakpoints,
         calibration=calibration,
+        save=save,
     )
     write_settings(request.settings, settings)
     reply = (yield from unary("Fit", request)).selection

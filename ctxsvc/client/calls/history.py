@@ -12,8 +12,9 @@ from ctxsvc.errors import Error, InvalidArgument, invalid
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike, as_options
 from ctxsvc.history.selection import Selection, Summary, TokenCount
-from ctxsvc.history.settings import Settings
+from ctxsvc.history.settings import Settings, checked_cold_at
 from ctxsvc.history.strategies import as_strategy
+from ctxsvc.pipeline.defaults import SELECT
 from ctxsvc.v1 import history_pb2 as pb
 from ctxsvc.wire import messages as wire
 from ctxsvc.wire import selection
@@ -47,10 +48,12 @@ def _select_request(
     summary: Summary | None,
     explain: bool,
     embedder: SuppliedVectors | None,
+    cold_at: Iterable[int],
 ) -> bytes:
     query = checks.optional_text("query", query)
     request = pb.SelectRequest(query=query, explain=bool(explain), changes_only=True)
     request.settings.MergeFromString(settings)
+    request.cold_at.extend(checked_cold_at(cold_at))
     write_history(request, given, format, pin, summary)
     if embedder is not None:
         vectors = checks.instance("embedder", embedder, SuppliedVectors)
@@ -67,10 +70,14 @@ def _batch_item(
     summary: Summary | None = None,
     explain: bool = False,
     embedder: SuppliedVectors | None = None,
+    cold_at: Iterable[int] = (),
     **named: Any,
 ) -> tuple[bytes, list[Any]]:
     given, settings = as_messages(messages), settings_bytes(*Settings(**named))
-    return _select_request(given, settings, query, format, pin, summary, explain, embedder), given
+    request = _select_request(
+        given, settings, query, format, pin, summary, explain, embedder, cold_at
+    )
+    return request, given
 
 
 def _selection(reply: Any, given: list[Any]) -> Selection:
@@ -108,6 +115,8 @@ def select(
     embedder: SuppliedVectors | None = None,
     cache_breakpoints: bool = False,
     calibration: Calibration | None = None,
+    save: str = SELECT.save,
+    cold_at: Iterable[int] = (),
 ) -> Exchange[Selection]:
     """As `ctxsvc.select`, with the server's own embedder, summarizer and table of models."""
     given = as_messages(messages)
@@ -121,8 +130,11 @@ def select(
         tools,
         cache_breakpoints or None,
         calibration,
+        None if save == SELECT.save else save,
     )
-    request = _select_request(given, settings, query, format, pin, summary, explain, embedder)
+    request = _select_request(
+        given, settings, query, format, pin, summary, explain, embedder, cold_at
+    )
     response = yield Send("Select", request)
     return _selection(pb.SelectResponse.FromString(response).selection, given)
 

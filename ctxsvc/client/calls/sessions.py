@@ -33,9 +33,15 @@ class SettingArguments(TypedDict, total=False):
     tools: Any
     cache_breakpoints: bool | None
     calibration: Calibration | None
+    save: str | None
 
 
-_ELSEWHERE = {"pin": "call pin with ids", "format": "give it to create", "summary": "call compress"}
+_ELSEWHERE = {
+    "pin": "call pin with ids",
+    "format": "give it to create",
+    "summary": "call compress",
+    "cold_at": "leave it out, since a session goes by its messages' times",
+}
 
 
 def _checked(arguments: SettingArguments) -> Settings:

@@ -45,6 +45,8 @@ def _history(call: Call, request: pb.AssembleRequest) -> History | str:
         return history_of(call, request)
     if request.format or request.pin or request.HasField("summary"):
         raise invalid("session", "has its own format, pins and summary; leave those fields unset")
+    if request.cold_at:
+        raise invalid("cold_at", "is not for a session, which goes by its messages' times; omit it")
     return request.session
 
 

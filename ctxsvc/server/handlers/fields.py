@@ -8,7 +8,7 @@ from typing import Any
 from ctxsvc.base import checks
 from ctxsvc.base.inline import is_bulky
 from ctxsvc.base.sizes import parsed_footprint
-from ctxsvc.history.settings import UNSET, Ask, Settings, checked_pins
+from ctxsvc.history.settings import UNSET, Ask, Settings, checked_cold_at, checked_pins
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History
 from ctxsvc.service.pages import PageAsked
@@ -60,7 +60,9 @@ def settings_of(call: Call, request: Any) -> Settings:
 
 
 def ask_of(call: Call, request: Any) -> Ask:
-    return Ask(settings_of(call, request), request.query, request.explain)
+    cold_at = getattr(request, "cold_at", None)  # a session works out its own
+    lengths = checked_cold_at(cold_at) if cold_at else ()
+    return Ask(settings_of(call, request), request.query, request.explain, lengths)
 
 
 def transcript_of(call: Call, request: Any) -> tuple[list[bytes], bool, str | None]:

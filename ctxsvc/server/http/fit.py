@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
-from ctxsvc.history.settings import Ask, checked_pins, checked_settings
+from ctxsvc.history.settings import Ask, checked_cold_at, checked_pins, checked_settings
 from ctxsvc.service import fitting
 from ctxsvc.service.call import Call
 
@@ -38,31 +38,34 @@ _PARAMETERS = {
     "cache_breakpoints": _flag,
     "format": _text,
     "query": _text,
+    "save": _text,
     "pin": _whole,
+    "cold_at": _whole,
 }
+_REPEATABLE = "pin", "cold_at"
 
 
-def _parameters(pairs: Iterable[tuple[str, str]]) -> tuple[dict[str, Any], list[int]]:
+def _parameters(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
     given: dict[str, Any] = {}
-    pins = []
     for name, text in pairs:
         if name not in _PARAMETERS:
             raise invalid(name[:80], f"is not a parameter; use {', '.join(_PARAMETERS)}")
-        if name == "pin":
-            pins.append(_whole(name, text))
+        if name in _REPEATABLE:
+            given.setdefault(name, []).append(_PARAMETERS[name](name, text))
         elif name in given:
             raise invalid(name, "is given twice; give it once")
         else:
             given[name] = _PARAMETERS[name](name, text)
-    return given, pins
+    return given
 
 
 async def answer(call: Call, pairs: Iterable[tuple[str, str]], data: bytes) -> bytes:
-    given, pins = _parameters(pairs)
+    given = _parameters(pairs)
+    pins, cold_at = checked_pins(given.pop("pin", ())), checked_cold_at(given.pop("cold_at", ()))
     format, query = given.pop("format", None), given.pop("query", "")
-    ask = Ask(checked_settings(**given), query, False)
+    ask = Ask(checked_settings(**given), query, False, cold_at)
     body = await call.convert(partial(jsontext.parse, "body", data, call.tenant.limits))
-    done = await fitting.fit(call, body, format, ask, checked_pins(pins))
+    done = await fitting.fit(call, body, format, ask, pins)
     fields = done.plan.selection_fields()
     del fields["decisions"], fields["summary"]
     return await call.convert(partial(jsontext.dumps, {"body": done.body, **fields}))

@@ -16,10 +16,12 @@ from ctxsvc.base.sizes import parsed_footprint
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history import handles
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.conversation.entry import Entry
+from ctxsvc.history.conversation.entry import MODEL, Entry
 from ctxsvc.history.format import Format
+from ctxsvc.history.pauses import cold_lengths
 from ctxsvc.history.plan import JSON_TEXT
 from ctxsvc.history.request import Request
+from ctxsvc.history.saving.levels import BARS
 from ctxsvc.history.settings import Ask, Settings
 from ctxsvc.history.strategies import chosen
 from ctxsvc.pipeline import steps
@@ -222,10 +224,22 @@ class Session(Embedded):
         That one runs on a thread. A later one, at which the history first overflows, may not.
         """
         spend_copying(self.notes_bytes)
-        conversation, request = self.conversation(ask.settings), self.request(ask)
+        conversation = self.conversation(ask.settings)
+        if ask.settings.save in BARS:
+            ask = ask._replace(cold_at=self._cold_at(conversation))
+        request = self.request(ask)
         if not conversation.is_indexed and chosen(request, len(conversation)).searches(request):
             conversation.index(len(conversation))
         return Job(conversation, request, self.messages, JSON_TEXT)
+
+    def _cold_at(self, conversation: Conversation) -> tuple[int, ...]:
+        """It cannot see which cache the caller asks for, so it goes by the longer."""
+        spend(16 * len(conversation))
+        return cold_lengths(
+            [entry.role is MODEL for entry in conversation.entries],
+            lambda index: self.time(index).seconds,
+            conversation.format.cache_seconds(True),
+        )
 
     def request(self, ask: Ask) -> Request:
         """`ask` already has the session's defaults under it, here and below."""

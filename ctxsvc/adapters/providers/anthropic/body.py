@@ -42,6 +42,10 @@ def _belongs_to_a_program(block: Json, replies: Iterator[Json]) -> bool:
     return member(next(calls, {}), "caller").get("type") not in (None, "direct")
 
 
+def _clears_thinking(edit: object) -> bool:
+    return isinstance(edit, dict) and string(edit, "type").startswith("clear_thinking")
+
+
 class AnthropicBody(BaseBody):
     own_keys = ("anthropic_version", "mcp_servers", "thread")
     system_keys = ("system",)
@@ -78,6 +82,15 @@ class AnthropicBody(BaseBody):
     @staticmethod
     def continues(body: Json) -> bool:
         return string(object_at(body, "thread"), "type") not in ("", "create")
+
+    @staticmethod
+    def provider_may_drop(body: Json) -> bool:
+        """Clearing thinking takes no result away. Any other edit may, even one of a new kind."""
+        asked = body.get("context_management") or {}
+        if not isinstance(asked, dict) or asked.keys() - {"edits"}:
+            return True
+        edits = asked.get("edits") or []
+        return not isinstance(edits, list | tuple) or not all(map(_clears_thinking, edits))
 
     def marking(self) -> Marking:
         return CacheControl()

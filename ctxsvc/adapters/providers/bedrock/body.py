@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxsvc.adapters.providers import bodies
+from ctxsvc.adapters.providers.anthropic.body import AnthropicBody
 from ctxsvc.adapters.providers.bedrock.messages import are_blocks, union_key
 from ctxsvc.adapters.providers.bodies import BaseBody, Extras, RequestParts
 from ctxsvc.adapters.providers.breakpoints import Marking
@@ -55,7 +56,12 @@ class BedrockBody(BaseBody):
             extras | bodies.given(tool_config, ("toolChoice",)) or None,
             bodies.model_of(body, "modelId"),
             bodies.output_cap_of(bodies.object_at(body, "inferenceConfig"), ("maxTokens",)),
+            provider_may_drop=cls.provider_may_drop(body),
         )
+
+    @staticmethod
+    def provider_may_drop(body: Json) -> bool:
+        return AnthropicBody.provider_may_drop(member(body, "additionalModelRequestFields"))
 
     def marking(self) -> Marking | None:
         return CachePoint() if self.model.cache_points else None  # other models refuse one

@@ -44,6 +44,10 @@ class OpenAIResponsesBody(BaseBody):
     def continues(body: Json) -> bool:
         return bool(body.get("previous_response_id") or body.get("conversation"))
 
+    @staticmethod
+    def provider_may_drop(body: Json) -> bool:
+        return body.get("truncation") == "auto" or bool(body.get("context_management"))
+
     def read_extras(self, extras: Json) -> Extras:
         output = member(member(extras, "text"), "format")
         is_pro = member(extras, "reasoning").get("mode") == "pro"
