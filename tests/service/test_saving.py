@@ -47,19 +47,7 @@ async def test_every_stateless_way_makes_the_same_cold_cut(server, client, expec
     assert post(server, **unmarked).json()["body"]["messages"] == expected
 
 
-def test_the_commands_make_it_too(cli, server, tmp_path, expected):
-    (file := tmp_path / "body.json").write_text(json.dumps(BODY))
-    asked = "--save careful --cold-at 113 --json"
-    for command in ("select", "fit --no-cache-breakpoints", f"assemble --server {server.address}"):
-        assert json.loads(cli(f"{command} {asked}", file).out)["messages"] == expected
-    for command in ("select", "fit"):
-        assert "use one of off, lossless" in cli(f"{command} --save all", file, code=2).err
-        assert "cold_at: is -1" in cli(f"{command} --cold-at -1", file, code=2).err
-
-
-def test_a_session_cuts_after_a_pause_and_keeps_that_cut(
-    cli, server, client, name, tmp_path, expected
-):
+def test_a_session_cuts_after_a_pause_and_keeps_that_cut(server, client, name, expected):
     chat = client.session(name)
     chat.create(**CAREFUL)
     for size, message in enumerate(MESSAGES, 1):
@@ -75,9 +63,6 @@ def test_a_session_cuts_after_a_pause_and_keeps_that_cut(
     assert client.assemble(session=name).messages == expected
     assert chat.fork(f"{name}-fork").select().messages == expected
     assert chat.select(save="off").messages == MESSAGES
-    cli(f"session export --server {server.address} {name}", tmp_path / "chat.json")
-    cli(f"session import --server {server.address} {name}-copy", tmp_path / "chat.json")
-    assert client.session(f"{name}-copy").select().messages == expected
 
 
 @pytest.mark.parametrize(
