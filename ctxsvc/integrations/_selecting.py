@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from ctxsvc import api
@@ -13,7 +14,7 @@ from ctxsvc.client.blocking_client import Client
 from ctxsvc.errors import NotFound, invalid
 from ctxsvc.history.format import Json
 from ctxsvc.history.joining import users_words
-from ctxsvc.history.options import OptionsLike
+from ctxsvc.history.options import DEFAULT_OPTIONS, OptionsLike
 from ctxsvc.history.selection import Selection
 from ctxsvc.history.settings import checked_settings
 from ctxsvc.pipeline.defaults import INTEGRATIONS
@@ -71,7 +72,10 @@ def hook_settings(
         "strategy": strategy,
         "options": options,
     }
-    checked_settings(**settings)
+    given = checked_settings(**settings).options or DEFAULT_OPTIONS
+    if strategy == "agent":
+        agent = replace(given.agent, recall_by_default=INTEGRATIONS.recalls)
+        settings["options"] = replace(given, agent=agent)
     return settings
 
 

@@ -136,7 +136,7 @@ def test_and_so_after_cuts(format, asked):
     pointers = 0
     for given in requests_of(coding_run(format, 7)):
         pointers += check_rebuilds(given, sent := fit(format, given, **asked))
-    assert pointers and "cut" in json.dumps(sent) + "cut" * (len(sent) < len(given))
+    assert pointers and (len(sent) < len(given) or "cut" in json.dumps(sent))
 
 
 @every_format
