@@ -18,7 +18,7 @@ _LEVEL_BILLS = 2  # one may have another cause
 class Bill(NamedTuple):
     billed: int
     counted: int  # our count of the request, before any calibration
-    left_out: int = 0  # and of what was cut from it
+    cuts: int = 0  # how often the start of its conversation has been changed so far
 
     @property
     def is_plausible(self) -> bool:
@@ -45,7 +45,7 @@ class BillTrend(NamedTuple):
         if abs(change) < _TELLING_CHANGE:
             return self._replace(peak=peak, is_in_step=False)
         followed = (bill.billed - last.billed) / change * last.counted / last.billed
-        has_only_grown = change > 0 and bill.left_out == last.left_out
+        has_only_grown = change > 0 and bill.cuts == last.cuts
         is_near_peak = peak >= _SMALLEST_WINDOW and bill.billed >= _NEAR_PEAK * peak
         level_bills = 0 if bill.billed > _PAST_PEAK * self.peak else self.level_bills
         level_bills += has_only_grown and is_near_peak and followed <= _LEVEL

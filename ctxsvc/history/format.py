@@ -35,6 +35,13 @@ class Window(NamedTuple):
     input_tokens: int  # the most of it that the input may take
 
 
+class OwnBreakpoints(NamedTuple):
+    """Those that the caller put in a request."""
+
+    messages: int  # how many they cover: 0 for only the system text or tools, and -1 for nothing
+    is_long: bool  # any asks for more than the usual lifetime
+
+
 class Shape(NamedTuple):
     """How a caller holds messages: the way to a JSON object, and the way back."""
 
@@ -99,6 +106,12 @@ class Format(Protocol):
 
     def with_breakpoints_before(self, messages: list[Any], end: int, shape: Shape) -> list[Any]:
         """Moves the caller's own from that position on to the message before it."""
+        ...
+
+    def own_breakpoints(
+        self, messages: list[Any], beside: Any, shape: Shape
+    ) -> OwnBreakpoints | None:
+        """None if this format has no way to mark a request."""
         ...
 
     def has_breakpoint(self, messages: list[Any], shape: Shape) -> bool: ...

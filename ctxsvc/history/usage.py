@@ -16,6 +16,10 @@ class Usage(NamedTuple):
     # to this, and so count twice if a gateway had already put them in.
     reported_input_tokens: int = 0
 
+    @property
+    def uses_cache(self) -> bool:
+        return any((self.cache_read_tokens, self.cache_write_5m_tokens, self.cache_write_1h_tokens))
+
     def input_near(self, expected: int) -> int:
         """All the input, with the cached part once, for a request counted at `expected`."""
         summed, reported = self.input_tokens, self.reported_input_tokens

@@ -26,6 +26,7 @@ class BodyFacts(NamedTuple):
     continues: bool = False  # the provider holds earlier messages, which the body does not show
     compacts: bool = False  # a field or the path asks for a summary to replace the history
     has_long_cache: bool | None = None  # None if it does not show which cache it asks for
+    marked_messages: int | None = None  # as in `OwnBreakpoints`, if the provider needs breakpoints
     provider_may_drop: bool = False  # history, by itself
 
 

@@ -1,6 +1,7 @@
 """Decides what goes upstream for one request, what to try if that is refused, and what to learn."""
 
 import logging
+import time
 from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple
@@ -8,7 +9,6 @@ from typing import NamedTuple
 from ctxsvc.adapters.providers.openai_responses import OpenAIResponses
 from ctxsvc.adapters.providers.refusals import Refusal
 from ctxsvc.adapters.providers.replies import ParsedReply
-from ctxsvc.base import checks
 from ctxsvc.base.codings import decoded
 from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.errors import InvalidArgument
@@ -16,11 +16,14 @@ from ctxsvc.history.bills import Bill, BillTrend
 from ctxsvc.history.calibration import corrected, learned, ratio_at, uncorrected
 from ctxsvc.pipeline.budget import SHORT_REPLY
 from ctxsvc.pipeline.defaults import PROXY
-from ctxsvc.pipeline.job import Job, LearnedLimits, UpstreamFacts
+from ctxsvc.pipeline.job import LearnedLimits, UpstreamFacts
 from ctxsvc.pipeline.selecting import CONTINUES
 from ctxsvc.proxy.callers import Caller, Read, StateLookup
+from ctxsvc.proxy.costs import Cause, Cost, Unpriced
 from ctxsvc.proxy.headers import quoted
+from ctxsvc.proxy.prompt_cache import CacheState
 from ctxsvc.proxy.routes import Route
+from ctxsvc.proxy.text_fit import TextFit
 from ctxsvc.service import fitting
 
 log = logging.getLogger("ctxsvc")
@@ -47,33 +50,6 @@ class Destination(NamedTuple):
     asked_window: int | None
 
 
-class TextFit(NamedTuple):
-    """What a request was fitted to. `tokens` and `given_tokens` are calibrated."""
-
-    messages: list[bytes]
-    tokens: int
-    given_tokens: int
-    budget: int
-    is_cut: bool  # whether more has changed than cache breakpoints
-    problem: str | None  # why it was not held to a budget
-    can_be_repaired: bool  # faults were left in
-    counted: int  # `tokens`, before calibration
-    left_out: int
-    has_thinking: bool
-
-    @classmethod
-    def of(cls, job: Job) -> "TextFit":
-        plan, budget = job.plan, job.request.max_tokens or checks.LARGEST_COUNT
-        given = corrected(max(plan.tokens, plan.given_tokens), plan.ratio)
-        facts = not plan.is_as_given, job.problem, job.has_faults_left_in
-        for_bill = (
-            plan.tokens,
-            plan.given_tokens - plan.tokens,
-            bool(job.conversation.with_thinking),
-        )
-        return cls(job.output, plan.billed_tokens, given, budget, *facts, *for_bill)
-
-
 class Attempt(NamedTuple):
     reason: str
     body: bytes | None = None  # None for the caller's own bytes
@@ -84,7 +60,9 @@ class Attempt(NamedTuple):
     def action(self) -> str:
         if self.body is None or self.fit is None:
             return "unchanged"
-        return "fitted" if self.fit.is_cut else "marked"
+        if not self.fit.is_changed:
+            return "marked"
+        return "rewritten" if self.fit.is_whole else "fitted"
 
     def report(self) -> str:
         """For the reply's header."""
@@ -98,6 +76,8 @@ class Attempts:
 
     _read: Read
     _lookup: StateLookup
+    _cache: CacheState
+    _is_cold: bool
     _learned_limits: (
         LearnedLimits  # they are proven only once a request that was fitted with them is accepted
     )
@@ -106,6 +86,7 @@ class Attempts:
         self._caller = caller
         self._route = route
         self._destination = destination
+        self._started = time.time()
 
     def first(self, data: bytes, coding: str) -> Attempt:
         """It can start over on a thread."""
@@ -121,8 +102,14 @@ class Attempts:
                 return Attempt("the body has no list of messages")
             self._lookup = found = self._caller.state(read)
             self._learned_limits = found.learned_limits
+            self._cache = cache = found.cache.at(len(read.body.messages), self._started)
+            self._is_cold = cache.has_cooled or cache.shared.has_expired(self._started)
             spend(read.new_bytes)
-            return self._fitted(None)
+            attempt = self._fitted(None)
+            assert attempt.fit
+            # Even a request that fails may have renewed it.
+            cache.shared.renew(self._started + attempt.fit.cache_seconds)
+            return attempt
         except InvalidArgument as error:
             return Attempt(f"it could not be read: {error}")
         except Exception as error:
@@ -138,6 +125,43 @@ class Attempts:
         except Exception as error:
             self._log(error)
             return None
+
+    def on_acceptance(self, attempt: Attempt) -> None:
+        """Before the reply is passed on, since the next request may come before that ends."""
+        if (fit := attempt.fit) is None:
+            return
+        self._cache = self._cache._replace(
+            last=fit.sent, cuts=self._cache.cuts + fit.changes_the_past
+        )
+        self._keep(self._learned_limits)
+        if fit.makes_a_cut:
+            facts = {"method": self._route.format, "reason": attempt.reason, "cold": self._is_cold}
+            log.info("cut", extra=facts | {"before": fit.given_tokens, "after": fit.tokens})
+
+    def cost(self, attempt: Attempt, reply: ParsedReply) -> Cost | Unpriced:
+        if (fit := attempt.fit) is None:
+            return Unpriced.NOT_READ
+        if reply.usage is None:
+            return Unpriced.NO_USAGE
+        if fit.prices is None:
+            return Unpriced.NO_PRICE
+        usage = reply.usage._replace(input_tokens=reply.usage.input_near(fit.tokens))
+        is_telling = Bill(usage.input_tokens, fit.counted).is_plausible
+        billed = usage.input_tokens if is_telling and not reply.has_provider_input else fit.tokens
+        shared, is_new = self._cache.shared, self._lookup.cache.last is None
+        shared.is_in_use |= usage.uses_cache
+        # With no clock to go by, a read of the system text shows that the cache was still there.
+        was_warm = usage.cache_read_tokens > 0 if is_new else not self._is_cold
+        has_changed = fit.changes_the_past or fit.earlier.holds_stale_thinking
+        has_changed |= attempt.retry is Retry.WITHOUT_THINKING
+        is_lost = has_changed and was_warm and shared.is_in_use
+        is_marked = attempt.body is not None and self._read.fitting.request.cache_breakpoints
+        if is_lost:
+            cause = fit.cut_by or (Cause.JOINED if is_new else Cause.OTHER)
+        else:
+            cause = Cause.BREAKPOINTS if is_marked and fit.cacheable is not None else Cause.OTHER
+        change = fit.difference(is_lost, is_marked)
+        return Cost.of(fit.prices, usage, change, billed / max(1, fit.counted), cause)
 
     def after_reply(self, attempt: Attempt, reply: ParsedReply) -> None:
         """Learns from a reply that began as a success."""
@@ -166,12 +190,12 @@ class Attempts:
             if billed:
                 learned_limits = self._after_bill(learned_limits, fit, billed)
             if learned_limits is not self._lookup.proven:
-                self._caller.keep(self._read, self._lookup.place, learned_limits, learned_limits)
+                self._store(learned_limits, learned_limits)
         except Exception as error:
             self._log(error)
 
     def _after_bill(self, limits: LearnedLimits, fit: TextFit, billed: int) -> LearnedLimits:
-        bill, size = Bill(billed, fit.counted, fit.left_out), len(self._read.body.messages)
+        bill, size = Bill(billed, fit.counted, self._cache.cuts), len(self._read.body.messages)
         may_be_truncated = not self._destination.is_known_provider
         if may_be_truncated:
             limits = limits._replace(bills=limits.bills.after(bill))
@@ -197,22 +221,28 @@ class Attempts:
 
     def _fitted(self, retry: Retry | None) -> Attempt:
         body, learned_limits = self._read.body, self._learned_limits
+        asked = self._read.fitting
+        saving = asked.request.saving._replace(cold_at=self._cache.cold_at)
         job = fitting.run(
             self._caller.selector,
-            self._read.fitting,
+            asked._replace(request=asked.request._replace(saving=saving)),
             body.unmarked,
             to_write=body.messages,
             defaults=PROXY,
             learned=learned_limits,
             upstream=self._upstream_facts(),
         )
-        fit = TextFit.of(job)
+        fit = TextFit.of(job, self._cache.last, asked.request.max_tokens)
         self._keep(learned_limits)
         if fit.messages == body.messages:
             return Attempt(fit.problem or "it fits the budget", None, fit, retry)
-        if not fit.is_cut:
+        if not fit.is_changed:
             reason = fit.problem or "it fits the budget, and has new cache breakpoints"
-        elif fit.given_tokens > fit.budget:
+        elif fit.is_whole:
+            reason = "tool results were written in fewer tokens, and nothing was cut"
+        elif fit.cut_by is Cause.SAVE:
+            reason = f"old tool results were cut by --save {saving.level}"
+        elif fit.cut_by:
             reason = f"it was over the budget of {fit.budget} tokens"
         else:
             reason = "it had messages or thinking that the provider would refuse"
@@ -233,11 +263,9 @@ class Attempts:
         if refusal.is_too_long or Retry.TIGHTER in made or any(a.body is None for a in tried):
             return None
         served = self._destination.served_window(self._read.fitting.parts.model)
-        if fit.is_cut and fit.given_tokens > (earlier.ceiling or served or fit.given_tokens):
+        if fit.is_changed and fit.given_tokens > (earlier.ceiling or served or fit.given_tokens):
             return None  # it is known to be too long as it came
-        whole = fit._replace(
-            tokens=fit.given_tokens, counted=fit.counted + fit.left_out, left_out=0
-        )
+        whole = fit.as_given()
         return Attempt("the upstream refused it as it was fitted", None, whole, Retry.ORIGINAL)
 
     def _give_up(self, tried: list[Attempt], refusal: Refusal) -> None:
@@ -292,7 +320,10 @@ class Attempts:
 
     def _keep(self, learned_limits: LearnedLimits) -> None:
         self._learned_limits = learned_limits
-        self._caller.keep(self._read, self._lookup.place, self._lookup.proven, learned_limits)
+        self._store(self._lookup.proven, learned_limits)
+
+    def _store(self, proven: LearnedLimits, learned_limits: LearnedLimits) -> None:
+        self._caller.keep(self._read, self._lookup.place, proven, learned_limits, self._cache)
 
     def _log(self, error: Exception) -> None:
         log.error("internal error", exc_info=error, extra={"method": self._route.format})

@@ -16,6 +16,7 @@ from ctxsvc.history.calibration import within
 from ctxsvc.history.options import AgentOptions
 from ctxsvc.history.settings import Ask, checked_settings
 from ctxsvc.pipeline.job import LearnedLimits
+from ctxsvc.proxy.prompt_cache import CacheState, SharedCache
 from ctxsvc.proxy.routes import Route
 from ctxsvc.proxy.settings import ProxySettings
 from ctxsvc.service.fitting import Fitting, prepared
@@ -63,9 +64,8 @@ class Read(NamedTuple):
 class ConversationState(NamedTuple):
     """Where a conversation stood after a request."""
 
-    learned_limits: LearnedLimits = (
-        LearnedLimits()
-    )  # with which the upstream has accepted a request
+    cache: CacheState
+    learned_limits: LearnedLimits = LearnedLimits()  # with which a request has been accepted
     # What refusals have taught since, and the refused request's fingerprint. The cause may be in
     # any part of that request, so these hold only for one that has all of it.
     unproven: tuple[LearnedLimits, int] | None = None
@@ -77,6 +77,7 @@ class StateLookup(NamedTuple):
     place: int  # at which to keep its next state
     proven: LearnedLimits
     learned_limits: LearnedLimits  # to fit it with
+    cache: CacheState
 
 
 class Caller(NamedTuple):
@@ -122,25 +123,25 @@ class Caller(NamedTuple):
         seed = hash((self.scope, fitting.format, fitting.parts.model)) % 2**64
         prefixes = checked_fingerprints(messages[first:], seed, "messages", 1)[1]
         settled = prefixes[: max(_FEWEST_TO_KNOW_BY, len(prefixes) - UNSETTLED)]
-        kept = next(
-            filter(None, map(self.shared.states.get, reversed(settled))), ConversationState()
-        )
+        kept = next(filter(None, map(self.shared.states.get, reversed(settled))), None)
+        kept = kept or ConversationState(CacheState(SharedCache()))
         learned_limits = proven = _adapted(kept.learned_limits, read)
         if kept.unproven and kept.unproven[1] in self._fingerprints(read):
             learned_limits = _adapted(kept.unproven[0], read)
-        return StateLookup(settled[-1], proven, learned_limits)
+        return StateLookup(settled[-1], proven, learned_limits, kept.cache)
 
     def keep(
-        self, read: Read, place: int, proven: LearnedLimits, learned_limits: LearnedLimits
+        self,
+        read: Read,
+        place: int,
+        proven: LearnedLimits,
+        learned_limits: LearnedLimits,
+        cache: CacheState,
     ) -> None:
-        state, nbytes = (
-            ConversationState(proven),
-            900 + 130 * len(learned_limits.calibration.steps),
-        )
+        state = ConversationState(cache, proven)
+        nbytes = 1200 + 130 * len(learned_limits.calibration.steps) + 8 * len(cache.cold_at)
         if learned_limits is not proven:
-            state = ConversationState(
-                proven, unproven=(learned_limits, self._fingerprints(read)[-1])
-            )
+            state = state._replace(unproven=(learned_limits, self._fingerprints(read)[-1]))
             nbytes *= 2
         self.shared.states.put(place, state, nbytes)
 

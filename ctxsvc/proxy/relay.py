@@ -18,6 +18,7 @@ from ctxsvc.errors import InvalidArgument, Overloaded
 from ctxsvc.proxy import headers
 from ctxsvc.proxy.attempts import Attempt, Attempts, Destination, Retry
 from ctxsvc.proxy.callers import Callers
+from ctxsvc.proxy.costs import Unpriced
 from ctxsvc.proxy.routes import Route, route_of, unfitted_api
 from ctxsvc.proxy.savings import Savings
 from ctxsvc.proxy.served_windows import ServedWindows
@@ -172,6 +173,8 @@ class _Passage:
         if self.route and 200 <= reply.status < 300:
             coding = reply.headers.get("content-encoding", "")
             parser = ReplyParser(FORMATS[self.route.format].reply(), coding)
+            if self._attempts:
+                self._attempts.on_acceptance(attempt)
         try:
             return await self._stream(answer, parser)
         finally:
@@ -183,7 +186,8 @@ class _Passage:
         if reply.refusal:
             self.outcome = "ERROR_IN_REPLY"
         else:
-            self._relay.savings.add(attempt)
+            cost = self._attempts.cost(attempt, reply) if self._attempts else Unpriced.NOT_READ
+            self._relay.savings.add(attempt, cost)
         if self._attempts:
             self._attempts.after_reply(attempt, reply)
 

@@ -6,7 +6,10 @@ from datetime import UTC, datetime
 
 import orjson
 
-_FIELDS = "method", "tenant", "token", "peer", "reason", "unlogged", "seconds", "address", "worker"
+_FIELDS = (
+    *("method", "tenant", "token", "peer", "reason", "unlogged", "seconds", "address", "worker"),
+    *("before", "after", "cold"),
+)
 
 
 class JsonFormatter(logging.Formatter):

@@ -59,7 +59,7 @@ class Metrics:
     def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
         Gauge(f"ctxsvc_{name}", description, registry=self._registry).set_function(read)
 
-    def counter(self, name: str, description: str, label: str) -> Callable[[str, int], None]:
+    def counter(self, name: str, description: str, label: str) -> Callable[[str, float], None]:
         """Gives a function that adds to the count under one value of the label."""
         counter = Counter(f"ctxsvc_{name}", description, [label], registry=self._registry)
         series = cache(counter.labels)

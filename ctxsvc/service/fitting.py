@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ctxsvc.adapters.providers import FORMATS, check_format, format_of_body
-from ctxsvc.adapters.providers.bodies import RequestParts
+from ctxsvc.adapters.providers.bodies import RequestParts, asks_for_long_cache
 from ctxsvc.adapters.providers.typed import Typed
 from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.errors import invalid
@@ -86,7 +86,22 @@ def run(
             provider_may_drop=parts.provider_may_drop,
         )
         job.upstream = upstream
+        # It reads every message, so it is left to those who save or who report the cost.
+        if fitting.request.saving.level != "off" or learned is not None:
+            job.body = _with_cache_facts(job, fitting.body)
         return steps.run(job)
+
+
+def _with_cache_facts(job: Job, body: Json) -> BodyFacts:
+    request = job.request
+    beside = request.system, request.tools, request.extras
+    own = job.conversation.format.own_breakpoints(job.messages, beside, job.shape)
+    if own is None:
+        return job.body._replace(has_long_cache=asks_for_long_cache(body))
+    is_marked = own.messages >= 0 or request.cache_breakpoints  # ours are short
+    return job.body._replace(
+        has_long_cache=own.is_long if is_marked else None, marked_messages=own.messages
+    )
 
 
 def fitted(selector: Selector, fitting: Fitting) -> Fit:

@@ -8,7 +8,9 @@ import hashlib
 import json
 import threading
 from collections import defaultdict
+from contextlib import closing
 from dataclasses import dataclass, field
+from http.client import HTTPConnection
 from typing import Any, NamedTuple
 
 from aiohttp import web
@@ -68,6 +70,12 @@ class Provider:
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         return runner
+
+    def post(self, path, body, key):
+        """A request that goes through no proxy."""
+        with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=20)) as connection:
+            connection.request("POST", path, json.dumps(body), {"x-api-key": key})
+            assert connection.getresponse().status == 200
 
     def close(self):
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()

@@ -50,7 +50,7 @@ def test_a_life_with_no_budget_from_start_to_drain(provider, auth, account, tmp_
             trickle.steps.release(3)
             assert large.getresponse().read() == b"data: 1\n\n"
         summary = proxy.process.stdout.read()
-        assert f"fitted 1 of 5 requests, and saved about {before - after:,} of " in summary
+        assert "ctxsvc fitted 1 and rewrote 0 of 5 requests. Input cost $" in summary
         assert proxy.process.wait() == 0
         assert "made-up" not in proxy.log and "slow query" not in proxy.log
 

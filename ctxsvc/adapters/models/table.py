@@ -49,6 +49,7 @@ _KEYS = (
     "context_window",
     "output_room",
     "max_images",
+    "cache_seconds",
     *_FLAGS,
 )
 LONGEST_NAME = 512
@@ -69,7 +70,7 @@ class Model:
     output_room: int = 0
     cache_points: bool = False
     max_images: int = 0
-    cache_seconds: tuple[float, float] = 3600, 86_400  # by default, and if more is asked for
+    cache_seconds: tuple[float, float] = 3600, 86_400  # of the short cache and the long one
     strict_order: bool = True
     strips_thinking: bool = False
 
@@ -213,6 +214,8 @@ def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> 
     }
     if "max_images" in entry:
         facts["max_images"] = checks.whole("max_images", entry["max_images"])
+    if "cache_seconds" in entry:
+        facts["cache_seconds"] = _cache_seconds(entry["cache_seconds"])
     facts |= {key: checks.flag(key, entry[key]) for key in _FLAGS if key in entry}
     if "format" in entry:
         if entry["format"] not in _FORMATS:
@@ -233,6 +236,13 @@ def _facts(entry: dict[str, Any], folder: Path, parent: Model | None = None) -> 
         own = {name: checks.whole(f"builtin_tools.{name}", tools[name]) for name in tools}
         facts["builtin_tools"] = {**(parent.builtin_tools if parent else {}), **own}
     return facts
+
+
+def _cache_seconds(value: Any) -> tuple[float, float]:
+    if not (isinstance(value, list) and len(value) == 2):
+        raise invalid("cache_seconds", "is not a short and a long lifetime; write [300, 3600]")
+    short = checks.real("cache_seconds", value[0], least=0)
+    return short, checks.real("cache_seconds", value[1], least=short)
 
 
 def _tokenizer(value: Any, folder: Path) -> Tokenizer:

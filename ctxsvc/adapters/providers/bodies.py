@@ -9,6 +9,7 @@ from ctxsvc.adapters.models.table import Model, published_for, window_of
 from ctxsvc.adapters.providers.base import BaseMessages
 from ctxsvc.adapters.providers.breakpoints import (
     Marking,
+    described,
     moved_before,
     own_breakpoints,
     with_breakpoints,
@@ -19,7 +20,7 @@ from ctxsvc.adapters.providers.values import converted
 from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.conversation.entry import SYSTEM
-from ctxsvc.history.format import LOADED_TOOLS, Json, Shape, Window
+from ctxsvc.history.format import LOADED_TOOLS, Json, OwnBreakpoints, Shape, Window
 from ctxsvc.history.prices import Prices
 
 # Given a way to work out a number and what it depends on, gives the number.
@@ -170,6 +171,12 @@ class BaseBody(BaseMessages):
         other.rules = replace(self.rules, strips_thinking=True)
         return other
 
+    def own_breakpoints(
+        self, messages: list[Any], beside: Any, shape: Shape
+    ) -> OwnBreakpoints | None:
+        marking = self.marking()
+        return described(marking, messages, beside, shape) if marking else None
+
     def has_breakpoint(self, messages: list[Any], shape: Shape) -> bool:
         marking = self.marking()
         return marking is not None and bool(own_breakpoints(marking, messages, shape))
@@ -236,6 +243,15 @@ def model_of(holder: Json, key: str = "model") -> str | None:
 
 def output_cap_of(holder: Json, keys: Iterable[str]) -> int | None:
     return next((checks.whole(key, cap) for key, cap in given(holder, keys).items()), None)
+
+
+def asks_for_long_cache(body: Json) -> bool | None:
+    """By OpenAI's fields. With neither it depends on the account, which a request does not show."""
+    options, retention = body.get("prompt_cache_options"), body.get("prompt_cache_retention")
+    asked = [retention, options.get("ttl") if isinstance(options, dict) else None]
+    if not any(asked):
+        return None
+    return any(each not in (None, "in_memory", "in-memory", "30m") for each in asked)
 
 
 def object_at(holder: Json, key: str) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any
 
-from ctxsvc.history.format import Json, Shape
+from ctxsvc.history.format import Json, OwnBreakpoints, Shape
 
 _MOST = 4  # in one request, the caller's own included
 _DEEPEST = 6  # a mark can stand on a block inside a tool result
@@ -46,12 +46,8 @@ def with_breakpoints(
     marking: Marking, messages: list[Any], wanted: Sequence[int], beside: Any, shape: Shape
 ) -> list[Any]:
     """`wanted` holds positions, the most useful first. `beside` is the system, tools and extras."""
-    system, tools, extras = beside
-    own = own_breakpoints(marking, messages, shape)
-    if automatic := marking.mark_on(extras or {}):  # the provider puts it on the last block
-        own.setdefault(len(messages) - 1, []).append(automatic)
-    tools = list(tools.values()) if isinstance(tools, dict) else tools
-    spare = _MOST - sum(map(len, own.values())) - len(list(_marks([system, tools], marking)))
+    own, before = _all_marks(marking, messages, beside, shape)
+    spare = _MOST - sum(map(len, own.values())) - len(before)
     # A breakpoint that lasts five minutes may not stand before one that lasts longer.
     lasting = [position for position, marks in own.items() if any(map(_lasts_longer, marks))]
     first, tried, output = max(lasting, default=-1) + 1, set(own), messages.copy()
@@ -65,6 +61,24 @@ def with_breakpoints(
             else:
                 output[position], spare = shape.closed(marked), spare - 1
     return output
+
+
+def described(marking: Marking, messages: list[Any], beside: Any, shape: Shape) -> OwnBreakpoints:
+    own, before = _all_marks(marking, messages, beside, shape)
+    covered = max(own) + 1 if own else 0 if before else -1
+    return OwnBreakpoints(covered, any(map(_lasts_longer, chain(before, *own.values()))))
+
+
+def _all_marks(
+    marking: Marking, messages: list[Any], beside: Any, shape: Shape
+) -> tuple[dict[int, list[Any]], list[Any]]:
+    """The caller's on messages, by position, and those on the system text and tools."""
+    system, tools, extras = beside
+    own = own_breakpoints(marking, messages, shape)
+    if automatic := marking.mark_on(extras or {}):  # the provider puts it on the last block
+        own.setdefault(len(messages) - 1, []).append(automatic)
+    tools = list(tools.values()) if isinstance(tools, dict) else tools
+    return own, list(_marks([system, tools], marking))
 
 
 def moved_before(marking: Marking, messages: list[Any], end: int, shape: Shape) -> list[Any]:
