@@ -17,6 +17,7 @@ BENCHMARKS = [
     "estimates",
     "recall",
     "agent",
+    "saving",
     "billed",
     "rpc",
     "http_api",

@@ -22,7 +22,7 @@ COMMANDS = {
         "select": ("select:select", "Choose the messages of a conversation that fit a budget."),
         "fit": ("fit:fit", "Fit the messages of a whole request body."),
         "fetch": ("fetch:fetch", "Print the original text behind a handle."),
-        "replay": ("replay:replay", "See what each strategy would do to saved conversations."),
+        "replay": ("replay:replay", "See what ctxsvc would have saved and lost on your logs."),
         "rank": ("rank:rank", "Rank the cards in a file, least exposed first."),
         "match": ("match:match", "Find the prompts for a request, files or tags."),
         "assemble": ("assemble:assemble", "Put history, prompts and cards under one budget."),

@@ -14,8 +14,13 @@ from ctxsvc.errors import InvalidArgument
 def chosen_conversations(
     path: StrPath, which: str | None, encoding: str | None
 ) -> list[ConversationFile]:
+    return chosen_among(read_conversations(path, encoding=encoding), path, which)
+
+
+def chosen_among(
+    found: list[ConversationFile], path: StrPath, which: str | None
+) -> list[ConversationFile]:
     """All of them, or the one with that id, or failing that the one with that number."""
-    found = read_conversations(path, encoding=encoding)
     if which is None:
         return found
     named = [conversation for conversation in found if conversation.id == which]
@@ -44,7 +49,7 @@ def with_file_defaults(conversation: ConversationFile, **given: Any) -> dict[str
     ):
         format = "message"
     own = {
-        "format": format,
+        "format": conversation.format or format,
         "model": conversation.model,
         "system": conversation.system,
         "tools": conversation.tools,

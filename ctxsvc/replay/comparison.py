@@ -1,10 +1,11 @@
 """Several strategies at several budgets, over many conversations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxsvc.history.options import OptionsLike
+from ctxsvc.replay.needs import Needs
 from ctxsvc.replay.run import Outcome, Recording, Step, Tally
 
 # What the strategies are always shown beside.
@@ -59,6 +60,7 @@ class Comparison:
     budgets: Sequence[int]
     options: OptionsLike
     reserve_tokens: int
+    save: str | None  # for the strategies
     conversations: list[Replayed]
 
     @property
@@ -77,7 +79,9 @@ class Comparison:
         outcomes = {}
         for budget in self.budgets:
             choosers = {WINDOW: recording.sliding_window()}
-            choosers |= {name: recording.strategy(name, self.options) for name in self.strategies}
+            choosers |= {
+                name: recording.strategy(name, self.options, self.save) for name in self.strategies
+            }
             outcomes[budget] = {EVERYTHING: recording.everything(budget)} | {
                 name: recording.replay(choose, budget, lambda: advance(1 / step_count))
                 for name, choose in choosers.items()
@@ -101,14 +105,23 @@ class Comparison:
 
     def losses(self, budget: int, rival: str, most: int) -> Losses:
         """At most so many of each kind, over the requests that overflowed."""
-        kinds: tuple[dict[str, Loss], ...] = {}, {}
-        for conversation in self.conversations:
-            for turn, step in enumerate(conversation.outcomes[budget][rival].steps, 1):
-                if not step.overflows:
-                    continue
-                for found, lost in zip(kinds, step.lost, strict=True):
-                    for text in lost:
-                        first = Loss(text, conversation.source, turn, step.messages)
-                        found.setdefault(text, first).times += 1
-        ranked = (sorted(found.values(), key=lambda loss: -loss.times)[:most] for found in kinds)
-        return Losses(*ranked)
+        return most_lost(
+            (
+                (conversation.source, turn, step.messages, step.lost)
+                for conversation in self.conversations
+                for turn, step in enumerate(conversation.outcomes[budget][rival].steps, 1)
+                if step.overflows
+            ),
+            most,
+        )
+
+
+def most_lost(requests: Iterable[tuple[str, int, int, Needs]], most: int) -> Losses:
+    """From each request's source, turn, number of messages, and what it lacked."""
+    kinds: tuple[dict[str, Loss], ...] = {}, {}
+    for source, turn, messages, lacked in requests:
+        for found, lost in zip(kinds, lacked, strict=True):
+            for text in lost:
+                found.setdefault(text, Loss(text, source, turn, messages)).times += 1
+    ranked = (sorted(found.values(), key=lambda loss: -loss.times)[:most] for found in kinds)
+    return Losses(*ranked)

@@ -1,10 +1,13 @@
 """Replays one conversation under several ways of choosing what to send."""
 
-from collections.abc import Callable, Iterator, Mapping
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from itertools import accumulate, takewhile
+from itertools import accumulate, pairwise, takewhile
 from typing import Any, NamedTuple
 
+from ctxsvc.adapters.files.logged_requests import LoggedRequest
 from ctxsvc.adapters.models.table import ModelTable, builtin_models
 from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.adapters.providers.values import as_object, shape_of
@@ -17,16 +20,25 @@ from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Entry
 from ctxsvc.history.options import OptionsLike, SlidingWindowOptions
 from ctxsvc.history.plan import EditedMessages
-from ctxsvc.history.settings import Ask, checked_settings
+from ctxsvc.history.prices import USUAL_PRICES, Prices
+from ctxsvc.history.settings import Ask, Settings, checked_settings
 from ctxsvc.pipeline import steps as pipeline
-from ctxsvc.pipeline.job import Job
+from ctxsvc.pipeline.defaults import PROXY, SELECT, Defaults
+from ctxsvc.pipeline.job import BodyFacts, Job
 from ctxsvc.replay.needs import NeedFinder, Needs
 
-# What providers charge for a token, as a multiple of the plain price.
-CACHED_PRICE, NEW_PRICE = 0.1, 1.25
+# The logged requests were not refused, so they fitted the window.
+_AS_THE_PROXY = PROXY._replace(fits_the_window=False, cache_breakpoints=False)
 
 # Given how many of the messages there are so far and a budget, gives the messages to send.
 Chooser = Callable[[int, int], list[Any]]
+
+
+class Cache(NamedTuple):
+    """The provider's prompt cache, over one conversation."""
+
+    is_long: bool | None  # None if the log does not show
+    cold_at: tuple[int, ...]  # the requests that found it expired, by their number of messages
 
 
 class Step(NamedTuple):
@@ -84,7 +96,10 @@ class Outcome:
 
 
 class Recording:
-    """A saved conversation. `settings` are the format, model, system and tools of `select`."""
+    """A saved conversation. `settings` are the format, model, system and tools of `select`.
+
+    With no `requests`, there was one before each reply.
+    """
 
     def __init__(
         self,
@@ -92,11 +107,13 @@ class Recording:
         settings: Mapping[str, Any],
         models: ModelTable | None = None,
         reserve_tokens: int = 0,
+        requests: Sequence[LoggedRequest] | None = None,
     ) -> None:
         self.messages = messages
         self._reader = reader = Reader(models or builtin_models(), ByteCache(2**20), DEFAULT_LIMITS)
         system, tools = (reader.plain(name, settings.get(name)) for name in ("system", "tools"))
-        model = settings.get("model")
+        self._is_model_given = settings.get("model") is not None
+        model = settings["model"] if self._is_model_given else _usual_model(requests or ())
         self._settings = checked_settings(None, reserve_tokens, None, None, model, system, tools)
         self._reserve = reserve_tokens
         whole = reader.borrow(messages, settings.get("format"), model, tools).conversation
@@ -118,9 +135,11 @@ class Recording:
         instructions = [entry.text for entry in entries if entry.role is SYSTEM]
         given = "\n".join([str(system or ""), *instructions, self._task])
         finder = NeedFinder(entries, given)
+        ends = dict(self._replies())
+        self.requests = [LoggedRequest(at) for at in ends] if requests is None else requests
+        replies = ((each.at, ends.get(each.at, each.at)) for each in self.requests)
         self.needs = {
-            start: finder.needs(start, end, self._arguments(start, end))
-            for start, end in self._replies()
+            start: finder.needs(start, end, self._arguments(start, end)) for start, end in replies
         }
         """By how many messages each request had."""
 
@@ -138,9 +157,54 @@ class Recording:
         places = (self._format.argument_places(as_object(self.messages[r], r)) for r in callers)
         return [value for found in places for _, value in found]
 
-    def strategy(self, name: str, options: OptionsLike = None) -> Chooser:
-        """Gives what `select` would. As a session does, it reads only the messages that are new."""
-        settings = checked_settings(strategy=name, options=options).over(self._settings)
+    def tokens_at(self, count: int) -> int:
+        """Of a request with the first so many messages."""
+        return self._running_tokens[count]
+
+    def entries_of(self, messages: list[Any]) -> list[Entry]:
+        return list(map(self._entry, messages))
+
+    def lost(self, count: int, sent: Sequence[Entry]) -> Needs:
+        def is_lost(text: str) -> bool:
+            return not any(text in entry.text for entry in reversed(sent))
+
+        return Needs(*(list(filter(is_lost, kind)) for kind in self.needs[count]))
+
+    def prices(self, model: str | None = None) -> Prices | None:
+        """The conversation's own, or those of another model that answered in it."""
+        usual = self._format.prices()
+        if usual is None or model is None or self._is_model_given:
+            return usual
+        return self._reader.format(self.format, model).prices() or usual
+
+    def cache(self, is_long: bool | None = None) -> Cache:
+        """Unless it is given, the lifetime is that of most of the logged writes."""
+        usages = [each.usage for each in self.requests if each.usage]
+        short = sum(usage.cache_write_5m_tokens for usage in usages)
+        long = sum(usage.cache_write_1h_tokens for usage in usages)
+        if is_long is None and (short or long):
+            is_long = long > short
+        lifetime = self._format.cache_seconds(is_long is not False)
+        times = [(each.at, each.seconds) for each in self.requests if each.seconds is not None]
+        cold_at = [at for (_, last), (at, now) in pairwise(times) if now - last > lifetime]
+        return Cache(is_long, tuple(cold_at))
+
+    def strategy(self, name: str, options: OptionsLike = None, save: str | None = None) -> Chooser:
+        """Gives what `select` would."""
+        settings = checked_settings(strategy=name, options=options, save=save)
+        return self._chooser(settings, SELECT, self.cache())
+
+    def saving(self, level: str, cache: Cache) -> Callable[[int], list[Any]]:
+        """Gives what the proxy would send at that level, with no budget."""
+        if level == "off":
+            return lambda count: self.messages[:count]
+        settings = checked_settings(strategy=PROXY.strategy, save=level)
+        choose = self._chooser(settings, _AS_THE_PROXY, cache)
+        return lambda count: choose(count, checks.LARGEST_COUNT)
+
+    def _chooser(self, given: Settings, defaults: Defaults, cache: Cache) -> Chooser:
+        """As a session does, it reads only the messages that are new."""
+        settings, body = given.over(self._settings), BodyFacts(has_long_cache=cache.is_long)
         conversation, shape = Conversation(self._format), shape_of(self.messages)
         edited: EditedMessages = {}
 
@@ -149,10 +213,11 @@ class Recording:
             if count < len(conversation):
                 conversation = Conversation(self._format)
             conversation.extend(self._entries[len(conversation) : count])
-            request = Ask(settings._replace(max_tokens=budget)).request((), None, None, None)
-            return pipeline.run(
-                Job(conversation, request, self.messages, shape, edited=edited)
-            ).output
+            cold_at = cache.cold_at[: bisect_right(cache.cold_at, count)]
+            ask = Ask(settings._replace(max_tokens=budget), cold_at=cold_at)
+            request = ask.request((), None, None, None)
+            job = Job(conversation, request, self.messages, shape, defaults, body, edited=edited)
+            return pipeline.run(job).output
 
         return choose
 
@@ -189,18 +254,12 @@ class Recording:
         return steps
 
     def _step(self, whole: Step, sent: list[Any], previous: list[Any]) -> Step:
-        entries = list(map(self._entry, sent))
-        pairs = zip(sent, previous, strict=False)
-        same = sum(
-            1 for _ in takewhile(lambda pair: pair[0] is pair[1] or pair[0] == pair[1], pairs)
-        )
-        text = "\0".join([entry.text for entry in entries])
-        needs = self.needs[whole.messages]
+        entries, same = self.entries_of(sent), shared_prefix(sent, previous)
         return whole._replace(
             tokens=self._overhead + sum(entry.tokens for entry in entries),
             cached=self._overhead * bool(previous) + sum(entry.tokens for entry in entries[:same]),
-            lost=Needs(*([each for each in kind if each not in text] for kind in needs)),
-            has_task=whole.messages <= self._task_row or self._task in text,
+            lost=self.lost(whole.messages, entries),
+            has_task=whole.messages <= self._task_row or any(self._task in e.text for e in entries),
         )
 
     def _outcome(self, steps: list[Step], budget: int) -> Outcome:
@@ -219,8 +278,18 @@ class Recording:
         return entry
 
 
+def shared_prefix(sent: list[Any], previous: list[Any]) -> int:
+    pairs = zip(sent, previous, strict=False)
+    return sum(1 for _ in takewhile(lambda pair: pair[0] is pair[1] or pair[0] == pair[1], pairs))
+
+
+def _usual_model(requests: Sequence[LoggedRequest]) -> str | None:
+    models = Counter(each.model for each in requests if each.model)
+    return max(models, key=models.__getitem__, default=None)
+
+
 def _bill(step: Step) -> float:
-    return CACHED_PRICE * step.cached + NEW_PRICE * ((step.tokens or 0) - step.cached)
+    return USUAL_PRICES.of_request(step.tokens or 0, step.cached)
 
 
 def _tally(step: Step, whole: Step, room: int, needs: Needs) -> Tally:

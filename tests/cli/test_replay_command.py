@@ -79,8 +79,9 @@ def test_it_says_at_which_budgets_nothing_overflowed(cli):
 
 
 @pytest.mark.parametrize("messages", [[], RUN[:2]])
-def test_a_conversation_with_no_reply_has_nothing_to_replay(cli, messages):
-    printed = cli("replay --html page.html", write("run.json", {"messages": messages}))
+@pytest.mark.parametrize("options", ["", AT_100])
+def test_a_conversation_with_no_reply_has_nothing_to_replay(cli, messages, options):
+    printed = cli(f"replay {options} --html page.html", write("run.json", {"messages": messages}))
     assert "no reply of a model" in printed.out
     assert "no reply of a model" in Path("page.html").read_text()
 
@@ -139,7 +140,9 @@ def test_a_bad_option_is_named_once(cli, options, said):
 
 
 def test_an_unknown_model_is_one_warning(cli):
-    printed = cli("replay --model mystery", write_lines("chats.jsonl", [MESSAGES] * 3))
+    printed = cli(
+        "replay --max-tokens 32000 --model mystery", write_lines("chats.jsonl", [MESSAGES] * 3)
+    )
     assert "with estimated tokens" in printed.lines[0]
     assert printed.err.startswith("warning: 3 conversations: model 'mystery' is unknown")
     assert printed.err.count("\n") == 1

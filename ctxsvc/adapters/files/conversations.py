@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ctxsvc.adapters.files.json_values import is_object_list, json_values
+from ctxsvc.adapters.files.logged_requests import LoggedRequest, listed_requests
 from ctxsvc.adapters.files.text import StrPath, file_error, file_name, read_text
 from ctxsvc.base.checks import kind_of
 
@@ -33,12 +34,18 @@ class ConversationFile:
     id: str | None = None
     source: str = ""
     list_key: str | None = None
+    format: str | None = None  # if the kind of file says
+    requests: list[LoggedRequest] | None = None
+    tool: str | None = None  # whose log it is
 
 
 def read_conversations(path: StrPath, *, encoding: str | None = None) -> list[ConversationFile]:
     """Every conversation in `path` ("-" is standard input), in order. There is at least one."""
-    name = file_name(path)
-    values = list(json_values(read_text(path, encoding), name))
+    return conversations_in(read_text(path, encoding), file_name(path))
+
+
+def conversations_in(text: str, name: str) -> list[ConversationFile]:
+    values = list(json_values(text, name))
     if not values:
         raise file_error(name, f"is empty; {_FORMS}")
     if len(values) > 1:
@@ -87,14 +94,16 @@ def _conversation(value: Any, place: str) -> ConversationFile:
     model, label = _first(fields, ("model", "modelid")), _first(fields, _ID_KEYS)
     if not isinstance(model, str | None):
         raise file_error(place, f'"model" is {kind_of(model)}; give a string')
+    messages = _messages(_items(_listed(fields, key, place), place))
     return ConversationFile(
-        messages=_messages(_items(_listed(fields, key, place), place)),
+        messages=messages,
         system=_first(fields, _SYSTEM_KEYS),
         tools=fields.get("tools"),
         model=model,
         id=str(label) if isinstance(label, str | int) else None,
         source=place,
         list_key=key,
+        requests=listed_requests(fields.get("requests"), len(messages), place),
     )
 
 

@@ -1,8 +1,8 @@
-"""`ctxsvc replay`: what each strategy would have done to saved conversations."""
+"""`ctxsvc replay`: what each level of `save`, or each strategy, would have done to saved logs."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -12,16 +12,21 @@ from ctxsvc.adapters.files.conversations import ConversationFile
 from ctxsvc.adapters.models.table import load_models
 from ctxsvc.adapters.providers import check_format
 from ctxsvc.cli import options as shared
-from ctxsvc.cli.common import JsonFlag, counted, errors, plain, print_json, warn
-from ctxsvc.cli.conversations import chosen_conversations, with_file_defaults
+from ctxsvc.cli.common import JsonFlag, errors, plain, print_json, warn
+from ctxsvc.cli.conversations import with_file_defaults
+from ctxsvc.cli.logs import Logs
 from ctxsvc.cli.options import argument, option
 from ctxsvc.cli.saving import check_target, save
 from ctxsvc.cli.views.replay import print_replay, replay_fields
+from ctxsvc.cli.views.replay_levels import levels_fields, print_levels
+from ctxsvc.cli.views.replay_levels_page import levels_page
 from ctxsvc.cli.views.replay_page import replay_page
 from ctxsvc.errors import InvalidArgument, invalid
+from ctxsvc.history.saving.levels import LEVELS, as_level
 from ctxsvc.history.settings import checked_settings
 from ctxsvc.history.strategies import STRATEGIES, as_strategy
 from ctxsvc.replay.comparison import Comparison
+from ctxsvc.replay.levels import LevelComparison
 from ctxsvc.replay.run import Recording
 
 DEFAULT_STRATEGIES = ("stable", "agent")
@@ -31,15 +36,16 @@ _BUDGETS_HELP = f"For the whole request. Repeatable. Unset: {DEFAULT_BUDGET:,}."
 _STRATEGIES_HELP = (
     f"{', '.join(STRATEGIES)}. Repeatable. Unset: {' and '.join(DEFAULT_STRATEGIES)}."
 )
+_SAVE_HELP = f"{', '.join(LEVELS)}. Unset: all are compared."
 
-# A file or a conversation, what is wrong with it, and the same in one line.
-_Failure = tuple[str, InvalidArgument, str]
+_Advance = Callable[[float], object]
 
 
 def replay(
     files: Annotated[
-        list[str], argument("FILE...", "Messages or requests in JSON or JSON Lines, or -.")
+        list[str], argument("FILE...", "Logs, folders of them, files of messages, or -.")
     ],
+    level: Annotated[str | None, option("--save", "LEVEL", _SAVE_HELP, "History")] = None,
     max_tokens: Annotated[
         list[int] | None, option("--max-tokens", "N", _BUDGETS_HELP, "History")
     ] = None,
@@ -55,14 +61,15 @@ def replay(
     which: shared.Which = None,
     encoding: shared.Encoding = None,
     html: Annotated[
-        str | None, option("--html", "FILE", "Write a page, with charts of tokens by turn.")
+        str | None, option("--html", "FILE", "Write a page, with charts by turn.")
     ] = None,
     as_json: JsonFlag = False,
     models: Annotated[str | None, option("--models", "FILE", "More models, in TOML.")] = None,
 ) -> None:
-    """Replay saved conversations turn by turn, and see what each strategy would send and lose.
+    """Replay your logs turn by turn, and see what ctxsvc would have saved and lost.
 
-    Strategies are shown beside sending everything and a sliding window. No model is called.
+    It reads the logs of Claude Code, Codex and Gemini CLI, and files of messages. It compares the
+    levels of --save, or with a budget or a strategy, the strategies. No model is called.
 
     The figures measure what is present in a request, and not whether the task would succeed.
     """
@@ -71,29 +78,45 @@ def replay(
         budgets=list(dict.fromkeys(max_tokens or [DEFAULT_BUDGET])),
         options=shared.strategy_options(options),
         reserve_tokens=reserve_tokens or 0,
+        save=None if level is None else as_level(level),
         conversations=[],
     )
     _check_budgets(comparison)
+    has_budget = bool(max_tokens or strategies or options) or reserve_tokens is not None
+    levels = None if has_budget else LevelComparison(_levels(comparison.save))
+    # Plain --json has the fields of both.
+    budgets = comparison if has_budget or (as_json and level is None) else None
     check_format(format)
+    logs = Logs(files, which, encoding)
     if html is not None:
-        check_target(html, inputs=[*files, tools, models])
+        check_target(html, inputs=[*logs.files, tools, models])
     given = {"model": model, "format": format, "system": system}
     given["tools"] = shared.read_tools(tools, encoding)
     table = None if models is None else load_models(models, encoding=encoding)
 
-    def record(conversation: ConversationFile) -> Recording:
-        settings = with_file_defaults(conversation, **given)
-        return Recording(conversation.messages, settings, table, comparison.reserve_tokens)
+    def replay_one(each: ConversationFile, advance: _Advance) -> None:
+        settings, reserve = with_file_defaults(each, **given), comparison.reserve_tokens
+        recording = Recording(each.messages, settings, table, reserve, each.requests)
+        if budgets and levels:
+            advance = partial(_scaled, advance, 0.5)
+        if budgets:
+            budgets.add(recording, each.source, each.id, advance)
+        if levels:
+            levels.add(recording, each.source, each.id, each.tool, advance)
+        logs.note(each.source, recording.warnings)
 
-    conversations, failures = _read(files, which, encoding)
-    failures += _replay_each(conversations, record, comparison)
+    _replay_each(logs, replay_one)
     try:
-        _show(comparison, failures, html, as_json)
+        _show(levels, budgets, logs, html, as_json)
     finally:
-        for *_, line in failures:
-            errors.print(plain("error: ", "bold red") + plain(line))
-    if failures:
+        for failure in logs.failures:
+            errors.print(plain("error: ", "bold red") + plain(failure.line))
+    if logs.failures:
         raise typer.Exit(2)
+
+
+def _levels(chosen: str | None) -> list[str]:
+    return [level for level in LEVELS if chosen is None or level in ("off", chosen)]
 
 
 def _check_budgets(comparison: Comparison) -> None:
@@ -105,70 +128,58 @@ def _check_budgets(comparison: Comparison) -> None:
             raise invalid("--max-tokens", problem)
 
 
-def _read(
-    files: list[str], which: str | None, encoding: str | None
-) -> tuple[list[ConversationFile], list[_Failure]]:
-    conversations, failures = [], []
-    for file in dict.fromkeys(files):
-        try:
-            conversations += chosen_conversations(file, which, encoding)
-        except InvalidArgument as error:
-            failures.append((file, error, str(error)))  # which names the file
-    return conversations, failures
-
-
-def _replay_each(
-    conversations: list[ConversationFile],
-    record: Callable[[ConversationFile], Recording],
-    comparison: Comparison,
-) -> list[_Failure]:
-    """A bad conversation fails alone."""
-    failures, done = [], 0
+def _replay_each(logs: Logs, replay_one: Callable[[ConversationFile, _Advance], None]) -> None:
+    """One file is in memory at a time, and a bad conversation fails alone."""
     is_hidden = not sys.stderr.isatty()
     with Progress(console=errors, transient=True, redirect_stdout=False, disable=is_hidden) as bar:
-        task = bar.add_task("Replaying", total=sum(len(each.messages) for each in conversations))
-        for conversation in conversations:
-            size, source = len(conversation.messages), conversation.source
-
-            def advance(share: float, size: int = size) -> None:
-                bar.advance(task, share * size)
-
-            try:
-                comparison.add(record(conversation), source, conversation.id, advance)
-            except InvalidArgument as error:
-                failures.append((source, error, f"{source}: {error}"))
-            done += size
+        task = bar.add_task("Replaying", total=len(logs.files))
+        for done, file in enumerate(logs.files, 1):
+            conversations = logs.read(file)
+            for each in conversations:
+                advance = partial(_scaled, partial(bar.advance, task), 1 / len(conversations))
+                try:
+                    replay_one(each, advance)
+                except InvalidArgument as error:
+                    logs.fail(each.source, error)
             bar.update(task, completed=done)
-    return failures
+
+
+def _scaled(advance: _Advance, weight: float, share: float) -> None:
+    advance(weight * share)
 
 
 def _show(
-    comparison: Comparison, failures: list[_Failure], html: str | None, as_json: bool
+    levels: LevelComparison | None,
+    budgets: Comparison | None,
+    logs: Logs,
+    html: str | None,
+    as_json: bool,
 ) -> None:
-    warnings = _warnings(comparison)
-    if html is not None and comparison.conversations:
-        left_out = [f"Left out: {line}" for *_, line in failures]
-        save(html, replay_page(comparison, [*left_out, *warnings]).encode())
+    shown, warnings = levels or budgets, logs.warnings()
+    assert shown is not None
+    has_result = bool(shown.conversations) or not logs.failures
+    if html is not None and has_result:
+        notices = [*(f"Left out: {failure.line}" for failure in logs.failures), *warnings]
+        save(html, _page(shown, notices).encode())
     if html == "-":
         return
     if as_json:
-        failed = [{"source": source, "error": _fields(error)} for source, error, _ in failures]
-        print_json(replay_fields(comparison) | {"failures": failed})
-    elif comparison.conversations:
-        print_replay(comparison)
-        warn(warnings)
+        fields = replay_fields(budgets) if budgets else {}
+        fields |= {"saving": levels_fields(levels)} if levels else {}
+        failed = [{"source": each.source, "error": _fields(each.error)} for each in logs.failures]
+        print_json(fields | {"unknown_lines": logs.unknown, "failures": failed})
+    elif has_result:
+        warn(warnings)  # first, so that the command to run comes last
+        if isinstance(shown, Comparison):
+            print_replay(shown)
+        else:
+            print_levels(shown)
 
 
-def _warnings(comparison: Comparison) -> list[str]:
-    """Each once, since hundreds of conversations may name the same unknown model."""
-    sources = defaultdict(list)
-    for conversation in comparison.conversations:
-        for warning in conversation.warnings:
-            sources[warning].append(conversation.source)
-    return [
-        f"{places[0] if len(places) == 1 else counted(len(places), 'conversation')}: {warning}"
-        for warning, places in sources.items()
-    ]
+def _page(shown: Comparison | LevelComparison, notices: list[str]) -> str:
+    if isinstance(shown, Comparison):
+        return replay_page(shown, notices)
+    return levels_page(shown, notices)
 
 
 def _fields(error: InvalidArgument) -> dict[str, Any]:

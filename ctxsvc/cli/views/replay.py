@@ -6,22 +6,24 @@ from typing import Any
 from rich.text import Text
 
 from ctxsvc.cli.common import console, counted, excerpt, print_facts, say, table
-from ctxsvc.replay.comparison import EVERYTHING, WINDOW, Comparison, Loss, Replayed
-from ctxsvc.replay.run import CACHED_PRICE, NEW_PRICE, Outcome, Tally
+from ctxsvc.history.prices import USUAL_PRICES
+from ctxsvc.replay.comparison import EVERYTHING, WINDOW, Comparison, Loss, Losses, Replayed
+from ctxsvc.replay.run import Outcome, Tally
 
 CAVEAT = (
     "These figures measure what is present in a request, and not whether the task would have "
     "succeeded. A list of names, such as the note that agent writes, meets the measure of names "
     "partly by construction."
 )
+_RATES = USUAL_PRICES.rates(0)
 _LEGEND = {
     EVERYTHING: "Sends the whole history, and so goes over the budget.",
     WINDOW: "A sliding window: as many of the newest messages as fit.",
     "Tokens": "The mean size of a request.",
     "Cached": "Tokens at the start of a request that are as in the one before.",
     "Bill": (
-        f"The cost of input, against sending everything. A cached token costs {CACHED_PRICE}, "
-        f"and any other {NEW_PRICE}."
+        f"The cost of input, against sending everything. A cached token costs {_RATES.read}, "
+        f"and any other {_RATES.write}."
     ),
     "Task": "Requests that still held the user's first message.",
     "Names": "Of the earlier paths and identifiers that the model's next message used, those sent.",
@@ -29,7 +31,7 @@ _LEGEND = {
     "Whole": "Requests that lacked no such name or line.",
     "Refused": "Requests whose required messages did not fit. The other columns leave them out.",
 }
-_MOST_LOSSES_PRINTED, _MOST_LOSSES_IN_JSON = 3, 100
+MOST_LOSSES_PRINTED, MOST_LOSSES_IN_JSON = 3, 100
 
 
 def headline(comparison: Comparison) -> str:
@@ -41,7 +43,8 @@ def headline(comparison: Comparison) -> str:
 
 def budget_title(comparison: Comparison, budget: int) -> str:
     reserve = comparison.reserve_tokens
-    return f"At {budget:,} tokens" + (f", less {reserve:,} for the reply" if reserve else "")
+    title = f"At {budget:,} tokens" + (f", less {reserve:,} for the reply" if reserve else "")
+    return title + (f", with --save {comparison.save}" if comparison.save else "")
 
 
 def overflow_sentence(comparison: Comparison, budget: int) -> str:
@@ -97,16 +100,16 @@ def print_replay(comparison: Comparison) -> None:
         console.print(f"\n{budget_title(comparison, budget)}", style="bold")
         console.print(overflow_sentence(comparison, budget))
         if rows := figures(comparison, budget):
-            _print_figures(rows)
+            print_figures(rows)
             for strategy in comparison.strategies:
-                _print_losses(comparison, budget, strategy)
+                print_losses(strategy, comparison.losses(budget, strategy, MOST_LOSSES_PRINTED))
     if meanings := legend(comparison):
         console.print()
         print_facts(meanings)
         console.print(f"\n{CAVEAT}")
 
 
-def _print_figures(rows: list[dict[str, str]]) -> None:
+def print_figures(rows: list[dict[str, str]]) -> None:
     first, *others = rows[0]
     grid = table(first, *(f"{name}>" for name in others))
     grid.padding = 0, 1, 0, 0  # so that every column fits a terminal of 80
@@ -115,10 +118,9 @@ def _print_figures(rows: list[dict[str, str]]) -> None:
     console.print("", grid)
 
 
-def _print_losses(comparison: Comparison, budget: int, strategy: str) -> None:
-    losses = comparison.losses(budget, strategy, _MOST_LOSSES_PRINTED)
+def print_losses(rival: str, losses: Losses) -> None:
     if losses.names or losses.lines:
-        console.print(f"\nMost often lost by {strategy}")
+        console.print(f"\nMost often lost by {rival}")
     for kind, found in zip(("name", "line"), losses, strict=True):
         for loss in found:
             times = Text(f"{loss.times:>5,}x {kind}  ", "dim")
@@ -134,7 +136,7 @@ def replay_fields(comparison: Comparison) -> dict[str, Any]:
     results = [
         {"max_tokens": budget, "strategy": rival}
         | _tally_fields(comparison.tally(budget, rival))
-        | {"most_lost": comparison.losses(budget, rival, _MOST_LOSSES_IN_JSON)._asdict()}
+        | {"most_lost": comparison.losses(budget, rival, MOST_LOSSES_IN_JSON)._asdict()}
         for budget in comparison.budgets
         for rival in comparison.rivals
     ]

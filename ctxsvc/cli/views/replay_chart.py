@@ -1,77 +1,87 @@
-"""One conversation's tokens by turn, as SVG that takes its colours from the page's style sheet."""
+"""Lines by turn, as SVG that takes its colours from the page's style sheet."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-
-from ctxsvc.replay.comparison import EVERYTHING
-from ctxsvc.replay.run import Outcome, Step
+from typing import NamedTuple
 
 _WIDTH, _HEIGHT = 780, 190  # of the plot itself
 _LEFT, _TOP, _RIGHT = 110, 10, 55
 _AXIS_HEIGHT, _LANE_HEIGHT = 28, 15
-_TALLEST = 2  # budgets. Any higher, and the lines that fit the budget could not be told apart.
 
 
-def chart(outcomes: Mapping[str, Outcome], room: int) -> str:
-    """The lines have the classes line0, line1 and so on. `room` is the budget less the reserve."""
-    whole = outcomes[EVERYTHING].steps
-    largest = max(step.tokens or 0 for step in whole)
-    scale = _Scale(len(whole), max(1.15 * room, min(1.05 * largest, _TALLEST * room)))
-    lines, lanes = [], list[str]()
-    for number, (rival, outcome) in enumerate(outcomes.items()):
-        path = _line(outcome.steps, scale)
-        lines.append(f'<path class="line{number}" d="{path}"><title>{rival}</title></path>')
-        if rival != EVERYTHING and outcome.tally.steps:
+class Line(NamedTuple):
+    name: str
+    values: Sequence[float | None]  # by turn. None leaves a gap.
+    marks: Sequence[int] | None = None  # turns to mark, in a lane of its own under the plot
+
+
+def chart(
+    title: str,
+    lines: Sequence[Line],
+    top: float,
+    label: Callable[[float], str],
+    budget: int | None = None,
+    lane_label: str = "{}",
+) -> str:
+    """The lines have the classes line0, line1 and so on."""
+    scale = _Scale(len(lines[0].values), top)
+    paths, lanes = [], list[str]()
+    for number, line in enumerate(lines):
+        path = _path(line.values, scale)
+        paths.append(f'<path class="line{number}" d="{path}"><title>{line.name}</title></path>')
+        if line.marks is not None:
             y = _HEIGHT + _AXIS_HEIGHT + _LANE_HEIGHT * len(lanes)
-            lanes.append(_lane(rival, number, outcome.steps, scale, y))
+            lanes.append(_lane(lane_label.format(line.name), number, line.marks, scale, y))
     height = _TOP + _HEIGHT + _AXIS_HEIGHT + _LANE_HEIGHT * len(lanes)
-    level = scale.y(room)
     return (
-        f'<svg class="chart" role="img" aria-label="Tokens by turn" '
-        f'viewBox="{-_LEFT} {-_TOP} {_LEFT + _WIDTH + _RIGHT} {height}">{"".join(_axes(scale))}'
-        f'<path class="limit" d="M0 {level}H{_WIDTH}"/>'
-        f'<text x="{_WIDTH + 6}" y="{level}">budget</text>'
+        f'<svg class="chart" role="img" aria-label="{title}" '
+        f'viewBox="{-_LEFT} {-_TOP} {_LEFT + _WIDTH + _RIGHT} {height}">'
+        f"{''.join(_axes(scale, label))}{'' if budget is None else _limit(scale.y(budget))}"
         # An inner svg hides what runs off its top.
-        f'<svg width="{_WIDTH + _RIGHT}" height="{_HEIGHT}">{"".join(lines)}</svg>'
+        f'<svg width="{_WIDTH + _RIGHT}" height="{_HEIGHT}">{"".join(paths)}</svg>'
         f"{''.join(lanes)}</svg>"
     )
 
 
 class _Scale:
-    def __init__(self, turns: int, tokens: float) -> None:
-        self.turns, self.tokens = turns, tokens
+    def __init__(self, turns: int, top: float) -> None:
+        self.turns, self.top = turns, top
 
-    def x(self, turn: int) -> int:
+    def x(self, turn: float) -> int:
         return round(_WIDTH * (turn - 0.5) / self.turns)
 
-    def y(self, tokens: int) -> int:
-        return round(_HEIGHT * (1 - tokens / self.tokens))
+    def y(self, value: float) -> int:
+        return round(_HEIGHT * (1 - value / self.top))
 
 
-def _axes(scale: _Scale) -> Iterator[str]:
-    for tokens in _ticks(scale.tokens, 4):
-        y = scale.y(tokens)
+def _axes(scale: _Scale, label: Callable[[float], str]) -> Iterator[str]:
+    for value in _ticks(scale.top, 4):
+        y = scale.y(value)
         yield f'<path class="grid" d="M0 {y}H{_WIDTH}"/>'
-        yield f'<text class="end" x="-8" y="{y}">{tokens:,}{"" if tokens else " tokens"}</text>'
-    turns = _ticks(scale.turns, 10)[1:]
+        yield f'<text class="end" x="-8" y="{y}">{label(value)}</text>'
+    turns = _ticks(scale.turns, min(10, scale.turns))[1:]
     for turn in turns:
-        label = f"turn {turn:,}" if turn == turns[0] else f"{turn:,}"
-        yield f'<text class="middle" x="{scale.x(turn)}" y="{_HEIGHT + 13}">{label}</text>'
+        text = f"turn {turn:,.0f}" if turn == turns[0] else f"{turn:,.0f}"
+        yield f'<text class="middle" x="{scale.x(turn)}" y="{_HEIGHT + 13}">{text}</text>'
 
 
-def _ticks(highest: float, most: int) -> range:
+def _ticks(highest: float, most: int) -> list[float]:
     """Round numbers from 0, with at most so many steps."""
-    power = 10 ** max(0, math.floor(math.log10(highest / most)))
-    step = next(power * times for times in (1, 2, 5, 10) if power * times * most >= highest)
-    return range(0, int(highest) + 1, step)
+    power = 10.0 ** math.floor(math.log10(highest / most))
+    step = next(power * times for times in (1, 2, 5, 10, 20) if power * times * most >= highest)
+    return [step * count for count in range(int(highest / step) + 1)]
 
 
-def _line(steps: list[Step], scale: _Scale) -> str:
-    """A refused request leaves a gap. Turns that share a pixel give their highest and lowest."""
+def _limit(y: int) -> str:
+    return f'<path class="limit" d="M0 {y}H{_WIDTH}"/><text x="{_WIDTH + 6}" y="{y}">budget</text>'
+
+
+def _path(values: Sequence[float | None], scale: _Scale) -> str:
+    """Turns that share a pixel give their highest and lowest."""
     moves, is_drawing = [], False
-    for x, column in groupby(enumerate(steps, 1), lambda pair: scale.x(pair[0])):
-        levels = [scale.y(step.tokens) for _, step in column if step.tokens is not None]
+    for x, column in groupby(enumerate(values, 1), lambda pair: scale.x(pair[0])):
+        levels = [scale.y(value) for _, value in column if value is not None]
         for y in sorted({min(levels), max(levels)}, key=levels.index) if levels else ():
             moves.append(f"L{x} {y}" if is_drawing else f"M{x} {y}h0")  # h0 shows a lone point
             is_drawing = True
@@ -79,14 +89,10 @@ def _line(steps: list[Step], scale: _Scale) -> str:
     return "".join(moves)
 
 
-def _lane(rival: str, number: int, steps: list[Step], scale: _Scale, y: int) -> str:
-    """A mark at each turn that lacked a name or a line."""
-    places = {
-        scale.x(turn) for turn, step in enumerate(steps, 1) if step.overflows and any(step.lost)
-    }
-    marks = "".join(f"M{x} {y + 2}v8" for x in sorted(places))
+def _lane(name: str, number: int, turns: Sequence[int], scale: _Scale, y: int) -> str:
+    marks = "".join(f"M{x} {y + 2}v8" for x in sorted(set(map(scale.x, turns))))
     return (
-        f'<text class="end" x="-8" y="{y + 6}">{rival}</text>'
+        f'<text class="end" x="-8" y="{y + 6}">{name}</text>'
         f'<path class="grid" d="M0 {y + 6}H{_WIDTH}"/>'
         f'<path class="line{number} marks" d="{marks}"/>'
     )
