@@ -16,7 +16,7 @@ def agent_run(rounds=12):
     messages = [{"role": "user", "content": "Survey the modules."}]
     for n in range(rounds):
         call = {"id": f"c{n}", "type": "function", "function": {"name": "run", "arguments": "{}"}}
-        output = "\n".join(f"step {n} of batch {row} went well" for row in range(300))
+        output = "\n".join(f"job {n}.{row} ok" for row in range(300))
         messages += [
             {"role": "assistant", "tool_calls": [call]},
             {"role": "tool", "tool_call_id": f"c{n}", "content": output},

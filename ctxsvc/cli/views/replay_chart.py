@@ -24,7 +24,7 @@ def chart(
     budget: int | None = None,
     lane_label: str = "{}",
 ) -> str:
-    """The lines have the classes line0, line1 and so on."""
+    """The lines have the classes line0, line1 and so on. Where they meet, the first shows."""
     scale = _Scale(len(lines[0].values), top)
     paths, lanes = [], list[str]()
     for number, line in enumerate(lines):
@@ -39,7 +39,7 @@ def chart(
         f'viewBox="{-_LEFT} {-_TOP} {_LEFT + _WIDTH + _RIGHT} {height}">'
         f"{''.join(_axes(scale, label))}{'' if budget is None else _limit(scale.y(budget))}"
         # An inner svg hides what runs off its top.
-        f'<svg width="{_WIDTH + _RIGHT}" height="{_HEIGHT}">{"".join(paths)}</svg>'
+        f'<svg width="{_WIDTH + _RIGHT}" height="{_HEIGHT}">{"".join(paths[::-1])}</svg>'
         f"{''.join(lanes)}</svg>"
     )
 

@@ -63,7 +63,7 @@ def reasons(levels: LevelComparison) -> str:
     if level == "careful":
         return f"{said} To leave nothing out, run it without --save."
     if level == "lossless" and "careful" in levels.levels:
-        return f"{said} careful {levels.doubt_about_careful()}."
+        return f"{said} The next level, careful, {levels.doubt_about_careful()}."
     return said
 
 
@@ -77,9 +77,10 @@ def commands(levels: LevelComparison) -> list[str]:
 
 
 def invitation(levels: LevelComparison) -> str:
+    level = levels.recommended()
     if any(each.tool for each in levels.conversations):
-        return "To use it, run:"
-    return "To use it, run the proxy for your own program, or launch your coding tool:"
+        return f"To use {level}, run:"
+    return f"To use {level}, run the proxy for your own program, or launch your coding tool:"
 
 
 def assumptions(levels: LevelComparison) -> list[str]:
