@@ -12,11 +12,11 @@ from tests.replay.logs import RUN
 from tests.replay.tool_logs import LOGS, claude, save
 
 
-def agent_run(rounds=12):
+def agent_run(rounds=40):
     messages = [{"role": "user", "content": "Survey the modules."}]
     for n in range(rounds):
         call = {"id": f"c{n}", "type": "function", "function": {"name": "run", "arguments": "{}"}}
-        output = "\n".join(f"job {n}.{row} ok" for row in range(300))
+        output = "\n".join(f"job {n}.{row} ok" for row in range(100))
         messages += [
             {"role": "assistant", "tool_calls": [call]},
             {"role": "tool", "tool_call_id": f"c{n}", "content": output},
@@ -66,15 +66,16 @@ def test_with_a_budget_the_strategies_run_at_that_level(cli):
 
 def test_a_logged_pause_lets_a_level_cut(cli):
     def last_size(pause):
-        times = {at: at + pause * (at > 20) for at in range(1, len(messages), 2)}
+        times = {at: at + pause * (at >= cold_at) for at in range(1, len(messages), 2)}
         requests = [{"at": at, "t": t, "model": "claude-opus-4-5"} for at, t in times.items()]
         file = write("run.json", {"messages": messages, "requests": requests})
         levels = cli("replay --save bold --json", file).json["saving"]["conversations"][0]["levels"]
         return levels[1]["turns"][-1]["tokens"]
 
-    messages = agent_run()
-    whole = ctxsvc.count_tokens(messages[:-1], model="claude-opus-4-5").tokens
-    assert last_size(pause=4000) < 0.7 * last_size(pause=0) <= 0.7 * whole
+    messages, cold_at = agent_run(), 79
+    body = {"model": "claude-opus-4-5", "messages": messages[:-1]}
+    fitted = ctxsvc.fit(body, save="bold", cold_at=[cold_at], cache_breakpoints=False)
+    assert last_size(pause=4000) == fitted.tokens < 0.8 * last_size(pause=0)
 
 
 def test_a_plain_transcript_gets_shares_and_what_was_assumed(cli):
