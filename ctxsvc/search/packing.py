@@ -3,6 +3,12 @@
 from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_SHORT = 64  # tokens; a text no longer than this is worth its whole score
+_COST_POWER = 0.3
+
 
 class Costed(Protocol):
     @property
@@ -10,6 +16,15 @@ class Costed(Protocol):
 
 
 Item = TypeVar("Item", bound=Costed)
+
+
+def worth(scores: ArrayLike, costs: ArrayLike) -> NDArray[np.float32]:
+    """Each score for its cost in tokens, to take items by.
+
+    A long text is likelier to hold the answer than a short one, but far from in step with its cost.
+    """
+    sizes = np.maximum(np.asarray(costs, np.float32) / _SHORT, 1)
+    return np.asarray(np.divide(scores, sizes**_COST_POWER), np.float32)
 
 
 def first_fit(best_first: Iterable[Item], room: int) -> list[Item]:
