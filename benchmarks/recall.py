@@ -15,6 +15,7 @@ from typing import Any
 from unittest.mock import patch
 
 import ctxsvc
+from benchmarks import long_replies
 from benchmarks.recall_peers import Bm25s, newest, packed
 from benchmarks.report import Report, Skip
 from benchmarks.samples import Json, sample_path, tau_bench
@@ -61,6 +62,8 @@ def run(report: Report) -> None:
     chats = [_Chat(record) for record in records]
     with report.table("evidence kept at 1,000 / 2,000 / 4,000 tokens, judged at 2,000"):
         keywords = _strategies(report, chats)
+    with report.table("evidence sent in 8,000 tokens, with 600 of other prose in each reply"):
+        long_replies.measure(report, records)
     with report.table("what each signal adds at 2,000 tokens"):
         _signals(report, chats, keywords)
     with report.table(f"with the embedder {EMBEDDER}"):
@@ -103,7 +106,7 @@ def _bm25s(variant: int, chat: _Chat, query: str, budget: int) -> list[int]:
 def _strategies(report: Report, chats: list[_Chat]) -> float:
     curves = {name: _curve(chats, partial(_ours, strategy=name)) for name in STRATEGIES}
     for name, curve in curves.items():
-        target = 88 if name == "recall" else None
+        target = 90.2 if name == "recall" else None
         report.add(name, curve[JUDGED], "%", ours=_shown(curve), at_least=target)
     ours = curves["recall"]
     variants = [_curve(chats, partial(_bm25s, variant)) for variant in (0, 1)]
@@ -133,7 +136,7 @@ def _embedder(report: Report, chats: list[_Chat], keywords: float) -> None:
         raise Skip(f"it did not load ({error})") from None
     curve = _curve(chats, partial(_ours, embedder=embedder))
     gain, peer = curve[JUDGED] - keywords, f"no model: {keywords:.1f}%"
-    report.add("recall's gain", gain, " points", ours=_shown(curve), peer=peer, at_least=0.1)
+    report.add("recall's gain", gain, " points", ours=_shown(curve), peer=peer, at_least=1.5)
     curve = _curve(chats, partial(_ours, embedder=embedder, strategy="relevance"))
     report.add("relevance", curve[JUDGED], "%", ours=_shown(curve))
 

@@ -13,14 +13,17 @@ from ctxsvc.search.scores import best_first
 _SMALLEST_PIECE = 16  # tokens, with a marker
 _WEAK_MATCH = 0.3  # of the best piece's score
 _NEIGHBOURS = 0.35  # how much of a piece's score the next one gets
+_WEAK_IN_PROSE, _NEIGHBOURS_IN_PROSE = 0.1, 0.6  # a sentence says little without those around it
 
 
 class Searchable:
     """A text in pieces, with an index of them."""
 
-    def __init__(self, text: str) -> None:
-        self.pieces = Pieces(text)
+    def __init__(self, text: str, is_prose: bool = False) -> None:
+        self.pieces = Pieces(text, is_prose)
         self._index = TextIndex(self.pieces.texts)
+        self._weak = _WEAK_IN_PROSE if is_prose else _WEAK_MATCH
+        self._fade = _NEIGHBOURS_IN_PROSE if is_prose else _NEIGHBOURS
 
     @property
     def nbytes(self) -> int:
@@ -30,7 +33,14 @@ class Searchable:
         self, query: str, most: int, count: Count, handle: str = "", is_paged: bool = False
     ) -> tuple[str, int] | None:
         """The best pieces within `most` tokens and their cost, or None if none matches or fits."""
-        order = self._best_first(query)
+        return self._first_of(self._best_first(query), most, count, handle, is_paged)
+
+    def opening(self, most: int, count: Count) -> tuple[str, int] | None:
+        return self._first_of(list(range(len(self.pieces))), most, count, "", False)
+
+    def _first_of(
+        self, order: list[int], most: int, count: Count, handle: str, is_paged: bool
+    ) -> tuple[str, int] | None:
         low, high, best = 0, min(len(order), most // _SMALLEST_PIECE), None
         while low < high:
             size = (low + high + 1) // 2
@@ -52,10 +62,10 @@ class Searchable:
             return []
         own = 2 * by_word + self._index.by_runs(terms)
         near = np.frombuffer(
-            smoothed(own**2, np.zeros(len(own), np.int64), _NEIGHBOURS), np.float32
+            smoothed(own**2, np.zeros(len(own), np.int64), self._fade), np.float32
         )
         order = best_first(near)
-        best: list[int] = order[near[order] >= _WEAK_MATCH * near.max()].tolist()
+        best: list[int] = order[near[order] >= self._weak * near.max()].tolist()
         return best
 
 

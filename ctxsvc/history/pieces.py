@@ -1,6 +1,7 @@
 """Splits a long text into pieces, and writes it again with only some of them. JSON stays JSON."""
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from ctxsvc.history import handles
 
 PIECE_CHARACTERS = 400
 _LEAD_CHARACTERS = 100  # of the first line, which says what the rest is and always stays
+_PROSE_CHARACTERS = 60  # the least of a piece of prose, which goes on to the end of a sentence
+_END_OF_SENTENCE = re.compile(r"[.!?] |[\n。！？]")
 _FEW_KEYS = 16  # an object at the top with no more than this keeps every one
 _DEEPEST = 6  # below this, a value is one piece whatever its size
 
@@ -42,8 +45,9 @@ class _Container(NamedTuple):
 class Pieces:
     """`texts` holds each piece as it reads, without JSON's escapes."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, is_prose: bool = False) -> None:
         self.texts: list[str] = []
+        self._is_prose = is_prose
         value = parsed_json(text)
         self._is_json = isinstance(value, str | list | dict)
         if self._is_json:
@@ -66,9 +70,10 @@ class Pieces:
 
     def _text(self, text: str, has_lead: bool) -> _Text:
         first = len(self.texts)
-        bounds = [_end_of_piece(text, 0, _LEAD_CHARACTERS) if has_lead else 0]
+        end_of = _end_of_sentences if self._is_prose else _end_of_piece
+        bounds = [end_of(text, 0, _LEAD_CHARACTERS) if has_lead and not self._is_prose else 0]
         while (start := bounds[-1]) < len(text):
-            bounds.append(_end_of_piece(text, start, PIECE_CHARACTERS))
+            bounds.append(end_of(text, start, PIECE_CHARACTERS))
             self.texts.append(text[start : bounds[-1]])
         return _Text(text, bounds, first)
 
@@ -158,6 +163,11 @@ def _end_of_piece(text: str, start: int, size: int) -> int:
     while end > start + 1 and continues_character(text, end):
         end -= 1
     return end
+
+
+def _end_of_sentences(text: str, start: int, size: int) -> int:
+    found = _END_OF_SENTENCE.search(text, start + _PROSE_CHARACTERS, start + size)
+    return found.end() if found else _end_of_piece(text, start, size)
 
 
 def _unescaped(text: str) -> str:

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from itertools import islice
 
 DAY = 86_400.0
+_TOLD_WITHIN = 7 * DAY  # people tell of a day for about a week after it
 _EPOCH = date(1970, 1, 1).toordinal()
 
 _NAMES = "january february march april may june july august september october november december"
@@ -35,6 +36,11 @@ _RELATIVE = [
     ("yesterday", re.compile(r"\byesterday\b|昨天|昨日"), 1, 1),
     ("last week", re.compile(r"\blast week\b|上周|先週"), 14, 1),
 ]
+
+
+def told_spans(query: str, first: float, last: float) -> list[tuple[float, float]]:
+    """When people would have told of the periods that the query names."""
+    return [(start, end + _TOLD_WITHIN) for start, end in named_periods(query, first, last)]
 
 
 def named_periods(query: str, first: float, last: float) -> list[tuple[float, float]]:

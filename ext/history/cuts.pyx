@@ -176,7 +176,8 @@ cdef inline bint is_made_from(Cut cut, Cut earlier, Py_ssize_t end) noexcept:
 cdef Py_ssize_t after_fixed_opening(Columns conversation, Cut cut) except -1:
     """Where the messages end that every cut sends first and untouched."""
     for index, entry in enumerate(conversation.entries):
-        may_change = entry.calls or entry.results or entry.parts or entry.thinking
+        has_long_request = entry.parts and entry.is_from_user
+        may_change = entry.calls or entry.results or has_long_request or entry.thinking
         is_fixed = cut.marks.get(index) in (Mark.SYSTEM, Mark.PINNED)
         if may_change or entry.dependencies or entry.bodies or not is_fixed:
             return index

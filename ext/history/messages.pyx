@@ -110,7 +110,10 @@ cdef class Entry:
         for body in self.bodies:
             size += 200 + 2 * text_size(body.text)
         for part in self.parts:
-            size += 300 + 2 * text_size(part.text)
+            size += 300
+            # A reply's excerpts are not kept.
+            if self.role is USER or part.text is not self.text:
+                size += 2 * text_size(part.text)
         return size
 
     @property

@@ -170,3 +170,11 @@ def test_the_request_that_asks_the_query_does_not_outscore_its_answer():
     messages = [*haystack("A zebra."), says("user", question)]
     parts = recalled(messages, question).decisions[40].parts
     assert (parts["message"], parts["nearby"]) == (1, 2)
+
+
+def test_an_embedder_prefers_a_message_whose_surroundings_are_near_too():
+    nearness = np.full(121, 0.1)
+    nearness[[20, 80]], nearness[[77, 78, 79, 81, 82, 83]] = 0.6, 0.4
+    vectors = ctxsvc.SuppliedVectors(np.stack([nearness, np.sqrt(1 - nearness**2)], axis=1), [1, 0])
+    decisions = recalled(haystack("Hello."), "dog", embedder=vectors, explain=True).decisions
+    assert decisions[80].parts["meaning"] > decisions[20].parts["meaning"] > 0

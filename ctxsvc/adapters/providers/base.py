@@ -29,7 +29,7 @@ class BaseMessages(ABC):
     rules: Rules = Rules()
     roles: Mapping[str, Role]
     content_key = "content"
-    text_type = "text"
+    text_type = reply_text_type = "text"
     has_plain_turns = True  # a role and a string as `content` make a message
 
     def __init__(self, model: Model) -> None:
@@ -90,7 +90,7 @@ class BaseMessages(ABC):
                 yield string(block, "text")
 
     def parts(self, message: Json, entry: Entry) -> tuple[MessagePart, ...]:
-        """What the agent strategy may shorten beside results, in a message that has been read."""
+        """What a strategy may shorten beside results, in a message that has been read."""
         found = self.argument_places(message) if entry.calls else self.text_places(message)
         parts = [
             MessagePart(path, json_text(value), not isinstance(value, str)) for path, value in found
@@ -114,12 +114,14 @@ class BaseMessages(ABC):
         return {"type": self.text_type, "text": text}
 
     def text_places(self, message: Json) -> Iterator[Place]:
-        """The user's own texts, each of which `read` charged by its count."""
+        """Its own texts, each of which `read` charged by its count."""
         content = message.get("content")
         if isinstance(content, str):
             yield ("content",), content
         for place, block in enumerate(content) if isinstance(content, list) else ():
-            is_text = isinstance(block, dict) and block.get("type") == self.text_type
+            if not isinstance(block, dict) or block.get("annotations") or block.get("citations"):
+                continue  # those point into the text as it was written
+            is_text = block.get("type") in (self.text_type, self.reply_text_type)
             if is_text and isinstance(block.get("text"), str):
                 yield ("content", place, "text"), block["text"]
 

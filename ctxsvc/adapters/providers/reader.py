@@ -31,7 +31,7 @@ from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.conversation.entry import Entry
+from ctxsvc.history.conversation.entry import MODEL, Entry
 from ctxsvc.history.format import Format
 
 _AT_ONCE = 64  # messages read between visits to the cache
@@ -192,7 +192,7 @@ def _entry(format: Format, message: Any, row: int) -> Entry:
         if (entry := format.plain.read(value)) is None:
             refuse_foreign_message(format.name, value)
             entry = format.read(value)
-        if len(entry.text) >= LONG_PART and (entry.calls or entry.is_from_user):
+        if len(entry.text) >= LONG_PART and (entry.role is MODEL or entry.is_from_user):
             entry.parts = format.parts(value, entry)
         if entry.images and entry.is_from_user:
             entry.images = format.images(value, entry)

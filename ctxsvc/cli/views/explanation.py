@@ -26,7 +26,7 @@ REASONS = {
     "thinking_removed": "its signed thinking no longer holds",
     "repaired": "an unpaired tool call or result was taken out",
     "rewritten": "written in fewer tokens, with nothing lost",
-    "parts_cut": "parts were cut, and can be fetched",
+    "parts_cut": "parts were cut; a marker with a handle can be fetched",
     "in_summary": "the summary stands for it",
     "not_candidate": "outside the window or the top k",
     "over_budget": "it did not fit",

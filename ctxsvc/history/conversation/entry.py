@@ -35,7 +35,7 @@ class Dependencies(NamedTuple):
 
 
 class MessagePart(NamedTuple):
-    """A long text of the user's, or a call's arguments. Only the agent strategy shortens these."""
+    """A long text or a call's arguments. Only `recall` shortens a reply, and `agent` the others."""
 
     path: tuple[str | int, ...]  # the keys that lead to it in the message
     text: str

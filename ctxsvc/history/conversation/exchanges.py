@@ -4,6 +4,8 @@ from array import array
 
 from ctxsvc.history.conversation.entry import MODEL, Entry, Role
 
+LONG_REPLY = 128  # tokens; a longer one must earn its own place
+
 _QUESTION_MARKS = "?", "？", "؟"
 _MUCH_LONGER = 2  # a reply this many times its request's size is what the request was for
 
@@ -16,6 +18,7 @@ class Exchanges:
         self.answers = array("q")  # the partner of a user's message that says little without it
         self.questions = array("i")  # the question, of either side, that a message answers
         self.has_questions = False
+        self.long_replies = array("q")  # not by message: the indexes of those that can be excerpted
         self._request: tuple[int, int, bool] | None = None  # unanswered: index, tokens, asks
         self._asker: Role | None = None  # of the last message, if it asks something
 
@@ -28,6 +31,8 @@ class Exchanges:
         is_reply = entry.role is MODEL and bool(entry.text) and not entry.calls
         asks = (is_reply or entry.is_from_user) and any(m in entry.text for m in _QUESTION_MARKS)
         self._asker = entry.role if asks else None
+        if is_reply and entry.parts and entry.tokens > LONG_REPLY:
+            self.long_replies.append(index)
         if entry.is_from_user:
             self._request = index, entry.tokens, asks
         elif is_reply and self._request is not None:

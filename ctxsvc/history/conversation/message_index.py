@@ -9,7 +9,8 @@ from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history.conversation.entry import Entry
 from ctxsvc.history.conversation.exchanges import Exchanges
 from ctxsvc.search.bm25 import TextIndex, query_terms
-from ctxsvc.search.dates import DAY, named_periods
+from ctxsvc.search.dates import told_spans
+from ctxsvc.search.novelty import Novelty
 
 WEIGHTS = {
     # The message shares runs of characters with the query, which finds words, their other forms,
@@ -20,10 +21,9 @@ WEIGHTS = {
     "answer": 0.5,  # it replies to a question that shares those runs
     "date": 1.0,  # it was written when the query says
     "speaker": 1.0,  # the query names who wrote it
-    "meaning": 1.0,  # an embedder finds it close
+    "meaning": 2.0,  # an embedder finds it and its neighbours close
 }
 
-_TOLD_WITHIN = 7 * DAY  # people tell of a day for about a week after it
 _MOST_SPEAKERS = 64
 _FEW_HOLDERS, _RARE_SHARE = 4, 0.1
 
@@ -32,6 +32,7 @@ class MessageIndex:
     def __init__(self) -> None:
         self._text = TextIndex()
         self.exchanges = Exchanges()
+        self._novelty = Novelty()
         self._times = array("d")
         self._first, self._last = math.inf, -math.inf
         self._speakers = array("i")
@@ -78,8 +79,8 @@ class MessageIndex:
         if self.exchanges.has_questions:
             rows["answer"] = taken_from(rows["message"], self.exchanges.questions)
         last = asked_at if asked_at is not None and asked_at > self._last else self._last
-        if self._first <= self._last and (spans := named_periods(query, self._first, last)):
-            rows["date"] = within(self._times, [(a, b + _TOLD_WITHIN) for a, b in spans])
+        if self._first <= self._last and (spans := told_spans(query, self._first, last)):
+            rows["date"] = within(self._times, spans)
         if by_word := self._speakers_by_word:
             named: list[int] = []
             for word in terms.words:
@@ -89,6 +90,13 @@ class MessageIndex:
                 rows["speaker"] = members(self._speakers, named[:_MOST_SPEAKERS])
         return rows
 
+    def novelty(self, entries: Sequence[Entry]) -> "array[float]":
+        """Worked out when asked for, since only a search with an embedder gains by it."""
+        for entry in entries[len(self._novelty.values) : len(self)]:
+            checkpoint()
+            self._novelty.add(entry.text)
+        return self._novelty.values
+
     @property
     def nbytes(self) -> int:
-        return self._text.nbytes + 32 * len(self) + 200 * len(self._speakers_by_word)
+        return self._text.nbytes + self._novelty.nbytes + 32 * len(self) + 200 * len(self._speakers_by_word)

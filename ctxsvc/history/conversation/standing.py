@@ -146,7 +146,9 @@ class Standing:
 
     def _read_reply(self, index: int, entry: Entry) -> None:
         is_brief = entry.tokens <= _ACKNOWLEDGEMENT_TOKENS and _ACKNOWLEDGEMENT.match(entry.text)
-        if index and is_brief and self._first_call is None and self._entries[index - 1].parts:
+        if not (index and is_brief and self._first_call is None):
+            return
+        if (previous := self._entries[index - 1]).parts and previous.is_from_user:
             self._pastes.append((index, Instruction(index - 1, -1, _PASTE, index)))
 
 

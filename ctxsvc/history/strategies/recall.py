@@ -11,6 +11,7 @@ from ctxsvc.history.budget import Budget
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation, newest
 from ctxsvc.history.conversation.entry import Edit
+from ctxsvc.history.conversation.exchanges import LONG_REPLY
 from ctxsvc.history.conversation.message_index import WEIGHTS
 from ctxsvc.history.decisions import UNDECIDED, Mark, Scores
 from ctxsvc.history.excerpts import searchable
@@ -18,6 +19,7 @@ from ctxsvc.history.relevance import signals
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.shorten import edit_of, shorten_bodies
+from ctxsvc.history.strategies import long_replies
 from ctxsvc.search.scores import best_first
 
 _TAIL_SHARE = 0.25
@@ -64,11 +66,13 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
     )
     choice = summaries.with_summary(conversation, choice, summary)
     budget.finish_marks(Mark.OUTRANKED)
+    for index in [index for index, edit in budget.edits.items() if edit.parts]:
+        budget.marks[index] = Mark.PARTS_CUT
     return choice
 
 
 class _Filling:
-    """Spends the free room. It adds the edits of the results that it shortens to the budget's."""
+    """Spends the free room. It adds the edits of the messages that it shortens to the budget's."""
 
     def __init__(
         self, conversation: Conversation, request: Request, budget: Budget, free: int
@@ -78,9 +82,9 @@ class _Filling:
         self._budget = budget
         self._free = free
         self._costs = conversation.costs_without_thinking
-        if conversation.results:
-            self._costs = self._costs[:]
         self._exchanges = conversation.index(budget.end).exchanges
+        if conversation.results or self._exchanges.long_replies:
+            self._costs = self._costs[:]
         self.window = budget.window(self._costs)
         self.has_shortened = False
 
@@ -89,16 +93,38 @@ class _Filling:
         self.window.fill(tail, int(self._free * _TAIL_SHARE), Mark.RECENT, self._exchanges.answers)
 
     def take_matches(self, query: str, scores: "array[float]", own: "array[float]") -> None:
-        """A question comes with its answer, or if that does not fit, only for its `own` words.
+        """By worth for the cost. A question comes with a short answer, or for its `own` words.
 
         A large result gets its turn by its score, and if it does not fit, its matching parts do.
         """
-        window, answers = self.window, self._exchanges.answers
+        window, marks, room = self.window, self._budget.marks, self._free - self.window.used
+        long, costs = self._exchanges.long_replies, np.array(self._costs)
+        ranking = long_replies.ranked(np.array(scores), costs, long, room)
+        values, answers = array("f", ranking.values.tobytes()), self._short_answers()
+        turns = ranking.excerpts
         for index in self._best_large_results(scores):
-            window.fill_best(scores, self._free, Mark.RELEVANT, scores[index], answers, own)
-            if self._budget.marks[index] == UNDECIDED:
-                self._take_shortened(index, Mark.RELEVANT, query, (self._free - window.used) // 2)
-        window.fill_best(scores, self._free, Mark.RELEVANT, 0, answers, own)
+            values[index] = scores[index]
+            turns.append((values[index], index))
+        for value, index in sorted(turns, reverse=True):
+            window.fill_best(values, self._free, Mark.RELEVANT, value, answers, own)
+            if marks[index] != UNDECIDED:
+                continue
+            left = self._free - window.used
+            if self._conversation.entries[index].results:
+                self._take_shortened(index, Mark.RELEVANT, query, left // 2)
+            elif left >= LONG_REPLY // 2:
+                self._take_excerpt(index, query, min(left, long_replies.excerpt_tokens(room)))
+        window.fill_best(values, self._free, Mark.RELEVANT, 0, answers, own)
+
+    def _short_answers(self) -> "array[int]":
+        answers, long = self._exchanges.answers, self._exchanges.long_replies
+        if not long:
+            return answers
+        return array("q", np.where(np.isin(answers, long), -1, answers).tobytes())
+
+    def _take_excerpt(self, index: int, query: str, most: int) -> None:
+        if edit := long_replies.excerpt(self._conversation, index, query, most):
+            self._take_edited(index, Mark.RELEVANT, {index: edit})
 
     def take_newest_exchanges(self) -> None:
         """They end at the first that does not fit, unless no selection could hold that one."""
@@ -137,6 +163,9 @@ class _Filling:
                 stub := shorten_bodies(conversation.bodies(member), cap, count)
             ):
                 edits[member] = stub
+        return self._take_edited(index, mark, edits)
+
+    def _take_edited(self, index: int, mark: Mark, edits: dict[int, Edit]) -> bool:
         for member, edit in edits.items():
             self._costs[member] -= edit.saved
         if edits and self.window.take_all(array("q", [index]), self._free, mark):

@@ -123,7 +123,8 @@ class GeminiMessages(BaseMessages):
 
     def text_places(self, message: Json) -> Iterator[Place]:
         for place, part in _unsigned_parts(message):
-            if isinstance(part.get("text"), str) and not spelled_key(part, (*_MEDIA, *_RESPONSE)):
+            is_other = part.get("thought") or spelled_key(part, (*_MEDIA, *_RESPONSE))
+            if isinstance(part.get("text"), str) and not is_other:
                 yield ("parts", place, "text"), part["text"]
 
     def argument_places(self, message: Json) -> Iterator[Place]:

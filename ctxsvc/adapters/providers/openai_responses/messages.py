@@ -33,7 +33,7 @@ class OpenAIResponsesMessages(BaseMessages):
     roles = MappingProxyType(
         {"system": SYSTEM, "developer": SYSTEM, "user": USER, "assistant": MODEL, "tool": TOOL}
     )
-    text_type = "input_text"
+    text_type, reply_text_type = "input_text", "output_text"
 
     @staticmethod
     def owns_message(message: Json) -> bool:

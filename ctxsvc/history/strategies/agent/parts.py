@@ -60,7 +60,8 @@ def cuttable(
     found = [
         (at, with_handle(b.result, b.text, b.tokens, None)) for at, b in conversation.bodies(index)
     ]
-    if index not in conversation.repairs:
+    entry = conversation.entries[index]
+    if index not in conversation.repairs and (entry.calls or entry.is_from_user):
         found += [(-1, with_handle(-1, part.text, count(part.text), part)) for part in parts]
     return found
 
