@@ -16,6 +16,7 @@ BENCHMARKS = [
     "history",
     "estimates",
     "recall",
+    "card_search",
     "agent",
     "saving",
     "billed",

@@ -43,6 +43,7 @@ _COLUMNS: dict[str, np.dtype[Any]] = {name: RECORD[name] for name in Stats._fiel
     "position": np.dtype(np.int64),
     "deleted": np.dtype(np.uint8),
     "floor": np.dtype(np.float32),
+    "stated_at": np.dtype(np.float64),  # 0 until it has been read, and NaN for the card's creation
 }
 
 
@@ -83,6 +84,16 @@ class Collection(Embedded):
             self.column("floor")[:] = floors_of(self.columns(), exposure)
             self._floors_for = exposure
         return self.column("floor")
+
+    def stated_times(self) -> NDArray[np.float64]:
+        """When each card's fact was last stated, which may be long before it was learned."""
+        stated, created = self.column("stated_at"), self.column("created_at")
+        for row in np.flatnonzero(stated == 0).tolist():
+            checkpoint()
+            texts = self._if_findable(row)
+            time = texts and stated_at(created.item(row), texts, sources_of("", texts))
+            stated[row] = time or np.nan
+        return np.where(np.isnan(stated), created, stated)
 
     def row_of(self, key: str) -> int:
         """-1 if there is no such card."""
@@ -236,7 +247,7 @@ class Collection(Embedded):
             self._by_metadata.remove(row, self._metadata(row))
         meant = None if self.vectors is None else self.text_to_embed(row)
         self._text_bytes += len(texts) - len(self.texts[row])
-        self.texts[row] = texts
+        self.texts[row], self._columns["stated_at"][row] = texts, 0
         if self.vectors is not None and meant != self.text_to_embed(row):
             self.vectors.forget(row)
         if self._by_metadata is not None:
@@ -274,6 +285,6 @@ class Collection(Embedded):
     @property
     def nbytes(self) -> int:
         size = 2048 + self.ids.nbytes + self._text_bytes + 50 * len(self.texts)
-        size += (RECORD.itemsize + 13) * len(self._columns["deleted"])
+        size += (RECORD.itemsize + 21) * len(self._columns["deleted"])
         held = self._index, self._by_metadata, self.vectors
         return size + sum([each.nbytes for each in held if each is not None])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxsvc._core.exposure import Scorer
-from ctxsvc._core.signals import near_best
+from ctxsvc._core.signals import near_best, within
 from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.memory import ranking
 from ctxsvc.memory.card import Card
@@ -15,8 +15,9 @@ from ctxsvc.memory.exposure import scorer
 from ctxsvc.memory.metadata import Filter
 from ctxsvc.memory.ranking import Ranking
 from ctxsvc.search.bm25 import query_terms
+from ctxsvc.search.dates import told_spans
 from ctxsvc.search.meaning import similarities
-from ctxsvc.search.scores import best_first, fused
+from ctxsvc.search.scores import above_median, best_first, fused
 from ctxsvc.state.cards.collection import Collection, exposure_of
 from ctxsvc.state.cards.stored import ALWAYS, REPLACED
 from ctxsvc.state.vectors import VectorsOf
@@ -24,6 +25,8 @@ from ctxsvc.state.vectors import VectorsOf
 EXPOSURE_BONUS = 0.05  # the most that exposure can add to a relevance of 0 to 1
 _QUERY_COST = 16  # of each of its characters, as bytes of text
 _WEAK_MATCH = 0.25  # of the best relevance
+_DATE_SHARE = 1 / 3  # of the relevance, if the query names a date that some card has
+_FEW_CARDS = 16  # with no more than this, the median card may well be a match
 
 
 class CardMatches(NamedTuple):
@@ -57,7 +60,7 @@ def always_rows(collection: Collection) -> Integers:
 
 def cards_if_few(collection: Collection, most: int) -> list[Card] | None:
     """Every card that can be found, unless there are more than `most`."""
-    rows = np.flatnonzero((collection.column("deleted") == 0) & ~collection.flagged(REPLACED))
+    rows = np.flatnonzero(_findable(collection))
     if len(rows) > most:
         return None
     found = zip(collection.keys_of(rows), rows.tolist(), strict=True)
@@ -79,6 +82,8 @@ def search(
     if collection.scope.embedder is not None:
         leave_loop()
     relevance = _relevance(collection, query, warnings, strong_only)
+    if (dated := _dated(collection, query, now, strong_only)) is not None:
+        relevance += _DATE_SHARE * (dated - relevance)
     if left_out is not None:
         relevance[left_out != 0] = 0
     hopeful = near_best(relevance, limit, EXPOSURE_BONUS, _WEAK_MATCH if strong_only else 0)
@@ -102,9 +107,29 @@ def _relevance(
         meaning = similarities(
             VectorsOf(collection, collection.scope.embedder), (), query, warnings
         )
+    if meaning is not None and np.count_nonzero(meaning) > _FEW_CARDS:
+        meaning = above_median(meaning)
     index, terms = collection.index(), query_terms(query)
     keywords = fused(index.by_words(terms), None if needs_word else index.by_runs(terms))
     return fused(keywords, meaning)
+
+
+def _dated(
+    collection: Collection, query: str, now: float, must_tell_apart: bool
+) -> NDArray[np.bool_] | None:
+    """The cards that were stated when the query says, if there are any."""
+    if not (spans := told_spans(query, 0, now)):
+        return None
+    findable = _findable(collection)
+    dated = (np.array(within(collection.stated_times(), spans)) > 0) & findable
+    # Or else "today" would make a match of every card in a collection that was filled today.
+    if must_tell_apart and np.array_equal(dated, findable):
+        return None
+    return dated if dated.any() else None
+
+
+def _findable(collection: Collection) -> NDArray[np.bool_]:
+    return np.asarray((collection.column("flags") & REPLACED | collection.column("deleted")) == 0)
 
 
 def most_exposed(
@@ -112,7 +137,7 @@ def most_exposed(
 ) -> tuple[Integers, Floats]:
     """Rows that can be found and their exposures, highest first, and among equals the newest."""
     scores = ranking.score(collection.columns(), _formula(collection, now))
-    scores[(collection.column("flags") & REPLACED | collection.column("deleted")) != 0] = -np.inf
+    scores[~_findable(collection)] = -np.inf
     scores[but] = -np.inf
     # The best of a sample set a bar that few others pass, which spares sorting them all.
     sample = np.sort(scores[:: max(1, len(scores) // (256 * limit))])
