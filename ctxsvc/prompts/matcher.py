@@ -51,7 +51,7 @@ class Matcher:
 
     def __init__(self, prompts: list[Prompt]) -> None:
         self.prompts = prompts
-        labels = [fold(" ".join((p.summary, *p.chapters))) for p in prompts]
+        labels = [fold(" ".join((p.summary, *p.chapters, *p.triggers))) for p in prompts]
         self._texts = TagIndex(labels)
         self._manual = [index for index, prompt in enumerate(prompts) if prompt.manual]
         self._priorities = np.array([prompt.priority for prompt in prompts], np.uint8)
@@ -61,12 +61,16 @@ class Matcher:
         self._chapters: dict[int, Chapters] = {}
         self._keywords: TfidfIndex | None = None
         self._globs: GlobIndex | None = None
+        self._by_trigger: dict[bytes, list[int]] = {}
         self._by_name: dict[str, list[int]] = {}
         for index, prompt in enumerate(prompts):
             self._by_name.setdefault(prompt.name, []).append(index)
+            for trigger in filter(None, map(str.strip, prompt.triggers)):
+                self._by_trigger.setdefault(fold(trigger), []).append(index)
         self.label_bytes = sum(map(len, labels)) + sum(map(len, self._by_name))
         self.always_bytes = int(self._sizes[self.always].sum())
         self._nbytes = 2 * self._texts.nbytes + 240 * len(prompts)
+        self._nbytes += sum([200 + len(trigger) for trigger in self._by_trigger])
 
     @property
     def nbytes(self) -> int:
@@ -102,6 +106,7 @@ class Matcher:
             for index in self.places_of(name, "names", row)
         ]
         relevant = self._relevance(query.gist, meaning)
+        relevant[self._triggered(query.gist)] = 1
         picked, caught = self._by_paths(query.paths)
         points = picked + np.maximum(_BEST_FOR_REQUEST * relevant, _CATCH_ALL * (caught & ~picked))
         scores = by_tags.scores + points * self._priorities
@@ -126,6 +131,14 @@ class Matcher:
             self._keywords = TfidfIndex(map(keyword_fields, self.prompts))
         # Excluded prompts compete too, or a poor match would be the best once the caller has those.
         return relevance(self._keywords.likeness(request), meaning, self._priorities > 0)
+
+    def _triggered(self, request: str) -> list[int]:
+        """The prompts with a trigger that stands in the request as whole words."""
+        text = fold(" ".join(request.split())) if self._by_trigger else b""
+        if not (inside := [trigger for trigger in self._by_trigger if trigger in text]):
+            return []
+        whole = compress(inside, TagIndex([text]).search(inside, True)[:, 0])
+        return [i for each in whole for i in self._by_trigger[each] if self._priorities[i]]
 
     def _by_paths(self, paths: tuple[str, ...]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         if not paths:

@@ -16,6 +16,7 @@ class Prompt:
 
     `priority` runs from 1 to 10, and 10 means always. `globs` are the files that it is for; an item
     may hold several, joined by commas. A `manual` prompt is given only when asked for by name.
+    `triggers` are words or phrases that call for it when a request has one.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Prompt:
     priority: int = 5
     globs: Sequence[str] = ()
     manual: bool = False
+    triggers: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not checks.text("name", self.name):
@@ -39,10 +41,12 @@ class Prompt:
         globs = [self.globs] if isinstance(self.globs, str) else self.globs
         object.__setattr__(self, "globs", checked_globs(checked_texts("globs", globs)))
         checks.flag("manual", self.manual)
+        object.__setattr__(self, "triggers", checked_texts("triggers", self.triggers))
 
 
 def texts_of(prompt: Prompt) -> tuple[str, ...]:
-    return prompt.name, prompt.content, prompt.summary, *prompt.chapters, *prompt.globs
+    listed = *prompt.chapters, *prompt.globs, *prompt.triggers
+    return prompt.name, prompt.content, prompt.summary, *listed
 
 
 def checked_texts(field: str, values: Iterable[str]) -> tuple[str, ...]:

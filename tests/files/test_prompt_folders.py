@@ -79,11 +79,13 @@ def test_priorities(load, entries, priority):
 
 
 @pytest.mark.parametrize(
-    "entry", ["priority: 0", "priority: 11", "priority: 2.5", "alwaysApply: ?"]
+    "entry", ["priority: 0", "priority: 50", "priority: 2.5", "priority: P1", "inclusion: often"]
 )
-def test_a_bad_priority_names_the_file(load, entry):
-    with pytest.raises(InvalidArgument, match=rf"a\.md: {entry.split(':')[0]} is"):
-        load(f"---\n{entry}\n---\n")
+def test_another_tools_value_is_ignored_with_a_warning(saved, tmp_path, entry):
+    saved(f"---\n{entry}\n---\nText", "a.md")
+    saved("---\npriority: 7\n---\nText", "b.md")
+    with pytest.warns(UserWarning, match=rf"a\.md: {entry.split(':')[0]} is .* ignored"):
+        assert [prompt.priority for prompt in load_prompts(tmp_path)] == [5, 7]
 
 
 def test_aliases_are_never_expanded(load):
@@ -262,6 +264,11 @@ def test_globs_in_each_spelling(load, front):
         ("a.md", "trigger: always_on", 10, False),
         ("a.md", "trigger: model_decision", 5, False),
         (".github/copilot-instructions.md", "", 10, False),
+        ("a.md", "inclusion: always", 10, False),
+        ("a.md", "inclusion: manual", 5, True),
+        (".kiro/steering/a.md", "", 10, False),
+        (".kiro/steering/a.md", "inclusion: auto", 5, False),
+        (".kiro/steering/a.md", "inclusion: fileMatch\nfileMatchPattern: '*.py'", 5, False),
         ("docs/copilot-instructions.md", "", 5, False),
     ],
 )
@@ -272,7 +279,27 @@ def test_when_a_rule_applies(saved, tmp_path, name, entry, priority, manual):
         assert (prompt.priority, prompt.manual, prompt.content) == (priority, manual, "Text")
 
 
-@pytest.mark.parametrize("entry", ["disable-model-invocation: maybe", "globs: {1..99999}"])
+@pytest.mark.parametrize("entry", ["alwaysApply: ?", "disable-model-invocation: maybe", "globs: {1..99999}"])
 def test_a_bad_rule_names_its_file_and_key(load, entry):
     with pytest.raises(InvalidArgument, match=rf"a\.md: {entry.partition(':')[0]}"):
         load(f"---\n{entry}\n---\nText")
+
+
+@pytest.mark.parametrize("value", ['["*.ts", "*.tsx"]', "'*.ts,*.tsx'", "\n  - '*.ts'\n  - *.tsx"])
+def test_kiros_pattern_gives_the_globs(load, value):
+    prompt = load(f"---\ninclusion: fileMatch\nfileMatchPattern: {value}\n---\nText")
+    assert prompt.globs == ("*.ts", "*.tsx")
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        "---\ntriggers:\n- k8s\n- pull request\ndescription: Ships.\nwhen_to_use: On Fridays\n---",
+        "---\ndescription: Ships.\nwhen-to-use: >\n  On Fridays\ntriggers: [k8s, 'pull request']\n---",
+        '---\n{"description": "Ships. On Fridays", "triggers": ["k8s", "pull request"]}\n---',
+        '+++\nwhen_to_use = "Ships. On Fridays"\ntriggers = ["k8s", "pull request"]\n+++',
+    ],
+)
+def test_a_skills_triggers_and_when_to_use(load, front):
+    prompt = load(f"{front}\nText")
+    assert (prompt.summary, prompt.triggers) == ("Ships. On Fridays", ("k8s", "pull request"))

@@ -154,3 +154,22 @@ def test_real_rules_are_found():
         assert name in best.name and names(match.full_content) in ([], [best.name])
     for query in "thanks!", "what is the capital of France", "yes, go on":
         assert len(index.match(query=query).remaining) == len(index)
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_matched"),
+    [
+        ({"query": "Before lunch, tidy the billing code and open a Pull\nRequest, please"}, True),
+        ({"query": "use git."}, True),
+        ({"query": "a digital watch"}, False),
+        ({"tags": ["git"]}, True),
+    ],
+)
+def test_a_trigger_calls_for_its_prompt(asked, is_matched):
+    prompts = [
+        Prompt("ship", "Text", triggers=["git", "pull request"]),
+        Prompt("secret", "Text", triggers=["git"], manual=True),
+        Prompt("billing", "Text", summary="Billing code"),
+    ]
+    names = {entry.name for entry in PromptIndex(prompts).match(**asked).full_content}
+    assert names - {"billing"} == ({"ship"} if is_matched else set())

@@ -19,9 +19,11 @@ from ctxsvc.prompts.globs import split_globs
 
 PROMPT_KEYS = frozenset(
     {"name", "description", "summary", "priority", "alwaysapply", "globs", "applyto"}
+    | {"inclusion", "filematchpattern", "triggers", "whentouse"}
 )
-# As Cursor and Windsurf, Copilot and Claude Code name the files that a rule is for.
-GLOB_KEYS = ("globs", "applyto", "paths")
+# As Cursor and Windsurf, Copilot, Claude Code and Kiro name the files that a rule is for.
+GLOB_KEYS = ("globs", "applyto", "paths", "filematchpattern")
+_LIST_KEYS = (*GLOB_KEYS, "triggers")
 
 # A licence or a note to a linter may come first.
 _OPENING = re.compile(
@@ -40,7 +42,7 @@ _KNOWN_KEYS |= {"paths", "trigger", "disablemodelinvocation"}
 _KEY_IN_BRACES = re.compile(r"""[{,]\s*["']?([\w-]+)["']?\s*:""")
 # YAML takes longer for each level that is open.
 _DEEPEST = 32
-_PROSE_KEYS = frozenset({"description", "summary"})
+_PROSE_KEYS = frozenset({"description", "summary", "whentouse"})
 _BLOCK_START = re.compile(r"[|>][-+\d]{0,2}[ \t]*(?:#.*)?(?:\n|$)")
 _ANCHOR = re.compile(r"&([\w-]+)\s+")
 _COMMENT = re.compile(r"(?:^|\s)#(?:\s.*)?$")
@@ -53,7 +55,7 @@ def split_front_matter(text: str, file: str) -> tuple[dict[str, str], str]:
     """The entries and the body of a text whose lines end in "\\n".
 
     Keys are in lower case without separators, so `alwaysApply` and `always_apply` are one.
-    Under `GLOB_KEYS`, a list is given as one item a line. `file` is for errors.
+    Under `GLOB_KEYS` and `triggers`, a list is given as one item a line. `file` is for errors.
     """
     if toml := _TOML.match(text):
         with suppress(ValueError, RecursionError):
@@ -78,7 +80,7 @@ def split_front_matter(text: str, file: str) -> tuple[dict[str, str], str]:
 def _toml_entries(source: str) -> dict[str, str]:
     entries = {}
     for key, value in tomllib.loads(source).items():
-        if isinstance(value, list) and _plain_key(key) in GLOB_KEYS:
+        if isinstance(value, list) and _plain_key(key) in _LIST_KEYS:
             entries[_plain_key(key)] = "\n".join(map(str, value))
         elif isinstance(value, str | int | float):
             entries[_plain_key(key)] = str(value)
@@ -101,7 +103,7 @@ def _json_entries(source: str, file: str) -> dict[str, str]:
                 items.append("" if is_null else _whole_characters(event.value))
             elif depth == 1 and isinstance(event, yaml.NodeEvent):
                 items.append("")
-            elif depth == 2 and isinstance(event, yaml.ScalarEvent) and _is_under_globs(items):
+            elif depth == 2 and isinstance(event, yaml.ScalarEvent) and _is_in_list(items):
                 items[-1] += f"{_whole_characters(event.value)}\n"
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
@@ -114,8 +116,8 @@ def _json_entries(source: str, file: str) -> dict[str, str]:
         ) from None
 
 
-def _is_under_globs(items: list[str]) -> bool:
-    return len(items) % 2 == 0 and _plain_key(items[-2][:80]) in GLOB_KEYS
+def _is_in_list(items: list[str]) -> bool:
+    return len(items) % 2 == 0 and _plain_key(items[-2][:80]) in _LIST_KEYS
 
 
 def _is_front_matter(lines: list[str], *, closed: bool) -> bool:
@@ -184,7 +186,7 @@ def _entries(lines: Iterable[str]) -> dict[str, str]:
         source = "\n".join(parts).strip()
         if anchor := _ANCHOR.match(source):
             source = source[anchor.end() :]
-        value = _globs(source) if key in GLOB_KEYS else _value(source, prose=key in _PROSE_KEYS)
+        value = _list(source) if key in _LIST_KEYS else _value(source, prose=key in _PROSE_KEYS)
         entries[key] = aliases.get(source) or value
         if anchor:
             aliases[f"*{anchor[1]}"] = entries[key]
@@ -207,7 +209,7 @@ def _value(source: str, *, prose: bool) -> str:
     return "" if value in ("~", "null") else value
 
 
-def _globs(source: str) -> str:
+def _list(source: str) -> str:
     """YAML would take a bare `*.py` for an alias, so no form of list is left to it."""
     if block := _BLOCK_START.match(source):
         source = source[block.end() :]

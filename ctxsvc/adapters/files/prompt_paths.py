@@ -57,6 +57,11 @@ def is_always_read(path: Path) -> bool:
     return (os.path.basename(folder), name) == (".github", "copilot-instructions.md")
 
 
+def is_steering(path: Path) -> bool:
+    """Kiro sends these with every request, unless their front matter says otherwise."""
+    return "/.kiro/steering/" in Path(os.path.abspath(path)).as_posix().lower()
+
+
 def _entries(folder: Path, *, is_root: bool) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as listing:

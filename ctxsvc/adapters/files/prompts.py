@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from ctxsvc.adapters.files.front_matter import GLOB_KEYS, PROMPT_KEYS, split_front_matter
-from ctxsvc.adapters.files.prompt_paths import is_always_read, is_markdown, is_skill, prompt_paths
+from ctxsvc.adapters.files.prompt_paths import is_always_read, is_markdown, is_skill, is_steering, prompt_paths
 from ctxsvc.adapters.files.text import (
     checked_encoding,
     file_error,
@@ -25,6 +25,7 @@ from ctxsvc.prompts.prompt import ALWAYS, Prompt
 
 _PRIORITY_WORDS = {"": 5, "low": 3, "medium": 5, "normal": 5, "high": 7, "critical": 9}
 _PRIORITY = re.compile(r"\+?0*(10|[1-9])(?:[.,]0*)?")
+_INCLUSIONS = ("always", "filematch", "auto", "manual")
 _MOST_NAMED = 5
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("", "false", "no", "off", "0")
 
@@ -90,11 +91,13 @@ def _read(file: Path, encoding: str | None) -> tuple[dict[str, str], str]:
 
 def _load(root: Path, path: Path, encoding: str | None) -> Prompt:
     entries, body = _read(root / path, encoding)
-    summary = entries.get("description") or entries.get("summary") or opening_text(body)
+    summary = entries.get("description") or entries.get("summary") or ""
+    summary = f"{summary} {entries.get('whentouse', '')}".strip() or opening_text(body)
     file, trigger = file_name(root / path), _bare(entries.get("trigger", ""))
     priority = _priority(entries, file)
-    is_always = _flag(entries, "alwaysApply", file) or trigger == "always_on"
-    is_manual = _flag(entries, "disable-model-invocation", file) or trigger == "manual"
+    inclusion = _inclusion(entries, root / path)
+    is_always = _flag(entries, "alwaysApply", file) or trigger == "always_on" or inclusion == "always"
+    is_manual = _flag(entries, "disable-model-invocation", file) or "manual" in (trigger, inclusion)
     try:
         return Prompt(
             " ".join(entries.get("name", "").split()) or _path_names(root, path)[0],
@@ -104,6 +107,7 @@ def _load(root: Path, path: Path, encoding: str | None) -> Prompt:
             priority=ALWAYS if is_always or is_always_read(root / path) else priority,
             globs=[entries[key] for key in GLOB_KEYS if key in entries],
             manual=is_manual and not is_always,
+            triggers=[t for each in entries.get("triggers", "").splitlines() if (t := each.strip())],
         )
     except InvalidArgument as error:
         raise file_error(file, str(error)) from None
@@ -112,12 +116,25 @@ def _load(root: Path, path: Path, encoding: str | None) -> Prompt:
 def _priority(entries: dict[str, str], file: str) -> int:
     written = entries.get("priority", "")
     number = _PRIORITY.fullmatch(_bare(written))
-    if not number and _bare(written) not in _PRIORITY_WORDS:
-        raise InvalidArgument(
-            f"{file}: priority is {quoted(written)}; give a whole number from 1 to {ALWAYS}",
-            field="priority",
-        )
-    return int(number[1]) if number else _PRIORITY_WORDS[_bare(written)]
+    if number:
+        return int(number[1])
+    if _bare(written) not in _PRIORITY_WORDS:
+        # Other tools have other scales, some of which run the other way.
+        _warn_ignored(file, "priority", written, f"a whole number from 1 to {ALWAYS}")
+    return _PRIORITY_WORDS.get(_bare(written), _PRIORITY_WORDS[""])
+
+
+def _inclusion(entries: dict[str, str], path: Path) -> str:
+    written = entries.get("inclusion", "")
+    mode = re.sub(r"[-_ ]", "", _bare(written))
+    if mode and mode not in _INCLUSIONS:
+        _warn_ignored(file_name(path), "inclusion", written, "always, fileMatch, auto or manual")
+    is_always_by_default = is_steering(path) and "filematchpattern" not in entries
+    return mode or ("always" if is_always_by_default else "")
+
+
+def _warn_ignored(file: str, key: str, written: str, wanted: str) -> None:
+    warnings.warn(f"{file}: {key} is {quoted(written)}, so it was ignored; give {wanted}", stacklevel=1)
 
 
 def _flag(entries: dict[str, str], key: str, file: str) -> bool:

@@ -87,6 +87,7 @@ def _cells(prompt: Prompt) -> list[str | Text]:
 def _print_prompt(prompt: Prompt) -> None:
     facts = {"Prompt": prompt.name, "Priority": prompt.priority, "Summary": prompt.summary}
     facts |= {"Chapters": "; ".join(prompt.chapters), "Globs": ", ".join(prompt.globs)}
+    facts |= {"Triggers": ", ".join(prompt.triggers)}
     print_facts(facts | {"Given": "only by name" if prompt.manual else ""})
     print(f"\n{printable_lines(prompt.content)}")
 
