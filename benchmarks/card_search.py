@@ -58,7 +58,7 @@ def _ours(chats: list[Json], facts: list[list[Json]], **settings: str) -> float:
                 ctxsvc.Card(str(row), card["text"], created_at=card["created_at"])
                 for row, card in enumerate(cards)
             )
-            _wait_for_vectors(stored)
+            wait_for_vectors(stored, lambda: True)
             return lambda query: [int(hit.card.id) for hit in stored.search(query, limit=TOP)]
 
         return _evidence(chats, facts, indexed)

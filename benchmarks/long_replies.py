@@ -31,7 +31,9 @@ def measure(report: Report, records: list[Json]) -> None:
             query, evidence = question["text"], {rows[id] for id in question["evidence"]}
             selection = ctxsvc.select(messages, max_tokens=BUDGET, query=query)
             sent = dict(zip(selection.kept, selection.messages, strict=True))
-            shown = [row for row in evidence & {*sent} if originals[row].content in sent[row].content]
+            shown = [
+                row for row in evidence & {*sent} if originals[row].content in sent[row].content
+            ]
             ours.append(len(shown) / len(evidence))
             kept = packed(peer.order(query), costs, BUDGET)
             theirs.append(len(evidence.intersection(kept)) / len(evidence))
@@ -42,7 +44,10 @@ def measure(report: Report, records: list[Json]) -> None:
 
 def _other_prose() -> list[tuple[str, int]]:
     """The sentences of the sample prompts, with their tokens."""
-    count, prompts = openai_encoding("o200k_base").count, ctxsvc.load_prompts(sample_path("prompts"))
+    count, prompts = (
+        openai_encoding("o200k_base").count,
+        ctxsvc.load_prompts(sample_path("prompts")),
+    )
     return [(each, count(each)) for prompt in prompts for each in _SENTENCE.findall(prompt.content)]
 
 

@@ -43,7 +43,7 @@ def run(report: Report) -> None:
     ):
         cards = client.cards("large")
         cards.put([ctxsvc.Card(str(row), text) for row, text in enumerate(texts)])
-        _wait_for_vectors(cards, lambda: len(embedded) >= CARDS)
+        wait_for_vectors(cards, lambda: len(embedded) >= CARDS)
         nearest = np.argsort(-(matrix @ vectors[-1]))[:10]
         assert [int(hit.card.id) for hit in cards.search(_NO_KEYWORDS)] == nearest.tolist()
         took = medians({"ours": lambda: cards.search(query), "bare": lambda: matrix @ vectors[-2]})
@@ -57,7 +57,7 @@ def run(report: Report) -> None:
         report.add("Texts embedded after a restart", len(embedded), ours=first, at_most=1)
 
 
-def _wait_for_vectors(cards: ctxsvc.Collection, has_all_been_asked) -> None:
+def wait_for_vectors(cards: ctxsvc.Collection, has_all_been_asked) -> None:
     with warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
         for _ in range(600):

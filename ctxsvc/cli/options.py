@@ -35,6 +35,8 @@ MaxTokens = Annotated[int | None, _history("--max-tokens", "N", "For the whole r
 ReserveTokens = Annotated[
     int | None, _history("--reserve-tokens", "N", "Comes off the budget, for the reply.")
 ]
+Explain = Annotated[bool, option("--explain", None, "Show the budget, and each message's fate.")]
+ExplainPage = Annotated[str | None, option("--html", "FILE", "Write the same as a page.")]
 Query = Annotated[str | None, _history("--query", "TEXT", "Steers what is relevant.")]
 StrategyName = Annotated[str | None, _history("--strategy", "NAME", f"{', '.join(STRATEGIES)}.")]
 StrategyOptions = Annotated[

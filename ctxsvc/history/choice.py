@@ -43,3 +43,4 @@ class Choice(NamedTuple):
     scores: Scores | None = None
     warnings: Sequence[str] = ()
     kept_cost: int | None = None  # before edits, if the strategy knows it without adding up
+    lost_instructions: int = 0

@@ -47,6 +47,14 @@ def fate_of(mark: int) -> Fate:
     return _FATES[mark // 20]
 
 
+_FATE_NUMBERS = bytes([mark // 20 for mark in range(256)])
+
+
+def count_fates(marks: bytearray) -> dict[Fate, int]:
+    numbers = marks.translate(_FATE_NUMBERS)
+    return {fate: numbers.count(number) for number, fate in enumerate(_FATES)}
+
+
 class Scores(NamedTuple):
     """`values` has each part of the first of the ascending `indexes`, then of the next."""
 

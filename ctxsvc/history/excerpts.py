@@ -61,9 +61,7 @@ class Searchable:
         if not by_word.any():
             return []
         own = 2 * by_word + self._index.by_runs(terms)
-        near = np.frombuffer(
-            smoothed(own**2, np.zeros(len(own), np.int64), self._fade), np.float32
-        )
+        near = np.frombuffer(smoothed(own**2, np.zeros(len(own), np.int64), self._fade), np.float32)
         order = best_first(near)
         best: list[int] = order[near[order] >= self._weak * near.max()].tolist()
         return best

@@ -75,7 +75,7 @@ class Format(Protocol):
         ...
 
     def parts(self, message: Json, entry: Entry) -> tuple[MessagePart, ...]:
-        """The long texts, or if it has calls the long arguments, of a message that has been read."""
+        """The long arguments, or else the long texts, of a message that has been read."""
         ...
 
     def images(self, message: Json, entry: Entry) -> tuple[Image, ...]:

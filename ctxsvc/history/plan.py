@@ -39,6 +39,8 @@ class Plan(NamedTuple):
     has_breakpoints: bool = False  # so some messages that it keeps unedited are copies
     joined: Sequence[Addition] = ()  # now in the edits of the turns that they joined
     lasts_until: int | None = None  # the input index from which the next request will differ
+    lost_instructions: int = 0  # that could not be kept whole
+    has_block: bool | None = None  # None unless sources were searched for one
 
     @property
     def billed_tokens(self) -> int:

@@ -95,6 +95,7 @@ def plan(
         conversation.entries,
         fixed + conversation.running_costs[-1],
         lasts_until=lasts_until,
+        lost_instructions=choice.lost_instructions,
     )
 
 

@@ -1,8 +1,8 @@
 """What is wanted straight after the task, and the warnings for what could not be kept."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctxsvc._core.marks import last_before
 from ctxsvc.history.conversation.conversation import Conversation
@@ -50,31 +50,40 @@ def tiers_of(
     return [tier for tier in tiers if tier.wanted]
 
 
-def warnings(
+class Losses(NamedTuple):
+    warnings: list[str]
+    instructions: int  # that are not whole, the task among them
+
+
+def losses(
     conversation: Conversation,
     wanted: "Priorities",
     marks: bytearray,
     edits: Mapping[int, Edit],
-) -> Iterator[str]:
+) -> Losses:
     """Ask once the strategy has chosen, and before what it left is marked."""
     entries, lost_open = conversation.entries, None
+    warnings, count = [], 0
     if len(marks) == len(entries):  # or else a reply has since closed the open turn
         lost_open = next((index for index in wanted.open_turn if not marks[index]), None)
     if lost_open is not None:
-        yield _OPEN_TURN.format(lost_open)
+        warnings.append(_OPEN_TURN.format(lost_open))
     newest = last_before(conversation.requests, len(entries))
     if newest in edits and edits[newest].parts:
-        yield _OUTPUT.format(newest)
+        warnings.append(_OUTPUT.format(newest))
     for index in wanted.task:
         is_shortened = index != newest and index in edits and edits[index].parts
         if index != lost_open and (is_shortened or not marks[index]):
-            yield _TASK.format(index, "shortened" if is_shortened else "left out")
+            warnings.append(_TASK.format(index, "shortened" if is_shortened else "left out"))
+            count += 1
             break
     for tier in wanted.tiers:
         lost = [e for e in tier.wanted if not e.is_whole(entries, marks, edits.get(e.index))]
         if lost:
             more = f", nor could {len(lost) - 1} more instructions" if lost[1:] else ""
-            yield (
+            count += len(lost)
+            warnings.append(
                 f"messages[{lost[0].index}] holds {lost[0].kind.what}, but could not be kept "
                 f"whole{more}; raise max_tokens"
             )
+    return Losses(warnings, count)

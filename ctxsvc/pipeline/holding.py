@@ -32,6 +32,8 @@ def share_room(job: Job) -> Plan:
 
 def add_block(job: Job) -> None:
     if job.assembler and job.block:
+        if job.sources and job.sources.can_make_block:
+            job.plan = job.plan._replace(has_block=bool(job.block[0].text))
         job.assembled = job.assembler.finish(job.plan, *job.block)
         job.plan = job.assembled.plan
 

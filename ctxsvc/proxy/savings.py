@@ -37,6 +37,7 @@ class Savings:
         self._unbudgeted = self._past_window = 0
         self._billed = self._direct = 0.0
         self._losses = defaultdict[Cause, float](float)
+        self._metrics = metrics
         self._counters = metrics and (
             metrics.counter("proxy_requests", "Requests for a reply, by what was done.", "action"),
             metrics.counter("proxy_tokens", "Input tokens given, sent and saved.", "kind"),
@@ -56,6 +57,8 @@ class Savings:
             self._direct += cost.direct
             self._past_window += cost.passes_window
             self._losses[cost.cause] += max(0, cost.billed - cost.direct)
+        if fit and self._metrics:
+            self._metrics.count_losses(fit.marks, fit.lost_instructions)
         if self._counters:
             requests, tokens, dollars, unpriced = self._counters
             requests(attempt.action, 1)

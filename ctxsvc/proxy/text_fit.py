@@ -36,6 +36,8 @@ class TextFit(NamedTuple):
     window: int | None
     prices: Prices | None
     cache_seconds: float
+    marks: bytearray
+    lost_instructions: int
 
     @classmethod
     def of(cls, job: Job, last: Accepted | None, asked_budget: int | None) -> "TextFit":
@@ -81,6 +83,8 @@ class TextFit(NamedTuple):
             window=job.upstream.window or (usual.input_tokens if usual else None),
             prices=format.prices(),
             cache_seconds=format.cache_seconds(job.body.has_long_cache is not False),
+            marks=plan.marks,
+            lost_instructions=plan.lost_instructions,
         )
 
     @property

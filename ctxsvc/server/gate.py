@@ -85,7 +85,7 @@ class Visit:
             self._grant.check_time(gate.service.clock())
         self._call = call = Call(gate.service.tenant(self._grant.tenant), self._grant.can_write)
         if gate.metrics or gate.traces:
-            call.on_plan = partial(_count_tokens, gate.metrics, self._tokens)
+            call.on_plan = partial(_count_plan, gate.metrics, self._tokens)
         if will_write:
             call.require_write()
         if is_stream:
@@ -179,9 +179,12 @@ class Visit:
         return {**facts, "tenant": self._call and self._call.tenant.name, **token}
 
 
-def _count_tokens(metrics: "Metrics | None", traced: Counter[str] | None, plan: Plan) -> None:
+def _count_plan(metrics: "Metrics | None", traced: Counter[str] | None, plan: Plan) -> None:
     counts = {"given": plan.given_tokens, "sent": plan.tokens, "unchanged": plan.unchanged_tokens}
     if metrics is not None:
         metrics.count_tokens(counts)
+        metrics.count_losses(plan.marks, plan.lost_instructions)
+        if plan.has_block is not None:
+            metrics.count_block(plan.has_block)
     if traced is not None:
         traced.update(counts)

@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 from ctxsvc.base import tallies
 from ctxsvc.base.addresses import host_and_port
 from ctxsvc.errors import invalid
+from ctxsvc.history.decisions import count_fates
 
 _BUCKETS = 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 5, 30
 
@@ -48,6 +49,13 @@ class Metrics:
         self._series = cache(seconds.labels)
         self._registry.register(_Tallies())
         self._add_tokens = self.counter("tokens", "Input tokens given, and sent on.", "kind")
+        self._add_messages = self.counter("messages", "Messages, by what became of them.", "fate")
+        self._add_blocks = self.counter("blocks", "Assemble's blocks, filled or empty.", "state")
+        self._lost_instructions = Counter(
+            "ctxsvc_lost_instructions",
+            "Instructions that could not be kept whole.",
+            registry=self._registry,
+        )
         host, port = host_and_port("metrics", address)
         try:
             self._http = start_http_server(port + offset, host, self._registry)[0]
@@ -68,6 +76,14 @@ class Metrics:
     def count_tokens(self, by_kind: Mapping[str, int]) -> None:
         for kind, count in by_kind.items():
             self._add_tokens(kind, max(0, count))
+
+    def count_losses(self, marks: bytearray, instructions: int) -> None:
+        for fate, count in count_fates(marks).items():
+            self._add_messages(fate, count)
+        self._lost_instructions.inc(instructions)
+
+    def count_block(self, is_filled: bool) -> None:
+        self._add_blocks("filled" if is_filled else "empty", 1)
 
     def observe(self, method: str, outcome: str, seconds: float) -> None:
         self._series(method, outcome).observe(seconds)

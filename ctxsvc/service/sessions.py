@@ -243,18 +243,20 @@ async def list_messages(call: Call, name: str, asked: PageAsked) -> Page[Record]
         return await call.run(is_slow, lambda: pages.page_of(asked, session, rest()))
 
 
-def select(call: Call, name: str, ask: Ask) -> Awaitable[Selected]:
-    return call.with_models(partial(_select, call, name, ask))
+def select(call: Call, name: str, ask: Ask, until: str = "") -> Awaitable[Selected]:
+    """With `until`, as when that message was the newest."""
+    return call.with_models(partial(_select, call, name, ask, until))
 
 
-async def _select(call: Call, name: str, ask: Ask) -> Selected:
+async def _select(call: Call, name: str, ask: Ask, until: str) -> Selected:
     async with call.open(Session, name) as session:
         ask = ask.over(session.notes.settings)
         if call.tenant.embedder is not None:
             await embedding.prepare_selection(call, session, ask)
-        job = await call.convert(partial(session.select, ask))
+        job = await call.convert(partial(session.select, ask, until))
         embedding.start_if_lacking(call, session)
-        call.planned(job.plan)
+        if not until:  # a look back is not sent to a model
+            call.planned(job.plan)
         return Selected(job.plan, job.output, session.is_typed, session.head.revision)
 
 

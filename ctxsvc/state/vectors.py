@@ -79,10 +79,10 @@ class Embedded(Resident):
 
 
 class VectorsOf(HeldVectors):
-    """Compares a query with each row of a resource."""
+    """Compares a query with each row of a resource, or each before `end`."""
 
-    def __init__(self, resource: Embedded, embedder: Embedder) -> None:
-        self._resource = resource
+    def __init__(self, resource: Embedded, embedder: Embedder, end: int | None = None) -> None:
+        self._resource, self._end = resource, end
         self._embedder = embedder
 
     def products(self, query: str) -> Matrix:
@@ -96,7 +96,7 @@ class VectorsOf(HeldVectors):
         vectors.expect_width(made.shape[1])
         products = vectors.products(made[-1], resource.row_count)
         products[lacking] = made[:-1] @ made[-1]
-        return products
+        return products[: self._end]
 
     def _few_lacking(self) -> Rows:
         if len(lacking := self._resource.rows_before(HELD)) > FEW:

@@ -156,15 +156,16 @@ cdef class Replay:
         for index in range(cut.end, len(marks)):
             mark[index] = mark[index] or FITS
         changes = [Change(cut.first_change, cut.end)] if cut.end else []
-        warnings = []
+        warnings, lost = [], 0
         if cut.end:
-            warnings += priorities.warnings(
+            warnings, lost = priorities.losses(
                 self.conversation, cut.priorities, cut.all_marks, cut.edits
             )
         kept_cost = cut.kept_cost + value_at(running, size) - value_at(running, cut.end)
         kept, summary, scores = self.steps.sent(cut, size), None, None
+        edits, additions = cut.edits, cut.additions
         return Choice(
-            kept, marks, cut.edits, changes, cut.additions, summary, scores, warnings, kept_cost
+            kept, marks, edits, changes, additions, summary, scores, warnings, kept_cost, lost
         )
 
 

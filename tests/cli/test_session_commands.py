@@ -125,3 +125,19 @@ def test_assemble_from_a_file_or_a_session(served, client, server, name):
     assert client.cards(name).get("payment").access_count == 13
     assert "give one of them" in served(command, code=2).err
     assert "--shares" in served(f"{command} {file} --shares 1:2", code=2).err
+
+
+def test_select_explains_an_earlier_request(served, client, name):
+    session = client.session(name)
+    session.create(max_tokens=150)
+    ids = session.append([*MESSAGES, {"role": "user", "content": "Said later"}]).ids
+    command = f"session select {name} --until {ids[-2]}"
+    kept = ctxsvc.select(MESSAGES, max_tokens=150).kept
+    assert served(f"{command} --json").json["kept"] == kept
+    printed = served(f"{command} --explain --html page.html").out
+    page = Path("page.html").read_text("utf-8")
+    for shown in printed, page:
+        assert f"Kept {len(kept)} of {len(MESSAGES)} messages" in shown
+        assert "Said later" not in shown
+    assert f"{ids[-2]}, message {len(MESSAGES)} of {len(ids)}" in page
+    assert "Said later" in served(f"session select {name} --explain").out

@@ -279,7 +279,9 @@ def test_when_a_rule_applies(saved, tmp_path, name, entry, priority, manual):
         assert (prompt.priority, prompt.manual, prompt.content) == (priority, manual, "Text")
 
 
-@pytest.mark.parametrize("entry", ["alwaysApply: ?", "disable-model-invocation: maybe", "globs: {1..99999}"])
+@pytest.mark.parametrize(
+    "entry", ["alwaysApply: ?", "disable-model-invocation: maybe", "globs: {1..99999}"]
+)
 def test_a_bad_rule_names_its_file_and_key(load, entry):
     with pytest.raises(InvalidArgument, match=rf"a\.md: {entry.partition(':')[0]}"):
         load(f"---\n{entry}\n---\nText")
@@ -295,7 +297,7 @@ def test_kiros_pattern_gives_the_globs(load, value):
     "front",
     [
         "---\ntriggers:\n- k8s\n- pull request\ndescription: Ships.\nwhen_to_use: On Fridays\n---",
-        "---\ndescription: Ships.\nwhen-to-use: >\n  On Fridays\ntriggers: [k8s, 'pull request']\n---",
+        "---\ndescription: Ships.\nwhen-to-use: >\n  On Fridays\ntriggers: [k8s,pull request]\n---",
         '---\n{"description": "Ships. On Fridays", "triggers": ["k8s", "pull request"]}\n---',
         '+++\nwhen_to_use = "Ships. On Fridays"\ntriggers = ["k8s", "pull request"]\n+++',
     ],

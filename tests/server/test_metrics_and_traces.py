@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 import ctxsvc
 from ctxsvc.testing import Server
 from ctxsvc.wire.rpcs import RPCS
+from tests.history.tool_runs import Run
 from tests.mock_endpoint import MockEndpoint, Reply
 from tests.server.probes import MeteredServer, channel_to
 from tests.sessions.talk import turns
@@ -54,6 +55,27 @@ def test_metrics_count_tokens_hits_and_fallbacks():
                 s.tokens for s in others
             )
             assert server.metric("cache_hits_total", cache="residents") > 0
+
+
+def test_metrics_count_what_is_lost():
+    chat = turns(41, padding=" and so on" * 9)
+    skilled = Run("openai_chat").call("skill", {"name": "a"}, "Obey this rule.\n" * 3000)
+    with MeteredServer() as server, server.client() as client:
+        ids = client.session("s").append(chat).ids
+        kept = len(client.session("s").select(max_tokens=900).kept)
+        client.session("s").select(max_tokens=900, until=ids[-3])
+        fates = [server.metric("messages_total", fate=fate) for fate in ("kept", "dropped")]
+        assert fates == [kept, 41 - kept] and kept < 41
+        assert server.metric("lost_instructions_total") == 0
+        for strategy in ("agent", "stable", "recall"):
+            client.select(skilled.reads(range(9)).messages, max_tokens=6000, strategy=strategy)
+        assert server.metric("lost_instructions_total") == 3
+
+        client.library("rules").put([ctxsvc.Prompt("a", "Be brief.", summary="billing")])
+        client.assemble(chat)
+        for tag in ("billing", "shipping", "sales"):
+            client.assemble(chat, library="rules", tags=[tag], max_tokens=4000)
+        assert [server.metric("blocks_total", state=s) for s in ("filled", "empty")] == [1, 2]
 
 
 @pytest.fixture

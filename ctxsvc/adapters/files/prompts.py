@@ -9,7 +9,13 @@ from collections import Counter
 from pathlib import Path
 
 from ctxsvc.adapters.files.front_matter import GLOB_KEYS, PROMPT_KEYS, split_front_matter
-from ctxsvc.adapters.files.prompt_paths import is_always_read, is_markdown, is_skill, is_steering, prompt_paths
+from ctxsvc.adapters.files.prompt_paths import (
+    is_always_read,
+    is_markdown,
+    is_skill,
+    is_steering,
+    prompt_paths,
+)
 from ctxsvc.adapters.files.text import (
     checked_encoding,
     file_error,
@@ -96,7 +102,9 @@ def _load(root: Path, path: Path, encoding: str | None) -> Prompt:
     file, trigger = file_name(root / path), _bare(entries.get("trigger", ""))
     priority = _priority(entries, file)
     inclusion = _inclusion(entries, root / path)
-    is_always = _flag(entries, "alwaysApply", file) or trigger == "always_on" or inclusion == "always"
+    is_always = (
+        _flag(entries, "alwaysApply", file) or trigger == "always_on" or inclusion == "always"
+    )
     is_manual = _flag(entries, "disable-model-invocation", file) or "manual" in (trigger, inclusion)
     try:
         return Prompt(
@@ -107,7 +115,9 @@ def _load(root: Path, path: Path, encoding: str | None) -> Prompt:
             priority=ALWAYS if is_always or is_always_read(root / path) else priority,
             globs=[entries[key] for key in GLOB_KEYS if key in entries],
             manual=is_manual and not is_always,
-            triggers=[t for each in entries.get("triggers", "").splitlines() if (t := each.strip())],
+            triggers=[
+                t for each in entries.get("triggers", "").splitlines() if (t := each.strip())
+            ],
         )
     except InvalidArgument as error:
         raise file_error(file, str(error)) from None
@@ -134,7 +144,9 @@ def _inclusion(entries: dict[str, str], path: Path) -> str:
 
 
 def _warn_ignored(file: str, key: str, written: str, wanted: str) -> None:
-    warnings.warn(f"{file}: {key} is {quoted(written)}, so it was ignored; give {wanted}", stacklevel=1)
+    warnings.warn(
+        f"{file}: {key} is {quoted(written)}, so it was ignored; give {wanted}", stacklevel=1
+    )
 
 
 def _flag(entries: dict[str, str], key: str, file: str) -> bool:

@@ -77,10 +77,8 @@ def select(
     summary: shared.SummaryFile = None,
     which: shared.Which = None,
     encoding: shared.Encoding = None,
-    explain: Annotated[
-        bool, option("--explain", None, "Show the budget, and each message's fate.")
-    ] = False,
-    html: Annotated[str | None, option("--html", "FILE", "Write the same as a page.")] = None,
+    explain: shared.Explain = False,
+    html: shared.ExplainPage = None,
     as_json: JsonFlag = False,
     models: Annotated[str | None, option("--models", "FILE", "More models, in TOML.")] = None,
     embedder: Annotated[
@@ -134,10 +132,27 @@ def _select_one(
 ) -> None:
     with naming(conversation.source):
         selection = job.selection(conversation)
+    explanation = partial(job.explanation, conversation, selection)
+    origin, query = {"File": conversation.source}, job.given["query"]
+    show_selection(
+        selection, explanation, origin, query, explain=explain, html=html, as_json=as_json
+    )
+
+
+def show_selection(
+    selection: Selection,
+    explanation_of: Callable[[], Explanation],
+    origin: dict[str, str],
+    query: str | None,
+    *,
+    explain: bool,
+    html: str | None,
+    as_json: bool,
+) -> None:
     if html is not None or not as_json:
-        explanation = job.explanation(conversation, selection)
+        explanation = explanation_of()
     if html is not None:
-        save(html, page(explanation, conversation.source, job.given["query"]).encode())
+        save(html, page(explanation, origin, query).encode())
     if html == "-":
         return
     if as_json:

@@ -1,5 +1,6 @@
 """`ctxsvc session`: conversations on a server."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -9,6 +10,7 @@ from ctxsvc.adapters.providers import format_of_messages
 from ctxsvc.base import checks
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
+from ctxsvc.cli.commands.select import show_selection
 from ctxsvc.cli.common import (
     MOST_ROWS,
     JsonFlag,
@@ -28,6 +30,7 @@ from ctxsvc.cli.common import (
 )
 from ctxsvc.cli.conversations import one_conversation, with_file_defaults, without_unset
 from ctxsvc.cli.options import argument, option, read_span, span_text
+from ctxsvc.cli.saving import check_target
 from ctxsvc.cli.transfer.exports import (
     at_one_revision,
     export_text,
@@ -36,8 +39,10 @@ from ctxsvc.cli.transfer.exports import (
     save_export,
 )
 from ctxsvc.cli.transfer.sessions import SessionCopy, exported, from_export, restore
+from ctxsvc.cli.views.explanation import explained
 from ctxsvc.cli.views.shown import shown_messages
 from ctxsvc.client.results import SessionInfo, StoredMessage
+from ctxsvc.history.selection import Selection
 from ctxsvc.history.settings import checked_settings
 
 app = typer.Typer(help="Conversations on a server.")
@@ -101,6 +106,44 @@ def _print_session(info: SessionInfo, records: list[StoredMessage]) -> None:
 
     console.print()
     print_table(("#>", "Id", "Role", "Text~"), range(len(records)), cells)
+
+
+@app.command()
+def select(
+    name: Name,
+    until: Annotated[
+        str | None, option("--until", "ID", "Select as when this was the newest message.")
+    ] = None,
+    max_tokens: shared.MaxTokens = None,
+    query: shared.Query = None,
+    strategy: shared.StrategyName = None,
+    explain: shared.Explain = False,
+    html: shared.ExplainPage = None,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Show what a model is sent of a session, or was at an earlier message."""
+    if html is not None:
+        check_target(html, inputs=[])
+    given = without_unset({"max_tokens": max_tokens, "strategy": strategy})
+    with connect(server) as client:
+        session = client.session(name)
+
+        def read() -> tuple[list[StoredMessage], Selection]:
+            in_full = explain or bool(html)
+            selection = session.select(query=query, explain=in_full, until=until, **given)
+            return session.records()[: len(selection.decisions)], selection
+
+        info, found = at_one_revision(session.info, read)
+        records, selection = found
+        messages, arguments = [each.message for each in records], {**info.settings, **given}
+        explanation = partial(explained, messages, selection, arguments, client.count_tokens)
+        origin = {"Session": name}
+        if until is not None:
+            origin["Until"] = f"{until}, message {len(records):,} of {info.message_count:,}"
+        show_selection(
+            selection, explanation, origin, query, explain=explain, html=html, as_json=as_json
+        )
 
 
 @app.command()

@@ -26,9 +26,10 @@ _COLOURS = {
 }
 
 
-def page(explanation: Explanation, source: str, query: str | None) -> str:
-    selection = explanation.selection
-    facts = {"File": source, "Strategy": selection.strategy, "Format": selection.format}
+def page(explanation: Explanation, origin: dict[str, str], query: str | None) -> str:
+    """`origin` says where the messages came from. Its first value is in the title."""
+    selection, source = explanation.selection, next(iter(origin.values()))
+    facts = origin | {"Strategy": selection.strategy, "Format": selection.format}
     facts |= {"Query": query} if query else {}
     described = "".join(f"<div><dt>{k}</dt><dd>{_text(v)}</dd></div>" for k, v in facts.items())
     warnings = "".join(f'<p class="warning">{_text(each)}</p>' for each in selection.warnings)

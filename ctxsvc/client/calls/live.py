@@ -98,6 +98,7 @@ def select(
     request_id: str | None = None,
     query: str | None = None,
     explain: bool = False,
+    until: str | None = None,
     **settings: Unpack[SettingArguments],
 ) -> Exchange[Selection]:
     """As the session's `select`, after appending `append` in the same round trip.
@@ -105,7 +106,7 @@ def select(
     Only the change travels. `decisions` is empty unless `explain` is set.
     """
     items: list[dict[str, Any]] = [
-        {"select": sessions.select_request(self.name, query, explain, settings)}
+        {"select": sessions.select_request(self.name, query, explain, until, settings)}
     ]
     if append is not None:
         request = session_messages.append_request(self.name, append, (), request_id)

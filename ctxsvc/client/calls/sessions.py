@@ -175,11 +175,13 @@ def delete(
 
 
 def select_request(
-    session: str, query: str | None, explain: bool, settings: SettingArguments
+    session: str, query: str | None, explain: bool, until: str | None, settings: SettingArguments
 ) -> pb.SelectSessionRequest:
     request = pb.SelectSessionRequest(
         session=session, query=checks.optional_text("query", query), explain=bool(explain)
     )
+    if until is not None:
+        request.until = checks.name("until", until)
     if settings:
         write_settings(request.settings, _checked(settings))
     return request
@@ -190,10 +192,14 @@ def select(
     *,
     query: str | None = None,
     explain: bool = False,
+    until: str | None = None,
     **settings: Unpack[SettingArguments],
 ) -> Exchange[Selection]:
-    """As `ctxsvc.select` over the session. What is not given comes from its defaults."""
-    request = select_request(self.name, query, explain, settings)
+    """As `ctxsvc.select` over the session. What is not given comes from its defaults.
+
+    With `until`, a message's id, it selects as when that was the newest message.
+    """
+    request = select_request(self.name, query, explain, until, settings)
     reply = (yield from unary("SelectSession", request)).selection
     return Selection(messages=wire.read_messages(reply.messages), **selection.read_fields(reply))
 

@@ -99,4 +99,9 @@ class MessageIndex:
 
     @property
     def nbytes(self) -> int:
-        return self._text.nbytes + self._novelty.nbytes + 32 * len(self) + 200 * len(self._speakers_by_word)
+        return (
+            self._text.nbytes
+            + self._novelty.nbytes
+            + 32 * len(self)
+            + 200 * len(self._speakers_by_word)
+        )

@@ -52,16 +52,15 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
     kept = filling.window.marked()
     shown = list(range(size)) if request.explain else kept.copy()
     is_cost_plain = not (conversation.with_thinking or filling.has_shortened)
+    losses = priorities.losses(conversation, wanted, budget.marks, budget.edits)
     choice = Choice(
         kept,
         budget.marks,
         budget.edits,
         [Change(0, size)],
         scores=Scores(tuple(rows), shown, pick(rows, WEIGHTS, shown)),
-        warnings=[
-            *warnings,
-            *priorities.warnings(conversation, wanted, budget.marks, budget.edits),
-        ],
+        warnings=[*warnings, *losses.warnings],
+        lost_instructions=losses.instructions,
         kept_cost=budget.required_cost + filling.window.used if is_cost_plain else None,
     )
     choice = summaries.with_summary(conversation, choice, summary)

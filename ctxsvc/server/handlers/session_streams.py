@@ -35,7 +35,9 @@ async def _answer(
     if action is None:
         raise invalid("items", "has an item with no action; set append or select")
     ask = await call.convert(partial(ask_of, call, item.select))
-    plan, output, typed, revision = await sessions.select(call, item.select.session, ask)
+    plan, output, typed, revision = await sessions.select(
+        call, item.select.session, ask, item.select.until
+    )
     result.selected.revision = revision
 
     def encode() -> None:

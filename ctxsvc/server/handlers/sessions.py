@@ -175,7 +175,7 @@ async def rewind(call: Call, request: pb.RewindSessionRequest) -> Any:
 @serves("SelectSession")
 async def select(call: Call, request: pb.SelectSessionRequest) -> Any:
     ask = await call.convert(partial(ask_of, call, request))
-    plan, output, typed, revision = await sessions.select(call, request.session, ask)
+    plan, output, typed, revision = await sessions.select(call, request.session, ask, request.until)
 
     def encoded() -> pb.SelectSessionResponse:
         reply = pb.SelectSessionResponse(revision=revision)

@@ -15,6 +15,7 @@ from ctxsvc.base.records import check_known
 from ctxsvc.base.sizes import parsed_footprint
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history import handles
+from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import MODEL, Entry
 from ctxsvc.history.format import Format
@@ -218,19 +219,45 @@ class Session(Embedded):
                 conversation.index(len(conversation))
         return conversation
 
-    def job(self, ask: Ask) -> Job:
+    def job(self, ask: Ask, until: str = "") -> Job:
         """The first selection that may search builds the index, which then keeps up.
 
         That one runs on a thread. A later one, at which the history first overflows, may not.
         """
         spend_copying(self.notes_bytes)
         conversation = self.conversation(ask.settings)
+        if until:
+            conversation = self._up_to(until, conversation)
         if ask.settings.save in BARS:
             ask = ask._replace(cold_at=self._cold_at(conversation))
         request = self.request(ask)
+        if len(conversation) < len(self.ids):
+            request = self._as_it_was(request, len(conversation))
         if not conversation.is_indexed and chosen(request, len(conversation)).searches(request):
             conversation.index(len(conversation))
         return Job(conversation, request, self.messages, JSON_TEXT)
+
+    def _up_to(self, key: str, conversation: Conversation) -> Conversation:
+        """A copy, so that the resident one keeps its cuts and its index."""
+        if key not in self.index_of:
+            raise self.missing("until", "message", key)
+        size = self.index_of[key] + 1
+        spend(64 * size)
+        earlier = Conversation(conversation.format)
+        earlier.extend(conversation.entries[:size])
+        return earlier
+
+    def _as_it_was(self, request: Request, size: int) -> Request:
+        """Without what came after the first `size` messages."""
+        summary, known, embedder = request.summary, request.calibration, self.scope.embedder
+        return request._replace(
+            pins=tuple([index for index in request.pins if index < size]),
+            summary=summary if summary and max(summary.covers, summary.made_at) <= size else None,
+            calibration=known and Calibration([step for step in known.steps if step[0] < size]),
+            embedder=embedder and VectorsOf(self, embedder, size),
+            stale_before=min(request.stale_before, size),
+            disturbed=request.disturbed if max(request.disturbed, default=0) <= size else (),
+        )
 
     def _cold_at(self, conversation: Conversation) -> tuple[int, ...]:
         """It cannot see which cache the caller asks for, so it goes by the longer."""
@@ -252,10 +279,10 @@ class Session(Embedded):
         )
         return request._replace(disturbed=tuple(notes.disturbed)) if notes.disturbed else request
 
-    def select(self, ask: Ask) -> Job:
-        job = self.job(ask)
+    def select(self, ask: Ask, until: str = "") -> Job:
+        job = self.job(ask, until)
         if job.conversation.with_thinking and self._was_sent_with_more(job.request):
-            job.request = job.request._replace(stale_before=len(self.ids))
+            job.request = job.request._replace(stale_before=len(job.conversation))
         return steps.run(job)
 
     def _was_sent_with_more(self, request: Request) -> bool:
