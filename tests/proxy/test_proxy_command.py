@@ -29,8 +29,11 @@ def test_a_life_with_no_budget_from_start_to_drain(provider, auth, account, tmp_
         eventually(lambda: proxy.metric('call_seconds_count{method="openai_chat",outcome="OK"}'))
         assert proxy.metric('proxy_tokens_total{kind="saved"}') == before - after > 5000
         assert proxy.metric('proxy_requests_total{action="fitted"}') == 1
-        sent = len(account.received[0].json["messages"])
-        assert proxy.metric('messages_total{fate="dropped"}') >= len(chat(60)["messages"]) - sent > 0
+        fates = [
+            proxy.metric(f'messages_total{{fate="{fate}"}}')
+            for fate in ("kept", "shortened", "dropped")
+        ]
+        assert sum(fates) == len(chat(60)["messages"]) > fates[0] > 0
         assert "fits the budget" in proxy.call(CHAT, chat(60), auth).report
         assert [each.target for each in account.received] == [CHAT, CHAT]
         assert proxy.call("/v1/messages", claude(3), auth).report.startswith("unchanged")
