@@ -23,8 +23,8 @@ def worth(scores: ArrayLike, costs: ArrayLike) -> NDArray[np.float32]:
 
     A long text is likelier to hold the answer than a short one, but far from in step with its cost.
     """
-    sizes = np.maximum(np.asarray(costs, np.float32) / _SHORT, 1)
-    return np.asarray(np.divide(scores, sizes**_COST_POWER), np.float32)
+    shares = (_SHORT / np.maximum(costs, _SHORT, dtype=np.float32)) ** _COST_POWER
+    return np.asarray(np.multiply(scores, shares), np.float32)
 
 
 def first_fit(best_first: Iterable[Item], room: int) -> list[Item]:

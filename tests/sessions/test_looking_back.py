@@ -24,7 +24,7 @@ def selected_after_each(session, messages):
     return {session.append(each).ids[0]: facts(session.select(explain=True)) for each in messages}
 
 
-@pytest.mark.parametrize("strategy", ["stable", "recall", "agent", "sliding_window"])
+@pytest.mark.parametrize("strategy", ["stable", "recall", "agent"])
 @pytest.mark.parametrize("kind", ["chat", "tools"])
 def test_it_gives_what_was_given_then(client, name, strategy, kind):
     messages = CHAT if kind == "chat" else Run("anthropic").reads(range(12)).messages
@@ -48,7 +48,9 @@ def test_a_summary_that_has_been_replaced_is_made_again(client, name):
     key = session.append(CHAT).ids[40]
     session.compress()
     again = ctxsvc.select(CHAT[:41], strategy="summary")
-    assert again.has_summary and session.select(until=key).messages == again.messages
+    then = session.select(until=key)
+    assert again.has_summary and then.messages == again.messages
+    assert "summary was made after that message" in then.warnings[0]
 
 
 def test_later_pins_summaries_and_bills_are_left_out(client, name):

@@ -97,8 +97,8 @@ class _Filling:
         A large result gets its turn by its score, and if it does not fit, its matching parts do.
         """
         window, marks, room = self.window, self._budget.marks, self._free - self.window.used
-        long, costs = self._exchanges.long_replies, np.array(self._costs)
-        ranking = long_replies.ranked(np.array(scores), costs, long, room)
+        long, costs = self._exchanges.long_replies, np.frombuffer(self._costs, np.int64)
+        ranking = long_replies.ranked(np.frombuffer(scores, np.float32), costs, long, room)
         values, answers = array("f", ranking.values.tobytes()), self._short_answers()
         turns = ranking.excerpts
         for index in self._best_large_results(scores):

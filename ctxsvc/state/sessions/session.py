@@ -41,6 +41,10 @@ _STAMP = struct.Struct("<di")  # a `Moment`, which comes next. Formats 1 and 2 h
 _OTHER_MODELS = 2
 _INLINE_MESSAGES = 256
 _INLINE_SECONDS = 0.003
+_LATER_SUMMARY = (
+    "the session's summary was made after that message, so it was left out; if there was an "
+    "earlier one, the model was sent that, but it is not kept"
+)
 
 
 class Record(NamedTuple):
@@ -283,7 +287,10 @@ class Session(Embedded):
         job = self.job(ask, until)
         if job.conversation.with_thinking and self._was_sent_with_more(job.request):
             job.request = job.request._replace(stale_before=len(job.conversation))
-        return steps.run(job)
+        steps.run(job)
+        if until and self.notes.summary and not job.request.summary:
+            job.plan.warnings.append(_LATER_SUMMARY)
+        return job
 
     def _was_sent_with_more(self, request: Request) -> bool:
         """Whether Assemble showed earlier replies something else than a plain selection does."""
