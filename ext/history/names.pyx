@@ -1,15 +1,18 @@
-"""Finds the names and lines in a text, and scores pieces of text by them.
+"""Finds the names and lines in a text, and spreads scores over neighbours.
 
 A name is a path or an identifier that no dictionary has, so one that a model cannot guess:
 `src/app.py`, `get_user`, `HttpError`, `HB4471`.
 """
 
-from cpython.array cimport array, clone, resize_smart
-from libc.math cimport sqrt
-from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport calloc, free
+cimport cython
+from cpython.array cimport array, clone
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free
 
+from ctxsvc._core.buffers cimport reserve
 from ctxsvc._core.hashing cimport mix
+from ctxsvc._core.indexes cimport push
 from ctxsvc._core.scripts cimport (
     is_digit, is_letter_or_digit, is_lower, is_space, is_unspaced, is_upper
 )
@@ -21,110 +24,182 @@ cdef enum:
     LONGEST_PATH = 160
     LONGEST_EXTENSION = 4
     SHORTEST_LINE = 12  # without its spaces; shorter lines recur by chance
+    MULTIPLIER = 1000003
 
-cdef array NO_HASHES = array("Q"), NO_SCORES = array("f")
+cdef enum:  # what a name that only a tool wrote may have, or else one that was used
+    MOST_WORDS = 5
+    LONGEST_WORD = 20
+    MOST_WORDS_IF_USED = 16
+
+cdef enum:  # kinds of character, as bits
+    LOWER = 1
+    UPPER = 2
+    UNCASED = 4
+    ODD = 8  # a digit or an underscore
+    SPACE = 16
+    LETTER = LOWER | UPPER | UNCASED
+    IN_WORD = LETTER | ODD
+
+cdef array NO_SCORES = array("f")
+cdef frozenset SMALL_WORDS = frozenset("all and do must never not now please the you your".split())
 
 
-cdef inline bint in_word(Py_UCS4 character) noexcept:
-    return character == "_" or is_letter_or_digit(character) and not is_unspaced(character)
+cdef uint8_t looked_up(Py_UCS4 character) noexcept:
+    if character == "_" or is_digit(character):
+        return ODD
+    if is_letter_or_digit(character) and not is_unspaced(character):
+        return UPPER if is_upper(character) else LOWER if is_lower(character) else UNCASED
+    return SPACE if is_space(character) else 0
 
 
-cdef inline bint joins_words(Py_UCS4 character) noexcept:
-    return character == "/" or character == "." or character == "-"
+cdef uint8_t[128] ASCII_KINDS
+for _code in range(128):
+    ASCII_KINDS[_code] = looked_up(_code)
 
 
-cdef bint is_identifier(str text, Py_ssize_t start, Py_ssize_t end) noexcept:
-    cdef bint has_letter = False, is_odd = False
+cdef inline uint8_t kind_of(Py_UCS4 character) noexcept:
+    return ASCII_KINDS[<unsigned>character] if character < 128 else looked_up(character)
+
+
+cdef bint has_inner_capital(str text, Py_ssize_t start, Py_ssize_t end) noexcept:
     cdef Py_ssize_t i
-    if not SHORTEST_NAME <= end - start <= LONGEST_IDENTIFIER:
+    for i in range(start + 1, end):
+        if kind_of(text[i]) == UPPER:
+            if kind_of(text[i - 1]) == LOWER or (i + 1 < end and kind_of(text[i + 1]) == LOWER):
+                return True
+    return False
+
+
+cdef inline bint is_identifier(str text, Py_ssize_t start, Py_ssize_t end, int kinds) noexcept:
+    if not (SHORTEST_NAME <= end - start <= LONGEST_IDENTIFIER and kinds & LETTER):
         return False
-    for i in range(start, end):
-        if text[i] == "_" or is_digit(text[i]):
-            is_odd = True
-        else:
-            has_letter = True
-            if i > start and is_upper(text[i]):
-                is_odd |= is_lower(text[i - 1]) or i + 1 < end and is_lower(text[i + 1])
-    return has_letter and is_odd
+    return kinds & ODD or (kinds & UPPER and has_inner_capital(text, start, end))
 
 
-cdef bint is_path(str text, Py_ssize_t start, Py_ssize_t end) noexcept:
+cdef bint is_path(str text, Py_ssize_t start, Py_ssize_t end, int kinds) noexcept:
     """Words around a slash, or a word and a short extension."""
     cdef Py_ssize_t i, dot = -1, dots = 0
-    cdef bint has_slash = False, has_letter = False
+    cdef bint has_slash = False
     if not SHORTEST_NAME <= end - start <= LONGEST_PATH:
         return False
     for i in range(start, end):
         if text[i] == ".":
             dot, dots = i, dots + 1
         has_slash |= text[i] == "/"
-        has_letter |= is_lower(text[i]) or is_upper(text[i])
     if has_slash or dots != 1:
-        return has_slash and has_letter
-    return dot - start > 1 and end - dot - 1 <= LONGEST_EXTENSION and is_lower(text[dot + 1])
+        return has_slash and kinds & (LOWER | UPPER)
+    is_short = end - dot - 1 <= LONGEST_EXTENSION
+    return dot - start > 1 and is_short and kind_of(text[dot + 1]) == LOWER
+
+
+cdef inline uint64_t hash_of(str text, Py_ssize_t start, Py_ssize_t end) noexcept:
+    cdef uint64_t state = 0
+    cdef Py_ssize_t i
+    for i in range(start, end):
+        state = state * MULTIPLIER + <unsigned>text[i]
+    return mix(state, end - start)
+
+
+@cython.final
+cdef class Found:
+    """The names of the text that was last scanned, with repeats."""
+
+    def __dealloc__(self):
+        free(self.names)
+
+    cdef int note(self, Py_ssize_t start, Py_ssize_t end, uint64_t hash) except -1:
+        reserve(<void **>&self.names, &self.capacity, self.count + 1, sizeof(Name))
+        self.names[self.count] = Name(hash, start, end)
+        self.count += 1
+        return 0
+
+    cdef int scan(self, str text) except -1:
+        """A path gives the identifiers inside it too."""
+        cdef Py_ssize_t at = 0, n = len(text), start, word
+        cdef int width = PyUnicode_KIND(text), kinds, of_word, kind
+        cdef void *data = PyUnicode_DATA(text)
+        self.count = 0
+        while at < n:
+            if not kind_of(PyUnicode_READ(width, data, at)) & IN_WORD:
+                at += 1
+                continue
+            start, kinds = at - (at > 0 and text[at - 1] == "/"), 0
+            while True:
+                word, of_word = at, 0
+                while at < n:
+                    kind = kind_of(PyUnicode_READ(width, data, at))
+                    if not kind & IN_WORD:
+                        break
+                    of_word, at = of_word | kind, at + 1
+                kinds |= of_word
+                if is_identifier(text, word, at, of_word):
+                    self.note(word, at, hash_of(text, word, at))
+                if not (at + 1 < n and text[at] in "/.-" and kind_of(text[at + 1]) & IN_WORD):
+                    break
+                at += 1
+            if start < word and is_path(text, start, at, kinds):
+                self.note(start, at, hash_of(text, start, at))
+        return 0
 
 
 def names_in(str text not None):
-    """Each name once, in order of first use. A path gives the identifiers inside it too."""
-    cdef dict found = {}
-    cdef Py_ssize_t at = 0, n = len(text), start, word
-    while at < n:
-        if not in_word(text[at]):
-            at += 1
-            continue
-        start = at - (at > 0 and text[at - 1] == "/")
-        while True:
-            word = at
-            while at < n and in_word(text[at]):
-                at += 1
-            if is_identifier(text, word, at):
-                found[text[word:at]] = None
-            if not (at + 1 < n and joins_words(text[at]) and in_word(text[at + 1])):
-                break
-            at += 1
-        if is_path(text, start, at):
-            found[text[start:at]] = None
-    return tuple(found)
+    """Each name once, in order of first use."""
+    cdef Found found = Found()
+    cdef Py_ssize_t row
+    found.scan(text)
+    each = [text[found.names[row].start : found.names[row].end] for row in range(found.count)]
+    return tuple(dict.fromkeys(each))
+
+
+cdef int64_t scan_lines(str text, array hashes) except -1:
+    """Appends a hash for each line that is long enough to tell. Spaces and a line number do not
+    count. Gives a weight that is roughly in proportion to the text's tokens."""
+    cdef Py_ssize_t at, n = len(text), length = 0
+    cdef int width = PyUnicode_KIND(text), kind
+    cdef void *data = PyUnicode_DATA(text)
+    cdef uint64_t line = 0
+    cdef int64_t weight = 0
+    cdef Py_UCS4 character
+    for at in range(n + 1):
+        character = PyUnicode_READ(width, data, at) if at < n else "\n"
+        kind = kind_of(character)
+        weight += 5 if character >= 128 else 1 if kind & (LOWER | SPACE) else 3
+        if character == "\n":
+            if length >= SHORTEST_LINE:
+                push(hashes, <int64_t>mix(line, length))
+            line = length = 0
+        elif kind != SPACE and (length or not (is_digit(character) or character == ":")):
+            line, length = line * MULTIPLIER + <unsigned>character, length + 1
+    return weight
 
 
 def lines_in(str text not None):
-    """A hash for each line that is long enough to tell. Spaces and a line number do not count."""
-    cdef array hashes = clone(NO_HASHES, 0, False)
-    cdef Py_ssize_t at, n = len(text), length = 0, count = 0
-    cdef uint64_t line = 0
-    cdef Py_UCS4 character
-    for at in range(n + 1):
-        character = text[at] if at < n else "\n"
-        if character == "\n":
-            if length >= SHORTEST_LINE:
-                resize_smart(hashes, count + 1)
-                hashes.data.as_ulonglongs[count] = line | 1
-                count += 1
-            line = length = 0
-        elif not is_space(character) and (length or not (is_digit(character) or character == ":")):
-            line = mix(line, <uint64_t>character)
-            length += 1
+    hashes = array("q")
+    scan_lines(text, hashes)
     return hashes
 
 
-def use_of(list pieces not None, dict uses not None):
-    """How much each piece's names are used. A name's worth is shared by the pieces that hold it."""
-    cdef array scores = clone(NO_SCORES, len(pieces), True)
-    cdef dict holders = {}
-    cdef Py_ssize_t i
-    cdef double total
-    for names in pieces:
-        for name in <tuple?>names:
-            if name in uses:
-                holders[name] = <Py_ssize_t>holders.get(name, 0) + 1
-    for i in range(len(scores)):
-        total = 0
-        for name in <tuple?>pieces[i]:
-            count = holders.get(name)
-            if count is not None:
-                total += sqrt(<double>uses[name] / <double>count)
-        scores.data.as_floats[i] = total
-    return scores
+cpdef bint could_be_sentence(str name, bint is_used) except -1:
+    """A word is two or more letters, and a capital after a small letter begins one."""
+    cdef Py_ssize_t at = 0, start
+    cdef list words = []
+    while at < len(name):
+        start, at = at, at + 1
+        if kind_of(name[start]) & LETTER:
+            while at < len(name) and kind_of(name[at]) & LETTER:
+                if kind_of(name[at]) == UPPER and kind_of(name[at - 1]) != UPPER:
+                    break
+                at += 1
+            if at - start > 1:
+                words.append(name[start:at])
+    if is_used:
+        return len(words) > MOST_WORDS_IF_USED
+    if len(words) > MOST_WORDS or len(name) > LONGEST_IDENTIFIER:
+        return True
+    for word in words:
+        if len(word) > LONGEST_WORD or (len(words) > 3 and word.lower() in SMALL_WORDS):
+            return True
+    return False
 
 
 def smoothed(const float[::1] scores not None, const int64_t[::1] groups not None, float fade):
@@ -142,51 +217,3 @@ def smoothed(const float[::1] scores not None, const int64_t[::1] groups not Non
         result.data.as_floats[i] += carried
         carried += scores[i]
     return result
-
-
-cdef class Lines:
-    """A set of the hashes that `lines_in` gives."""
-
-    cdef uint64_t *slots
-    cdef size_t mask, count
-
-    def __dealloc__(self):
-        free(self.slots)
-
-    cdef inline uint64_t *slot(self, uint64_t line) noexcept:
-        cdef size_t place = (line >> 8) & self.mask
-        while self.slots[place] and self.slots[place] != line:
-            place = (place + 1) & self.mask
-        return &self.slots[place]
-
-    cdef int grow(self) except -1:
-        cdef uint64_t *old = self.slots
-        cdef size_t size = self.mask + 1 if old else 0, i
-        cdef uint64_t *grown = <uint64_t *>calloc(max(1024, 4 * size), sizeof(uint64_t))
-        if grown == NULL:
-            raise MemoryError()
-        self.slots, self.mask = grown, max(1024, 4 * size) - 1
-        for i in range(size):
-            if old[i]:
-                self.slot(old[i])[0] = old[i]
-        free(old)
-        return 0
-
-    def add(self, const unsigned long long[::1] lines not None):
-        cdef Py_ssize_t i
-        cdef uint64_t *place
-        for i in range(lines.shape[0]):
-            if 2 * self.count >= self.mask:
-                self.grow()
-            place = self.slot(lines[i])
-            self.count += place[0] == 0
-            place[0] = lines[i]
-
-    def share_of(self, const unsigned long long[::1] lines not None):
-        """The part of these lines that is in the set, from 0 to 1."""
-        cdef Py_ssize_t i, known = 0
-        if self.slots == NULL or not lines.shape[0]:
-            return 0.0
-        for i in range(lines.shape[0]):
-            known += self.slot(lines[i])[0] != 0
-        return <double>known / lines.shape[0]

@@ -6,7 +6,11 @@ from array import array
 
 import pytest
 
-from ctxsvc._core.names import Lines, lines_in, names_in, smoothed, use_of
+from ctxsvc._core.messages import Entry, Role
+from ctxsvc._core.name_weights import NameWeights
+from ctxsvc._core.names import lines_in, names_in, smoothed
+from ctxsvc._core.piece_scores import PieceScores
+from ctxsvc._core.piece_table import PieceTable
 
 seeds = pytest.mark.parametrize("seed", range(20))
 
@@ -41,13 +45,32 @@ def test_a_line_is_the_same_with_a_number_or_other_spaces():
 
 
 @seeds
-def test_use_is_shared_among_the_pieces_that_hold_a_name(seed):
-    chance = random.Random(seed)
-    pieces = [tuple(chance.sample("abcdefg", chance.randrange(5))) for _ in range(12)]
-    uses = {name: chance.random() * 9 for name in "abcd"}
-    holders = {name: sum(name in piece for piece in pieces) for name in uses}
-    expected = [sum(math.sqrt(uses[n] / holders[n]) for n in p if n in uses) for p in pieces]
-    assert list(use_of(pieces, uses)) == pytest.approx(expected)
+def test_a_score_is_of_use_recency_and_repeats(seed):
+    chance, pool = random.Random(seed), [f"name_{n}" for n in range(7)]
+    lines = [f"this is the plain line {'x' * n}" for n in range(9)]
+    said = chance.sample(pool, 4)
+    results = [
+        [(chance.sample(pool, chance.randrange(4)), chance.sample(lines, 2)) for _ in range(4)]
+        for _ in range(3)
+    ]
+    texts = [["\n".join([*own, *names]) for names, own in result] for result in results]
+    entries = [Entry(Role.TOOL, 0, "\n".join(each)) for each in texts]
+    tables = {n: PieceTable(entries[n].text, 5, [(texts[n], 40)]) for n in range(3)}
+    entries.append(Entry(Role.MODEL, 0, " ".join(said)))
+    weights = NameWeights().after(entries, [3], [PieceTable(entries[3].text, 5, [])])
+    scores = PieceScores(tables, entries, 4, weights)
+
+    held = [name for result in results for names, _ in result for name in names]
+    for index, result in enumerate(results):
+        use = [sum(math.sqrt(1 / held.count(n)) for n in names if n in said) for names, _ in result]
+        later = {line for each in results[index + 1 :] for _, own in each for line in own}
+        for piece, (_, own) in enumerate(result):
+            near = sum(each * 0.5 ** abs(piece - other) for other, each in enumerate(use))
+            expected = (1 + near) / (1 + (4 - index) / 10) * (1 - 0.45 * len(later & {*own}))
+            reached = [
+                scores.reaching(index, piece + 1, piece + 2, expected * by) for by in (0.999, 1.001)
+            ]
+            assert reached == [b"\1", b"\0"]
 
 
 @seeds
@@ -61,15 +84,3 @@ def test_smoothing_stays_within_a_group(seed):
     ]
     got = smoothed(array("f", scores), array("q", groups), 0.5)
     assert list(got) == pytest.approx(expected, rel=1e-5)
-
-
-@seeds
-def test_a_set_of_lines(seed):
-    chance = random.Random(seed)
-    pool = [chance.getrandbits(64) | 1 for _ in range(5000)]
-    lines, plain = Lines(), set()
-    for _ in range(6):
-        asked = chance.choices(pool, k=chance.randrange(1, 900))
-        assert lines.share_of(array("Q", asked)) == sum(map(plain.__contains__, asked)) / len(asked)
-        lines.add(array("Q", asked))
-        plain.update(asked)

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import and_
 from typing import NamedTuple
 
 from ctxsvc._core.marks import between, last_before
+from ctxsvc._core.name_weights import NameWeights
+from ctxsvc._core.piece_scores import PieceScores
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.saving.rewritten import CutTexts
-from ctxsvc.history.strategies.agent import scores
-from ctxsvc.history.strategies.agent.parts import Parted, parted
-from ctxsvc.history.strategies.agent.scores import Names
+from ctxsvc.history.strategies.agent.parts import Parted, parted, tables_of
 
 _WHOLE_ROUNDS = 3
 _LEAST_GAP = 60  # tokens of a result that must go, for its markers to be worth writing
@@ -23,7 +24,7 @@ class Known(NamedTuple):
 
     end: int = 0
     messages: Mapping[int, Parted] = {}
-    names: Names = Names({}, {})
+    names: NameWeights = NameWeights()
 
     def up_to(self, conversation: Conversation, end: int, can_fetch: bool) -> "Known":
         new = {}
@@ -31,12 +32,12 @@ class Known(NamedTuple):
             checkpoint()
             if not conversation.is_ignored(index):
                 new[index] = parted(conversation, index, can_fetch)
-        names = self.names.after([(conversation.entries[i], each) for i, each in new.items()])
+        names = self.names.after(conversation.entries, new, [each.table for each in new.values()])
         return Known(end, {**self.messages, **new}, names)
 
     @property
     def nbytes(self) -> int:
-        return scores.bytes_held(self.messages, self.names)
+        return self.names.nbytes + sum([each.nbytes for each in self.messages.values()])
 
 
 def after_cut(
@@ -49,22 +50,20 @@ def after_cut(
     standing = conversation.standing
     wanted = [*standing.instructions(end, keep_tools, most=end), *standing.pointed_at(recent, end)]
     protected = {(each.index, each.result) for each in wanted}
-    places, values = scores.scored(known.messages, conversation.entries, end, known.names)
-    going = defaultdict[tuple[int, int], list[int]](list)
-    for place, is_low in zip(places, (values < bar).tolist(), strict=True):
-        if is_low and place.part >= 0 and place.message < recent:
-            going[place.message, place.part].append(place.piece)
+    scores = PieceScores(tables_of(known.messages), conversation.entries, end, known.names)
     after = {}
-    for index, number in sorted(going.keys() | kept.keys()):
-        part = known.messages[index].parts[number]
-        if part.position < 0 or (index, part.body.result) in protected:
+    for index in between(conversation.results, 0, recent):
+        if (message := known.messages.get(index)) is None:
             continue
-        stays = bytearray(kept.get((index, number)) or b"\1" * len(part.pieces))
-        for piece in going[index, number]:
-            stays[piece] = 0
-        gone = sum([each.tokens for each, s in zip(part.pieces, stays, strict=True) if not s])
-        if gone >= _LEAST_GAP or part.split is None:
-            after[index, number] = bytes(stays)
+        for number, part in enumerate(message.parts):
+            if part.position < 0 or (index, part.body.result) in protected:
+                continue
+            span = message.span(number)
+            stays = scores.reaching(index, span.start, span.stop, bar)
+            if earlier := kept.get((index, number)):
+                stays = bytearray(map(and_, stays, earlier))
+            if message.table.tokens_without(number, stays) >= _LEAST_GAP:
+                after[index, number] = bytes(stays)
     return after
 
 

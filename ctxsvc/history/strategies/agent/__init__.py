@@ -1,6 +1,6 @@
 """`stable` with more done at a cut, so that less is lost and what is lost can be fetched.
 
-`thinning` makes a cut, `picking` among the `parts` of old messages by their `scores`. A `note` says
+`thinning` makes a cut, `picking` among the `parts` of old messages by their scores. A `note` says
 what went. With a query, older messages that answer it are quoted in a block.
 """
 

@@ -4,6 +4,8 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from ctxsvc._core.name_weights import NameWeights
+from ctxsvc._core.piece_table import ShownNames
 from ctxsvc._core.shortening import parsed_json
 from ctxsvc._core.tally import LONG_PART
 from ctxsvc.history import handles
@@ -26,7 +28,8 @@ _LONGEST_ARGUMENT = 160  # characters
 class Gone(NamedTuple):
     last_digest: bytes  # of the history up to the last message that any cut dropped
     calls: Mapping[int, list[str]]
-    names: Iterable[str]
+    names: NameWeights
+    shown: ShownNames
 
 
 def with_calls_of(
@@ -82,9 +85,8 @@ def written(
     if listed := _first_within(calls, room, format.count):
         text += _CALLS_LEAD + " ".join(listed).encode(errors="replace").decode()
     room = most - format.message_tokens(text + _NAMES_LEAD)
-    listed = _first_within(
-        (name for name in gone.names if f'"{name}"' not in text), room, format.count
-    )
+    gone.shown.add_text(text)
+    listed = gone.names.most_needed(conversation.entries, gone.shown, room, format.count)
     while True:
         whole = f"{text}{_NAMES_LEAD}{' '.join(listed)}" if listed else text
         if (tokens := format.message_tokens(whole)) <= most:

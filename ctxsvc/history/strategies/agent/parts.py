@@ -1,35 +1,25 @@
 """The long texts of a message that may be cut, and what is known of their pieces."""
 
-from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ctxsvc._core.names import lines_in, names_in
+from ctxsvc._core.piece_table import PieceTable
 from ctxsvc.history import handles
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Body, Edit, MessagePart
 from ctxsvc.history.pieces import PIECE_CHARACTERS, Pieces
-from ctxsvc.history.shorten import MEDIA_MARKER, edit_of
+from ctxsvc.history.shorten import MEDIA_MARKER, Count, edit_of
 from ctxsvc.history.strategies.agent.text_results import tool_output
 
 _SHORTEST_TEXT = PIECE_CHARACTERS + PIECE_CHARACTERS // 4  # characters
 
 
-class Piece(NamedTuple):
-    tokens: int
-    names: tuple[str, ...]
-    lines: "array[int]"
-
-
-@dataclass(frozen=True, slots=True)
-class ShortenableText:
+class ShortenableText(NamedTuple):
     """One text of a message, or one piece of media in a result."""
 
     position: int  # among the message's results' bodies, if it is one
     body: Body
     split: Pieces | None
-    pieces: list[Piece]
     least: int  # the tokens of what stays when every piece goes
 
     def written(self, kept: Sequence[int]) -> str:
@@ -38,13 +28,37 @@ class ShortenableText:
         return self.split.written(kept, self.body.handle, self.body.is_paged)
 
 
-@dataclass(frozen=True, slots=True)
 class Parted:
-    """A message as its parts, and the `frame` that stays around them."""
+    """A message as its parts, and the *frame* that stays around them."""
 
-    parts: list[ShortenableText]
-    frame: Piece
-    names: tuple[str, ...]  # of all of it
+    __slots__ = ("_last", "parts", "table")
+
+    def __init__(self, parts: list[ShortenableText], table: PieceTable) -> None:
+        self.parts, self.table = parts, table
+        self._last: tuple[bytes, Edit | None, bytes] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes + 1500 * len(self.table)
+
+    def span(self, part: int) -> slice:
+        """Of that part's pieces, among those of the table."""
+        starts = self.table.part_starts
+        return slice(starts[part], starts[part + 1])
+
+    def edit_keeping(self, kept: bytes, count: Count) -> tuple[Edit | None, bytes]:
+        """Also gives the pieces that stay, since a part stays whole if markers would cost more."""
+        if self._last is None or self._last[0] != kept:
+            cuts, stay = [], bytearray(kept)
+            for number, part in enumerate(self.parts):
+                if 0 in (own := kept[self.span(number)]):
+                    text = part.written(own)
+                    if (tokens := count(text) if 1 in own else part.least) < part.body.tokens:
+                        cuts.append((part.position, part.body, text, tokens))
+                    else:
+                        stay[self.span(number)] = b"\1" * len(own)
+            self._last = kept, edit_of(cuts), bytes(stay)
+        return self._last[1:]
 
 
 def cuttable(
@@ -79,57 +93,22 @@ def of_required(
 def parted(conversation: Conversation, index: int, can_fetch: bool) -> Parted:
     """A call is part of the frame, since it is shown as it was written or not at all."""
     entry, count = conversation.entries[index], conversation.format.count
-    parts, whole = [], entry.text
-    for position, body in cuttable(
-        conversation, index, () if entry.calls else entry.parts, can_fetch
-    ):
+    own_words = () if entry.calls else entry.parts
+    parts, frame = [], conversation.costs_without_thinking[index]
+    for position, body in cuttable(conversation, index, own_words, can_fetch):
         if body.text is None:
-            part = ShortenableText(
-                position, body, None, [Piece(0, (), array("Q"))], count(MEDIA_MARKER)
-            )
-            weights = [1]
-        elif len(body.text) >= _SHORTEST_TEXT:
-            split = Pieces(body.text)
-            pieces = [Piece(0, names_in(text), lines_in(text)) for text in split.texts]
+            part = ShortenableText(position, body, None, count(MEDIA_MARKER))
+        elif len(body.text) >= _SHORTEST_TEXT and len(split := Pieces(body.text)):
             least = count(split.written(bytes(len(split)), body.handle, can_fetch))
-            part, weights = (
-                ShortenableText(position, body, split, pieces, least),
-                list(map(count, split.texts)),
-            )
+            part = ShortenableText(position, body, split, least)
         else:
             continue
-        if part.pieces and part.least < body.tokens:
-            # Counted apart and without JSON's escapes, pieces do not add up to the whole.
-            scale = body.tokens / max(1, sum(weights))
-            priced = [
-                each._replace(tokens=1 + int(scale * weight))
-                for each, weight in zip(part.pieces, weights, strict=True)
-            ]
-            parts.append(replace(part, pieces=priced))
-    names = names_in(whole)
-    in_parts = {name for part in parts for piece in part.pieces for name in piece.names}
-    frame = Piece(
-        conversation.costs_without_thinking[index] - sum(p.body.tokens - p.least for p in parts),
-        tuple([name for name in names if name not in in_parts]),
-        array("Q") if parts else lines_in(whole),
-    )
-    return Parted(parts, frame, names)
+        if part.least < body.tokens:
+            parts.append(part)
+            frame -= body.tokens - part.least
+    texts = [(part.split.texts if part.split else [""], part.body.tokens) for part in parts]
+    return Parted(parts, PieceTable(entry.text, frame, texts))
 
 
-def edit_keeping(
-    conversation: Conversation, message: Parted, kept: Mapping[int, bytearray]
-) -> tuple[Edit | None, set[str]]:
-    """`kept` says which pieces stay, by the number of the part. Also gives the names that stay."""
-    count, cuts, names = conversation.format.count, [], set(message.frame.names)
-    for number, part in enumerate(message.parts):
-        stays = kept.get(number) or bytearray(len(part.pieces))
-        if not all(stays):
-            text = part.written(stays)
-            if (tokens := count(text) if any(stays) else part.least) < part.body.tokens:
-                cuts.append((part.position, part.body, text, tokens))
-            else:
-                stays = bytearray(b"\1" * len(stays))
-        for piece, is_kept in zip(part.pieces, stays, strict=True):
-            if is_kept:
-                names.update(piece.names)
-    return edit_of(cuts), names
+def tables_of(messages: Mapping[int, Parted]) -> dict[int, PieceTable]:
+    return {index: message.table for index, message in messages.items()}

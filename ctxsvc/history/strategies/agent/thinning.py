@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ctxsvc._core.marks import between
-from ctxsvc._core.names import names_in
+from ctxsvc._core.name_weights import NameWeights
+from ctxsvc._core.piece_scores import PieceScores
+from ctxsvc._core.piece_table import ShownNames
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history import handles, summaries
 from ctxsvc.history.conversation.conversation import Conversation
@@ -12,10 +14,9 @@ from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.cut import Overflow, Thinned, spend_on_cut
 from ctxsvc.history.decisions import UNDECIDED
 from ctxsvc.history.request import Request
-from ctxsvc.history.strategies.agent import note, scores
-from ctxsvc.history.strategies.agent.parts import Parted, parted
+from ctxsvc.history.strategies.agent import note
+from ctxsvc.history.strategies.agent.parts import Parted, parted, tables_of
 from ctxsvc.history.strategies.agent.picking import Picked, pick
-from ctxsvc.history.strategies.agent.scores import Names, Place
 
 _TRIES = 3
 
@@ -24,7 +25,7 @@ class Carried(NamedTuple):
     """What one cut works out and the next goes on from."""
 
     messages: Mapping[int, Parted]  # those that the next cut may keep
-    names: Names
+    names: NameWeights
     digests: Mapping[int, bytes]  # of the history up to each of those messages
     last_digest: bytes
     last_dropped: tuple[int, bytes]
@@ -32,10 +33,10 @@ class Carried(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return scores.bytes_held(self.messages, self.names)
+        return self.names.nbytes + sum([each.nbytes for each in self.messages.values()])
 
 
-_NOTHING_CARRIED = Carried({}, Names({}, {}), {}, b"", (-1, b""), {})
+_NOTHING_CARRIED = Carried({}, NameWeights(), {}, b"", (-1, b""), {})
 
 
 def required_share(refill: float) -> float:
@@ -62,10 +63,10 @@ def thin(
         for index, each in carried.messages.items()
         if budget.marks[index] == UNDECIDED or index in budget.neighbours
     }
-    best_first = scores.best_first(
-        carried.messages, conversation.entries, budget.end, carried.names
+    scores = PieceScores(
+        tables_of(carried.messages), conversation.entries, budget.end, carried.names
     )
-    picked = _pick_within(conversation, overflow, optional, best_first, target, most)
+    picked = _pick_within(conversation, overflow, optional, scores, target, most)
     if budget.is_tight and picked.tokens < target:
         budget.lengthen(target - picked.tokens)
 
@@ -74,7 +75,7 @@ def thin(
     required, shown, edits = budget.required, picked.names, budget.neighbours | budget.edits
     for index in set(required).difference(picked.lengthened):
         if not conversation.is_ignored(index):
-            shown.update(_names_of_required(carried.messages[index], edits.get(index)))
+            _add_required(shown, carried.messages[index], edits.get(index))
     dropped = [(i, carried.digests[i]) for i in optional if budget.marks[i] == UNDECIDED]
     calls = note.with_calls_of(conversation, [index for index, _ in dropped], carried.calls)
     carried = carried._replace(last_dropped=max([carried.last_dropped, *dropped[-1:]]), calls=calls)
@@ -83,7 +84,7 @@ def thin(
         budget,
         len(required) + len(picked.taken),
         edits.keys() | picked.edits.keys(),
-        note.Gone(carried.last_dropped[1], calls, carried.names.most_needed(without=shown)),
+        note.Gone(carried.last_dropped[1], calls, carried.names, shown),
         for_note,
         can_fetch,
     )
@@ -94,20 +95,20 @@ def _pick_within(
     conversation: Conversation,
     overflow: Overflow,
     optional: Mapping[int, Parted],
-    best_first: list[Place],
+    scores: PieceScores,
     target: int,
     most: int,
 ) -> Picked:
     """Pieces are priced by estimate, so with little room to spare they can come out over."""
     room = most
     for _ in range(_TRIES):
-        picked = pick(conversation, overflow, optional, best_first, target, room)
+        picked = pick(conversation, overflow, optional, scores, target, room)
         if picked.tokens <= most:
             return picked
         for index in picked.taken:
             overflow.budget.marks[index] = UNDECIDED
         target, room = (each * most // picked.tokens * 9 // 10 for each in (target, room))
-    return Picked([], [], {}, set(), 0)
+    return Picked([], [], {}, ShownNames(), 0)
 
 
 def _caught_up(conversation: Conversation, overflow: Overflow, can_fetch: bool) -> Carried:
@@ -124,15 +125,14 @@ def _caught_up(conversation: Conversation, overflow: Overflow, can_fetch: bool) 
     for index in sorted({*earlier.marks, *new, *wanted}):
         checkpoint()
         messages[index] = carried.messages.get(index) or parted(conversation, index, can_fetch)
-    names = carried.names.after([(conversation.entries[i], messages[i]) for i in new])
+    names = carried.names.after(conversation.entries, new, [messages[index].table for index in new])
     chain = list(handles.digests(conversation.entries[earlier.end : end], carried.last_digest))
     digests = {index: carried.digests.get(index, b"") for index in messages}
     digests |= {index: chain[index - earlier.end] for index in new}
     return Carried(messages, names, digests, chain[-1], carried.last_dropped, carried.calls)
 
 
-def _names_of_required(message: Parted, edit: Edit | None) -> tuple[str, ...]:
-    if edit is None:
-        return message.names
-    texts = [text for _, text in (*edit.bodies, *edit.parts)]
-    return message.frame.names + names_in("\n".join(texts).replace("\\n", "\n"))
+def _add_required(shown: ShownNames, message: Parted, edit: Edit | None) -> None:
+    shown.add(message.table, None if edit is None else b"")
+    for _, text in (*edit.bodies, *edit.parts) if edit else ():
+        shown.add_text(text.replace("\\n", "\n"))

@@ -1,0 +1,23 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from ctxsvc._core.keys cimport KeyTable
+
+
+cdef struct Weight:
+    uint64_t hash
+    double used  # by the agent or the user
+    double seen  # anywhere else
+    int message  # with the two below, where it can be read
+    int start
+    int stop
+    int tokens  # in a list, once they are known
+
+
+@cython.final
+cdef class NameWeights:
+    cdef KeyTable numbers
+    cdef Weight *weights
+    cdef Py_ssize_t count, capacity
+
+    cdef Weight *put(self, Weight weight) except NULL
