@@ -13,6 +13,7 @@ BENCHMARKS = [
     "cards",
     "prompts",
     "finding",
+    "tools",
     "history",
     "estimates",
     "recall",

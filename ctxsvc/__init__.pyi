@@ -14,6 +14,7 @@ from .api import (
     match_prompts,
     rank_cards,
     score_cards,
+    search_tools,
     select,
 )
 from .base.blobs import for_boto3
@@ -174,6 +175,7 @@ __all__ = [
     "rank_cards",
     "rank_file",
     "score_cards",
+    "search_tools",
     "select",
     "should_compress",
 ]

@@ -18,7 +18,7 @@ from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Fitted, Selection, Summary, TokenCount
-from ctxsvc.history.settings import Ask, Settings, checked_cold_at, checked_pins, checked_settings
+from ctxsvc.history.settings import Ask, Settings, checked_cold_at, checked_pins, checked_settings, checked_tool_tokens
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import as_columns
@@ -147,6 +147,7 @@ def fit(
     models: ModelTable | None = None,
     save: str = FIT.save,
     cold_at: Iterable[int] = (),
+    tool_tokens: int | None = None,
 ) -> Fitted:
     """A provider's whole request with its messages fitted, and every other field untouched.
 
@@ -159,6 +160,8 @@ def fit(
             and a margin.
         format: Told from the body if None.
         model: For a body that names none, such as Gemini's, or one that ctxsvc does not know.
+        tool_tokens: Sends whole only the tools that matter and fit in this many. The rest are
+            deferred, or stand behind a tool named "search_more_tools". See `search_tools`.
 
     Raises:
         BudgetTooSmall: What is required does not fit.
@@ -175,10 +178,24 @@ def fit(
         save=save,
     )
     ask = _ask(settings, query, explain, cold_at)
+    ask = ask._replace(tool_tokens=checked_tool_tokens(tool_tokens))
     outside = selector.cached_embedder(embedder), selector.cached_summarizer(summarizer)
     prepared = fitting.prepared(selector, body, format, ask, checked_pins(pin), *outside)
     done = fitting.fitted(selector, prepared)
     return Fitted(body=done.body, messages=done.messages, **done.plan.selection_fields())
+
+
+def search_tools(body: dict[str, Any], query: str, *, format: str | None = None) -> str:
+    """The result for a call to "search_more_tools", which `fit` adds under `tool_tokens`.
+
+    Once the call is in the history, `fit` sends the tools that this names.
+
+    Args:
+        body: As `fit` was given it, with all of its tools.
+        query: The call's one argument.
+        format: Told from the body if None.
+    """
+    return fitting.found_tools(_selector(None), body, format, checks.text("query", query))
 
 
 def fetch(

@@ -150,6 +150,7 @@ class AsyncClient(Handle):
 
     select = awaitable(history.select)
     fit = awaitable(fitting.fit)
+    search_tools = awaitable(fitting.search_tools)
     select_batch = awaitable(history.select_batch)
     should_compress = awaitable(history.should_compress)
     count_tokens = awaitable(history.count_tokens)

@@ -156,6 +156,7 @@ class Client(Handle):
 
     select = blocking(history.select)
     fit = blocking(fitting.fit)
+    search_tools = blocking(fitting.search_tools)
     select_batch = blocking(history.select_batch)
     should_compress = blocking(history.should_compress)
     count_tokens = blocking(history.count_tokens)

@@ -17,6 +17,8 @@ _LABELS = {
     "request": "the newest request",
     "rest": "the newest message and all else that is required",
 }
+_TOOLS_SHARE = 0.25  # of what is needed, from which they are worth choosing among
+_CHOOSE_TOOLS = ". To send only the tools that matter, give fit a tool_tokens below what they take"
 _PARTS = {Mark.SYSTEM: "system", Mark.PINNED: "pins", Mark.REQUEST: "request"}
 
 
@@ -40,9 +42,10 @@ def too_small(conversation: Conversation, request: Request, shortfall: int) -> B
     parts["rest"] = needed - parts.total()
     sizes = {part: tokens for part, tokens in parts.most_common() if tokens > 0}
     listed = ", ".join(f"{tokens:,} for {_LABELS[part]}" for part, tokens in sizes.items())
+    advice = _CHOOSE_TOOLS if request.tools and parts["tools"] >= _TOOLS_SHARE * needed else ""
     return BudgetTooSmall(
         f"max_tokens: {max_tokens:,} cannot hold what is required ({listed}); "
-        f"raise it to {needed:,} or send less of those",
+        f"raise it to {needed:,} or send less of those{advice}",
         field="max_tokens",
         needed=needed,
     )

@@ -34,3 +34,4 @@ class Request(NamedTuple):
     extras: dict[str, Any] | None = None  # the other fields of a body that change the bill
     recalls: bool = False  # what was cut is searched even with no query
     saving: Saving = NO_SAVING
+    tool_tokens: int | None = None

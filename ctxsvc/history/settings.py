@@ -59,9 +59,10 @@ class Ask(NamedTuple):
     query: str | None = None
     explain: bool = False
     cold_at: tuple[int, ...] = ()  # ascending
+    tool_tokens: int | None = None  # only for a whole body
 
     def over(self, defaults: Settings) -> "Ask":
-        return Ask(self.settings.over(defaults), self.query, self.explain, self.cold_at)
+        return Ask(self.settings.over(defaults), *self[1:])
 
     def request(
         self,
@@ -89,6 +90,7 @@ class Ask(NamedTuple):
             bool(settings.cache_breakpoints),
             settings.calibration,
             saving=Saving(settings.save, self.cold_at) if settings.save else NO_SAVING,
+            tool_tokens=self.tool_tokens,
         )
 
 
@@ -98,6 +100,10 @@ def checked_pins(pins: Iterable[int]) -> tuple[int, ...]:
 
 def checked_cold_at(lengths: Iterable[int]) -> tuple[int, ...]:
     return _ascending("cold_at", lengths)
+
+
+def checked_tool_tokens(tokens: int | None) -> int | None:
+    return None if tokens is None else checks.whole("tool_tokens", tokens)
 
 
 def _ascending(field: str, numbers: Iterable[int]) -> tuple[int, ...]:

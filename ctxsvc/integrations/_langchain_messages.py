@@ -21,6 +21,7 @@ from ctxsvc.adapters.providers.reading import member, string
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
+from ctxsvc.tools import search_tool
 from ctxsvc.integrations import _langchain_blocks as blocks
 
 FORMAT = "anthropic"
@@ -124,6 +125,8 @@ def _model_turn(message: AIMessage) -> Json:
 
 def _uncut(call: Json) -> Json:
     """A call's name is charged and searched as its arguments are, but is never shortened."""
+    if call["name"] == search_tool.NAME:
+        return call  # its query says what it loaded
     return {**call, "name": f"{call['name']} {string(call, 'input')}", "input": ""}
 
 

@@ -39,6 +39,7 @@ from pydantic_ai.messages import (
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
+from ctxsvc.tools import search_tool
 
 FORMAT = "anthropic"
 
@@ -185,6 +186,6 @@ def _model_turn(response: ModelResponse) -> Json:
 def _call(part: ToolCallPart, *, is_fixed: bool) -> Json:
     """Signed or typed arguments go in the name, which is charged but never shortened."""
     call = {"type": "tool_use", "id": part.tool_call_id}
-    if is_fixed:
+    if is_fixed and part.tool_name != search_tool.NAME:  # whose query says what it loaded
         return {**call, "name": f"{part.tool_name} {part.args_as_json_str()}", "input": ""}
     return {**call, "name": part.tool_name, "input": part.args_as_dict()}

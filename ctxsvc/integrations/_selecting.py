@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from ctxsvc.history.format import Json
 from ctxsvc.history.joining import users_words
 from ctxsvc.history.options import DEFAULT_OPTIONS, OptionsLike
 from ctxsvc.history.selection import Selection
-from ctxsvc.history.settings import checked_settings
+from ctxsvc.history.settings import checked_settings, checked_tool_tokens
 from ctxsvc.pipeline.defaults import INTEGRATIONS
 
 _log = logging.getLogger("ctxsvc")
@@ -30,13 +31,14 @@ class Selecting:
         *,
         max_tokens: int | None = None,
         save: str | None = None,
+        tool_tokens: int | None = None,
         model: str | None = None,
         reserve_tokens: int = 0,
         strategy: str = INTEGRATIONS.strategy,
         options: OptionsLike = None,
         client: Client | AsyncClient | None = None,
     ) -> None:
-        self._settings = hook_settings(max_tokens, save, reserve_tokens, strategy, options)
+        self._settings = hook_settings(max_tokens, save, tool_tokens, reserve_tokens, strategy, options)
         if not isinstance(client, AsyncClient | None):
             checks.instance("client", client, Client)
         self._client, self._model = client, checks.optional_text("model", model)
@@ -44,12 +46,10 @@ class Selecting:
     async def _select(self, messages: list[Any], model: str | None, **request: Any) -> Selection:
         """`model` is the framework's, which counts unless the user named one."""
         settings = {**self._settings, **request, "model": self._model or model}
-        if isinstance(self._client, AsyncClient):
-            selection = await self._client.select(messages, **settings)
-        else:
-            select: Any = api.select if self._client is None else self._client.select
-            # A long history takes long enough to hold up other tasks.
-            selection = await asyncio.to_thread(select, messages, **settings)
+        call = selecting_call(self._client, messages, **settings)
+        # A long history takes long enough to hold up other tasks.
+        is_async = isinstance(self._client, AsyncClient)
+        selection: Selection = await (call() if is_async else asyncio.to_thread(call))
         for warning in selection.warnings:
             _log.warning("%s", warning)
         return selection
@@ -58,13 +58,14 @@ class Selecting:
 def hook_settings(
     max_tokens: int | None,
     save: str | None,
+    tool_tokens: int | None,
     reserve_tokens: int,
     strategy: str,
     options: OptionsLike,
 ) -> Json:
-    """As arguments of `select`. They are checked now, and not in the middle of a run."""
-    if max_tokens is None and save is None:
-        raise invalid("max_tokens", "and save are both missing; give either, or both")
+    """For `selecting_call`. They are checked now, and not in the middle of a run."""
+    if max_tokens is None and save is None and tool_tokens is None:
+        raise invalid("max_tokens", "is missing, and so are save and tool_tokens; give one or more")
     settings: Json = {
         "max_tokens": max_tokens,
         "save": INTEGRATIONS.save if save is None else save,
@@ -76,7 +77,32 @@ def hook_settings(
     if strategy == "agent":
         agent = replace(given.agent, recall_by_default=INTEGRATIONS.recalls)
         settings["options"] = replace(given, agent=agent)
-    return settings
+    return settings | {"tool_tokens": checked_tool_tokens(tool_tokens)}
+
+
+def selecting_call(
+    client: Client | AsyncClient | None,
+    messages: list[Any],
+    *,
+    tool_tokens: int | None = None,
+    forced: Any = None,
+    **settings: Any,
+) -> Callable[[], Any]:
+    """Of `select`, or of `fit` if there are tools to choose among. `forced` holds their names."""
+    owner: Any = api if client is None else client
+    if tool_tokens is None:
+        return partial(owner.select, messages, **settings)
+    kind = FORMATS[settings["format"]]
+    body = {
+        kind.list_key: messages,
+        kind.system_keys[0]: settings.pop("system"),
+        "tools": settings.pop("tools"),
+        "tool_choice": forced and {"type": "auto", "names": forced},
+    }
+    most, reserve = settings.pop("max_tokens"), settings.pop("reserve_tokens")
+    budget = checks.LARGEST_COUNT if most is None else max(0, most - reserve)
+    settings["cache_breakpoints"] = INTEGRATIONS.cache_breakpoints
+    return partial(owner.fit, body, budget, tool_tokens=tool_tokens, **settings)
 
 
 def overrides(truncation: Any, context_management: Any) -> Json:

@@ -29,12 +29,16 @@ from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Selection
 from ctxsvc.integrations._langchain_edits import restored
 from ctxsvc.integrations._langchain_messages import FORMAT, as_langchain, stand_in
-from ctxsvc.integrations._selecting import hook_settings, overrides, page_for_model
+from ctxsvc.integrations._selecting import hook_settings, overrides, page_for_model, selecting_call
+from ctxsvc.integrations._tool_search import SentTools, always_sent, search_answer
+from ctxsvc.tools import search_tool
+from ctxsvc.adapters.providers.tool_schemas import function_of
 from ctxsvc.pipeline.defaults import INTEGRATIONS, SELECT
 
 __all__ = ["ContextMiddleware", "fetch", "fetch_tool", "trim_messages"]
 
 _log = logging.getLogger("ctxsvc")
+_ANSWERS = "ctxsvc_tool_searches"  # in the metadata of the reply that calls the search tool
 
 
 def trim_messages(
@@ -74,7 +78,7 @@ def trim_messages(
         save=save,
         cold_at=cold_at,
     )
-    return trim.run(client)
+    return trim.messages(trim.run(client))
 
 
 def fetch(
@@ -111,13 +115,27 @@ def fetch_tool() -> BaseTool:
     )
 
 
+def _search_tool() -> BaseTool:
+    def search(
+        query: Annotated[str, search_tool.QUERY],
+        messages: Annotated[list[Any], InjectedState("messages")],
+    ) -> str:
+        answers = (message.response_metadata.get(_ANSWERS, {}) for message in reversed(messages))
+        return next((each[query] for each in answers if query in each), "Search again.")
+
+    return StructuredTool.from_function(
+        search, name=search_tool.NAME, description=search_tool.DESCRIPTION
+    )
+
+
 class ContextMiddleware(AgentMiddleware[Any, Any]):
     """Fits each of an agent's model calls to `max_tokens`, and leaves the agent's state whole.
 
     The system prompt, the tools and the response schema are charged. List it last, so that it sees
     what other middleware adds. The arguments are those of `trim_messages`, except that the strategy
     defaults to agent and `model` to the name of the agent's, and `client` may be an `AsyncClient`.
-    It needs `max_tokens`, `save` or both.
+    `tool_tokens` is that of `ctxsvc.fit`, and the search tool is added and answered here. It needs
+    `max_tokens`, `save` or `tool_tokens`.
     """
 
     def __init__(
@@ -125,6 +143,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         *,
         max_tokens: int | None = None,
         save: str | None = None,
+        tool_tokens: int | None = None,
         model: str | None = None,
         reserve_tokens: int = 0,
         strategy: str = INTEGRATIONS.strategy,
@@ -132,17 +151,18 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         client: Client | AsyncClient | None = None,
     ) -> None:
         super().__init__()
-        self._settings = hook_settings(max_tokens, save, reserve_tokens, strategy, options)
+        self._settings = hook_settings(max_tokens, save, tool_tokens, reserve_tokens, strategy, options)
         self._model = checks.optional_text("model", model)
         if client is not None and not isinstance(client, AsyncClient):
             checks.instance("client", client, Client)
         self._client = client
+        self.tools = [] if tool_tokens is None else [_search_tool()]
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        messages = self._trim(request).run(self._client)
-        return handler(request.override(messages=messages))
+        trim = self._trim(request)
+        return trim.with_answers(handler(trim.applied(request, trim.run(self._client))))
 
     async def awrap_model_call(
         self,
@@ -152,10 +172,11 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         # A long history takes long enough to hold up other tasks.
         trim = await asyncio.to_thread(self._trim, request)
         if isinstance(self._client, AsyncClient):
-            messages = trim.result(await self._client.select(trim.stand_ins, **trim.settings))
+            selection = await selecting_call(self._client, trim.stand_ins, **trim.settings)()
         else:
-            messages = await asyncio.to_thread(trim.run, self._client)
-        return await handler(request.override(messages=messages))
+            selection = await asyncio.to_thread(trim.run, self._client)
+        response = await handler(await asyncio.to_thread(trim.applied, request, selection))
+        return await asyncio.to_thread(trim.with_answers, response) if self.tools else response
 
     def _trim(self, request: ModelRequest[Any]) -> "_Trim":
         system = request.system_message
@@ -163,9 +184,13 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
             request.model_settings.get(key) or getattr(request.model, key, None)
             for key in ("truncation", "context_management")
         ]
+        # Other middleware may have taken our search tool out.
+        tools = [*(tool for tool in request.tools if not (self.tools and _name(tool) == search_tool.NAME)), *self.tools]
         return _Trim(
             request.messages,
-            [*request.tools, *_response_schemas(request.response_format)],
+            tools,
+            _response_schemas(request.response_format),
+            forced=request.tool_choice,
             system=stand_in(system)["content"] if system else None,
             model=self._model or _model_name(request.model),
             **self._settings | overrides(*asked),
@@ -173,21 +198,36 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
 
 
 class _Trim:
-    def __init__(self, messages: Any, tools: Iterable[Any], **settings: Any) -> None:
+    def __init__(self, messages: Any, tools: Iterable[Any], outputs: Iterable[Json] = (), **settings: Any) -> None:
         self._messages = as_langchain(messages)
         self.stand_ins = list(map(stand_in, self._messages))
-        schemas = _schemas(checks.listed("tools", tools), settings["model"])
-        self.settings: Json = {**settings, "format": FORMAT, "tools": schemas or None}
+        self._tools = checks.listed("tools", tools)
+        self._schemas = [*map(always_sent, outputs), *_schemas(self._tools, settings["model"])]
+        self.settings: Json = {**settings, "format": FORMAT, "tools": self._schemas or None}
 
-    def run(self, client: Client | AsyncClient | None) -> list[Any]:
-        if client is None:
-            return self.result(api.select(self.stand_ins, **self.settings))
+    def run(self, client: Client | AsyncClient | None) -> Selection:
         if isinstance(client, AsyncClient):
             raise invalid("client", "is an AsyncClient, but this call blocks; give a ctxsvc.Client")
-        select = checks.instance("client", client, Client).select
-        return self.result(select(self.stand_ins, **self.settings))
+        if client is not None:
+            checks.instance("client", client, Client)
+        selection: Selection = selecting_call(client, self.stand_ins, **self.settings)()
+        return selection
 
-    def result(self, selection: Selection) -> list[Any]:
+    def applied(self, request: ModelRequest[Any], selection: Selection) -> ModelRequest[Any]:
+        tools = SentTools.of(selection, self._schemas).arranged(self._tools, _name, _changed)
+        return request.override(messages=self.messages(selection), tools=tools)
+
+    def with_answers(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
+        """Searches are answered here, since only this call knows which tools it could have sent."""
+        for message in response.result:
+            for call in getattr(message, "tool_calls", ()):
+                query = call["args"].get("query")
+                if call["name"] == search_tool.NAME and isinstance(query, str):
+                    answers = message.response_metadata.setdefault(_ANSWERS, {})
+                    answers[query] = search_answer(self._schemas, FORMAT, query)
+        return response
+
+    def messages(self, selection: Selection) -> list[Any]:
         for warning in selection.warnings:
             _log.warning("%s", warning)
         return restored(selection, self._messages, self.stand_ins)
@@ -203,6 +243,17 @@ def _schemas(tools: list[Any], model: Any) -> list[Json]:
         schema | {"defer_loading": True} if _is_deferred(tool) else schema
         for tool, schema in zip(tools, schemas, strict=True)
     ]
+
+
+def _name(tool: Any) -> str:
+    if isinstance(tool, BaseTool):
+        return tool.name
+    function = function_of(_schema(tool, 0))
+    return function.name if function else ""
+
+
+def _changed(tool: BaseTool, **fields: Any) -> BaseTool:
+    return tool.model_copy(update=fields)
 
 
 def _is_deferred(tool: Any) -> bool:

@@ -11,6 +11,7 @@ class Defaults(NamedTuple):
     passes_on: bool
     save: str = "off"
     recalls: bool = True  # what a budget cuts is searched for the newest request
+    answers_searches: bool = True  # whether its caller can answer our search tool
 
 
 # Also sessions and replay: for callers who build the request themselves.
@@ -22,4 +23,4 @@ ASSEMBLE = SELECT._replace(recalls=True)
 INTEGRATIONS = Defaults("agent", cache_breakpoints=False, fits_the_window=False, passes_on=False)
 FIT = Defaults("agent", cache_breakpoints=True, fits_the_window=True, passes_on=False)
 # Its caller cannot handle an error of ours, and it can try again after a refusal.
-PROXY = FIT._replace(passes_on=True, save="lossless")
+PROXY = FIT._replace(passes_on=True, save="lossless", answers_searches=False)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ctxsvc.pipeline.sharing import Assembled, Assembler
     from ctxsvc.sources.block import Block
     from ctxsvc.sources.source import Sources
+    from ctxsvc.tools.tool_list import ToolList
 
 
 class BodyFacts(NamedTuple):
@@ -50,6 +51,12 @@ class LearnedLimits(NamedTuple):
     bills: BillTrend = BillTrend()
 
 
+class ChosenTools(NamedTuple):
+    tools: Any  # in place of the body's
+    tokens: int
+    given_tokens: int
+
+
 @dataclass(slots=True)
 class Job:
     conversation: Conversation
@@ -61,6 +68,7 @@ class Job:
     upstream: UpstreamFacts = UpstreamFacts()  # noqa: RUF009
     learned: LearnedLimits | None = None
     sources: "Sources | None" = None
+    tools: "ToolList | None" = None  # of a whole body that has `tool_tokens`
     turn: "Turn | None" = None  # of a session, which holds its block
     edited: EditedMessages | None = None  # for a caller who keeps them from call to call
 
@@ -68,6 +76,7 @@ class Job:
     problem: str | None = None  # why it is not held to a budget
     is_left_alone: bool = False
     has_faults_left_in: bool = False  # which a repair would mend
+    chosen_tools: ChosenTools | None = None
     assembler: "Assembler | None" = None
     block: "tuple[Block, int] | None" = None  # with its tokens
     assembled: "Assembled | None" = None

@@ -1,9 +1,10 @@
 """Every request goes through these steps, in this order. Each reads and adds to its `Job`."""
 
-from ctxsvc.pipeline import budget, holding, ordering, saving, selecting, writing
+from ctxsvc.pipeline import budget, holding, ordering, saving, selecting, tools, writing
 from ctxsvc.pipeline.job import Job
 
 STEPS = (
+    tools.choose_tools,  # within `tool_tokens`
     budget.set_budget,  # from the model's window, a refusal, or a request to compact
     selecting.heed_refused_thinking,
     selecting.leave_alone,  # what it would be wrong to change
@@ -14,6 +15,7 @@ STEPS = (
     selecting.strip_refused_thinking,
     holding.add_block,
     ordering.join_turns,  # for a model that wants roles to alternate
+    tools.account_for_tools,
     writing.write_messages,
     writing.place_breakpoints,
 )

@@ -234,10 +234,13 @@ class Attempts:
         )
         fit = TextFit.of(job, self._cache.last, asked.request.max_tokens)
         self._keep(learned_limits)
-        if fit.messages == body.messages:
+        tools = job.chosen_tools and job.chosen_tools.tools
+        if fit.messages == body.messages and tools is None:
             return Attempt(fit.problem or "it fits the budget", None, fit, retry)
         if not fit.is_changed:
             reason = fit.problem or "it fits the budget, and has new cache breakpoints"
+        elif job.plan.is_as_given:
+            reason = "its tools were over tool_tokens"
         elif fit.is_whole:
             reason = "tool results were written in fewer tokens, and nothing was cut"
         elif fit.cut_by is Cause.SAVE:
@@ -246,7 +249,7 @@ class Attempts:
             reason = f"it was over the budget of {fit.budget} tokens"
         else:
             reason = "it had messages or thinking that the provider would refuse"
-        return Attempt(reason, body.joined(fit.messages), fit, retry)
+        return Attempt(reason, body.joined(fit.messages, tools), fit, retry)
 
     def _following(self, tried: list[Attempt], refusal: Refusal) -> Attempt | None:
         refused = tried[-1]

@@ -40,6 +40,7 @@ class Callers:
             options=AgentOptions(keep_tools=settings.keep_tool),
             cache_breakpoints=settings.cache_breakpoints,
         )
+        self.tool_tokens = settings.tool_tokens
         for_lessons = settings.cache_bytes // _LESSON_SHARE
         self.cache: ByteCache[Any, Any] = ByteCache(settings.cache_bytes - for_lessons)
         self.states: ByteCache[int, ConversationState] = ByteCache(for_lessons)
@@ -106,7 +107,7 @@ class Caller(NamedTuple):
 
     def _prepared(self, route: Route, body: BodyText) -> Fitting:
         model = None if body.fields.get("model") else route.model
-        ask = Ask(self.shared.asked._replace(model=model))
+        ask = Ask(self.shared.asked._replace(model=model), tool_tokens=self.shared.tool_tokens)
         fitting = prepared(self.selector, body.fields, route.format, ask, (), None, None)
         return fitting._replace(compacts=True) if route.compacts else fitting
 

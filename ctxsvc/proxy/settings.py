@@ -25,6 +25,7 @@ class ProxySettings(BaseModel):
     upstream: str
     listen: str = DEFAULT_ADDRESS
     max_tokens: Count | None = None
+    tool_tokens: Count | None = None
     strategy: str = PROXY.strategy
     save: str = PROXY.save
     keep_tool: tuple[str, ...] = ()

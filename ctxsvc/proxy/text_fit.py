@@ -63,7 +63,7 @@ class TextFit(NamedTuple):
             plan.billed_tokens,
             given,
             budget,
-            is_changed=not plan.is_as_given,
+            is_changed=not plan.is_as_given or job.chosen_tools is not None,
             is_whole=plan.is_whole,
             cut_by=cut_by,
             problem=job.problem,

@@ -1,5 +1,6 @@
 """Fits a provider's whole request body."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from ctxsvc.adapters.providers import FORMATS, check_format, format_of_body
@@ -16,6 +17,8 @@ from ctxsvc.pipeline.defaults import FIT, Defaults
 from ctxsvc.pipeline.job import BodyFacts, Job, LearnedLimits, UpstreamFacts
 from ctxsvc.service.call import Call
 from ctxsvc.service.selector import Selector
+from ctxsvc.tools import search_tool
+from ctxsvc.tools.tool_list import ToolList
 
 _DEFAULTS = Settings(strategy=FIT.strategy, cache_breakpoints=FIT.cache_breakpoints)
 
@@ -35,6 +38,7 @@ class Fit(NamedTuple):
     body: Json
     given: list[Any]
     messages: list[Any]
+    tools: Any  # in place of the body's, or None
 
 
 def prepared(
@@ -64,6 +68,12 @@ def prepared(
     return Fitting(body, format, parts, request, compacts)
 
 
+def _tool_list(selector: Selector, fitting: Fitting) -> ToolList:
+    choice = selector.reader.plain("body", FORMATS[fitting.format].tool_choice(fitting.body))
+    tools = fitting.request.tools
+    return selector.reader.tool_list(fitting.format, fitting.parts.model, tools, choice)
+
+
 def run(
     selector: Selector,
     fitting: Fitting,
@@ -89,6 +99,8 @@ def run(
         # It reads every message, so it is left to those who save or who report the cost.
         if fitting.request.saving.level != "off" or learned is not None:
             job.body = _with_cache_facts(job, fitting.body)
+        if fitting.request.tool_tokens is not None:
+            job.tools = _tool_list(selector, fitting)
         return steps.run(job)
 
 
@@ -106,8 +118,18 @@ def _with_cache_facts(job: Job, body: Json) -> BodyFacts:
 
 def fitted(selector: Selector, fitting: Fitting) -> Fit:
     job = run(selector, fitting, fitting.parts.messages)
-    body = FORMATS[fitting.format].join(fitting.body, job.output)
-    return Fit(job.plan, body, job.messages, job.output)
+    tools = job.chosen_tools and job.chosen_tools.tools
+    body = FORMATS[fitting.format].join(fitting.body, job.output, tools)
+    return Fit(job.plan, body, job.messages, job.output, tools)
+
+
+def found_tools(selector: Selector, body: Any, format: str | None, query: str) -> str:
+    fitting = prepared(selector, body, format, Ask(), (), None, None)
+    return search_tool.answer(_tool_list(selector, fitting).catalog, query)
+
+
+async def search_tools(call: Call, body: Any, format: str | None, query: str) -> str:
+    return await call.convert(partial(found_tools, call.tenant.selector, body, format, query))
 
 
 async def fit(call: Call, body: Any, format: str | None, ask: Ask, pins: tuple[int, ...]) -> Fit:

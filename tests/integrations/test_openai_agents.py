@@ -170,7 +170,7 @@ async def test_save_needs_no_budget_and_leaves_the_run_whole():
     result, bodies = await run(ContextFilter(save="lossless"), script=rereading)
     assert whole_logs(bodies) == 1
     assert outputs(result.to_input_list()) == [LOGS[0]] * 3
-    with pytest.raises(ctxsvc.InvalidArgument, match="and save are both missing"):
+    with pytest.raises(ctxsvc.InvalidArgument, match="so are save and tool_tokens"):
         ContextFilter()
     with pytest.raises(ctxsvc.InvalidArgument, match="save: 'all' is unknown"):
         ContextFilter(save="all")

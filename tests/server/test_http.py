@@ -13,6 +13,7 @@ import httpx
 import pytest
 
 import ctxsvc
+from tests.tools.catalogs import body_of
 from ctxsvc.wire.rpcs import RPCS
 from tests.server.connect import ask_connect
 from tests.server.gated_models import server_on, waiting_request
@@ -102,6 +103,15 @@ def test_stored_things_can_be_plain_json_both_ways(http, name):
         "results"
     ]
     assert result["error"]["details"]["needed"] > 3
+
+
+def test_tools_are_chosen_and_searched(http):
+    body = body_of("openai_chat", [{"role": "user", "content": "Archive the glacier."}])
+    fitted = http.post("/v1/fit?tool_tokens=2000", json=body).json()
+    assert fitted["body"] == ctxsvc.fit(body, tool_tokens=2000).body != body
+    asked = {"body_json": json.dumps(body), "query": "kennel"}
+    found = http.post("/ctxsvc.v1.HistoryService/SearchTools", json=asked).json()
+    assert found["text"] == ctxsvc.search_tools(body, "kennel")
 
 
 def test_fit_takes_the_providers_body_as_it_is(http):

@@ -35,7 +35,7 @@ from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history.format import Window
 
 _FORMATS = ("openai_chat", "anthropic", "gemini")
-_FLAGS = ("cache_points", "strict_order", "strips_thinking")
+_FLAGS = ("cache_points", "defers_tools", "strict_order", "strips_thinking")
 _KEYS = (
     "names",
     "like",
@@ -69,6 +69,7 @@ class Model:
     context_window: int | None = None
     output_room: int = 0
     cache_points: bool = False
+    defers_tools: bool = False
     max_images: int = 0
     cache_seconds: tuple[float, float] = 3600, 86_400  # of the short cache and the long one
     strict_order: bool = True

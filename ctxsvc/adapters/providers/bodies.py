@@ -104,6 +104,40 @@ class BaseBody(BaseMessages):
         function = {"name": name, "description": description, "parameters": parameters}
         return {"type": "function", "function": function}
 
+    @staticmethod
+    def tool_items(tools: Any) -> list[Json]:
+        """A request's tools, with one in each item."""
+        return objects("tools", tools or None)
+
+    @staticmethod
+    def tools_of(items: list[Json], like: Any) -> Any:
+        """The way back from `tool_items`, to the shape that those tools have."""
+        return items
+
+    @staticmethod
+    def plain_tool(item: Json) -> Json:
+        """In a shape that `tool_schemas` reads."""
+        return item
+
+    @classmethod
+    def with_tools(cls, body: Json, tools: Any) -> Json:
+        return {**body, "tools": tools}
+
+    @classmethod
+    def tool_choice(cls, body: Json) -> Any:
+        """Whatever in the body names tools that the model must or may call."""
+        return body.get("tool_choice")
+
+    def provider_search(self, items: list[Json]) -> list[Json] | None:
+        """What to add to these tools for the provider to search deferred ones, if it can."""
+        return None
+
+    @property
+    def _defers_tools(self) -> bool:
+        """A gateway or a cloud, which puts the maker before the name, may not pass that on."""
+        name = self._model_name or ""
+        return self.model.defers_tools and "/" not in name and "anthropic." not in name
+
     @classmethod
     def split(cls, body: Json) -> RequestParts:
         return RequestParts(
@@ -118,8 +152,9 @@ class BaseBody(BaseMessages):
         )
 
     @classmethod
-    def join(cls, body: Json, messages: list[Any]) -> Json:
+    def join(cls, body: Json, messages: list[Any], tools: Any = None) -> Json:
         """A shallow copy with these messages. A shorthand stays, if it stands for just these."""
+        body = body if tools is None else cls.with_tools(body, tools)
         before = cls.messages_of(body)
         is_shorthand = before is not body.get(cls.list_key)
         return {**body} if is_shorthand and before == messages else {**body, cls.list_key: messages}

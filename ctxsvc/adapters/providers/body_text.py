@@ -27,11 +27,21 @@ class BodyText(NamedTuple):
     marked: list[int]  # where the two differ
     unsettled_at: int  # the offset of the newest few messages
 
-    def joined(self, messages: list[bytes]) -> bytes:
+    def joined(self, messages: list[bytes], tools: list[Json] | None = None) -> bytes:
+        head, tail = (self.head, self.tail) if tools is None else self._with_tools(tools)
         pieces = messages.copy() or [b""]  # so that the whole is copied only once
-        pieces[0] = self.head + pieces[0]
-        pieces[-1] += self.tail
+        pieces[0] = head + pieces[0]
+        pieces[-1] += tail
         return b",".join(pieces)
+
+    def _with_tools(self, tools: list[Json]) -> tuple[bytes, bytes]:
+        """The head and the tail, in which every other field keeps its bytes."""
+        text, middle = self.head + self.tail, len(self.head)
+        if (span := find_list(text, b"tools")) is None:
+            raise invalid("tools", "is spelled with escapes; write the key plainly")
+        changed = text[: span[0]] + jsontext.dumps(tools)[1:-1] + text[span[1] :]
+        middle += len(changed) - len(text) if span[0] < middle else 0
+        return changed[:middle], changed[middle:]
 
     @property
     def nbytes(self) -> int:

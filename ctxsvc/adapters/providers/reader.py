@@ -24,6 +24,7 @@ from ctxsvc.adapters.providers import (
 from ctxsvc.adapters.providers.foreign_messages import refuse_foreign_message
 from ctxsvc.adapters.providers.format import BaseFormat
 from ctxsvc.adapters.providers.reading import LONG_PART
+from ctxsvc.adapters.providers.tool_lists import ProviderTools
 from ctxsvc.adapters.providers.values import are_typed, as_object, checked_fingerprints, converted
 from ctxsvc.base import jsontext, tallies
 from ctxsvc.base.cache import ByteCache
@@ -33,6 +34,7 @@ from ctxsvc.errors import InvalidArgument, check_limit
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import MODEL, Entry
 from ctxsvc.history.format import Format
+from ctxsvc.tools.catalog import ToolCatalog
 
 _AT_ONCE = 64  # messages read between visits to the cache
 _NEWEST_PREFIXES = 256  # how far back to look for the list that was sent before
@@ -89,6 +91,18 @@ class Reader:
         made = FORMATS[name](facts or self._models.cautious, model, warnings, remember)
         self._formats.put((name, model), made, 1)
         return made
+
+    def tool_list(self, format: str, model: str | None, tools: Any, choice: Any) -> ProviderTools:
+        def cached(make: Callable[[], ToolCatalog]) -> ToolCatalog:
+            marks = checked_fingerprints([tools], self._seed, "tools", self.limits.json_depth)
+            key = "tools", format, hash(model), marks[0][0]
+            catalog: ToolCatalog | None = self._cache.get(key)
+            if catalog is None:
+                catalog = make()
+                self._cache.put(key, catalog, catalog.nbytes)
+            return catalog
+
+        return ProviderTools(self.format(format, model), tools, choice, cached)
 
     def shape(self, messages: Sequence[Any], first_row: int = 0) -> str | None:
         """The format that the messages show, if they show one."""

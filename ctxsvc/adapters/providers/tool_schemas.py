@@ -23,7 +23,8 @@ _PARAMETERS = (
     *("parameters", "input_schema", "inputSchema"),
     *("parametersJsonSchema", "parameters_json_schema"),
 )
-_GROUPS = ("functionDeclarations", "function_declarations")
+_FUNCTIONS = ("", "function", "custom")
+GROUPS = ("functionDeclarations", "function_declarations")
 # A cache breakpoint is among these, since moving one must not move a cut.
 _NOT_SHOWN = frozenset(
     {"type", "name", "description", "strict", "defer_loading", "cache_control", *_PARAMETERS}
@@ -56,16 +57,30 @@ def tool_tokens(model: Model, tools: list[Json], loaded: Collection[str] | None)
         defers |= _is_deferred(tool)
         if _is_deferred(tool) and loaded is not None and name not in loaded:
             continue
-        if kind not in ("", "function", "custom", "namespace"):
+        if kind not in (*_FUNCTIONS, "namespace"):
             tokens += count(string(tool, "description") + string(tool, "parameters"))
             tokens += _CLIENT_SEARCH if _is_run_by_client(tool) else model.builtin_tool_tokens(kind)
         else:
-            parameters = next(filter(None, (member(fields, key) for key in _PARAMETERS)), {})
-            rest = {key: v for key, v in fields.items() if key not in _NOT_SHOWN and v is not None}
-            functions.append(Function(name, string(fields, "description"), parameters, rest))
+            functions.append(_function(fields))
     tokens += _STYLES[model.framing.style](functions, count) + model.framing.tool * len(functions)
     tokens += sum(count(json_text(function.rest)) for function in functions if function.rest)
     return tokens + (model.framing.deferred_tools if defers else 0)
+
+
+def function_of(tool: Json) -> Function | None:
+    """None for a group of tools, and for one that the provider defines."""
+    fields = _fields(tool)
+    return _function(fields) if string(tool, "type") in _FUNCTIONS and fields.get("name") else None
+
+
+def has_deferral_set(tool: Json) -> bool:
+    return any(each.get("defer_loading") is not None for each in (tool, _fields(tool)))
+
+
+def _function(fields: Json) -> Function:
+    parameters = next(filter(None, (member(fields, key) for key in _PARAMETERS)), {})
+    rest = {key: v for key, v in fields.items() if key not in _NOT_SHOWN and v is not None}
+    return Function(string(fields, "name"), string(fields, "description"), parameters, rest)
 
 
 def _fields(tool: Json) -> Json:
@@ -106,7 +121,7 @@ def schema_tokens(model: Model, output: Json) -> int:
 
 def _ungrouped(tools: list[Json]) -> Iterator[Json]:
     for tool in tools:
-        groups = ("tools",) if tool.get("type") == "namespace" else _GROUPS
+        groups = ("tools",) if tool.get("type") == "namespace" else GROUPS
         if rest := {key: v for key, v in tool.items() if key not in groups and v is not None}:
             yield rest
         for key in groups:

@@ -25,13 +25,16 @@ from ctxsvc.cli.options import argument, option
 from ctxsvc.cli.saving import check_target, save
 from ctxsvc.errors import BudgetTooSmall, InvalidArgument, invalid
 from ctxsvc.history.selection import Fitted
-from ctxsvc.history.settings import checked_cold_at, checked_settings
+from ctxsvc.history.settings import checked_cold_at, checked_settings, checked_tool_tokens
 
 
 def fit(
     file: Annotated[str, argument("FILE", "A request body in JSON, one on each line, or -.")],
     max_tokens: Annotated[
         int | None, option("--max-tokens", "N", "For the input. Default: the model's window.")
+    ] = None,
+    tool_tokens: Annotated[
+        int | None, option("--tool-tokens", "N", "Send only the tools that matter and fit in N.")
     ] = None,
     query: shared.Query = None,
     strategy: shared.StrategyName = None,
@@ -62,6 +65,7 @@ def fit(
     checked_settings(**given)  # once, so that a fault here is not put down to the file
     given |= without_unset({"query": query, "format": format, "pin": pin})
     given["cold_at"] = checked_cold_at(cold_at or ())
+    given["tool_tokens"] = checked_tool_tokens(tool_tokens)
     check_target(output, inputs=[file, models])
     name = file_name(file)
     bodies = list(json_values(read_text(file, encoding), name))

@@ -19,6 +19,9 @@ def proxy(
     max_tokens: Annotated[
         str | None, _option("N", "The budget for the input. Unset: the model's window.")
     ] = None,
+    tool_tokens: Annotated[
+        str | None, _option("N", "Defer the tools past this, where the provider can search them.")
+    ] = None,
     strategy: Annotated[str, _option("NAME", "How messages are chosen.")] = PROXY.strategy,
     save: Annotated[str, _option("LEVEL", "off, lossless, careful or bold.")] = PROXY.save,
     keep_tool: Annotated[

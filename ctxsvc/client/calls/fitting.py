@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from ctxsvc.adapters.providers import FORMATS
-from ctxsvc.base import checks
+from ctxsvc.base import checks, jsontext
 from ctxsvc.client.calls.history import selected_messages
 from ctxsvc.client.exchange import Exchange, Handle, unary
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Fitted
-from ctxsvc.history.settings import checked_cold_at, checked_pins, checked_settings
+from ctxsvc.history.settings import checked_cold_at, checked_pins, checked_settings, checked_tool_tokens
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.pipeline.defaults import FIT
 from ctxsvc.v1 import history_pb2 as pb
@@ -35,6 +35,7 @@ def fit(
     explain: bool = False,
     save: str = FIT.save,
     cold_at: Iterable[int] = (),
+    tool_tokens: int | None = None,
 ) -> Exchange[Fitted]:
     """As `ctxsvc.fit`, with the server's own embedder, summarizer and table of models."""
     request = pb.FitRequest(
@@ -45,6 +46,7 @@ def fit(
         cold_at=checked_cold_at(cold_at),
         explain=bool(explain),
         changes_only=True,
+        tool_tokens=checked_tool_tokens(tool_tokens),
     )
     settings = checked_settings(
         max_tokens,
@@ -56,8 +58,21 @@ def fit(
         save=save,
     )
     write_settings(request.settings, settings)
-    reply = (yield from unary("Fit", request)).selection
-    fields = selection.read_fields(reply)
+    reply = yield from unary("Fit", request)
+    fields = selection.read_fields(reply.selection)
     kind = FORMATS[fields["format"]]
-    messages = selected_messages(reply, kind.split(body).messages)
-    return Fitted(body=kind.join(body, messages), messages=messages, **fields)
+    messages = selected_messages(reply.selection, kind.split(body).messages)
+    tools = jsontext.loads(reply.tools_json.encode()) if reply.tools_json else None
+    return Fitted(body=kind.join(body, messages, tools), messages=messages, **fields)
+
+
+def search_tools(
+    self: Handle, body: dict[str, Any], query: str, *, format: str | None = None
+) -> Exchange[str]:
+    """As `ctxsvc.search_tools`."""
+    request = pb.SearchToolsRequest(
+        body_json=wire.json_text("body", body),
+        format=wire.format_number(format),
+        query=checks.text("query", query),
+    )
+    return str((yield from unary("SearchTools", request)).text)

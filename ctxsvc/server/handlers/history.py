@@ -7,7 +7,7 @@ from typing import Any
 from ctxsvc.base import jsontext
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import Error
-from ctxsvc.history.settings import Ask, checked_pins
+from ctxsvc.history.settings import Ask, checked_pins, checked_tool_tokens
 from ctxsvc.history.strategies import should_compress
 from ctxsvc.server.handlers.fields import ask_of, history_of, transcript_of
 from ctxsvc.server.handlers.registry import serves
@@ -75,24 +75,38 @@ async def batch_select(call: Call, request: pb.BatchSelectRequest) -> pb.BatchSe
     return await call.convert(encoded)
 
 
+def _body(call: Call, request: pb.FitRequest | pb.SearchToolsRequest) -> Any:
+    return jsontext.parse("body", request.body_json.encode(), call.tenant.limits)
+
+
 @serves("Fit")
 async def fit(call: Call, request: pb.FitRequest) -> pb.FitResponse:
     def decoded() -> tuple[Any, str | None, Ask, tuple[int, ...]]:
-        body = jsontext.parse("body", request.body_json.encode(), call.tenant.limits)
+        body = _body(call, request)
         format = messages.format_name(request.format)
-        return body, format, ask_of(call, request), checked_pins(request.pin)
+        tool_tokens = checked_tool_tokens(given(request, "tool_tokens"))
+        ask = ask_of(call, request)._replace(tool_tokens=tool_tokens)
+        return body, format, ask, checked_pins(request.pin)
 
     def encoded() -> pb.FitResponse:
         reply = pb.FitResponse()
         selection.write_plan(reply.selection, done.plan)
         if request.changes_only:
             selection.write_edits(reply.selection, done.plan, done.given, done.messages, False)
+            reply.tools_json = messages.json_text("tools", done.tools) if done.tools else ""
         else:
             reply.body_json = messages.json_text("body", done.body)
         return reply
 
     done = await fitting.fit(call, *await call.convert(decoded))
     return await call.convert(encoded)
+
+
+@serves("SearchTools")
+async def search_tools(call: Call, request: pb.SearchToolsRequest) -> pb.SearchToolsResponse:
+    body = await call.convert(lambda: _body(call, request))
+    text = await fitting.search_tools(call, body, messages.format_name(request.format), request.query)
+    return pb.SearchToolsResponse(text=messages.sendable(text))
 
 
 @serves("ShouldCompress")

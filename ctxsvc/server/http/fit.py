@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
-from ctxsvc.history.settings import Ask, checked_cold_at, checked_pins, checked_settings
+from ctxsvc.history.settings import Ask, checked_cold_at, checked_pins, checked_settings, checked_tool_tokens
 from ctxsvc.service import fitting
 from ctxsvc.service.call import Call
 
@@ -33,6 +33,7 @@ def _text(name: str, text: str) -> str:
 _PARAMETERS = {
     "max_tokens": _whole,
     "reserve_tokens": _whole,
+    "tool_tokens": _whole,
     "strategy": _text,
     "model": _text,
     "cache_breakpoints": _flag,
@@ -63,7 +64,8 @@ async def answer(call: Call, pairs: Iterable[tuple[str, str]], data: bytes) -> b
     given = _parameters(pairs)
     pins, cold_at = checked_pins(given.pop("pin", ())), checked_cold_at(given.pop("cold_at", ()))
     format, query = given.pop("format", None), given.pop("query", "")
-    ask = Ask(checked_settings(**given), query, False, cold_at)
+    tool_tokens = checked_tool_tokens(given.pop("tool_tokens", None))
+    ask = Ask(checked_settings(**given), query, False, cold_at, tool_tokens)
     body = await call.convert(partial(jsontext.parse, "body", data, call.tenant.limits))
     done = await fitting.fit(call, body, format, ask, pins)
     fields = done.plan.selection_fields()

@@ -31,6 +31,35 @@ class AiSdkBody(BaseBody):
         fields = {"name": name, "description": description, "inputSchema": parameters}
         return {"type": "function", **fields}
 
+    @staticmethod
+    def plain_tool(item: Json) -> Json:
+        """Without what only the SDK reads."""
+        if item.get("type") in ("provider", "provider-defined"):
+            return {"type": string(item, "id").rpartition(".")[2]}
+        schema = member(item, "inputSchema") or member(item, "parameters")
+        shown = bodies.given(item, ("name", "description", "inputExamples"))
+        return {**shown, "parameters": member(schema, "jsonSchema") or schema} if shown else item
+
+    @staticmethod
+    def tool_items(tools: Any) -> list[Json]:
+        if not isinstance(tools, dict):
+            return objects("tools", tools or None)
+        listed = objects("tools", list(tools.values()))  # a ToolSet, which has them by name
+        return [{**tool, "name": name} for name, tool in zip(tools, listed, strict=True)]
+
+    @staticmethod
+    def tools_of(items: list[Json], like: Any) -> Any:
+        if not isinstance(like, dict):
+            return items
+        return {
+            item["name"]: {key: value for key, value in item.items() if key != "name"}
+            for item in items
+        }
+
+    @classmethod
+    def tool_choice(cls, body: Json) -> Any:
+        return bodies.given(body, ("toolChoice", "activeTools"))
+
     def marking(self) -> Marking | None:
         if self.model.format != "anthropic":
             return None
@@ -50,10 +79,7 @@ class AiSdkBody(BaseBody):
         )
 
     def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:
-        if isinstance(tools, dict):  # a ToolSet, which has them by name
-            listed = objects("tools", list(tools.values()))
-            tools = [{**tool, "name": name} for name, tool in zip(tools, listed, strict=True)]
-        plain = [_plain_tool(tool) for tool in objects("tools", tools or None)]
+        plain = list(map(self.plain_tool, self.tool_items(tools)))
         return super().request_tokens(system, plain, extras)
 
     def read_system(self, reading: Reading, system: Any) -> None:
@@ -68,12 +94,3 @@ class AiSdkBody(BaseBody):
             return super().with_system_text(system or None, text)
         messages = system if isinstance(system, list) else [system]
         return [*messages, {"role": "system", "content": text}]
-
-
-def _plain_tool(tool: Json) -> Json:
-    """Without what only the SDK reads."""
-    if tool.get("type") in ("provider", "provider-defined"):
-        return {"type": string(tool, "id").rpartition(".")[2]}
-    schema = member(tool, "inputSchema") or member(tool, "parameters")
-    shown = bodies.given(tool, ("name", "description", "inputExamples"))
-    return {**shown, "parameters": member(schema, "jsonSchema") or schema} if shown else tool

@@ -92,6 +92,13 @@ class AnthropicBody(BaseBody):
         edits = asked.get("edits") or []
         return not isinstance(edits, list | tuple) or not all(map(_clears_thinking, edits))
 
+    def provider_search(self, items: list[Json]) -> list[Json] | None:
+        if not (self._defers_tools and self.model.format == "anthropic"):
+            return None
+        if any(string(item, "type").startswith("tool_search_tool") for item in items):
+            return []
+        return [{"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_bm25"}]
+
     def marking(self) -> Marking:
         return CacheControl()
 

@@ -45,6 +45,22 @@ class BedrockBody(BaseBody):
         spec = {"name": name, "description": description, "inputSchema": {"json": parameters}}
         return {"toolSpec": spec}
 
+    @staticmethod
+    def plain_tool(item: Json) -> Json:
+        if union_key(item) == "systemTool":
+            return {"type": string(member(item, "systemTool"), "name")}
+        if spec := member(item, "toolSpec"):
+            return {**spec, "inputSchema": member(spec, "inputSchema").get("json")}
+        return item
+
+    @classmethod
+    def with_tools(cls, body: Json, tools: Any) -> Json:
+        return {**body, "toolConfig": {**bodies.object_at(body, "toolConfig"), "tools": tools}}
+
+    @classmethod
+    def tool_choice(cls, body: Json) -> Any:
+        return bodies.object_at(body, "toolConfig").get("toolChoice")
+
     @classmethod
     def split(cls, body: Json) -> RequestParts:
         tool_config = bodies.object_at(body, "toolConfig")
@@ -84,19 +100,11 @@ class BedrockBody(BaseBody):
         listed = [
             tool for tool in objects("tools", tools or None) if union_key(tool) != "cachePoint"
         ]
-        return super().request_tokens(system, list(map(_plain_tool, listed)), extras)
+        return super().request_tokens(system, list(map(self.plain_tool, listed)), extras)
 
     def with_system_text(self, system: Any, text: str) -> Any:
         blocks = [{"text": system}] if system and isinstance(system, str) else system or []
         return [*blocks, {"text": text}]
-
-
-def _plain_tool(tool: Json) -> Json:
-    if union_key(tool) == "systemTool":
-        return {"type": string(member(tool, "systemTool"), "name")}
-    if spec := member(tool, "toolSpec"):
-        return {**spec, "inputSchema": member(spec, "inputSchema").get("json")}
-    return tool
 
 
 def _output_schema(extras: Json) -> Json:

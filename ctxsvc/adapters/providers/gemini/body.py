@@ -6,10 +6,12 @@ from typing import Any
 from ctxsvc.adapters.providers import bodies
 from ctxsvc.adapters.providers.bodies import BaseBody, Extras, RequestParts, google_method
 from ctxsvc.adapters.providers.gemini.messages import CALL, parts_of, spelled_key
-from ctxsvc.adapters.providers.reading import Reading
+from ctxsvc.adapters.providers.reading import Reading, objects
+from ctxsvc.adapters.providers.tool_schemas import GROUPS
 from ctxsvc.adapters.providers.values import as_object
 from ctxsvc.history.format import Json
 
+_CONFIGS = "generationConfig", "generation_config", "config"
 _SCHEMA = "responseSchema", "response_schema"  # a responseJsonSchema is not billed
 
 
@@ -36,14 +38,43 @@ class GeminiBody(BaseBody):
         declared = {"name": name, "description": description, "parameters": parameters}
         return {"functionDeclarations": [declared]}
 
+    @staticmethod
+    def tool_items(tools: Any) -> list[Json]:
+        items = []
+        for tool in objects("tools", _listed(tools) or None):
+            items += filter(None, [bodies.given(tool, [key for key in tool if key not in GROUPS])])
+            items += [each for key in GROUPS for each in objects("tools", tool.get(key))]
+        return items
+
+    @staticmethod
+    def tools_of(items: list[Json], like: Any) -> Any:
+        key = next((key for tool in _listed(like) for key in GROUPS if tool.get(key)), GROUPS[0])
+        declared = [item for item in items if "name" in item]
+        return [*(item for item in items if "name" not in item), {key: declared}]
+
+    @classmethod
+    def with_tools(cls, body: Json, tools: Any) -> Json:
+        for key in reversed(_CONFIGS):
+            if (config := bodies.object_at(body, key)).get("tools") is not None:
+                return {**body, key: {**config, "tools": tools}}
+        return super().with_tools(body, tools)
+
+    @classmethod
+    def tool_choice(cls, body: Json) -> Any:
+        return bodies.first_given(cls._fields(body), ("toolConfig", "tool_config"))
+
     @classmethod
     def split(cls, body: Json) -> RequestParts:
-        # The SDK keeps in `config` what REST has at the top and in `generationConfig`.
+        return super().split(cls._fields(body))
+
+    @classmethod
+    def _fields(cls, body: Json) -> Json:
+        """The SDK keeps in `config` what REST has at the top and in `generationConfig`."""
         fields = dict(body)
-        for key in ("generationConfig", "generation_config", "config"):
+        for key in _CONFIGS:
             config = bodies.object_at(body, key)
             fields |= bodies.given(config, config.keys() - {cls.list_key})
-        return super().split(fields)
+        return fields
 
     @classmethod
     def messages_of(cls, body: Json) -> list[Any]:
@@ -69,9 +100,7 @@ class GeminiBody(BaseBody):
         return Extras(output={"schema": bodies.first_given(extras, _SCHEMA)})
 
     def request_tokens(self, system: Any, tools: Any, extras: Json | None = None) -> int:
-        """The API takes one tool in place of a list."""
-        listed = [tools] if tools and isinstance(tools, dict) else tools
-        return super().request_tokens(system, listed, extras)
+        return super().request_tokens(system, _listed(tools), extras)
 
     def read_system(self, reading: Reading, system: Any) -> None:
         for part in parts_of(_as_content(system)):
@@ -80,6 +109,11 @@ class GeminiBody(BaseBody):
     def with_system_text(self, system: Any, text: str) -> Any:
         content = _as_content(system or [])
         return {**content, "parts": [*parts_of(content), {"text": text}]}
+
+
+def _listed(tools: Any) -> Any:
+    """The API takes one tool in place of a list."""
+    return [tools] if tools and isinstance(tools, dict) else tools
 
 
 def _role_of_bare_part(item: Any, row: int) -> str | None:

@@ -48,6 +48,13 @@ class OpenAIResponsesBody(BaseBody):
     def provider_may_drop(body: Json) -> bool:
         return body.get("truncation") == "auto" or bool(body.get("context_management"))
 
+    def provider_search(self, items: list[Json]) -> list[Json] | None:
+        searches = [item for item in items if item.get("type") == "tool_search"]
+        is_callers = any(search.get("execution") == "client" for search in searches)
+        if is_callers or not (self._defers_tools and self.model.format == "openai_chat"):
+            return None
+        return [] if searches else [{"type": "tool_search"}]
+
     def read_extras(self, extras: Json) -> Extras:
         output = member(member(extras, "text"), "format")
         is_pro = member(extras, "reasoning").get("mode") == "pro"
