@@ -91,7 +91,11 @@ def _later_requests(report: Report, data: Json) -> None:
                 served.append(set(each["needed"]) <= set(after))
                 changed.append(before != after)
                 cut.append(before != after[: len(before)])
-        for work, outcomes in ("have their tool", served), ("change the list", changed), ("cut it", cut):
+        for work, outcomes in (
+            ("have their tool", served),
+            ("change the list", changed),
+            ("cut it", cut),
+        ):
             report.add(f"Later turns that {work}, {title}", 100 * fmean(outcomes), "%")
 
 

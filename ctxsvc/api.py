@@ -18,7 +18,14 @@ from ctxsvc.base.outside_models import Embedder, Summarizer
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Fitted, Selection, Summary, TokenCount
-from ctxsvc.history.settings import Ask, Settings, checked_cold_at, checked_pins, checked_settings, checked_tool_tokens
+from ctxsvc.history.settings import (
+    Ask,
+    Settings,
+    checked_cold_at,
+    checked_pins,
+    checked_settings,
+    checked_tool_tokens,
+)
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.memory import ranking
 from ctxsvc.memory.columns import as_columns

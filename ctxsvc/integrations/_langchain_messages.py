@@ -21,8 +21,8 @@ from ctxsvc.adapters.providers.reading import member, string
 from ctxsvc.base import checks
 from ctxsvc.errors import invalid
 from ctxsvc.history.format import Json
-from ctxsvc.tools import search_tool
 from ctxsvc.integrations import _langchain_blocks as blocks
+from ctxsvc.tools import search_tool
 
 FORMAT = "anthropic"
 

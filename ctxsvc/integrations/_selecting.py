@@ -3,8 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
-from functools import partial
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ctxsvc import api
@@ -38,7 +38,9 @@ class Selecting:
         options: OptionsLike = None,
         client: Client | AsyncClient | None = None,
     ) -> None:
-        self._settings = hook_settings(max_tokens, save, tool_tokens, reserve_tokens, strategy, options)
+        self._settings = hook_settings(
+            max_tokens, save, tool_tokens, reserve_tokens, strategy, options
+        )
         if not isinstance(client, AsyncClient | None):
             checks.instance("client", client, Client)
         self._client, self._model = client, checks.optional_text("model", model)

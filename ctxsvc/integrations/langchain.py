@@ -19,6 +19,7 @@ except ImportError as error:
     ) from error
 
 from ctxsvc import api
+from ctxsvc.adapters.providers.tool_schemas import function_of
 from ctxsvc.base import checks
 from ctxsvc.client.async_client import AsyncClient
 from ctxsvc.client.blocking_client import Client
@@ -31,9 +32,8 @@ from ctxsvc.integrations._langchain_edits import restored
 from ctxsvc.integrations._langchain_messages import FORMAT, as_langchain, stand_in
 from ctxsvc.integrations._selecting import hook_settings, overrides, page_for_model, selecting_call
 from ctxsvc.integrations._tool_search import SentTools, always_sent, search_answer
-from ctxsvc.tools import search_tool
-from ctxsvc.adapters.providers.tool_schemas import function_of
 from ctxsvc.pipeline.defaults import INTEGRATIONS, SELECT
+from ctxsvc.tools import search_tool
 
 __all__ = ["ContextMiddleware", "fetch", "fetch_tool", "trim_messages"]
 
@@ -151,7 +151,9 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         client: Client | AsyncClient | None = None,
     ) -> None:
         super().__init__()
-        self._settings = hook_settings(max_tokens, save, tool_tokens, reserve_tokens, strategy, options)
+        self._settings = hook_settings(
+            max_tokens, save, tool_tokens, reserve_tokens, strategy, options
+        )
         self._model = checks.optional_text("model", model)
         if client is not None and not isinstance(client, AsyncClient):
             checks.instance("client", client, Client)
@@ -185,7 +187,14 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
             for key in ("truncation", "context_management")
         ]
         # Other middleware may have taken our search tool out.
-        tools = [*(tool for tool in request.tools if not (self.tools and _name(tool) == search_tool.NAME)), *self.tools]
+        tools = [
+            *(
+                tool
+                for tool in request.tools
+                if not (self.tools and _name(tool) == search_tool.NAME)
+            ),
+            *self.tools,
+        ]
         return _Trim(
             request.messages,
             tools,
@@ -198,7 +207,9 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
 
 
 class _Trim:
-    def __init__(self, messages: Any, tools: Iterable[Any], outputs: Iterable[Json] = (), **settings: Any) -> None:
+    def __init__(
+        self, messages: Any, tools: Iterable[Any], outputs: Iterable[Json] = (), **settings: Any
+    ) -> None:
         self._messages = as_langchain(messages)
         self.stand_ins = list(map(stand_in, self._messages))
         self._tools = checks.listed("tools", tools)

@@ -2,10 +2,11 @@
 
 import asyncio
 import copy
+import inspect
 import logging
 from collections.abc import Callable
-from functools import partial
 from contextvars import ContextVar
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 try:
@@ -48,6 +49,7 @@ _whole_input: ContextVar[list[Any]] = ContextVar("ctxsvc_whole_input")
 _turns_tools: ContextVar["_TurnsTools"] = ContextVar("ctxsvc_turns_tools")
 
 _log = logging.getLogger("ctxsvc")
+_ARGUMENTS = list(inspect.signature(Model.get_response).parameters)[1:]
 _NOT_EQUIPPED = "agent %r is sent all of its tools; for tool_tokens, run the clone that equip gives"
 
 
@@ -151,12 +153,15 @@ def _name(tool: object) -> str:
 def _with_chosen_tools(model: Model) -> Model:
     """A copy and not a wrapper, since the SDK goes by a model's class and its private methods."""
 
-    def ask(method: Callable[..., Any], *, tools: list[Any], **request: Any) -> Any:
+    def ask(method: Callable[..., Any], *given: Any, **request: Any) -> Any:
+        request |= dict(zip(_ARGUMENTS, given, strict=False))
         if (turn := _turns_tools.get(None)) and turn.model is chosen:
             sent, forced = turn.sent, request["model_settings"].tool_choice  # the run may set one
             left_out = {name for name in sent.left_out if name != forced}
-            tools = sent._replace(left_out=left_out).arranged(tools, _name, _changed)
-        return method(tools=tools, **request)
+            sent = sent._replace(left_out=left_out)
+            request["tools"] = sent.arranged(request["tools"], _name, _changed)
+        # Models name these as they like, so those that came by position go on by position.
+        return method(*[request.pop(name) for name in _ARGUMENTS[: len(given)]], **request)
 
     chosen = copy.copy(model)
     for name in "get_response", "stream_response":

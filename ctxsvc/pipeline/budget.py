@@ -33,7 +33,9 @@ def set_budget(job: Job) -> None:
     if (learned := job.learned) is not None:
         job.request = job.request._replace(
             calibration=learned.calibration if learned.calibration.steps else None,
-            stale_before=max(job.request.stale_before, learned.stale_before, learned.unsigned_before),
+            stale_before=max(
+                job.request.stale_before, learned.stale_before, learned.unsigned_before
+            ),
         )
     if not job.defaults.fits_the_window or job.body.continues:
         return

@@ -44,7 +44,7 @@ class Chooser(NamedTuple):
 
     def choose(self, conversation: Conversation, forced: Iterable[str]) -> ToolChoice:
         entries, key = conversation.entries, ("tools", self.room, self.provider_searches)
-        catalog, choice = conversation.memo.get(key) or (None, None)
+        catalog, choice = conversation.memo.get(key) or (None, ToolChoice())
         if catalog is not self.catalog:
             choice = ToolChoice()
         for end in range(choice.end + 1, len(entries)):
@@ -77,7 +77,11 @@ class Chooser(NamedTuple):
             choice = self._for_request(choice, request, found, is_first=not earlier.end)
         if forced:
             choice = self._with_required(choice, forced, 1)
-        return choice._replace(changed_at=end) if earlier.end and choice.sent != earlier.sent else choice
+        return (
+            choice._replace(changed_at=end)
+            if earlier.end and choice.sent != earlier.sent
+            else choice
+        )
 
     def _named(self, names: Iterable[str]) -> list[Tool]:
         return [self.catalog.by_name[name] for name in names if name in self.catalog.by_name]

@@ -46,8 +46,12 @@ def found_by_call(catalog: ToolCatalog, arguments: str) -> list[Tool]:
 
 
 def answer(catalog: ToolCatalog, query: str) -> str:
-    lines = [f"- {tool.name}: {_summary(tool)}".removesuffix(": ") for tool in found(catalog, query)]
-    return "\n".join(["These tools are loaded, and you can call them:", *lines]) if lines else _NOTHING
+    lines = [
+        f"- {tool.name}: {_summary(tool)}".removesuffix(": ") for tool in found(catalog, query)
+    ]
+    return (
+        "\n".join(["These tools are loaded, and you can call them:", *lines]) if lines else _NOTHING
+    )
 
 
 def _summary(tool: Tool) -> str:

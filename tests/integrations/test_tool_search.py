@@ -44,12 +44,16 @@ async def with_agents_sdk(names=NAMES, script=script, streamed=False, equip=True
         for name in names
     ]
     with provider(script, limit=10**6) as (client, bodies):
-        agent = agents.Agent("clerk", model=agents.OpenAIResponsesModel("gpt-4o", client), tools=tools)
+        agent = agents.Agent(
+            "clerk", model=agents.OpenAIResponsesModel("gpt-4o", client), tools=tools
+        )
         agent = hook.equip(agent) if equip else agent
         config = agents.RunConfig(call_model_input_filter=hook)
         async with client:
             if streamed:
-                async for _ in agents.Runner.run_streamed(agent, TASK, run_config=config).stream_events():
+                async for _ in agents.Runner.run_streamed(
+                    agent, TASK, run_config=config
+                ).stream_events():
                     pass
             else:
                 await agents.Runner.run(agent, TASK, run_config=config)

@@ -13,12 +13,12 @@ import httpx
 import pytest
 
 import ctxsvc
-from tests.tools.catalogs import body_of
 from ctxsvc.wire.rpcs import RPCS
 from tests.server.connect import ask_connect
 from tests.server.gated_models import server_on, waiting_request
 from tests.server.probes import MIB, ask, code_of, detail, eventually, user
 from tests.server.random_requests import stock, valid_request
+from tests.tools.catalogs import body_of
 
 SELECT = RPCS["Select"].path
 JSON = {"content-type": "application/json"}

@@ -28,5 +28,7 @@ def test_a_budget_of_nothing_is_not_taken_for_unset(client):
 def test_the_command_takes_it():
     body = asking("openai_chat")
     command = [sys.executable, "-m", "ctxsvc", "fit", "-", "--tool-tokens", "2000"]
-    done = subprocess.run(command, input=json.dumps(body), capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        command, input=json.dumps(body), capture_output=True, text=True, check=True
+    )
     assert json.loads(done.stdout) == ctxsvc.fit(body, tool_tokens=2000).body

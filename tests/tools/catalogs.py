@@ -30,7 +30,10 @@ def description(name):
 def schema(name):
     about = "Its reference, as it was given when it was first entered in the system of record."
     noun = name.partition("_")[2]
-    return {"type": "object", "properties": {f"{noun}_id": {"type": "string", "description": about}}}
+    return {
+        "type": "object",
+        "properties": {f"{noun}_id": {"type": "string", "description": about}},
+    }
 
 
 def _declared(name, key="parameters"):
@@ -51,10 +54,14 @@ def body_of(format, messages, model=None):
             tools = [{"functionDeclarations": list(map(_declared, NAMES))}]
             return {"model": body["model"], "contents": messages, "tools": tools}
         case "bedrock":
-            specs = [_declared(n, "inputSchema") | {"inputSchema": {"json": schema(n)}} for n in NAMES]
+            specs = [
+                _declared(n, "inputSchema") | {"inputSchema": {"json": schema(n)}} for n in NAMES
+            ]
             config = {"tools": [{"toolSpec": spec} for spec in specs]}
             return {"modelId": body["model"], "messages": messages, "toolConfig": config}
-    tools = {name: {"description": description(name), "inputSchema": schema(name)} for name in NAMES}
+    tools = {
+        name: {"description": description(name), "inputSchema": schema(name)} for name in NAMES
+    }
     return body | {"tools": tools, "maxOutputTokens": 100}
 
 
@@ -62,13 +69,16 @@ def forcing(format, body, name):
     if format == "bedrock":
         return body | {"toolConfig": body["toolConfig"] | {"toolChoice": {"tool": {"name": name}}}}
     calling = {"mode": "ANY", "allowedFunctionNames": [name]}
-    return body | {
-        "openai_chat": {"tool_choice": {"type": "function", "function": {"name": name}}},
-        "openai_responses": {"tool_choice": {"type": "function", "name": name}},
-        "anthropic": {"tool_choice": {"type": "tool", "name": name}},
-        "gemini": {"toolConfig": {"functionCallingConfig": calling}},
-        "ai_sdk": {"toolChoice": {"type": "tool", "toolName": name}},
-    }[format]
+    return (
+        body
+        | {
+            "openai_chat": {"tool_choice": {"type": "function", "function": {"name": name}}},
+            "openai_responses": {"tool_choice": {"type": "function", "name": name}},
+            "anthropic": {"tool_choice": {"type": "tool", "name": name}},
+            "gemini": {"toolConfig": {"functionCallingConfig": calling}},
+            "ai_sdk": {"toolChoice": {"type": "tool", "toolName": name}},
+        }[format]
+    )
 
 
 def say(format, text, role="user"):

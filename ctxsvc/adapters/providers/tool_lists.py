@@ -80,7 +80,9 @@ class ProviderTools:
             items = _marked_at_the_end(items, self._marks[-1])
         if search is None:
             rows = {tool.row for tool in sent}
-            items += [_deferred(item) for row, (item, _) in enumerate(self._optional) if row not in rows]
+            items += [
+                _deferred(item) for row, (item, _) in enumerate(self._optional) if row not in rows
+            ]
         return self._format.tools_of([*items, *self._points[-1:]], like=self._given)
 
     def _our_search(self, description: str) -> Json:

@@ -10,7 +10,12 @@ from ctxsvc.client.exchange import Exchange, Handle, unary
 from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.options import OptionsLike
 from ctxsvc.history.selection import Fitted
-from ctxsvc.history.settings import checked_cold_at, checked_pins, checked_settings, checked_tool_tokens
+from ctxsvc.history.settings import (
+    checked_cold_at,
+    checked_pins,
+    checked_settings,
+    checked_tool_tokens,
+)
 from ctxsvc.history.strategies import as_strategy
 from ctxsvc.pipeline.defaults import FIT
 from ctxsvc.v1 import history_pb2 as pb

@@ -105,7 +105,9 @@ async def fit(call: Call, request: pb.FitRequest) -> pb.FitResponse:
 @serves("SearchTools")
 async def search_tools(call: Call, request: pb.SearchToolsRequest) -> pb.SearchToolsResponse:
     body = await call.convert(lambda: _body(call, request))
-    text = await fitting.search_tools(call, body, messages.format_name(request.format), request.query)
+    text = await fitting.search_tools(
+        call, body, messages.format_name(request.format), request.query
+    )
     return pb.SearchToolsResponse(text=messages.sendable(text))
 
 

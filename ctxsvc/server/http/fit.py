@@ -7,7 +7,13 @@ from typing import Any
 
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
-from ctxsvc.history.settings import Ask, checked_cold_at, checked_pins, checked_settings, checked_tool_tokens
+from ctxsvc.history.settings import (
+    Ask,
+    checked_cold_at,
+    checked_pins,
+    checked_settings,
+    checked_tool_tokens,
+)
 from ctxsvc.service import fitting
 from ctxsvc.service.call import Call
 

@@ -40,7 +40,7 @@ class GeminiBody(BaseBody):
 
     @staticmethod
     def tool_items(tools: Any) -> list[Json]:
-        items = []
+        items: list[Json] = []
         for tool in objects("tools", _listed(tools) or None):
             items += filter(None, [bodies.given(tool, [key for key in tool if key not in GROUPS])])
             items += [each for key in GROUPS for each in objects("tools", tool.get(key))]
