@@ -3,9 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.search.bm25 import TextIndex, query_terms
 from ctxsvc.search.scores import best_first
@@ -39,15 +36,13 @@ class ToolCatalog:
     def nbytes(self) -> int:
         return self._index.nbytes + sum([400 + 8 * len(text) for text in self._texts])
 
-    def scores(self, request: str) -> NDArray[np.float32]:
-        """For each tool, with 1 for the best."""
-        return self._index.by_words(query_terms(_ends(request)))
-
     def ranked(self, request: str, floor: float = 0, limit: int | None = None) -> list[Tool]:
         """Best first, down to that share of the best score. Equals are in the caller's order."""
-        scores = self.scores(request)
-        rows = np.flatnonzero(scores >= floor)
-        return [self.tools[row] for row in rows[best_first(scores[rows])][:limit].tolist()]
+        scores = self._index.by_words(query_terms(_ends(request)))
+        rows = best_first(scores)[:limit]
+        if floor:
+            rows = rows[scores[rows] >= floor]
+        return [self.tools[row] for row in rows.tolist()]
 
     def called_for(self, request: str, tools: list[Tool]) -> list[Tool]:
         """Those that share two telling words with a request, or one that is in their name.
