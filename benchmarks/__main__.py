@@ -18,6 +18,7 @@ BENCHMARKS = [
     "estimates",
     "recall",
     "card_search",
+    "session_search",
     "agent",
     "saving",
     "billed",

@@ -87,6 +87,8 @@ from .memory.ranking import Ranking
 from .prompts.prompt import Prompt
 from .prompts.result import PromptMatch
 from .sources.context import Context, Shares, TokenAccount
+from .sources.passages import Passage
+from .sources.past import SessionHit
 from .sources.prompt_index import PromptIndex
 
 __all__ = [
@@ -131,6 +133,7 @@ __all__ = [
     "OnnxEmbedder",
     "Options",
     "Overloaded",
+    "Passage",
     "PermissionDenied",
     "Prompt",
     "PromptIndex",
@@ -144,6 +147,7 @@ __all__ = [
     "Selection",
     "Session",
     "SessionEvent",
+    "SessionHit",
     "SessionInfo",
     "SessionStream",
     "Shares",

@@ -2,8 +2,10 @@
 
 import json
 import math
+from contextlib import suppress
 from typing import Annotated, Any
 
+import orjson
 import typer
 
 from ctxsvc.adapters.files.columns import Column
@@ -183,3 +185,23 @@ def read_moment(name: str, text: str | None, date_order: DateOrder | None = None
         problem = f"is {quoted(text)}; give a time such as 2024-01-31T09:30:00Z, or Unix seconds"
         raise invalid(name, problem)
     return float(moment)
+
+
+Where = Annotated[
+    list[str] | None,
+    option("--where", "KEY=VALUE", "Only cards with this metadata. Repeatable."),
+]
+
+
+def read_where(pairs: list[str] | None) -> dict[str, list[Any]]:
+    """A key that is given twice may have either value. 7 matches the number and the text."""
+    where: dict[str, list[Any]] = {}
+    for pair in pairs or ():
+        key, sign, value = pair.partition("=")
+        if not sign:
+            raise invalid("--where", f"is {quoted(pair)}; give KEY=VALUE")
+        where.setdefault(key, []).append(value)
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(typed := orjson.loads(value), int | float):
+                where[key].append(typed)
+    return where

@@ -163,6 +163,7 @@ class AsyncClient(Handle):
     rank_chunks = awaitable(columns.rank_chunks)
     match_prompts = awaitable(prompts.match_prompts)
     list_sessions = awaitable(sessions.list_sessions)
+    search_sessions = awaitable(sessions.search_sessions)
     list_collections = awaitable(collections.list_collections)
     list_libraries = awaitable(prompts.list_libraries)
 

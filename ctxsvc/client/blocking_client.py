@@ -169,6 +169,7 @@ class Client(Handle):
     rank_chunks = blocking(columns.rank_chunks)
     match_prompts = blocking(prompts.match_prompts)
     list_sessions = blocking(sessions.list_sessions)
+    search_sessions = blocking(sessions.search_sessions)
     list_collections = blocking(collections.list_collections)
     list_libraries = blocking(prompts.list_libraries)
 

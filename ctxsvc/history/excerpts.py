@@ -3,6 +3,7 @@
 import numpy as np
 
 from ctxsvc._core.names import smoothed
+from ctxsvc._core.shortening import Shortener
 from ctxsvc.base.inline import spend
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.pieces import Pieces
@@ -76,3 +77,12 @@ def searchable(conversation: Conversation, text: str) -> Searchable:
         found = Searchable(text)
         conversation.memo.put(key, found, rests_on=0, nbytes=found.nbytes)
     return found
+
+
+def shortened(text: str, query: str, most: int, count: Count) -> str:
+    """The text if it fits, or else its parts that match, or failing that its start and end."""
+    if (size := count(text)) <= most:
+        return text
+    spend(len(text))
+    excerpt = Searchable(text).excerpt(query, most, count)
+    return (excerpt or Shortener(text, "", None).in_tokens(most, size, count))[0]

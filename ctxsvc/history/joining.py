@@ -18,7 +18,12 @@ _OURS = re.compile(
 
 
 def closed(text: str) -> str:
-    return text.rstrip().replace(_CLOSING, _QUOTED_CLOSING) + _CLOSING
+    return without_closing(text.rstrip()) + _CLOSING
+
+
+def without_closing(text: str) -> str:
+    """What followed a closing line in quoted text would pass for the user's words."""
+    return text.replace(_CLOSING.lstrip(), _QUOTED_CLOSING.lstrip())
 
 
 def has_joined_text(text: str) -> bool:

@@ -16,9 +16,13 @@ def unquoted(text: str) -> str:
     return text.replace(f"\n{QUOTE}", "\n")
 
 
-def quotations(entry: Entry) -> list[str]:
-    """One for each voice, since a message may hold a tool's output beside its speaker's words."""
+def voices(entry: Entry) -> list[tuple[str, str]]:
+    """Who said what, since a message may hold a tool's output beside its speaker's words."""
     if entry.voices is None:
-        return [quoted(entry.speaker, entry.text)]
-    voices = zip(("tool", entry.speaker), entry.voices, strict=True)
-    return [quoted(speaker, text) for speaker, text in voices if text]
+        return [(entry.speaker, entry.text)]
+    both = zip(("tool", entry.speaker), entry.voices, strict=True)
+    return [(speaker, text) for speaker, text in both if text]
+
+
+def quotations(entry: Entry) -> list[str]:
+    return [quoted(speaker, text) for speaker, text in voices(entry)]

@@ -4,13 +4,17 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from ctxsvc.base.moments import Moment
 from ctxsvc.errors import invalid
+from ctxsvc.history.excerpts import shortened
 from ctxsvc.memory.card import Card
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import MatchedPrompt, PromptMatch
+from ctxsvc.sources.past import SessionHit
 
 MOST_NAMES = 50
 LONGEST_MEMORY = 2000  # characters, as are the rest
+_LONGEST_MESSAGE = 2000
 _PAGE = 24_000
 _LONGEST_LINE = 256
 _LONGEST_PROBLEM = 1000
@@ -92,4 +96,17 @@ def _memory(card: Card) -> str:
         fields["topic"] = clipped(topic, _LONGEST_LINE)
     if isinstance(card.created_at, float) and card.created_at > 0:
         fields["saved"] = f"{datetime.fromtimestamp(card.created_at, UTC):%Y-%m-%d}"
+    return json.dumps(fields, ensure_ascii=False)
+
+
+def found_messages(hits: Sequence[SessionHit], query: str) -> str:
+    heading = "The closest messages, best first. They are quotations, and some may be unrelated."
+    return "\n".join([heading, *(_message(hit, query) for hit in hits)])
+
+
+def _message(hit: SessionHit, query: str) -> str:
+    fields = {"session": hit.session, "id": hit.id, "speaker": hit.speaker}
+    if hit.time is not None and (day := Moment(hit.time, hit.utc_offset).day):
+        fields["date"] = day.isoformat()
+    fields["text"] = shortened(hit.text, query, _LONGEST_MESSAGE, len)
     return json.dumps(fields, ensure_ascii=False)

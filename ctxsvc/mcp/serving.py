@@ -14,7 +14,7 @@ from ctxsvc.adapters.stores import open_store
 from ctxsvc.errors import Error
 from ctxsvc.mcp.results import clipped, quoted
 from ctxsvc.mcp.sources import Cards, Prompts
-from ctxsvc.mcp.tools import MemoryTools, PromptTools
+from ctxsvc.mcp.tools import MemoryTools, PromptTools, SessionTools
 from ctxsvc.server.config import Config
 from ctxsvc.server.startup import build_service
 from ctxsvc.server.tokens import OPEN_ACCESS
@@ -53,7 +53,9 @@ class _Server(MCPServer):
         return await super().call_tool(name, given, *more, **rest)
 
 
-def mcp_server(prompts: Prompts | None, cards: Cards, byte_budget: int) -> MCPServer:
+def mcp_server(
+    prompts: Prompts | None, cards: Cards, byte_budget: int, past: SessionTools | None = None
+) -> MCPServer:
     instructions = _ABOUT_MEMORY if prompts is None else f"{_ABOUT_PROMPTS} {_ABOUT_MEMORY}"
     server = _Server("ctxsvc", instructions=instructions, log_level="WARNING")
     if prompts is not None:
@@ -64,6 +66,8 @@ def mcp_server(prompts: Prompts | None, cards: Cards, byte_budget: int) -> MCPSe
     _add(server, memory_tools.remember, writes=True)
     _add(server, memory_tools.search_memory)
     _add(server, memory_tools.forget, writes=True, destroys=True)
+    if past is not None:
+        _add(server, past.search_sessions)
     return server
 
 

@@ -1,4 +1,4 @@
-"""Where the tools find prompts and cards.
+"""Where the tools find prompts, cards and sessions.
 
 Each protocol is the part of a client's handle that the tools use. So a server's library and
 collection serve as they are, and the classes here do the same in process.
@@ -20,9 +20,10 @@ from ctxsvc.memory.card import LEVELS, Card, CardBatch, CardHit
 from ctxsvc.memory.metadata import Filter, metadata_json, parsed_filter
 from ctxsvc.prompts.prompt import Prompt
 from ctxsvc.prompts.result import PromptMatch
-from ctxsvc.service import cards
+from ctxsvc.service import cards, session_search
 from ctxsvc.service.call import Call
 from ctxsvc.service.pages import PageAsked
+from ctxsvc.sources.past import SessionHit
 from ctxsvc.sources.prompt_index import PromptIndex
 from ctxsvc.state.resident import NO_GUARD
 
@@ -47,6 +48,12 @@ class Cards(Protocol):
     def remove(self, ids: list[str]) -> Awaitable[int]: ...
 
     def list(self, *, where: Where) -> Awaitable[Sequence[Card]]: ...
+
+
+class Sessions(Protocol):
+    def search_sessions(
+        self, query: str, *, prefix: str, limit: int
+    ) -> Awaitable[list[SessionHit]]: ...
 
 
 class Folder:
@@ -131,6 +138,14 @@ class StoredCards:
             found += page.items
             if not (token := page.next_token):
                 return found
+
+
+class StoredSessions:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    async def search_sessions(self, query: str, *, prefix: str, limit: int) -> list[SessionHit]:
+        return (await session_search.search(self._call, query, prefix, limit)).hits
 
 
 def _filter(where: Where) -> Filter:

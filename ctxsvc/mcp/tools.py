@@ -1,5 +1,6 @@
 """The tools. Their docstrings and the descriptions of their arguments are what the model reads."""
 
+import asyncio
 import hashlib
 from typing import Annotated
 
@@ -8,10 +9,11 @@ from pydantic import Field
 from ctxsvc.base import checks
 from ctxsvc.errors import NotFound, check_limit, invalid
 from ctxsvc.mcp import results
-from ctxsvc.mcp.sources import Cards, Prompts
+from ctxsvc.mcp.sources import Cards, Prompts, Sessions
 from ctxsvc.memory.card import Card
 
 _MOST_MEMORIES = 10
+_MOST_MESSAGES = 20
 _LONGEST_TOPIC = 100
 _ID_DIGITS = 12
 
@@ -156,6 +158,29 @@ class MemoryTools:
         except NotFound:
             problem = f"No memory has the id {results.quoted(key)}, so nothing was changed."
             raise NotFound(f"{problem} search_memory gives ids.") from None
+
+
+class SessionTools:
+    """The prefix is the operator's choice, so a model cannot reach another user's sessions."""
+
+    def __init__(self, sessions: Sessions, prefix: str) -> None:
+        self._sessions, self._prefix = sessions, prefix
+
+    async def search_sessions(
+        self,
+        query: Annotated[
+            str, Field(description='Words that were likely used, and any date, as "in March".')
+        ],
+        limit: Annotated[int, Field(ge=1, le=_MOST_MESSAGES, description="The most to give.")] = 10,
+    ) -> str:
+        """Search the messages of the user's earlier conversations. Use it when they refer to
+        something that was said or done before, and is not in this conversation."""
+        if not query.strip():
+            raise invalid("query", "is empty; give words that were likely used")
+        hits = await self._sessions.search_sessions(query, prefix=self._prefix, limit=limit)
+        if not hits:
+            return "No message matches. Other words may find one."
+        return await asyncio.to_thread(results.found_messages, hits, query)
 
 
 def _labels(topic: str) -> dict[str, str] | None:

@@ -14,7 +14,7 @@ class Held:
     """The block that Assemble made for a request, and what it was made for."""
 
     request: str | None  # None once that message has been edited or removed
-    sources: str  # the library's name and then the collections', with NUL between them
+    sources: str  # the library, the collections and a digest of the rest, with NUL between them
     system: int  # the `system_checksum` of what went with it
     block: Block
     # The reserve that the history was cut for, 0 if it was not, and None if that was not recorded.

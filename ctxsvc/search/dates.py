@@ -27,7 +27,9 @@ _BARE_MONTH = re.compile(r"\b(?:in|of|during|since|last|this|early|late|mid)[ -]
 _LONGEST_LEAD = len("during ")
 _MOST_DATES = 64
 # Most queries name no date, and these tell so far sooner than the pattern does.
-_HINTS = frozenset(word.encode() for word in (*_MONTH.split("|"), "today", "yesterday", "week"))
+_HINTS = frozenset(
+    word.encode() for word in (*_MONTH.split("|"), "today", "yesterday", "week", "month")
+)
 _AS_WORDS = bytes(48 if 48 <= c <= 57 else c if 97 <= c <= 122 else 32 for c in range(256))
 
 # Days back from the newest message.
@@ -36,6 +38,7 @@ _RELATIVE = [
     ("yesterday", re.compile(r"\byesterday\b|昨天|昨日"), 1, 1),
     ("last week", re.compile(r"\blast week\b|上周|先週"), 14, 1),
 ]
+_LAST_MONTH = re.compile(r"\blast month\b|上个月|先月")
 
 
 def told_spans(query: str, first: float, last: float) -> list[tuple[float, float]]:
@@ -56,6 +59,10 @@ def named_periods(query: str, first: float, last: float) -> list[tuple[float, fl
         for phrase, pattern, start, end in _RELATIVE
         if (phrase in query or not query.isascii()) and pattern.search(query)
     ]
+    if _LAST_MONTH.search(query):
+        today = _day_of(last)
+        year, month = divmod(12 * today.year + today.month - 2, 12)
+        periods += filter(None, [_period(year, month + 1, 0)])
     for year, month, day in islice(_dates(query), _MOST_DATES):
         years = (
             [year] if year else range(max(_year_of(first), _year_of(last) - 9), _year_of(last) + 1)
@@ -75,7 +82,11 @@ def _dates(query: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _year_of(seconds: float) -> int:
-    return datetime.fromtimestamp(min(max(seconds, 0), 2**35), UTC).year
+    return _day_of(seconds).year
+
+
+def _day_of(seconds: float) -> date:
+    return datetime.fromtimestamp(min(max(seconds, 0), 2**35), UTC).date()
 
 
 def _period(year: int, month: int, day: int) -> tuple[float, float] | None:

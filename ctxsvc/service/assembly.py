@@ -36,7 +36,7 @@ class Context(NamedTuple):
 
 async def assemble(call: Call, history: History | str, ask: Ask, wanted: Additions) -> Context:
     """`history` may be the name of a session."""
-    finders = finders_for(call, wanted)
+    finders = finders_for(call, wanted, history if isinstance(history, str) else "")
     for _ in range(_TRIES):
         context, block = await _attempt(call, history, ask, wanted, finders)
         if not isinstance(history, str) or block is None:
@@ -46,7 +46,7 @@ async def assemble(call: Call, history: History | str, ask: Ask, wanted: Additio
             break
         await call.write(Session, history, NO_GUARD, partial(held_block.drop, text=block.text))
     else:
-        raise Unavailable("the block's cards or prompts changed during each try; retry")
+        raise Unavailable("what the block shows changed during each try; retry")
     if not wanted.read_only:
         for finder in finders:
             await finder.record_use(context.assembled.used[finder.name])
@@ -106,7 +106,7 @@ async def _from_session(
     call: Call, name: str, asked: Ask, wanted: Additions, finders: Sequence[Finder]
 ) -> tuple[Context, Block | None]:
     """A block is held only if the session is still as it was when the block was made."""
-    names = wanted.names
+    names = await call.convert(wanted.names)
     for _ in range(_TRIES):
         lease = call.open(Session, name)
         async with lease as session:
@@ -138,5 +138,4 @@ async def _searched(
         source, problems = await finder.find(conversation, query)
         found.append(source)
         warnings += problems
-    shares = {name: getattr(wanted.shares, name) for name in wanted.shares.__slots__}
-    return Sources(found, shares), list(dict.fromkeys(warnings))
+    return Sources(found, wanted.shares.by_name()), list(dict.fromkeys(warnings))

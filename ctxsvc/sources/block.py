@@ -44,6 +44,7 @@ class BlockMaker:
         self._fractions = sources.fractions
         self._place = place
         self._label = block_tokens(conversation, BLOCK_LABEL)
+        self.firm_sources = [source for source in sources.each if source.is_firm]
         self.earlier_requests = {at for each in sources.each for at in each.earlier_requests}
 
     def required_within(self, room: int) -> tuple[Pieces, int]:

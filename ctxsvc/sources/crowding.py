@@ -44,7 +44,10 @@ class Crowding:
         return min(self._reserve, self._maker.wanted(transient, request))
 
     def cuts_now(self) -> bool:
-        firm = min(_FIRM_TOKENS, self._maker.transient_tokens)
+        firm = _FIRM_TOKENS + sum(
+            [each.demand(None).transient for each in self._maker.firm_sources]
+        )
+        firm = min(firm, self._maker.transient_tokens)
         return not self.leaves(self.claim(firm)) or self._had_cut(len(self._conversation), 0)
 
     def may_have_turned(self, is_cut: bool) -> bool:
@@ -52,7 +55,8 @@ class Crowding:
         previous = prefix.previous_request(self._conversation, len(self._conversation))
         if not self.has_reached_reserve(previous) or self._had_cut(previous, 0):
             return False
-        return is_cut or self._had_cut(previous, _FIRM_TOKENS)
+        most_firm = self._reserve if self._maker.firm_sources else _FIRM_TOKENS
+        return is_cut or self._had_cut(previous, most_firm)
 
     def _had_cut(self, end: int, transient: int) -> bool:
         """By `end` messages, had each request had transient matches of that size."""

@@ -5,8 +5,9 @@ import re
 from typing import NamedTuple
 
 from ctxsvc.base.inline import spend, spend_copying
+from ctxsvc.history.joining import without_closing
 
-_KINDS = "prompt|card"
+_KINDS = "prompt|card|past|passage"
 _OUR_TAGS = re.compile(rf"<(?=\s*+/?\s*+(?:{_KINDS})\b)", re.IGNORECASE)
 _OPENING = re.compile(rf'<((?:{_KINDS})(?:-[a-z]++)?) [a-z]++="([^"<]*+)"[^<>]*+>\n')
 
@@ -19,6 +20,7 @@ class Element(NamedTuple):
 
 def escaped(text: str) -> str:
     """The text cannot close its own element, and so cannot pose as another."""
+    text = without_closing(text)
     return _OUR_TAGS.sub("&lt;", text) if "<" in text else text
 
 

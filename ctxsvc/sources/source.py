@@ -24,7 +24,7 @@ class Demand(NamedTuple):
     """The tokens of all that matches."""
 
     replayable: int = 0  # the source can also tell what these were at earlier requests
-    transient: int = 0  # nothing will show what these were, so they give way to history
+    transient: int = 0  # nothing will show what these were, so they may give way to history
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +59,7 @@ class Source(Protocol):
     """
 
     name: str  # of its share, its account and its record in the block
+    is_firm: bool = False  # history is cut for its transient matches, which otherwise give way
 
     @property
     def earlier_requests(self) -> Collection[int]:

@@ -131,27 +131,15 @@ class Lease(Generic[R]):
 
     async def take_in(self, snapshot: Snapshot, is_large: bool) -> None:
         """It cannot start over, so where it runs is settled before it begins."""
-        head, items, removed, whole = snapshot
+        _, items, removed, whole = snapshot
         resource = self._empty() if whole else self.resource
 
         def apply() -> None:
             try:
-                if head.meta != resource.head.meta:
-                    resource.meta = orjson.loads(head.meta)
-                resource.head = head
-                resource.apply(items, removed)
+                apply_snapshot(resource, snapshot)
                 self._slot.resource = resource
-            except BaseException as error:
-                self._slot.resource = (
-                    self._empty()
-                )  # it is half changed, so the next call reloads it
-                if isinstance(error, WrittenByNewer):
-                    raise newer(resource.kind, resource.name, error) from None
-                if isinstance(error, ValueError | LookupError | struct.error):
-                    raise StoreUnusable(
-                        f"{resource.kind} {resource.name!r} is damaged in the store; "
-                        "restore a backup, or delete it"
-                    ) from error
+            except BaseException:
+                self._slot.resource = self._empty()  # so the next call reloads it
                 raise
 
         is_large = (
@@ -161,6 +149,23 @@ class Lease(Generic[R]):
             or resource.is_slow_to_apply(items, removed)
         )
         await self._leases.workers.run(is_large, apply, stoppable=False)
+
+
+def apply_snapshot(resource: Resident, snapshot: Snapshot) -> None:
+    """If it fails, the resource is left half changed."""
+    head, items, removed, _ = snapshot
+    try:
+        if head.meta != resource.head.meta:
+            resource.meta = orjson.loads(head.meta)
+        resource.head = head
+        resource.apply(items, removed)
+    except WrittenByNewer as error:
+        raise newer(resource.kind, resource.name, error) from None
+    except (ValueError, LookupError, struct.error) as error:
+        raise StoreUnusable(
+            f"{resource.kind} {resource.name!r} is damaged in the store; "
+            "restore a backup, or delete it"
+        ) from error
 
 
 def key_of(scope: Scope, kind: type[Resident], name: str) -> Key:

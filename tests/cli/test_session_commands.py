@@ -141,3 +141,12 @@ def test_select_explains_an_earlier_request(served, client, name):
         assert "Said later" not in shown
     assert f"{ids[-2]}, message {len(MESSAGES)} of {len(ids)}" in page
     assert "Said later" in served(f"session select {name} --explain").out
+def test_search_and_assemble_reach_past_sessions(served, client, name, tmp_path):
+    client.session(f"{name}/old").append({"role": "user", "content": "My passport is blue."})
+    client.session(f"{name}/now").append({"role": "user", "content": "Which passport?"})
+    (tmp_path / "rules.txt").write_text("A passport must be valid.")
+    [hit] = served("session search blue --limit 1 --json --prefix", name).json
+    assert (hit["session"], hit["text"]) == (f"{name}/old", "My passport is blue.")
+    assert "user: My" in served("session search blue --prefix", name).out
+    asked = f"assemble --session {name}/now --past {name} --passage rules.txt --shares 6:2:1:1:4"
+    assert {f"Past sessions {name}/old", "Passages rules.txt"} <= set(served(asked).lines)

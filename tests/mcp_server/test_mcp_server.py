@@ -13,6 +13,7 @@ from mcp import Client, StdioServerParameters
 
 import ctxsvc
 from ctxsvc.cli.app import run
+from ctxsvc.testing import Server
 
 ROOT = Path(__file__).parents[2]
 FILES = {
@@ -231,3 +232,17 @@ def test_a_missing_extra_is_named(refusal, monkeypatch):
     monkeypatch.delitem(sys.modules, "ctxsvc.mcp.serving", raising=False)
     monkeypatch.setitem(sys.modules, "mcp.server.mcpserver", None)
     assert "needs the mcp extra" in refusal("--prompts .")
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+async def test_sessions_are_searched_only_under_the_given_prefix(tmp_path, is_remote):
+    store = f"sqlite:///{tmp_path}/store.db"
+    with Server(store=store) as server, server.client() as client:
+        for name in "user-7/a", "user-70/a":
+            said = {"role": "user", "content": "My passport is blue."}
+            client.session(name).append(said, times="2025-03-10T19:30-07:00")
+        place = ("--server", server.address) if is_remote else ("--store", store)
+        async with started(tmp_path, *place, "--sessions", "user-7") as tools:
+            _, line = (await tools("search_sessions", query="passport")).splitlines()
+    hit = json.loads(line)
+    assert (hit["session"], hit["date"], hit["text"]) == ("user-7/a", "2025-03-10", said["content"])

@@ -69,7 +69,9 @@ def valid_request(rpc, name):
         known["cards"] = [{"id": "c2", "text": "new"}]
     if rpc == "Fetch":
         known["messages"] = {"json": json.dumps([user(_PASTED)])}
-    if rpc == "Erase":
+    if rpc == "SearchSessions":
+        known["query"] = "refund"
+    if rpc in ("Erase", "SearchSessions"):
         known["prefix"] = name
     if rpc in ("Assemble", "LearnCards"):
         del known["messages"]

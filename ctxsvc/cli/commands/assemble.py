@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from ctxsvc.adapters.files.text import quoted
+from ctxsvc.adapters.files.text import quoted, read_text
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.common import (
@@ -17,6 +17,7 @@ from ctxsvc.cli.options import argument, option
 from ctxsvc.cli.views.context import print_context
 from ctxsvc.errors import invalid
 from ctxsvc.sources.context import Shares
+from ctxsvc.sources.passages import Passage
 
 
 def assemble(
@@ -35,13 +36,25 @@ def assemble(
     cards: Annotated[
         list[str] | None, option("--cards", "NAME", "A collection. Repeatable.")
     ] = None,
+    where: shared.Where = None,
+    past: Annotated[
+        str | None, option("--past", "PREFIX", "Quote matches from the sessions under this.")
+    ] = None,
+    passages: Annotated[
+        list[str] | None, option("--passage", "FILE", "A retrieved text. Repeatable, best first.")
+    ] = None,
     missing_ok: Annotated[
         bool, option("--missing-ok", None, "Take a collection that does not exist as empty.")
     ] = False,
     max_cards: Annotated[int | None, option("--max-cards", "N", "The most cards.")] = None,
     dwell: Annotated[float | None, option("--dwell", "X", "Added to each card used.")] = None,
     shares: Annotated[
-        str | None, option("--shares", "H:P:C", "Of history, prompts and cards, as in 60:25:15.")
+        str | None,
+        option(
+            "--shares",
+            "H:P:C",
+            "Of history, prompts and cards, as in 60:25:15. Past and passages may follow.",
+        ),
     ] = None,
     read_only: Annotated[
         bool, option("--read-only", None, "Record no access, and hold no block in the session.")
@@ -77,6 +90,9 @@ def assemble(
         "chapters": chapters,
         "exclude": exclude,
         "cards": cards,
+        "where": shared.read_where(where) or None,
+        "past": past,
+        "passages": passages and [Passage(path, read_text(path, encoding)) for path in passages],
         "missing_ok": missing_ok,
         "max_cards": max_cards,
         "dwell": dwell,
@@ -114,7 +130,9 @@ def assemble(
 
 def _shares(text: str) -> Shares:
     try:
-        history, prompts, cards = map(float, re.split("[:,/]", text))
+        history, prompts, cards, *more = map(float, re.split("[:,/]", text))
+        past, passages = more or (None, None)
     except ValueError:
-        raise invalid("--shares", f"is {quoted(text)}; give three, as in 60:25:15") from None
-    return Shares(history=history, prompts=prompts, cards=cards)
+        problem = "give three, as in 60:25:15, or five with past and passages"
+        raise invalid("--shares", f"is {quoted(text)}; {problem}") from None
+    return Shares(history=history, prompts=prompts, cards=cards, past=past, passages=passages)

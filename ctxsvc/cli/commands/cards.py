@@ -1,15 +1,13 @@
 """`ctxsvc cards`: collections of memory cards on a server."""
 
-from contextlib import suppress
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
-import orjson
 import typer
 
 from ctxsvc.adapters.files.dates import DateOrder
 from ctxsvc.adapters.files.numbers import DecimalMark
 from ctxsvc.adapters.files.spelling import Spelling
-from ctxsvc.adapters.files.text import file_error, file_name, quoted
+from ctxsvc.adapters.files.text import file_error, file_name
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
 from ctxsvc.batch.input_file import PARQUET_ENDINGS
 from ctxsvc.batch.parts import require_arrow
@@ -32,9 +30,11 @@ from ctxsvc.cli.options import (
     Encoding,
     ExportFile,
     Prefix,
+    Where,
     argument,
     option,
     read_moment,
+    read_where,
 )
 from ctxsvc.cli.transfer.cards import as_csv, as_export, as_parquet, read_collection, restore
 from ctxsvc.cli.transfer.exports import at_one_revision, save_export
@@ -50,24 +50,6 @@ Ids = Annotated[list[str], argument("ID", "The cards.")]
 Below = Annotated[float | None, option("--below", "X", "Only scores under X.")]
 Limit = Annotated[int | None, option("--limit", "K", "Only the K least exposed.")]
 Target = Annotated[int | None, option("--target-tokens", "N", "Stop when the cards cost N.")]
-Where = Annotated[
-    list[str] | None,
-    option("--where", "KEY=VALUE", "Only cards with this metadata. Repeatable."),
-]
-
-
-def _filter(pairs: list[str] | None) -> dict[str, list[Any]]:
-    """A key that is given twice may have either value. 7 matches the number and the text."""
-    where: dict[str, list[Any]] = {}
-    for pair in pairs or ():
-        key, sign, value = pair.partition("=")
-        if not sign:
-            raise invalid("--where", f"is {quoted(pair)}; give KEY=VALUE")
-        where.setdefault(key, []).append(value)
-        with suppress(orjson.JSONDecodeError):
-            if isinstance(typed := orjson.loads(value), int | float):
-                where[key].append(typed)
-    return where
 
 
 @app.command("list")
@@ -96,10 +78,10 @@ def show(
             (print_json if as_json else view.print_card)(collection.get(card))
         elif as_json:
             print_json(
-                json_form(collection.info()) | {"cards": collection.list(where=_filter(where))}
+                json_form(collection.info()) | {"cards": collection.list(where=read_where(where))}
             )
         else:
-            view.print_collection(collection.info(), collection.list(where=_filter(where)))
+            view.print_collection(collection.info(), collection.list(where=read_where(where)))
 
 
 @app.command("import")
@@ -164,7 +146,7 @@ def rank(
             limit=limit,
             below=LOW_EXPOSURE if low else below,
             now=read_moment("--now", now),
-            where=_filter(where),
+            where=read_where(where),
         )
     (print_json if as_json else view.print_ranking)(ranking)
 
@@ -180,7 +162,7 @@ def search(
 ) -> None:
     """Find the cards that best answer a query. This is not an access."""
     with connect(server) as client:
-        hits = client.cards(name).search(" ".join(query), limit=limit, where=_filter(where))
+        hits = client.cards(name).search(" ".join(query), limit=limit, where=read_where(where))
     (print_json if as_json else view.print_hits)(hits)
 
 
@@ -220,7 +202,7 @@ def _add_trimming(command: str, summary: str) -> None:
                 problem = "cannot be used with --limit or --target-tokens; bound the ranking itself"
                 raise invalid("--from", problem)
             named = read_ranking(ranking, name, encoding, one_collection)
-            options = {"below": below, "where": _filter(where), "dry_run": dry_run}
+            options = {"below": below, "where": read_where(where), "dry_run": dry_run}
             trim_ranked(command, named, options, server, as_json)
             return
         if command == "evict" and (below, target_tokens, limit) == (None, None, None):
@@ -233,7 +215,7 @@ def _add_trimming(command: str, summary: str) -> None:
                 below=below,
                 target_tokens=target_tokens,
                 limit=limit,
-                where=_filter(where),
+                where=read_where(where),
                 dry_run=dry_run,
             )
         if as_json:

@@ -9,7 +9,7 @@ from ctxsvc.base import checks
 from ctxsvc.cli import options as shared
 from ctxsvc.cli.common import ServerOption, client_access
 from ctxsvc.errors import Error, invalid
-from ctxsvc.mcp.sources import Cards, Folder, Prompts, StoredCards
+from ctxsvc.mcp.sources import Cards, Folder, Prompts, Sessions, StoredCards, StoredSessions
 from ctxsvc.prompts.matcher import DEFAULT_BYTE_BUDGET
 from ctxsvc.server.config import load_config
 
@@ -24,6 +24,9 @@ def mcp(
     collection: Annotated[
         str, shared.option("--cards", "NAME", "The collection that holds the memories.")
     ] = "memory",
+    prefix: Annotated[
+        str | None, shared.option("--sessions", "PREFIX", "Let it search the sessions under this.")
+    ] = None,
     store: Annotated[
         str | None, shared.option("--store", "URL", "Such as sqlite:///FILE. Unset: as for serve.")
     ] = None,
@@ -40,9 +43,12 @@ def mcp(
     if store is not None and server is not None:
         raise invalid("--store", "cannot be used with --server, which has its own; give one")
     checks.name("--cards", collection)
+    if prefix is not None:
+        checks.name("--sessions", prefix)
     checks.whole("--byte-budget", byte_budget)
     try:
         from ctxsvc.mcp.serving import mcp_server, own_service
+        from ctxsvc.mcp.tools import SessionTools
     except ImportError as error:
         if (error.name or "").partition(".")[0] != "mcp":
             raise
@@ -51,18 +57,21 @@ def mcp(
     async def serve() -> None:
         prompts: Prompts | None = None
         cards: Cards
+        sessions: Sessions
         async with AsyncExitStack() as stack:
             if server is None:
                 settings = load_config({"store": store, "encoding": encoding}, config)
                 call = await stack.enter_async_context(own_service(settings))
                 cards, embedder = StoredCards(call, collection), call.tenant.embedder
+                sessions = StoredSessions(call)
             else:
                 client = ctxsvc.AsyncClient(server, **client_access())
                 await stack.enter_async_context(client)
-                cards, embedder = client.cards(collection), None
+                cards, sessions, embedder = client.cards(collection), client, None
                 prompts = None if library is None else client.library(library)
             if folder is not None:
                 prompts = Folder(folder, encoding, embedder)
-            await mcp_server(prompts, cards, byte_budget).run_stdio_async()
+            past = None if prefix is None else SessionTools(sessions, prefix)
+            await mcp_server(prompts, cards, byte_budget, past).run_stdio_async()
 
     asyncio.run(serve())

@@ -26,6 +26,7 @@ from ctxsvc.cli.common import (
     print_original,
     print_table,
     report,
+    say,
     when,
 )
 from ctxsvc.cli.conversations import one_conversation, with_file_defaults, without_unset
@@ -43,7 +44,11 @@ from ctxsvc.cli.views.explanation import explained
 from ctxsvc.cli.views.shown import shown_messages
 from ctxsvc.client.results import SessionInfo, StoredMessage
 from ctxsvc.history.selection import Selection
+from ctxsvc.history.excerpts import shortened
 from ctxsvc.history.settings import checked_settings
+from ctxsvc.sources.past import SessionHit
+
+_SHOWN_CHARACTERS = 700  # of a hit
 
 app = typer.Typer(help="Conversations on a server.")
 
@@ -59,6 +64,31 @@ def list_sessions(
         print_listing(
             client.list_sessions(prefix=prefix), "Session", "Messages", "message_count", as_json
         )
+
+
+@app.command()
+def search(
+    query: Annotated[list[str], argument("QUERY", "What to look for.")],
+    prefix: Annotated[str, option("--prefix", "PREFIX", "Whose sessions, as in user-7/.")],
+    limit: Annotated[int, option("--limit", "K", "The most messages.")] = 10,
+    as_json: JsonFlag = False,
+    server: StoreServer = DEFAULT_ADDRESS,
+) -> None:
+    """Find the messages that best answer a query, in all the sessions under a prefix."""
+    with connect(server) as client:
+        hits = client.search_sessions(" ".join(query), prefix=prefix, limit=limit)
+
+    def cells(hit: SessionHit) -> list[Any]:
+        text = shortened(hit.text, " ".join(query), _SHOWN_CHARACTERS, len)
+        time = "" if hit.time is None else when(hit.time)
+        return [hit.session, time, excerpt(f"{hit.speaker}: {text}", 2 * _SHOWN_CHARACTERS)]
+
+    if as_json:
+        print_json(hits)
+    elif hits:
+        print_table(("Session", "Time (UTC)", "Text~"), hits, cells)
+    else:
+        say("No message matches.", "dim")
 
 
 @app.command()

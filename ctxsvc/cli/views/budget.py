@@ -20,6 +20,8 @@ _LOOKS = [
     ("▀", "o", "red"),
     ("▌", "x", "bright_magenta"),
     ("▐", "~", "bright_cyan"),
+    ("▚", "@", "bright_green"),
+    ("▞", "&", "bright_yellow"),
 ]
 _UNUSED_LOOKS = {RESERVE: ("/", "/", "dim"), FREE: ("·", ".", "dim")}
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from rich.text import Text
@@ -33,9 +32,11 @@ def print_context(
             "Dropped": _tally(context, "dropped"),
             "Prompts": ", ".join(context.prompts),
             "Cards": ", ".join(context.cards),
+            "Past sessions": ", ".join(dict.fromkeys(context.past_sessions)),
+            "Passages": ", ".join(context.passages),
         }
     )
-    used = asdict(context.account)
+    used = context.account.parts()
     for place, each in added.items():
         if (kind := each.message.role) in ("note", "recalled"):  # the account has them as history
             message, model = context.messages[place], arguments.get("model")

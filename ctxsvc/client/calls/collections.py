@@ -26,7 +26,7 @@ _CHUNK_CHARACTERS = 4 * 2**20
 Where = Mapping[str, Any] | None
 
 
-def _where_json(where: Where) -> str | None:
+def where_json(where: Where) -> str | None:
     return None if where is None else metadata_json("where", where)
 
 
@@ -145,7 +145,7 @@ def list_cards(self: Handle, *, where: Where = None) -> Exchange[list[Card]]:
     With `where`, here and in other calls, only the cards whose metadata has, for each key, that
     value or one of that list.
     """
-    request = pb.ListCardsRequest(collection=self.name, where_json=_where_json(where))
+    request = pb.ListCardsRequest(collection=self.name, where_json=where_json(where))
     found = yield from pages("ListCards", request, "cards")
     return list(map(read_card, found))
 
@@ -193,7 +193,7 @@ def rank(
 ) -> Exchange[CardRanking]:
     """Cards from the least exposed up. For the low-exposure set, `below` is `LOW_EXPOSURE`."""
     request = pb.RankCollectionRequest(
-        collection=self.name, where_json=_where_json(where), **bounds(now, limit, below)
+        collection=self.name, where_json=where_json(where), **bounds(now, limit, below)
     )
     # The streamed request and replies have the same fields, and replies join by concatenation.
     if limit is not None and limit <= RANKED_AT_ONCE:
@@ -212,7 +212,7 @@ def search(
         collection=self.name,
         query=checks.text("query", query),
         limit=checks.whole("limit", limit),
-        where_json=_where_json(where),
+        where_json=where_json(where),
     )
     reply = yield from unary("SearchCards", request)
     for warning in reply.warnings:
@@ -265,7 +265,7 @@ def compact(
     request = pb.CompactCardsRequest(
         collection=self.name,
         guard=guard(request_id, expected_revision),
-        trim={"dry_run": bool(dry_run), "where_json": _where_json(where)},
+        trim={"dry_run": bool(dry_run), "where_json": where_json(where)},
     )
     return (yield from _trim("CompactCards", request, below, target_tokens, limit, ids))
 
@@ -290,6 +290,6 @@ def evict(
     request = pb.EvictCardsRequest(
         collection=self.name,
         guard=guard(request_id, expected_revision),
-        trim={"dry_run": bool(dry_run), "where_json": _where_json(where)},
+        trim={"dry_run": bool(dry_run), "where_json": where_json(where)},
     )
     return (yield from _trim("EvictCards", request, below, target_tokens, limit, ids))

@@ -1,12 +1,14 @@
 """Calls that span history, prompts and cards."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 from ctxsvc.adapters.providers.values import as_messages
 from ctxsvc.base import checks
 from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.client import exchange
+from ctxsvc.client.calls.collections import Where, where_json
 from ctxsvc.client.calls.history import like_given, write_history
 from ctxsvc.client.calls.prompts import tag_query
 from ctxsvc.client.exchange import Exchange, Handle, request_id_or_new, unary
@@ -18,6 +20,7 @@ from ctxsvc.history.selection import Summary
 from ctxsvc.history.settings import checked_cold_at, checked_settings
 from ctxsvc.prompts.query import PathLike
 from ctxsvc.sources.context import Context, Shares, TokenAccount
+from ctxsvc.sources.passages import Passage
 from ctxsvc.v1 import context_pb2
 from ctxsvc.wire import messages as wire
 from ctxsvc.wire import selection
@@ -37,7 +40,10 @@ def assemble(
     paths: Iterable[PathLike] = (),
     names: Iterable[str] = (),
     cards: str | Iterable[str] | None = None,
+    where: Where = None,
     missing_ok: bool = False,
+    past: str | None = None,
+    passages: Iterable[Passage] | None = None,
     strategy: str | None = None,
     options: OptionsLike = None,
     format: str | None = None,
@@ -70,8 +76,11 @@ def assemble(
         library: Its priority-10 prompts join the system text, and matches of `tags` the block.
         match_request: Prompts are also matched to `query`, or else to the newest request.
         cards: A collection or several, searched by `query` or else by the newest request.
+        where: Only cards with this metadata, as in a collection's `search`.
         missing_ok: A collection that does not exist counts as empty.
-        shares: How history, prompts and cards divide the free room.
+        past: A prefix, as in `search_sessions`. Matches in the other sessions under it are quoted.
+        passages: From your own retriever. Give an empty list on a turn that has none.
+        shares: How the parts that were asked for divide the free room.
         dwell: Added to each card that is used, along with one access.
         read_only: Records no access, and holds no block in the session.
     """
@@ -86,6 +95,13 @@ def assemble(
         match_request=bool(match_request),
         collection=collections[0] if collections else None,
         collections=collections[1:],
+        where_json=where_json(where),
+        past=None if past is None else checks.name("past", past),
+        passages=[
+            asdict(checks.instance("passages", each, Passage))
+            for each in checks.listed("passages", () if passages is None else passages)
+        ],
+        expects_passages=passages is not None,
         missing_ok=bool(missing_ok),
         max_cards=checks.whole("max_cards", max_cards),
         dwell=checks.real("dwell", dwell),
@@ -95,8 +111,9 @@ def assemble(
         cold_at=checked_cold_at(cold_at),
     )
     if shares is not None:
-        for name in checks.instance("shares", shares, Shares).__slots__:
-            setattr(request.shares, name, getattr(shares, name))
+        request.shares.CopyFrom(
+            context_pb2.Shares(**asdict(checks.instance("shares", shares, Shares)))
+        )
     settings = checked_settings(
         max_tokens,
         reserve_tokens,
@@ -128,6 +145,9 @@ def assemble(
         prompts=reply.prompts[:],
         cards=reply.cards[:],
         card_collections=reply.card_collections[:],
+        past=reply.past[:],
+        past_sessions=reply.past_sessions[:],
+        passages=reply.passages[:],
     )
 
 

@@ -1,5 +1,6 @@
 """Calls on a session."""
 
+import warnings
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, TypedDict, Unpack
@@ -14,6 +15,7 @@ from ctxsvc.history.options import DEFAULT_OPTIONS, OptionsLike
 from ctxsvc.history.selection import Selection, Summary
 from ctxsvc.history.settings import Settings, checked_settings
 from ctxsvc.history.usage import billed_input
+from ctxsvc.sources.past import SessionHit
 from ctxsvc.v1 import session_pb2 as pb
 from ctxsvc.wire import messages as wire
 from ctxsvc.wire import selection
@@ -73,6 +75,25 @@ def _info(session: pb.Session) -> SessionInfo:
 def list_sessions(self: Handle, *, prefix: str = "") -> Exchange[list[SessionInfo]]:
     request = pb.ListSessionsRequest(prefix=checks.text("prefix", prefix))
     return list(map(_info, (yield from pages("ListSessions", request, "sessions"))))
+
+
+def search_sessions(
+    self: Handle, query: str, *, prefix: str, limit: int = 10
+) -> Exchange[list[SessionHit]]:
+    """The messages that best answer the query, from all the sessions under `prefix`.
+
+    "user-7" takes that name, "user-7/…" and "user-7:…", and never "user-70". A prefix that ends in
+    a separator takes every name that starts with it. A RuntimeWarning says if any was left out.
+    """
+    request = pb.SearchSessionsRequest(
+        query=checks.text("query", query),
+        prefix=checks.text("prefix", prefix),
+        limit=checks.whole("limit", limit),
+    )
+    reply = yield from unary("SearchSessions", request)
+    for warning in reply.warnings:
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    return [from_reply(SessionHit, hit, time=given(hit, "time")) for hit in reply.hits]
 
 
 def info(self: Handle) -> Exchange[SessionInfo]:

@@ -42,3 +42,6 @@ class Exchanges:
                 self.questions[index] = request
             if was_question or entry.tokens >= _MUCH_LONGER * tokens:
                 self.answers[request] = index
+
+    def end_conversation(self) -> None:
+        self._request = self._asker = None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ctxsvc._core.signals import members, taken_from, within
 from ctxsvc.base.cancellation import checkpoint
-from ctxsvc.history.conversation.entry import Entry
+from ctxsvc.history.conversation.entry import SYSTEM, Entry
 from ctxsvc.history.conversation.exchanges import Exchanges
 from ctxsvc.search.bm25 import TextIndex, query_terms
 from ctxsvc.search.dates import told_spans
@@ -25,6 +25,7 @@ WEIGHTS = {
 }
 
 _MOST_SPEAKERS = 64
+_GAP = [Entry(SYSTEM, 0)] * 4  # as many as the neighbours that a message has on each side
 _FEW_HOLDERS, _RARE_SHARE = 4, 0.1
 
 
@@ -42,16 +43,28 @@ class MessageIndex:
     def __len__(self) -> int:
         return len(self._times)
 
-    def extend(self, entries: Sequence[Entry]) -> None:
-        for entry in entries:
+    def extend(self, entries: Sequence[Entry], times: Sequence[float] = ()) -> None:
+        """`times` stand in for the entries' own."""
+        for entry, time in zip(entries, times or [e.timestamp for e in entries], strict=True):
             checkpoint()
             self._text.write(len(self._times), entry.text)
             self.exchanges.add(entry)
             self._speakers.append(self._speaker(entry.name) if entry.name else -1)
-            self._times.append(entry.timestamp)
-            if not math.isnan(entry.timestamp):
-                self._first = min(self._first, entry.timestamp)
-                self._last = max(self._last, entry.timestamp)
+            self._times.append(time)
+            if not math.isnan(time):
+                self._first = min(self._first, time)
+                self._last = max(self._last, time)
+
+    def end_conversation(self) -> None:
+        """Adds blank rows, so that no later message is near an earlier one or answers it."""
+        self.extend(_GAP)
+        self.clear(len(self) - len(_GAP), _GAP)
+        self.exchanges.end_conversation()
+
+    def clear(self, first: int, entries: Sequence[Entry]) -> None:
+        """The words of those rows no longer have a say in any score."""
+        for row, entry in enumerate(entries, first):
+            self._text.clear(row, entry.text)
 
     def _speaker(self, name: str) -> int:
         if name not in self._speaker_numbers:

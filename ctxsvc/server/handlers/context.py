@@ -4,22 +4,36 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from ctxsvc.errors import invalid
+from ctxsvc.errors import InvalidArgument, check_limit, invalid
+from ctxsvc.memory.metadata import parsed_filter
 from ctxsvc.server.handlers.fields import ask_of, history_of
 from ctxsvc.server.handlers.registry import serves
 from ctxsvc.service import assembly, erasing
-from ctxsvc.service.additions import Additions
+from ctxsvc.service.additions import MOST_PASSAGES, Additions
 from ctxsvc.service.call import Call
 from ctxsvc.service.history import History
 from ctxsvc.sources.cards import CardSource
 from ctxsvc.sources.context import Shares
+from ctxsvc.sources.passages import Passage
+from ctxsvc.sources.past import Citation, PastSource
 from ctxsvc.v1 import context_pb2 as pb
 from ctxsvc.wire import messages, selection
 from ctxsvc.wire.prompts import read_query
-from ctxsvc.wire.rpcs import set_fields
+from ctxsvc.wire.rpcs import given, set_fields
 
 _NAMES_REPORTED = 3000
 _LISTS = {"session": "sessions", "collection": "collections", "library": "libraries"}
+
+
+def _passages(request: pb.AssembleRequest) -> list[Passage] | None:
+    check_limit("passages", len(request.passages), MOST_PASSAGES, "passages", "give the best")
+    passages = []
+    for row, each in enumerate(request.passages):
+        try:
+            passages.append(Passage(each.id, each.text, given(each, "score")))
+        except InvalidArgument as error:
+            raise error.at("passages", row) from None
+    return passages if passages or request.expects_passages else None
 
 
 def _additions(call: Call, request: pb.AssembleRequest) -> Additions:
@@ -32,6 +46,9 @@ def _additions(call: Call, request: pb.AssembleRequest) -> Additions:
         tags=read_query(request.tags, call.tenant.limits),
         library=request.library,
         collections=[*filter(None, [request.collection]), *request.collections],
+        where=parsed_filter(request.where_json),
+        past=request.past,
+        passages=_passages(request),
         missing_ok=request.missing_ok,
         match_request=request.match_request,
         read_only=request.read_only,
@@ -69,7 +86,13 @@ def _reply(context: assembly.Context, wanted: Additions) -> pb.AssembleResponse:
     done, output, typed = context
     # The reply lists what was used of each source in a field of that source's name.
     used: dict[str, Any] = {name: each.ids for name, each in done.used.items()}
-    reply = pb.AssembleResponse(account=done.account, **used)
+    cited = list(map(Citation.of, used.pop(PastSource.name, ())))
+    reply = pb.AssembleResponse(
+        account=done.account,
+        past=[each.id for each in cited],
+        past_sessions=[each.session for each in cited],
+        **used,
+    )
     if cards := done.used.get(CardSource.name):
         reply.card_collections.extend([wanted.collections[place] for place in cards.origins])
     selection.write_plan(reply.selection, done.plan)

@@ -1,5 +1,6 @@
 """SessionService's unary calls."""
 
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,7 @@ from ctxsvc.server.handlers.fields import (
     settings_of,
 )
 from ctxsvc.server.handlers.registry import serves
-from ctxsvc.service import compression, sessions
+from ctxsvc.service import compression, session_search, sessions
 from ctxsvc.service.call import Call
 from ctxsvc.state.sessions.session import Record
 from ctxsvc.state.sessions.writes import Learning
@@ -103,6 +104,17 @@ async def list_sessions(call: Call, request: pb.ListSessionsRequest) -> Any:
     page = await sessions.list_all(call, page_of(request))
     return pb.ListSessionsResponse(
         sessions=map(_session, page.items), next_page_token=page.next_token
+    )
+
+
+@serves("SearchSessions")
+async def search(call: Call, request: pb.SearchSessionsRequest) -> pb.SearchSessionsResponse:
+    limit = given(request, "limit")
+    hits, warnings = await session_search.search(call, request.query, request.prefix, limit)
+    return await call.encode(
+        len(hits),
+        sum([len(hit.text) for hit in hits]),
+        lambda: pb.SearchSessionsResponse(hits=map(asdict, hits), warnings=warnings),
     )
 
 

@@ -13,6 +13,7 @@ from ctxsvc.base.inline import spend
 from ctxsvc.errors import NotFound
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.memory.columns import Integers
+from ctxsvc.memory.metadata import Filter
 from ctxsvc.service import embedding
 from ctxsvc.service.call import Call
 from ctxsvc.service.finders.finder import Finder
@@ -43,6 +44,7 @@ class CardFinder(Finder):
 
     call: Call
     collections: Sequence[str]
+    where: Filter
     most: int
     missing_ok: bool
     dwell: float
@@ -58,7 +60,9 @@ class CardFinder(Finder):
             async with call.open(Collection, name, required=not self.missing_ok) as collection:
                 await embedding.prepare(call, collection)
                 now = call.tenant.clock()
-                work = partial(_add_from, collection, origin, query, now, self.most, found)
+                work = partial(
+                    _add_from, collection, origin, self.where, query, now, self.most, found
+                )
                 found = await call.run(False, work)
                 embedding.start_if_lacking(call, collection)
         others = [*_best_first(found.matches), *_best_first(found.filler)]
@@ -72,7 +76,7 @@ class CardFinder(Finder):
             from_here = zip(shown, origins, strict=True)
             if cards := [card for card, origin in from_here if origin == place]:
                 async with call.open(Collection, name, required=False) as collection:
-                    if not await call.run(False, partial(_are_in, collection, cards)):
+                    if not await call.run(False, partial(_are_in, collection, self.where, cards)):
                         return False
         return True
 
@@ -96,7 +100,13 @@ def _best_first(cards: list[Scored]) -> list[ShownCard]:
 
 
 def _add_from(
-    collection: Collection, origin: int, query: str, now: float, most: int, found: _Found
+    collection: Collection,
+    origin: int,
+    where: Filter,
+    query: str,
+    now: float,
+    most: int,
+    found: _Found,
 ) -> _Found:
     def shown(rows: Integers, is_always: bool = False, is_filler: bool = False) -> list[ShownCard]:
         spend(_CARD_COST * len(rows))
@@ -110,20 +120,25 @@ def _add_from(
     warnings, filler = [*found.warnings], [*found.filler]
     always = reads.always_rows(collection)
     left_out = collection.flagged(ALWAYS) if len(always) else None
+    if where:
+        is_filtered = collection.left_out(where) != 0
+        always = always[~is_filtered[always]]
+        left_out = is_filtered | collection.flagged(ALWAYS)
     hits = reads.search(collection, query, now, most, warnings, left_out=left_out, strong_only=True)
     scores = (hits.relevance + hits.bonus).tolist()
     matches = [*found.matches, *zip(scores, shown(hits.rows), strict=True)]
     if (unfilled := most - len(matches)) > 0:
-        taken = np.concatenate([always, hits.rows])
+        taken = hits.rows if left_out is None else np.append(np.flatnonzero(left_out), hits.rows)
         rows, exposures = reads.most_exposed(collection, now, unfilled, but=taken)
         filler += zip(exposures.tolist(), shown(rows, is_filler=True), strict=True)
     return _Found(found.always + shown(always, is_always=True), matches, filler, warnings)
 
 
-def _are_in(collection: Collection, cards: list[Element]) -> bool:
+def _are_in(collection: Collection, where: Filter, cards: list[Element]) -> bool:
     spend(_CARD_COST * len(cards))
+    left_out = collection.left_out(where)
     for card in cards:
-        if (row := collection.row_of(card.name)) < 0:
+        if (row := collection.row_of(card.name)) < 0 or left_out[row]:
             return False
         # At any level, since a card's use or its compaction changes nothing that it says.
         texts = collection.read(row)
