@@ -89,7 +89,9 @@ class PassageSource(Source):
         return self._whole
 
     def _excerpt_room(self, whole: Piece) -> int:
-        return min(whole.tokens, _MARKUP_TOKENS + whole.tokens * _EXCERPT_CHARACTERS // len(whole.text))
+        return min(
+            whole.tokens, _MARKUP_TOKENS + whole.tokens * _EXCERPT_CHARACTERS // len(whole.text)
+        )
 
     def _within(self, whole: Piece, room: int) -> Piece | None:
         if whole.tokens <= room:
