@@ -141,6 +141,8 @@ def test_select_explains_an_earlier_request(served, client, name):
         assert "Said later" not in shown
     assert f"{ids[-2]}, message {len(MESSAGES)} of {len(ids)}" in page
     assert "Said later" in served(f"session select {name} --explain").out
+
+
 def test_search_and_assemble_reach_past_sessions(served, client, name, tmp_path):
     client.session(f"{name}/old").append({"role": "user", "content": "My passport is blue."})
     client.session(f"{name}/now").append({"role": "user", "content": "Which passport?"})

@@ -43,8 +43,8 @@ from ctxsvc.cli.transfer.sessions import SessionCopy, exported, from_export, res
 from ctxsvc.cli.views.explanation import explained
 from ctxsvc.cli.views.shown import shown_messages
 from ctxsvc.client.results import SessionInfo, StoredMessage
-from ctxsvc.history.selection import Selection
 from ctxsvc.history.excerpts import shortened
+from ctxsvc.history.selection import Selection
 from ctxsvc.history.settings import checked_settings
 from ctxsvc.sources.past import SessionHit
 
