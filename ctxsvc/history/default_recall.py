@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxsvc._core.cuts import first_overflow
-from ctxsvc._core.marks import between, last_before
+from ctxsvc._core.marks import last_before
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history import prefix, recalled_block
 from ctxsvc.history.choice import Change, Choice
@@ -26,6 +26,7 @@ from ctxsvc.search.bm25 import query_terms
 _SHARE, _MOST = 0.08, 2048  # of the room, and in tokens, for blocks
 _SHARE_IF_IT_STAYS = 3  # such blocks fit in that
 _SPENT_SHARE = 0.82  # of what a cut saves. A chat may end before the cut has been repaid.
+_USUALLY_KEPT = 0.55  # of the room, by a cut
 _SMALLEST = 64  # tokens
 _LONGEST_QUERY = 2000  # characters, from the end, where the question usually is
 _SMALL_TALK = frozenset(
@@ -52,8 +53,13 @@ def history_rooms(conversation: Conversation, rooms: Rooms) -> Rooms:
     size = len(conversation)
     is_over = conversation.running_costs[-1] > rooms.now
     outgrown_at = first_overflow(conversation, rooms) or (size if is_over else 0)
-    first = next(_turns(conversation, outgrown_at - 1), None) if outgrown_at else None
-    if first is None:
+    for first in _turns(conversation, outgrown_at - 1) if outgrown_at else ():
+        room = rooms.at(first.request + 1)
+        kept = int(room * _USUALLY_KEPT)
+        left_out = conversation.running_costs[first.request] - kept
+        if _affordable(conversation, first, left_out, kept, room) >= _SMALLEST:
+            break
+    else:
         return rooms
     less = rooms.each(lambda room: room - min(_MOST, int(max(0, room) * _SHARE)))
     before = [step for step in rooms.earlier if step[0] < first.request]
@@ -73,6 +79,26 @@ def _turns(conversation: Conversation, start: int) -> Iterator[_Turn]:
         place = conversation.turn_start(request + 1)
         if 0 <= last_before(conversation.replies, request) < place:
             yield _Turn(place, request)
+
+
+def _follows_calls(conversation: Conversation, turn: _Turn) -> bool:
+    last_request = max(0, last_before(conversation.requests, turn.place))
+    return last_before(conversation.results, turn.request) >= last_request
+
+
+def _affordable(
+    conversation: Conversation, turn: _Turn, left_out: int, kept: int, room: int
+) -> int:
+    """The tokens of a block that a cut pays for, if it keeps and leaves out so many."""
+    rates = (conversation.format.prices() or USUAL_PRICES).rates(0)
+    saving = rates.read * left_out
+    if not _follows_calls(conversation, turn):
+        # A turn like the last is written twice, and has its part in bringing on the next cut.
+        running, requests = conversation.running_costs, conversation.requests
+        grown = running[turn.request] - running[max(0, last_before(requests, turn.place))]
+        rewritten = grown * (1 + kept / max(1, room - kept))
+        saving = _SPENT_SHARE * saving - (rates.write - rates.read) * rewritten
+    return int(saving / rates.write)
 
 
 def with_blocks(
@@ -119,10 +145,7 @@ class _Maker:
         thinking = self._conversation.with_thinking
         has_thinking = any(self._cut.end <= index < following.request for index in thinking)
         start = min(turn.request, self._cut.end) if has_thinking else turn.request
-        return self._has_calls(start, following.request)
-
-    def _has_calls(self, start: int, end: int) -> bool:
-        return bool(between(self._conversation.results, start, end))
+        return last_before(self._conversation.results, following.request) >= start
 
     def block(self, turn: _Turn, spent: int) -> Block:
         conversation, cut = self._conversation, self._cut
@@ -138,16 +161,9 @@ class _Maker:
         conversation, cut, end = self._conversation, self._cut, turn.request + 1
         running, room = conversation.running_costs, self._less.at(max(end, cut.end))
         reserve = min(self._rooms.now - self._less.now, self._rooms.at(end) - self._less.at(end))
-        rates = (conversation.format.prices() or USUAL_PRICES).rates(0)
-        saving = rates.read * (running[cut.end] - cut.used)
-        last_request = max(0, last_before(conversation.requests, turn.place))
-        if self._has_calls(last_request, end):
-            return min(reserve - spent, reserve // _SHARE_IF_IT_STAYS, int(saving / rates.write))
-        # A turn like the last is written twice, and has its part in bringing on the next cut.
-        grown = running[turn.request] - running[last_request]
-        rewritten = grown * (1 + cut.used / max(1, room - cut.used))
-        left = _SPENT_SHARE * saving - (rates.write - rates.read) * rewritten
-        return min(reserve - spent, int(left / rates.write))
+        most = reserve // _SHARE_IF_IT_STAYS if _follows_calls(conversation, turn) else reserve
+        affordable = _affordable(conversation, turn, running[cut.end] - cut.used, cut.used, room)
+        return min(most, reserve - spent, affordable)
 
     def _search(self, turn: _Turn, most: int) -> Block:
         conversation, cut = self._conversation, self._cut

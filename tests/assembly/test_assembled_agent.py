@@ -8,7 +8,7 @@ from tests.conversations import requests_sent
 from tests.validity import faults
 from tests.validity_order import new_breaches
 
-OPTIONS = ctxsvc.AgentOptions(refill=0.8, note_share=0.08, recall_share=0.1)
+OPTIONS = ctxsvc.AgentOptions(refill=0.8, note_share=0.08, recall_share=0.1, recall_by_default=True)
 ASKED = {"max_tokens": 6000, "strategy": "agent", "options": OPTIONS}
 BLOCK = "[Reference material"
 

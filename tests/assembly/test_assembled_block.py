@@ -51,7 +51,7 @@ def test_what_history_requires_comes_before_any_share(client, sources):
 
 def test_with_nothing_stored_it_selects(client):
     messages = generate("anthropic", 0)
-    context = client.assemble(messages, max_tokens=900, system="Be brief.")
+    context = client.assemble(messages, max_tokens=900, system="Be brief.", strategy="stable")
     selection = ctxsvc.select(messages, max_tokens=900, system="Be brief.")
     assert (context.messages, context.tokens) == (selection.messages, selection.tokens)
 

@@ -94,7 +94,8 @@ def test_little_is_held_back_and_a_growing_collection_moves_no_cut(
     client, name, assemble, is_always
 ):
     client.library(name).put(POLICY[:1])
-    arguments = {"library": name, "cards": name, "max_tokens": 8000}
+    # Under stable, no room is held back for a recalled block as well.
+    arguments = {"library": name, "cards": name, "max_tokens": 8000, "strategy": "stable"}
     cards, messages, contexts = client.cards(name), turns(161, padding=PADDING * 4), []
     for number, history in enumerate(growing(messages)):
         always = is_always and number % 4 == 0

@@ -4,6 +4,7 @@ import pytest
 
 import ctxsvc
 from ctxsvc.adapters.providers import FORMATS, format_of_body
+from ctxsvc.adapters.providers.bodies import RequestParts
 from tests import conversations
 from tests.history.guarantee import STRATEGIES, checked, checked_or_least
 from tests.history.sketches import says, text, words
@@ -180,7 +181,7 @@ def test_a_whole_request_is_split_and_joined_and_its_tools_are_charged():
     body = {"model": "openai/gpt-4o", "instructions": system, "messages": [ASK], "tools": tools}
     body |= {"maxOutputTokens": 900, "toolChoice": "required"}
     format, extras = FORMATS[format_of_body(body)], {"toolChoice": "required"}
-    assert format.split(body) == ([ASK], system, tools, extras, "openai/gpt-4o", 900, False)
+    assert format.split(body) == RequestParts([ASK], system, tools, extras, "openai/gpt-4o", 900)
     assert format.join(body, []) == body | {"messages": []}
 
     def cost(**beside):

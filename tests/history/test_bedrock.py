@@ -8,6 +8,7 @@ import pytest
 import ctxsvc
 from ctxsvc.adapters.files.conversations import read_conversations
 from ctxsvc.adapters.providers import FORMATS, format_of_body
+from ctxsvc.adapters.providers.bodies import RequestParts
 from tests import conversations
 from tests.history.guarantee import STRATEGIES, checked, checked_or_least
 from tests.history.sketches import words
@@ -156,7 +157,7 @@ def test_a_whole_request_is_split_and_joined(model, tmp_path):
     }
     format = FORMATS[format_of_body(body)]
     extras = {"toolChoice": {"any": {}}, "additionalModelRequestFields": native}
-    assert format.split(body) == (
+    assert format.split(body) == RequestParts(
         body["messages"],
         body["system"],
         tools,

@@ -6,7 +6,7 @@ from ctxsvc.errors import invalid
 
 LEVELS = "off", "lossless", "careful", "bold"
 # For the levels that cut, the score below which a piece of an old result goes.
-BARS = {"careful": 0.145, "bold": 0.3}
+BARS = {"careful": 0.152, "bold": 0.3}
 
 
 class Saving(NamedTuple):

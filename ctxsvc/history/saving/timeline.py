@@ -25,7 +25,7 @@ from ctxsvc.history.saving.rewritten import CutTexts, Rewritten
 
 _HORIZON = 10  # requests, whose savings must repay a cut
 # A look for a cut reads the whole history, so it waits until that has grown by so much.
-_COLD_GROWTH, _WARM_GROWTH, _LEAST_GROWTH = 0.02, 0.2, 1000
+_COLD_GROWTH, _WARM_GROWTH, _LEAST_GROWTH = 0.05, 0.2, 1000
 
 
 class Terms(NamedTuple):
@@ -48,6 +48,7 @@ class _Account(NamedTuple):
     end: int = 0
     tokens: int = 0  # that were sent
     savings: float = 0  # so far, beside sending everything
+    stripped: int = 0  # tokens of the thinking before the last cut, which takes it out
     known: Known = Known()
     kept: Kept = MappingProxyType({})
     changes: tuple[Change, ...] = ()
@@ -111,22 +112,13 @@ class Timeline:
         before, terms, done = self._account, self._terms, self.rewritten.indexes
         new = between(conversation.present, done[-1] + 1 if done else 0, end)
         self.rewritten.extend(conversation, new, {}, {})
-        account = before._replace(end=end, tokens=self._tokens(conversation, end, before))
+        tokens = conversation.running_costs[end] - self.rewritten.saved - before.stripped
+        account = before._replace(end=end, tokens=tokens)
         if terms.bar is not None:
             account = self._with_any_cut(conversation, before, account)
         self._before, self._account = before, account
         self._sizes.append((end, account.tokens))
         self._largest = max(self._largest, account.tokens)
-
-    def _tokens(
-        self, conversation: Conversation, end: int, account: _Account, saved: int | None = None
-    ) -> int:
-        """A cut takes out the thinking before it."""
-        cut_at = account.changes[-1].made_at if account.changes else 0
-        stale = [index for index in conversation.with_thinking if index < cut_at] if cut_at else []
-        thinking = sum(map(conversation.thinking_cost, stale))
-        saved = self.rewritten.saved if saved is None else saved
-        return conversation.running_costs[end] - saved - thinking
 
     def _with_any_cut(
         self, conversation: Conversation, before: _Account, now: _Account
@@ -158,7 +150,10 @@ class Timeline:
             return now
         first = min([index for index, _ in differing] + [*conversation.with_thinking])
         cut = now._replace(kept=kept, changes=(*now.changes[-7:], Change(first, end)))
-        cut = cut._replace(tokens=self._tokens(conversation, end, cut, rewritten.saved))
+        stripped = sum(
+            [conversation.thinking_cost(i) for i in conversation.with_thinking if i < end]
+        )
+        cut = cut._replace(tokens=running[end] - rewritten.saved - stripped, stripped=stripped)
         # Only the system text and tools are sure to stay cached.
         extra = self._cost(cut.tokens, None if is_cold else 0) - cost
         gain = self._cost(now.tokens, now.tokens) - self._cost(cut.tokens, cut.tokens)
@@ -175,7 +170,7 @@ class Timeline:
             return False
         grown = running[now.end] - running[now.known.end]
         if is_cold:
-            return grown >= max(_LEAST_GROWTH, _COLD_GROWTH * now.tokens)
+            return grown >= max(_LEAST_GROWTH, _COLD_GROWTH * running[now.end])
         is_due = grown >= max(_LEAST_GROWTH, _WARM_GROWTH * running[now.end])
         return is_due and now.savings > 0 and self._terms.prices is not None
 
