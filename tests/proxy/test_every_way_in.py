@@ -113,6 +113,10 @@ def test_the_docs_have_the_table_of_defaults():
             "On" if each.cache_breakpoints else "Off" for each in columns
         ],
         "[`save`](saving.md)": [f"`{each.save}`" for each in columns],
+        "[Searches what was cut](strategies.md#with-no-query)": [
+            "Yes" if each.recalls else "Only Assemble" if defaults.ASSEMBLE.recalls else "No"
+            for each in columns
+        ],
         "With no `max_tokens`": [
             "The model's window" if each.fits_the_window else "No limit" for each in columns
         ],
