@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _POINTED_AT_SHARE, _INSTRUCTIONS_SHARE, _FILES_SHARE = 1 / 2, 1 / 3, 0.95
 
 _OPEN_TURN = (
-    "messages[{}] belongs to the turn that the model is to answer, but was left out because it "
+    "messages[{}] belongs to the turn that the model is to answer, but was {} because it "
     "did not fit; raise max_tokens"
 )
 _TASK = (
@@ -64,17 +64,22 @@ def losses(
     """Ask once the strategy has chosen, and before what it left is marked."""
     entries, lost_open = conversation.entries, None
     warnings, count = [], 0
-    if len(marks) == len(entries):  # or else a reply has since closed the open turn
-        lost_open = next((index for index in wanted.open_turn if not marks[index]), None)
-    if lost_open is not None:
-        warnings.append(_OPEN_TURN.format(lost_open))
     newest = last_before(conversation.requests, len(entries))
+
+    def fate(index: int) -> str | None:
+        if not marks[index]:
+            return "left out"
+        return "shortened" if index != newest and index in edits and edits[index].parts else None
+
+    if len(marks) == len(entries):  # or else a reply has since closed the open turn
+        lost_open = next(filter(fate, wanted.open_turn), None)
+    if lost_open is not None:
+        warnings.append(_OPEN_TURN.format(lost_open, fate(lost_open)))
     if newest in edits and edits[newest].parts:
         warnings.append(_OUTPUT.format(newest))
     for index in wanted.task:
-        is_shortened = index != newest and index in edits and edits[index].parts
-        if index != lost_open and (is_shortened or not marks[index]):
-            warnings.append(_TASK.format(index, "shortened" if is_shortened else "left out"))
+        if index != lost_open and fate(index):
+            warnings.append(_TASK.format(index, fate(index)))
             count += 1
             break
     for tier in wanted.tiers:

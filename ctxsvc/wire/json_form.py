@@ -88,7 +88,9 @@ def _parsed(document: dict[str, Any], kind: Any, limits: Limits) -> tuple[Any, b
             return jsontext.dumps(value).decode()
         # `json_format` would take true for 1.0, and 1.5 for the first value of an enum.
         is_stray_flag = type(value) is bool and field.cpp_type != FieldDescriptor.CPPTYPE_BOOL
-        if is_stray_flag or (isinstance(value, float) and field.enum_type):
+        # And it crashes on an enum's name that is not valid text.
+        is_odd = isinstance(value, float) or (isinstance(value, str) and not value.isascii())
+        if is_stray_flag or (is_odd and field.enum_type):
             _refuse(field, value)
         return value
 
