@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxsvc._core.matches import widen, without_weak
 from ctxsvc._core.tags import TagIndex, fill, rank
 from ctxsvc.base import checks
 from ctxsvc.base.limits import Limits
@@ -19,8 +19,6 @@ from ctxsvc.prompts.prompt import ALWAYS, Prompt
 from ctxsvc.prompts.query import Indexes, Query, Ranked
 from ctxsvc.prompts.result import Entries, MatchedPrompt, PromptMatch
 from ctxsvc.prompts.tags import fold
-from ctxsvc.search.relevance import relevance
-from ctxsvc.search.scores import best_first
 from ctxsvc.search.tfidf import TfidfIndex
 from ctxsvc.search.vectors import Floats
 from ctxsvc.search.words import telling_words
@@ -31,10 +29,6 @@ DEFAULT_BYTE_BUDGET = 8192
 # Finding chapters means parsing Markdown, and the budget is long spent by then.
 _MOST_EXCERPT_TRIES = 32
 _MOST_HEADING_WORDS = 32
-
-# What a match counts for, where a tag or a glob counts 1.
-_BEST_FOR_REQUEST = 2.0
-_CATCH_ALL = 0.25
 
 
 def checked_prompts(prompts: Iterable[Prompt], limits: Limits) -> list[Prompt]:
@@ -108,20 +102,17 @@ class Matcher:
         relevant = self._relevance(query.gist, meaning)
         relevant[self._triggered(query.gist)] = 1
         picked, caught = self._by_paths(query.paths)
-        points = picked + np.maximum(_BEST_FOR_REQUEST * relevant, _CATCH_ALL * (caught & ~picked))
-        scores = by_tags.scores + points * self._priorities
-        scores[self.always] = 0
-        scores[named] += 1 + scores.max(initial=0)
-        scores[self.always] = math.inf
-        scores[by_tags.excluded] = 0
-        is_asked_for = by_tags.scores > 0
-        is_asked_for[named] = True
-        return replace(
-            by_tags,
-            order=best_first(scores)[: np.count_nonzero(scores)],
-            scores=scores,
-            strength=np.maximum(relevant + picked, _CATCH_ALL * caught),
-            is_asked_for=is_asked_for,
+        order, scores, strength, is_asked_for = widen(
+            by_tags.scores, relevant, picked, caught, self._priorities, ALWAYS, named, by_tags.excluded
+        )
+        return Ranked(
+            np.frombuffer(order, np.int64),
+            by_tags.always,
+            np.frombuffer(scores),
+            by_tags.marks,
+            by_tags.excluded,
+            strength,
+            np.frombuffer(is_asked_for, bool),
         )
 
     def _relevance(self, request: str, meaning: Floats | None) -> Floats:
@@ -130,7 +121,7 @@ class Matcher:
         if self._keywords is None:
             self._keywords = TfidfIndex(map(keyword_fields, self.prompts))
         # Excluded prompts compete too, or a poor match would be the best once the caller has those.
-        return relevance(self._keywords.likeness(request), meaning, self._priorities > 0)
+        return self._keywords.relevance(request, meaning, self._priorities)
 
     def _triggered(self, request: str) -> list[int]:
         """The prompts with a trigger that stands in the request as whole words."""
@@ -148,16 +139,11 @@ class Matcher:
         return self._globs.search(list(map(FilePath.of, paths)))
 
     def _without_weak(self, ranked: Ranked, order: Indexes, sizes: Indexes, room: int) -> Indexes:
-        """The places in `order` that may have room.
-
-        When a good match is too large, the room that it leaves is not for one half as good.
-        """
         assert ranked.strength is not None and ranked.is_asked_for is not None
         fits = np.zeros(len(order), np.uint8)
         fill(order, sizes, room, fits, False)
-        strength = ranked.strength[order]
-        bar = strength.max(initial=0, where=fits == 0) / 2
-        return np.flatnonzero(ranked.is_asked_for[order] | (strength >= bar))
+        places = without_weak(order, fits, ranked.strength, ranked.is_asked_for)
+        return np.frombuffer(places, np.int64)
 
     def share(
         self,

@@ -1,6 +1,7 @@
 """What a caller asks of the matcher, and the ranking that it gets."""
 
 import os
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -30,7 +31,7 @@ class Ranked:
     scores: NDArray[np.int32] | NDArray[np.float64]
     marks: NDArray[np.uint8]
     excluded: list[int]
-    strength: NDArray[np.float64] | None = None
+    strength: "array[float] | None" = None
     """Of each match: up to 1 for the request, and 1 for a path. None for tags alone."""
     is_asked_for: NDArray[np.bool_] | None = None
     """By a tag or by name."""

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 
+from ctxsvc._core.words import folded_words, parts, written_words
 from ctxsvc.search.stems import stem
 
 # A library is too small a sample to show that these are common, so they are listed.
@@ -35,30 +35,18 @@ _EVERYDAY = frozenset(
     )
 )
 
-# Here "go" is not the language.
-_GO_ON = re.compile(r"\bgo (?:on|ahead|back|for|through|to|with)\b", re.IGNORECASE)
-
-_LONGEST_WORD = 40  # anything longer is encoded data
-# Thai to Myanmar, kana, Han and Hangul, in which a space does not end each word.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
-_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+[+#]{{0,2}})")
-_NEW_PART = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+# Here "go" is not the language. A pattern that begins with its letter is searched for faster.
+_GO_ON = re.compile(r"[Gg](?<!\w.)(?i:o (?:on|ahead|back|for|through|to|with))\b")
 
 
 def spaced(name: str) -> str:
     """A name such as `pdf_tools/ChatOCR` as separate words."""
-    return " ".join(_NEW_PART.sub(" ", found[0]) for found in _WORD.finditer(name))
+    return " ".join(part for word in written_words(name) for part in parts(word))
 
 
-def words(text: str) -> Iterator[str]:
+def words(text: str) -> list[str]:
     """In lower case. `GitHub` gives itself and its parts, and unspaced scripts give pairs."""
-    for unspaced, word in _WORD.findall(_GO_ON.sub("", unicodedata.normalize("NFKC", text))):
-        if unspaced:
-            yield from (unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1)))
-        elif len(word) <= _LONGEST_WORD:
-            yield word.casefold()
-            if not word.islower() and len(parts := _NEW_PART.split(word)) > 1:
-                yield from map(str.casefold, parts)
+    return folded_words(_GO_ON.sub("", unicodedata.normalize("NFKC", text)))
 
 
 def subject_stem(word: str) -> str:
