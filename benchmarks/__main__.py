@@ -29,6 +29,7 @@ BENCHMARKS = [
     "sessions",
     "stored",
     "assembly",
+    "turns",
     "vectors",
     "load",
     "start",
