@@ -1,5 +1,6 @@
 """An inverted index that grows by appending, and BM25 over it, alone or across neighbours."""
 
+cimport cython
 from cpython.array cimport array, clone
 from libc.math cimport log
 from libc.stdint cimport int32_t, uint32_t, uint64_t
@@ -7,7 +8,8 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from ctxsvc._core.buffers cimport reserve
-from ctxsvc._core.keys cimport KeyTable
+from ctxsvc._core.hashing cimport mix
+from ctxsvc._core.prefetching cimport prefetch
 
 
 # A posting is a document number above a saturating count.
@@ -22,33 +24,72 @@ cdef float K1 = 1.2, B = 0.75, FADE = 0.7
 cdef array NO_SCORES = array("f")
 
 cdef struct Postings:
-    uint32_t *items
-    Py_ssize_t size, capacity
+    uint64_t term
+    uint32_t *items  # NULL in a free slot
+    int32_t size, capacity
 
 
+@cython.final
 cdef class Bm25:
     """Terms are 64-bit hashes. A document may be cleared and written again under its number."""
 
-    cdef KeyTable terms
-    cdef Postings *postings
+    cdef Postings *slots  # open addressing, so that finding a term reads one line of memory
     cdef float *lengths
-    cdef Py_ssize_t size, present, posting_count, term_capacity, length_capacity
+    cdef Py_ssize_t size, present, posting_count, term_count, slot_count, length_capacity
     cdef double total_length
+    cdef uint64_t seed
 
     def __cinit__(self):
-        self.terms = KeyTable()
+        self.seed = <uint64_t>hash("terms")  # differs by process, so collisions cannot be planned
+        self.rehash(16)
 
     def __dealloc__(self):
-        cdef Py_ssize_t term
-        for term in range(self.terms.size if self.terms is not None else 0):
-            free(self.postings[term].items)
-        free(self.postings)
+        cdef Py_ssize_t place
+        for place in range(self.slot_count):
+            free(self.slots[place].items)
+        free(self.slots)
         free(self.lengths)
+
+    cdef inline Py_ssize_t first_place(self, uint64_t term) noexcept nogil:
+        return mix(self.seed, term) & (self.slot_count - 1)
+
+    cdef inline Postings *slot_of(self, uint64_t term) noexcept nogil:
+        cdef Py_ssize_t place = self.first_place(term)
+        while self.slots[place].items and self.slots[place].term != term:
+            place = (place + 1) & (self.slot_count - 1)
+        return self.slots + place
+
+    cdef int rehash(self, Py_ssize_t slot_count) except -1:
+        cdef Postings *old = self.slots
+        cdef Postings *slots = <Postings *>calloc(slot_count, sizeof(Postings))
+        cdef Py_ssize_t old_count = self.slot_count, place
+        if slots == NULL:
+            raise MemoryError()
+        self.slots, self.slot_count = slots, slot_count
+        for place in range(old_count):
+            if old[place].items:
+                self.slot_of(old[place].term)[0] = old[place]
+        free(old)
+        return 0
+
+    cdef inline int post(self, uint64_t term, Py_ssize_t document) except -1:
+        cdef Postings *postings = self.slot_of(term)
+        cdef Py_ssize_t capacity = postings.capacity
+        if postings.size and postings.items[postings.size - 1] >> COUNT_BITS == document:
+            if postings.items[postings.size - 1] & COUNT_MASK != COUNT_MASK:
+                postings.items[postings.size - 1] += 1
+            return 0
+        reserve(<void **>&postings.items, &capacity, max(4, postings.size + 1), 4)
+        self.term_count += postings.capacity == 0
+        postings.term, postings.capacity = term, capacity
+        postings.items[postings.size] = document << COUNT_BITS | 1
+        postings.size += 1
+        self.posting_count += 1
+        return self.rehash(2 * self.slot_count) if 4 * self.term_count > 3 * self.slot_count else 0
 
     def write(self, Py_ssize_t document, const uint64_t[::1] terms not None):
         """Indexes the next document, or one that `clear` has emptied."""
-        cdef Py_ssize_t i, known
-        cdef int32_t term
+        cdef Py_ssize_t i
         cdef Postings *postings
         if not 0 <= document <= min(self.size, MOST_DOCUMENTS - 1):
             raise IndexError(document)
@@ -57,20 +98,15 @@ cdef class Bm25:
         self.lengths[document] = terms.shape[0]
         self.total_length += terms.shape[0]
         self.present += 1
+        # A large index is not in the caches, so its slots and then their ends are fetched ahead.
         for i in range(terms.shape[0]):
-            known = self.terms.size
-            reserve(<void **>&self.postings, &self.term_capacity, known + 1, sizeof(Postings))
-            self.postings[known] = Postings(NULL, 0, 0)
-            term = self.terms.intern(<const char *>&terms[i], 8)
-            postings = &self.postings[term]
-            if postings.size and postings.items[postings.size - 1] >> COUNT_BITS == document:
-                if postings.items[postings.size - 1] & COUNT_MASK != COUNT_MASK:
-                    postings.items[postings.size - 1] += 1
-            else:
-                reserve(<void **>&postings.items, &postings.capacity, max(4, postings.size + 1), 4)
-                postings.items[postings.size] = document << COUNT_BITS | 1
-                postings.size += 1
-                self.posting_count += 1
+            prefetch(self.slots + self.first_place(terms[i]))
+        for i in range(terms.shape[0]):
+            postings = self.slots + self.first_place(terms[i])
+            if postings.size:
+                prefetch(postings.items + postings.size - 1)
+        for i in range(terms.shape[0]):
+            self.post(terms[i], document)
 
     def clear(self, Py_ssize_t document, const uint64_t[::1] terms not None):
         """Takes out a document, given the terms it was written with."""
@@ -91,8 +127,8 @@ cdef class Bm25:
         self.present -= 1
 
     cdef inline Postings *find(self, uint64_t term) noexcept nogil:
-        cdef int32_t number = self.terms.slot_of(<const char *>&term, 8)[0] - 1
-        return &self.postings[number] if number >= 0 and self.postings[number].size else NULL
+        cdef Postings *postings = self.slot_of(term)
+        return postings if postings.size else NULL
 
     cdef inline float rarity(self, double holders) noexcept nogil:
         return log(1 + (self.present - holders + 0.5) / (holders + 0.5))
@@ -178,8 +214,8 @@ cdef class Bm25:
 
     @property
     def nbytes(self):
-        lists = 5 * self.posting_count + (sizeof(Postings) + 24) * self.term_capacity
-        return lists + self.terms.nbytes + 4 * self.length_capacity
+        lists = 5 * self.posting_count + 32 * self.term_count
+        return lists + sizeof(Postings) * self.slot_count + 4 * self.length_capacity
 
 
 cdef inline float blurred(const float *at, const float *fades) noexcept nogil:

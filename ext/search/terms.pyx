@@ -8,6 +8,7 @@ Korean, which joins particles and compounds to its words.
 from cpython.array cimport array, clone, resize_smart
 from cpython.object cimport Py_SIZE
 from libc.stdint cimport uint64_t
+from libc.stdlib cimport calloc, free
 
 from ctxsvc._core.hashing cimport mix
 from ctxsvc._core.scripts cimport (
@@ -18,9 +19,12 @@ from ctxsvc._core.scripts cimport (
 cdef enum:
     RUN = 4
     LONGEST_WORD = 64  # anything longer is encoded data, and is one term
-    REMEMBERED = 200_000
+    REMEMBERED = 1 << 18
 
 cdef array NO_TERMS = array("Q")
+
+cdef struct Stemmed:
+    uint64_t word, stem
 
 
 cdef inline bint goes_in_pairs(Py_UCS4 character) noexcept:
@@ -54,27 +58,35 @@ cdef class Analyzer:
     """`stem` takes a lower-case word to its stem, or to "" if the word is too common to index."""
 
     cdef object stem
-    cdef dict stems
+    cdef Stemmed *stems  # each word has one place, and takes it from any other
 
     def __cinit__(self, stem not None):
         self.stem = stem
-        self.stems = {}
+        self.stems = <Stemmed *>calloc(REMEMBERED, sizeof(Stemmed))
+        if self.stems == NULL:
+            raise MemoryError()
+
+    def __dealloc__(self):
+        free(self.stems)
+
+    cdef uint64_t stem_of(self, str text, Py_ssize_t start, Py_ssize_t end) except? 0:
+        cdef uint64_t word = hash_of(text, start, end)
+        cdef Stemmed *known = self.stems + word % REMEMBERED
+        if is_digit(text[start]):
+            return word  # a number has no ending
+        if known.word != word:
+            stem = <str>self.stem(text[start:end].lower())
+            known[0] = Stemmed(word, hash_of(stem, 0, len(stem)))
+        return known.stem
 
     cdef int add_part(
         self, str text, Py_ssize_t start, Py_ssize_t end, array words, array runs
     ) except -1:
-        cdef uint64_t run
+        cdef uint64_t run, stem = self.stem_of(text, start, end)
         cdef Py_ssize_t i, j
-        key = hash_of(text, start, end)
-        known = self.stems.get(key)
-        if known is None:
-            stem = <str>self.stem(text[start:end].lower())
-            if len(self.stems) >= REMEMBERED:
-                self.stems.clear()
-            known = self.stems[key] = hash_of(stem, 0, len(stem))
-        if not known:
+        if not stem:
             return 0
-        push(words, known)
+        push(words, stem)
         # The runs take in the word's two edges, so that a short word has one too.
         for i in range(start - 1, max(start, end + 2 - RUN)):
             run = 0
