@@ -25,7 +25,7 @@ log = logging.getLogger("ctxsvc")
 
 # A larger collection may be only for ranking, so its vectors wait until it is first searched.
 _MOST_UNASKED = 200_000
-_READ_AT_ONCE = 4096
+_READ_AT_ONCE = 1024
 _MADE_AT_ONCE = 256
 _GATHER_SECONDS = 0.05  # so that writes in quick succession share a request to the model
 _PAUSE_SECONDS = 2.0  # after a failure, before a call can set off another try

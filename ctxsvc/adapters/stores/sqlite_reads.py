@@ -4,6 +4,7 @@ import sqlite3
 from binascii import unhexlify
 from collections.abc import Sequence
 from functools import partial
+from io import BytesIO
 from operator import attrgetter
 
 import orjson
@@ -27,14 +28,17 @@ _PACKED = f"""
 _FROM_KEY = _PACKED.format(which="key >= ?")
 _AFTER_KEY = _PACKED.format(which="key > ?")
 _BY_KEYS = _PACKED.format(which="key IN (SELECT value FROM json_each(?))")
+# The bodies stay out of the JSON, which would read each byte twice more.
 _VECTORS = """
-    SELECT json_group_array(json_array(vectors.key, checksum, hex(body)))
+    SELECT json_group_array(vectors.key), json_group_array(checksum),
+        json_group_array(length(body)), CAST(group_concat(hex(body), '') AS BLOB)
     FROM json_each(?3) AS wanted CROSS JOIN vectors
     ON thing = ?1 AND vectors.key = wanted.value AND model = ?2
 """
 _LOGGED = "SELECT count(*), group_concat(keys) FROM changes WHERE thing = ? AND revision > ?"
 
-_item = partial(tuple.__new__, Item)  # as `Item._make`, with no call into Python
+# As their `_make`, with no call into Python.
+_item, _vector = partial(tuple.__new__, Item), partial(tuple.__new__, Vector)
 
 
 def read(key: Key, since: Version | None, database: sqlite3.Connection) -> Snapshot | None:
@@ -65,10 +69,10 @@ def read(key: Key, since: Version | None, database: sqlite3.Connection) -> Snaps
 def vectors(
     thing: int, model: str, keys: Sequence[str], database: sqlite3.Connection
 ) -> list[Vector]:
-    [(packed,)] = database.execute(_VECTORS, (thing, model, orjson.dumps(keys).decode()))
-    return [
-        Vector(key, checksum, bytes.fromhex(body)) for key, checksum, body in orjson.loads(packed)
-    ]
+    [(*columns, packed)] = database.execute(_VECTORS, (thing, model, orjson.dumps(keys).decode()))
+    found, checksums, sizes = map(orjson.loads, columns)
+    bodies = map(BytesIO(unhexlify(packed or b"")).read, sizes)
+    return list(map(_vector, zip(found, checksums, bodies, strict=True)))
 
 
 def _touched(database: sqlite3.Connection, head: Head, since: Version) -> set[str] | None:
