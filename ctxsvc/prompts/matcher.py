@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ctxsvc._core.matches import widen, without_weak
 from ctxsvc._core.tags import TagIndex, fill, rank
 from ctxsvc.base import checks
+from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import NotFound, check_limit, invalid
 from ctxsvc.prompts.excerpts import Chapters
@@ -29,6 +30,8 @@ DEFAULT_BYTE_BUDGET = 8192
 # Finding chapters means parsing Markdown, and the budget is long spent by then.
 _MOST_EXCERPT_TRIES = 32
 _MOST_HEADING_WORDS = 32
+_PROMPTS_PER_READ = 256  # comparing a request with this many costs as much as reading it
+_NAME_COST = 16  # of looking one up, as bytes of text
 
 
 def checked_prompts(prompts: Iterable[Prompt], limits: Limits) -> list[Prompt]:
@@ -52,6 +55,7 @@ class Matcher:
         self._priorities[self._manual] = 0
         self.always = np.flatnonzero(self._priorities == ALWAYS)
         self._sizes = np.array([_utf8_size(prompt.content) for prompt in prompts], np.int64)
+        self._none = np.zeros(len(prompts), bool)
         self._chapters: dict[int, Chapters] = {}
         self._keywords: TfidfIndex | None = None
         self._globs: GlobIndex | None = None
@@ -94,6 +98,7 @@ class Matcher:
 
     def _widened(self, by_tags: Ranked, query: Query, meaning: Floats | None) -> Ranked:
         """With what the request, the paths and the names add."""
+        spend(len(self.prompts) + _NAME_COST * len(query.names))
         named = [
             index
             for name, row in {name: row for row, name in enumerate(query.names)}.items()
@@ -118,7 +123,9 @@ class Matcher:
     def _relevance(self, request: str, meaning: Floats | None) -> Floats:
         if not request:
             return np.zeros(len(self.prompts))
+        spend(len(request) * (1 + len(self.prompts) // _PROMPTS_PER_READ))
         if self._keywords is None:
+            leave_loop()
             self._keywords = TfidfIndex(map(keyword_fields, self.prompts))
         # Excluded prompts compete too, or a poor match would be the best once the caller has those.
         return self._keywords.relevance(request, meaning, self._priorities)
@@ -133,7 +140,8 @@ class Matcher:
 
     def _by_paths(self, paths: tuple[str, ...]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         if not paths:
-            return np.zeros(len(self.prompts), bool), np.zeros(len(self.prompts), bool)
+            return self._none, self._none
+        leave_loop()
         if self._globs is None:
             self._globs = GlobIndex([prompt.globs for prompt in self.prompts])
         return self._globs.search(list(map(FilePath.of, paths)))

@@ -56,11 +56,14 @@ class Query:
 
     @property
     def gist(self) -> str:
-        """The request, less the middle of a long one, which is most often pasted text."""
-        request = self.request
-        if len(request) > 2 * _REQUEST_ENDS:
-            request = f"{request[:_REQUEST_ENDS]}\n{request[-_REQUEST_ENDS:]}"
-        return request.strip()
+        return gist_of(self.request)
+
+
+def gist_of(request: str) -> str:
+    """The request, less the middle of a long one, which is most often pasted text."""
+    if len(request) > 2 * _REQUEST_ENDS:
+        request = f"{request[:_REQUEST_ENDS]}\n{request[-_REQUEST_ENDS:]}"
+    return request.strip()
 
 
 def path_texts(paths: Iterable[PathLike]) -> tuple[str, ...]:

@@ -38,13 +38,13 @@ def _match(matcher: Matcher, wanted: Wanted) -> PromptMatch:
 
 
 async def ready(call: Call, catalog: PromptCatalog, query: Query) -> Query:
-    """The query ranked for this catalog, on a thread and with the embedder if there is one.
+    """The query ranked for this catalog, with the embedder if there is one.
 
     Call it within `using`, and either with no stored resource open or under `call.with_models`.
     """
     if query.is_tags_alone:
         return query
-    return await call.run(True, partial(catalog.ready, query, call.tenant.scope.embedder))
+    return await call.run(False, partial(catalog.ready, query, call.tenant.scope.embedder))
 
 
 async def match(call: Call, prompts: list[Prompt], wanted: Wanted) -> PromptMatch:

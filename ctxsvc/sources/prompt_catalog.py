@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxsvc._core.matches import without
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint
-from ctxsvc.base.inline import spend_copying
+from ctxsvc.base.inline import leave_loop, spend_copying
 from ctxsvc.base.outside_models import Embedder
 from ctxsvc.history.format import Format
 from ctxsvc.prompts.fields import text_to_embed
 from ctxsvc.prompts.matcher import Matcher
 from ctxsvc.prompts.prompt import Prompt
-from ctxsvc.prompts.query import Indexes, Query
+from ctxsvc.prompts.query import Indexes, Query, gist_of
 from ctxsvc.search.nearness import NearnessIndex
 from ctxsvc.search.packing import first_fit, total
 from ctxsvc.search.vectors import Floats
@@ -32,7 +33,7 @@ _WHOLE, _EXCERPT, _ENTRY = "prompt", "prompt-excerpt", "prompt-summary"
 
 class EarlierRequest(NamedTuple):
     message: int  # its index in the history
-    query: Query
+    gist: str
     order: Indexes  # the prompts that its text matches, best first
 
 
@@ -60,7 +61,9 @@ class PromptCatalog:
         """The query with its slow work done, so that ranking it on this catalog is quick."""
         if query.is_tags_alone:
             return query
-        query, warnings = replace(query, ranked=None), list[str]()
+        if query.ranked is not None:
+            query = replace(query, ranked=None)
+        warnings: list[str] = []
         [meaning] = self._meanings([query.gist], embedder if query.gist else None, warnings)
         return replace(query, ranked=self.matcher.rank(query, meaning), warnings=tuple(warnings))
 
@@ -68,8 +71,7 @@ class PromptCatalog:
         self, query: Query, requests: Mapping[int, str], embedder: Embedder | None
     ) -> list[EarlierRequest]:
         """What each of those messages matches. Each turn asks again, so the answers are kept."""
-        asked = {at: Query(tags={}, request=text) for at, text in requests.items()}
-        gists = {at: each.gist for at, each in asked.items() if each.gist}
+        gists = {at: gist for at, text in requests.items() if (gist := gist_of(text))}
         keys = {at: blake2b(gist.encode(), digest_size=16).digest() for at, gist in gists.items()}
         orders = {
             at: known for at, key in keys.items() if (known := self._orders.get(key)) is not None
@@ -81,13 +83,13 @@ class PromptCatalog:
         )
         for at, meaning in zip(new, meanings, strict=True):
             checkpoint()
-            ranked = self.matcher.rank(asked[at], meaning)
+            ranked = self.matcher.rank(Query(tags={}, request=requests[at]), meaning)
             orders[at] = ranked.order[ranked.always :].copy()
             if not failures:
                 self._orders.put(keys[at], orders[at], 400)
-        excluded = self.matcher.rank(query).excluded
+        excluded = self.matcher.rank(query).excluded if gists else []
         return [
-            EarlierRequest(at, replace(query, request=gist), _without(orders[at], excluded))
+            EarlierRequest(at, gist, _without(orders[at], excluded))
             for at, gist in gists.items()
         ]
 
@@ -96,6 +98,7 @@ class PromptCatalog:
     ) -> Sequence[Floats | None]:
         found = None
         if embedder is not None and requests and self.matcher.prompts:
+            leave_loop()
             found = self._vectors.nearness(embedder, requests, warnings)
         return found or [None] * len(requests)
 
@@ -134,7 +137,7 @@ class PromptCatalog:
         return pieces + first_fit(entries, room - total(pieces))
 
     def carry(
-        self, format: Format, earlier: Sequence[EarlierRequest], shown: list[Piece], room: int
+        self, format: Format, query: Query, earlier: Sequence[EarlierRequest], shown: list[Piece], room: int
     ) -> list[Piece]:
         """What earlier requests matched and is not `shown`, from the newest request back."""
         pieces: list[Piece] = []
@@ -143,9 +146,11 @@ class PromptCatalog:
             # The latest match stays however long it is, since the talk may still be about it.
             most = max(most, self.tokens(format, _without(latest.order[:1], places)))
         room = min(room, most)
-        for _, query, matched in earlier:
+        for _, gist, matched in earlier:
             if room > 0 and len(order := _without(matched, places)):
-                taken = self._taken(self.matcher.share_in_order, format, query, order, room)
+                # Its own words choose among a prompt's chapters.
+                asked = replace(query, request=gist) if query.chapters else query
+                taken = self._taken(self.matcher.share_in_order, format, asked, order, room)
                 pieces += taken
                 places += [piece.row for piece in taken]
                 room -= total(taken)
@@ -189,6 +194,4 @@ def _lines(text: str) -> set[str]:
 def _without(order: Indexes, places: list[int]) -> Indexes:
     if not (places and len(order)):
         return order
-    is_wanted = np.ones(max(order.max(), *places) + 1, bool)
-    is_wanted[places] = False
-    return order[is_wanted[order]]
+    return np.frombuffer(without(order, places), np.int64)

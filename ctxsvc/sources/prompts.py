@@ -57,7 +57,7 @@ class PromptSource(Source):
         return self._catalog.fill(self._format, self._query, self._order(), max(0, room))
 
     def spare(self, matches: list[Piece], room: int) -> list[Piece]:
-        return self._catalog.carry(self._format, self._earlier, matches, room)
+        return self._catalog.carry(self._format, self._query, self._earlier, matches, room)
 
     def used(self, shown: Shown) -> Shown:
         names = [prompt.name for prompt in self._always()] + shown.ids

@@ -1,6 +1,6 @@
 """Joins what a request, paths and names say of each prompt to what its tags do."""
 
-from cpython.array cimport array, clone, resize
+from cpython.array cimport array, clone, resize_smart
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport qsort
@@ -105,5 +105,17 @@ def without_weak(
     for place in range(size):
         places.data.as_longlongs[count] = place
         count += is_asked_for[order[place]] or strength[order[place]] >= bar
-    resize(places, count)
+    resize_smart(places, count)
     return places
+
+
+def without(const int64_t[::1] order not None, indexes):
+    """The rest of `order`."""
+    cdef Py_ssize_t count = 0, place
+    cdef set unwanted = set(indexes)
+    cdef array rest = clone(NO_PLACES, order.shape[0], False)
+    for place in range(order.shape[0]):
+        rest.data.as_longlongs[count] = order[place]
+        count += order[place] not in unwanted
+    resize_smart(rest, count)
+    return rest

@@ -40,10 +40,7 @@ class PromptFinder(Finder):
         if self.match_request:
             tags = replace(tags, request=tags.request or query)
             requests = _earlier_requests(conversation)
-        if requests:
-            tags, earlier = await self.call.run(True, partial(self._ready, tags, requests))
-        else:
-            tags, earlier = await prompts.ready(self.call, self._catalog, tags), []
+        tags, earlier = await self.call.run(False, partial(self._ready, tags, requests))
         return PromptSource(conversation.format, self._catalog, tags, earlier), [*tags.warnings]
 
     def _ready(
