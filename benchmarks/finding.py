@@ -14,6 +14,7 @@ from benchmarks.recall import EMBEDDER
 from benchmarks.recall_peers import Bm25s
 from benchmarks.report import Report, Skip
 from benchmarks.samples import sample_path
+from benchmarks.timing import medians
 from ctxsvc.search.words import spaced
 
 TOP = 5
@@ -95,7 +96,25 @@ def _measure(report: Report, embedder: ctxsvc.Embedder | None, target: float) ->
         report.add(work, _percent(bool(find(text)) for text in texts), "%")
 
 
+def _time(report: Report) -> None:
+    data = json.loads(sample_path("requests/toole.json").read_text())
+    tools = [ctxsvc.Prompt(name, text, summary=text) for name, text in data["tools"].items()]
+    requests = [each["request"] for each in data["requests"][:500]]
+    index, peer = ctxsvc.PromptIndex(tools), Bm25s([f"{p.name} {p.summary}" for p in tools])
+    took = medians(
+        {
+            "ours": lambda: [index.match(query=text) for text in requests],
+            "bm25s": lambda: [peer.retrieve(text, 10) for text in requests],
+        },
+        rounds=7,
+    )
+    ours, theirs = (took[name] / len(requests) for name in ("ours", "bm25s"))
+    report.faster(f"The best of {len(tools)} prompts for a request", ours, "bm25s", theirs, 2)
+
+
 def run(report: Report) -> None:
+    with report.table("in process"):
+        _time(report)
     with report.table("with no model"):
         _measure(report, None, 64)
     with report.table(f"with the embedder {EMBEDDER}"):

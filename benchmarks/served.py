@@ -38,12 +38,16 @@ class Served(NamedTuple):
         return lambda: call(b"", timeout=30)
 
     def cpu_seconds(self) -> float:
-        """Of all its threads, in user and system time."""
-        # Linux's id for a process's CPU clock. /proc has the same time, but in steps of 10 ms.
-        return time.clock_gettime(~self.pid << 3 | 2)
+        return cpu_seconds(self.pid)
 
     def resident_bytes(self) -> int:
         return resident_bytes(self.pid)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all its threads, in user and system time."""
+    # Linux's id for a process's CPU clock. /proc has the same time, but in steps of 10 ms.
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def resident_bytes(pid: int) -> int:

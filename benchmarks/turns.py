@@ -67,7 +67,8 @@ async def _check_health(check: grpc.aio.UnaryUnaryMultiCallable, *_: object) -> 
 
 def _turns(messages: list[Json]) -> Iterator[slice]:
     """The messages that are new at each request to the model."""
-    ends = [at for at, message in enumerate(messages) if at and message["role"] == "assistant"]
+    is_reply = [message["role"] == "assistant" for message in messages]
+    ends = [at for at in range(1, len(messages)) if is_reply[at] and not is_reply[at - 1]]
     return map(slice, [0, *ends], ends)
 
 
@@ -147,5 +148,5 @@ class _Assistant:
         for new in _turns(messages):
             await session.append(messages[new])
             expected = await self._assemble(0, messages=messages[: new.stop], read_only=True)
-            context = await self._assemble(0, session=session.name)
+            context = await self._assemble(0, session=session.name, read_only=True)
             assert context.messages == expected.messages

@@ -9,8 +9,8 @@ import orjson
 
 import ctxsvc
 from benchmarks.chats import sentence
-from benchmarks.report import Report, duration
-from benchmarks.served import DISK
+from benchmarks.report import Report
+from benchmarks.served import DISK, cpu_seconds
 from benchmarks.timing import medians
 from ctxsvc.testing import Server
 from tests.mock_endpoint import MockEndpoint, Reply
@@ -51,10 +51,11 @@ def run(report: Report) -> None:
         report.costlier(work, took["ours"], "NumPy's product alone", took["bare"], 2)
         server.restart()
         embedded.clear()
-        started = time.perf_counter()
+        started = cpu_seconds(server.pid)
         assert [int(hit.card.id) for hit in cards.search(_NO_KEYWORDS)] == nearest.tolist()
-        first = f"first search: {duration(time.perf_counter() - started)}"
-        report.add("Texts embedded after a restart", len(embedded), ours=first, at_most=1)
+        first = cpu_seconds(server.pid) - started
+        report.add("Texts embedded after a restart", len(embedded), at_most=1)
+        report.add("The first search after a restart, in the server's processor time", first, " s")
 
 
 def wait_for_vectors(cards: ctxsvc.Collection, has_all_been_asked) -> None:
