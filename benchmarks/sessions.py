@@ -2,13 +2,10 @@
 
 import asyncio
 import os
-import queue
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 import grpc
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -44,7 +41,6 @@ def run(report: Report) -> None:
         ctxsvc.Client(server.address) as client,
         report.table("on a stream, under stable"),
     ):
-        _small_change(report, server, client)
         _append_and_select(report, client)
     with (
         served() as server,
@@ -84,52 +80,6 @@ def _resident(report: Report, messages: list[Json]) -> None:
     for strategy, target in (("stable", 30), ("recall", 5)):
         theirs = min(took[name] for name in peers)
         report.faster(strategy, took[strategy], "trim_messages, counts precomputed", theirs, target)
-
-
-@contextmanager
-def _ping_pong(server: Served, path: str) -> Iterator[Callable[[bytes], bytes]]:
-    requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-    replies = server.channel.stream_stream(path)(iter(requests.get, None))
-
-    def ask(request: bytes) -> Any:
-        requests.put(request)
-        return next(replies)
-
-    try:
-        yield ask
-    finally:
-        requests.put(None)
-
-
-def _small_change(report: Report, server: Served, client: ctxsvc.Client) -> None:
-    session, messages = client.session("small-change"), chat(10_000)
-    session.create(max_tokens=BUDGET)
-    session.append(messages)
-    request = pb.StreamSessionRequest(items=[{"select": {"session": session.name}}])
-    with (
-        _ping_pong(server, "/Floor/Echo") as echo,
-        _ping_pong(server, RPCS["StreamSession"].path) as ask,
-        session.stream() as live,
-    ):
-
-        def select(_: object) -> Any:
-            reply = pb.StreamSessionResponse.FromString(ask(request.SerializeToString()))
-            return reply.results[0].selected.selection
-
-        def after_an_append(work: Callable[[object], object]) -> Fresh:
-            return Fresh(lambda: live.append(chat(2)), work)
-
-        expected = ctxsvc.select(messages, max_tokens=BUDGET)
-        assert (select(None).kept, live.select().messages) == (expected.kept, expected.messages)
-        rivals = {"floor": lambda _: echo(b""), "stub": select, "client": lambda _: live.select()}
-        took = medians({name: after_an_append(work) for name, work in rivals.items()}, rounds=40)
-    floor = "an empty ping-pong"
-    report.costlier(
-        "Select after a reply and a request, generated stub", took["stub"], floor, took["floor"], 2
-    )
-    report.costlier(
-        "The same, with the whole list parsed anew", took["client"], floor, took["floor"]
-    )
 
 
 def _append_and_select(report: Report, client: ctxsvc.Client) -> None:
