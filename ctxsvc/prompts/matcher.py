@@ -30,7 +30,7 @@ DEFAULT_BYTE_BUDGET = 8192
 # Finding chapters means parsing Markdown, and the budget is long spent by then.
 _MOST_EXCERPT_TRIES = 32
 _MOST_HEADING_WORDS = 32
-_PROMPTS_PER_READ = 256  # comparing a request with this many costs as much as reading it
+_COMPARED_PER_READ = 256  # prompts or triggers, for the cost of reading the request once
 _NAME_COST = 16  # of looking one up, as bytes of text
 
 
@@ -93,11 +93,15 @@ class Matcher:
             priorities[excluded] = 0
             always = int(np.count_nonzero(priorities[self.always]))
         order, scores = rank(marks, priorities, ALWAYS)
-        by_tags = Ranked(order, always, scores, marks, excluded)
-        return by_tags if query.is_tags_alone else self._widened(by_tags, query, meaning)
+        ranked = Ranked(order, always, scores, marks, excluded)
+        if not query.is_tags_alone:
+            self._widen(ranked, scores, query, meaning)
+        return ranked
 
-    def _widened(self, by_tags: Ranked, query: Query, meaning: Floats | None) -> Ranked:
-        """With what the request, the paths and the names add."""
+    def _widen(
+        self, ranked: Ranked, by_tags: NDArray[np.int32], query: Query, meaning: Floats | None
+    ) -> None:
+        """Adds what the request, the paths and the names say."""
         spend(len(self.prompts) + _NAME_COST * len(query.names))
         named = [
             index
@@ -105,25 +109,19 @@ class Matcher:
             for index in self.places_of(name, "names", row)
         ]
         relevant = self._relevance(query.gist, meaning)
-        relevant[self._triggered(query.gist)] = 1
+        for index in self._triggered(query.gist):
+            relevant[index] = 1
         picked, caught = self._by_paths(query.paths)
-        order, scores, strength, is_asked_for = widen(
-            by_tags.scores, relevant, picked, caught, self._priorities, ALWAYS, named, by_tags.excluded
+        order, scores, ranked.strength, is_asked_for = widen(
+            by_tags, relevant, picked, caught, self._priorities, ALWAYS, named, ranked.excluded
         )
-        return Ranked(
-            np.frombuffer(order, np.int64),
-            by_tags.always,
-            np.frombuffer(scores),
-            by_tags.marks,
-            by_tags.excluded,
-            strength,
-            np.frombuffer(is_asked_for, bool),
-        )
+        ranked.order, ranked.scores = np.frombuffer(order, np.int64), np.frombuffer(scores)
+        ranked.is_asked_for = np.frombuffer(is_asked_for, bool)
 
     def _relevance(self, request: str, meaning: Floats | None) -> Floats:
         if not request:
             return np.zeros(len(self.prompts))
-        spend(len(request) * (1 + len(self.prompts) // _PROMPTS_PER_READ))
+        spend(len(request) * (1 + len(self.prompts) // _COMPARED_PER_READ))
         if self._keywords is None:
             leave_loop()
             self._keywords = TfidfIndex(map(keyword_fields, self.prompts))
@@ -132,6 +130,7 @@ class Matcher:
 
     def _triggered(self, request: str) -> list[int]:
         """The prompts with a trigger that stands in the request as whole words."""
+        spend(len(self._by_trigger) * (1 + len(request) // _COMPARED_PER_READ))
         text = fold(" ".join(request.split())) if self._by_trigger else b""
         if not (inside := [trigger for trigger in self._by_trigger if trigger in text]):
             return []

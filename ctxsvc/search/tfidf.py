@@ -32,9 +32,7 @@ class TfidfIndex:
         self._index = Tfidf(_vocabulary, map(_weighted_words, documents))
         self.nbytes = self._index.nbytes
 
-    def relevance(
-        self, request: str, meaning: Floats | None, is_open: NDArray[np.uint8]
-    ) -> Floats:
+    def relevance(self, request: str, meaning: Floats | None, is_open: NDArray[np.uint8]) -> Floats:
         """From 0 to 1 for each document. `meaning` is its nearness by an embedder."""
         cosines, is_telling = self._index.likeness(words(request[:_READ_LENGTH]))
         return np.frombuffer(relevance(cosines, is_telling, meaning, is_open))

@@ -89,8 +89,7 @@ class PromptCatalog:
                 self._orders.put(keys[at], orders[at], 400)
         excluded = self.matcher.rank(query).excluded if gists else []
         return [
-            EarlierRequest(at, gist, _without(orders[at], excluded))
-            for at, gist in gists.items()
+            EarlierRequest(at, gist, _without(orders[at], excluded)) for at, gist in gists.items()
         ]
 
     def _meanings(
@@ -137,7 +136,12 @@ class PromptCatalog:
         return pieces + first_fit(entries, room - total(pieces))
 
     def carry(
-        self, format: Format, query: Query, earlier: Sequence[EarlierRequest], shown: list[Piece], room: int
+        self,
+        format: Format,
+        query: Query,
+        earlier: Sequence[EarlierRequest],
+        shown: list[Piece],
+        room: int,
     ) -> list[Piece]:
         """What earlier requests matched and is not `shown`, from the newest request back."""
         pieces: list[Piece] = []
