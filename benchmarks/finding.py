@@ -103,8 +103,8 @@ def _time(report: Report) -> None:
     index, peer = ctxsvc.PromptIndex(tools), Bm25s([f"{p.name} {p.summary}" for p in tools])
     took = medians(
         {
-            "ours": lambda: [index.match(query=text) for text in requests],
-            "bm25s": lambda: [peer.retrieve(text, 10) for text in requests],
+            "ours": lambda: sum(index.match(query=text).bytes_used for text in requests),
+            "bm25s": lambda: sum(len(peer.retrieve(text, 10)) for text in requests),
         },
         rounds=7,
     )
