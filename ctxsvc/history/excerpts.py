@@ -3,12 +3,12 @@
 import numpy as np
 
 from ctxsvc._core.names import smoothed
+from ctxsvc._core.pieces import Pieces
 from ctxsvc._core.shortening import Shortener
 from ctxsvc.base.inline import spend
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.pieces import Pieces
 from ctxsvc.history.shorten import Count
-from ctxsvc.search.bm25 import TextIndex, query_terms
+from ctxsvc.search.bm25 import LONG_TEXT, TextIndex, query_terms
 from ctxsvc.search.scores import best_first
 
 _SMALLEST_PIECE = 16  # tokens, with a marker
@@ -18,23 +18,29 @@ _WEAK_IN_PROSE, _NEIGHBOURS_IN_PROSE = 0.1, 0.6  # a sentence says little withou
 
 
 class Searchable:
-    """A text in pieces, with an index of them."""
+    """A text in pieces, with an index of them. A very long one is read again for each query."""
 
     def __init__(self, text: str, is_prose: bool = False) -> None:
         self.pieces = Pieces(text, is_prose)
-        self._index = TextIndex(self.pieces.texts)
+        self._length = len(text)
+        self._index = TextIndex(self.pieces.texts) if len(text) <= LONG_TEXT else None
+        self._latest: tuple[int | None, list[int]] = None, []  # by the hash of its query
         self._weak = _WEAK_IN_PROSE if is_prose else _WEAK_MATCH
         self._fade = _NEIGHBOURS_IN_PROSE if is_prose else _NEIGHBOURS
 
     @property
     def nbytes(self) -> int:
-        return self._index.nbytes + 2 * sum(map(len, self.pieces.texts))
+        return (
+            self.pieces.nbytes + 40 * len(self.pieces) + (self._index.nbytes if self._index else 0)
+        )
 
     def excerpt(
         self, query: str, most: int, count: Count, handle: str = "", is_paged: bool = False
     ) -> tuple[str, int] | None:
         """The best pieces within `most` tokens and their cost, or None if none matches or fits."""
-        return self._first_of(self._best_first(query), most, count, handle, is_paged)
+        if self._latest[0] != (asked := hash(query)):
+            self._latest = asked, self._best_first(query)
+        return self._first_of(self._latest[1], most, count, handle, is_paged)
 
     def opening(self, most: int, count: Count) -> tuple[str, int] | None:
         return self._first_of(list(range(len(self.pieces))), most, count, "", False)
@@ -58,10 +64,13 @@ class Searchable:
         if not len(self.pieces):
             return []
         terms = query_terms(query)
-        by_word = self._index.by_words(terms)
+        if (index := self._index) is None:
+            spend(self._length)
+            index = TextIndex(self.pieces.texts, only_for=terms)
+        by_word = index.by_words(terms)
         if not by_word.any():
             return []
-        own = 2 * by_word + self._index.by_runs(terms)
+        own = 2 * by_word + index.by_runs(terms)
         near = np.frombuffer(smoothed(own**2, np.zeros(len(own), np.int64), self._fade), np.float32)
         order = best_first(near)
         best: list[int] = order[near[order] >= self._weak * near.max()].tolist()

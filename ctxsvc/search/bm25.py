@@ -14,14 +14,39 @@ from ctxsvc.search.stems import stem
 
 _analyzer = Analyzer(stem)
 
+LONG_TEXT = 2**18  # characters, past which an index of every term would outweigh the text
+_SLICES, _OVERLAP = 64, 64
+# A long text is found by this many words and runs, and one more of each for so many characters.
+_FREE_TERMS, _CHARACTERS_PER_TERM = 2**15, 128
+
 
 class Terms(NamedTuple):
     words: "array[int]"
     runs: "array[int]"
 
 
-def _terms(text: str) -> tuple["array[int]", "array[int]"]:
+def _analyzed(text: str) -> tuple["array[int]", "array[int]"]:
     return _analyzer.terms(text if text.isascii() else unicodedata.normalize("NFKC", text))
+
+
+def _terms(text: str) -> tuple["array[int]", "array[int]"]:
+    """Of a long text, each only once, and only about so many from its start."""
+    if len(text) <= LONG_TEXT:
+        return _analyzed(text)
+    step, most = len(text) // _SLICES, _FREE_TERMS + len(text) // _CHARACTERS_PER_TERM
+    found = [np.zeros(0, np.uint64)] * 2
+    for start in range(0, len(text), step):
+        for kind, more in enumerate(_analyzed(text[start : start + step + _OVERLAP])):
+            if len(found[kind]) < most:
+                both = np.sort(np.concatenate([found[kind], np.frombuffer(more, np.uint64)]))
+                found[kind] = np.delete(both, np.flatnonzero(both[1:] == both[:-1]))
+    return array("Q", found[0].tobytes()), array("Q", found[1].tobytes())
+
+
+def _only(wanted: "array[int]", terms: "array[int]") -> "array[int]":
+    """The others all become one term, so that the text keeps its length."""
+    given = np.frombuffer(terms, np.uint64)
+    return array("Q", (given * np.isin(given, wanted)).tobytes())
 
 
 def query_terms(query: str) -> Terms:
@@ -31,9 +56,10 @@ def query_terms(query: str) -> Terms:
 
 
 class TextIndex:
-    """A search gives each text a score from 0 to 1."""
+    """A search gives each text a score from 0 to 1. An index `only_for` one query is small."""
 
-    def __init__(self, texts: Iterable[str] = ()) -> None:
+    def __init__(self, texts: Iterable[str] = (), only_for: Terms | None = None) -> None:
+        self._only_for = only_for
         self._words = Bm25()
         self._runs = Bm25()
         for number, text in enumerate(texts):
@@ -45,6 +71,8 @@ class TextIndex:
     def write(self, number: int, text: str) -> None:
         """Indexes the next text, or a new one under a number that was cleared."""
         words, runs = _terms(text)
+        if self._only_for:
+            words, runs = _only(self._only_for.words, words), _only(self._only_for.runs, runs)
         self._words.write(number, words)
         self._runs.write(number, runs)
 

@@ -1,32 +1,39 @@
 cimport cython
+from libc.stdint cimport int32_t
 
 
 cdef struct Value:
-    Py_ssize_t key, start, end  # offsets in the compact text. With no key, `key` is `start`.
-    Py_ssize_t key_cost  # its characters and its punctuation
-    Py_ssize_t previous, next  # among its holder's members. The first follows the holder itself.
-    Py_ssize_t members, last_member
-    Py_ssize_t room  # that the latest pruning gave it
+    int32_t key, start, end  # offsets in the compact text. With no key, `key` is `start`.
+    int32_t key_cost  # its characters and its punctuation
+    int32_t previous, next  # among its holder's members. The first follows the holder itself.
+    int32_t members, last_member  # in the outline, where a run is one
+    int32_t items  # its members in the text
+    int32_t run  # how many of its holder's it stands for
+    int32_t room  # that the latest pruning gave it
+    bint is_atom  # it stays or goes whole
 
 
 @cython.final
 cdef class Outline:
     cdef char *text
     cdef Value *values
-    cdef Py_ssize_t size, count, capacity
+    cdef Py_ssize_t size, count, capacity, most, grain
     cdef const char *at  # while reading
-    cdef bint is_normal
+    cdef bint is_unwieldy, is_too_deep
 
-    cdef bint read(self, const char *source, Py_ssize_t size) except -1
-    cdef char peek(self) noexcept
-    cdef bint take(self, char expected) noexcept
-    cdef void copy_until(self, const char *end) noexcept
-    cdef Py_ssize_t read_string(self) noexcept
-    cdef bint read_value(self, Py_ssize_t key, Py_ssize_t key_cost, int depth) except -1
-    cdef bint read_members(self, Py_ssize_t holder, int depth) except -1
-    cdef bint may_repeat(self, Py_ssize_t holder, Py_ssize_t key) noexcept
+    cdef bint read(self, const char *source, Py_ssize_t size) except -1 nogil
+    cdef char peek(self) noexcept nogil
+    cdef bint take(self, char expected) noexcept nogil
+    cdef void copy_until(self, const char *end) noexcept nogil
+    cdef Py_ssize_t read_string(self) noexcept nogil
+    cdef bint read_escape(self) noexcept nogil
+    cdef bint read_value(self, Py_ssize_t key, Py_ssize_t key_cost, int depth) except -1 nogil
+    cdef bint read_members(self, Py_ssize_t holder, int depth) except -1 nogil
+    cdef bint joins_run(self, Py_ssize_t last, Py_ssize_t member) noexcept nogil
     cdef bint has_key(self, Py_ssize_t member, const char *key, Py_ssize_t size) noexcept
 
 
-cdef Outline outline_as_written(str text)
-cdef Outline outline_of_value(value)
+cdef enum:
+    FEW_KEYS = 16  # an object at the top with no more than this is a record, not a collection
+
+cdef Outline outline_of(str text)

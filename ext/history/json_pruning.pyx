@@ -140,23 +140,28 @@ cdef class Pruner:
         cdef Py_ssize_t members = values[holder].members, in_head = 0, in_tail = 0, cap = room
         cdef Py_ssize_t gap = holder + 1, last = values[holder].last_member
         cdef Py_ssize_t tail = values[holder].next
+        cdef Py_ssize_t missing = values[holder].items, size
         cdef bint from_head
         if is_object and members * 4 < room:
             cap = max(2 * SMALLEST_MEMBER, self.fair_cap(holder, room))
         while in_head + in_tail < members:
             from_head = in_head <= 2 * in_tail
             value = &values[gap if from_head else last]
-            value.room = min(value.end - value.start, cap, room - value.key_cost)
-            if value.room < value.end - value.start and (
-                value.room < SMALLEST_MEMBER or self.outline.text[value.start] not in b'{["'
-            ):
+            size = value.end - value.start
+            # A cap is for long members, and an atom may be a run of short ones.
+            if value.is_atom and size <= self.outline.grain:
+                value.room = min(size, room - value.key_cost)
+            else:
+                value.room = min(size, cap, room - value.key_cost)
+            if value.room < size and (value.room < SMALLEST_MEMBER or value.is_atom):
                 break
             room -= value.key_cost + value.room
+            missing -= value.run
             if from_head:
                 in_head, gap = in_head + 1, value.next
             else:
                 in_tail, tail, last = in_tail + 1, last, value.previous
-        return gap, tail, members - in_head - in_tail
+        return gap, tail, missing
 
     cdef Py_ssize_t fair_cap(self, Py_ssize_t holder, Py_ssize_t room) except -1:
         """The highest cap under which an object's members, each cut down to it, fit the room."""

@@ -1,6 +1,8 @@
 # cython: boundscheck=True, wraparound=True
 """Writes JSON with no spaces, and each list of like objects as columns and rows."""
 
+from ctxsvc._core.json_outline cimport Outline, outline_of
+
 import json
 
 import orjson
@@ -26,6 +28,11 @@ cdef object decode = json.JSONDecoder(
 
 def compacted(str text not None):
     """None unless it is an array or object that can be written again with nothing lost."""
+    cdef Outline outline = outline_of(text)
+    if outline is None or outline.is_unwieldy:
+        return None
+    if outline.grain:  # its values are too many to hold as objects, so it only loses its spaces
+        return outline.text[:outline.size].decode()
     try:
         value = decode(text)
         # Columns of its own could not be told from ours.

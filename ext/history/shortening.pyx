@@ -3,7 +3,7 @@
 
 cimport cython
 
-from ctxsvc._core.json_outline cimport outline_as_written, outline_of_value
+from ctxsvc._core.json_outline cimport Outline, outline_of
 from ctxsvc._core.json_pruning cimport Pruner
 from ctxsvc._core.markers cimport cut_text
 
@@ -44,14 +44,12 @@ cdef class Shortener:
 
     def __cinit__(self, str text not None, str handle not None, paged):
         self.text, self.handle, self.paged = text, handle, paged
-        outline = outline_as_written(text)
+        cdef Outline outline = outline_of(text)
         if outline is None:
-            value = parsed_json(text)
-            self.is_unwieldy = value is UNWIELDY
-            if value is NOT_JSON or value is UNWIELDY:
-                return
-            outline = outline_of_value(value)
-        self.pruner = Pruner.__new__(Pruner, outline, handle)
+            return
+        self.is_unwieldy = outline.is_unwieldy
+        if not self.is_unwieldy:
+            self.pruner = Pruner.__new__(Pruner, outline, handle)
 
     cpdef str in_characters(self, Py_ssize_t size):
         """The text in about that many characters, plus its markers."""

@@ -5,9 +5,45 @@ import json
 import orjson
 
 from ctxsvc._core.markers import marker
-from ctxsvc._core.shortening import NOT_JSON, Shortener, parsed_json
+from ctxsvc._core.shortening import Shortener
 
 _SMALLEST_MEMBER = 24
+
+
+NOT_JSON, UNWIELDY = object(), object()
+
+
+class _Key(str):
+    """Equal to no other, so that a repeated key stays."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other):
+        return self is other
+
+
+def _object(members):
+    made = {}
+    for key, value in members:
+        made[_Key(key) if key in made else key] = value
+    return made
+
+
+def dumps(value):
+    return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
+
+
+def parsed_json(text):
+    if not text.lstrip().startswith(("{", "[", '"')):
+        return NOT_JSON
+    numbers = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), orjson.Fragment)
+    try:
+        dumps(value := json.loads(text, object_pairs_hook=_object, **numbers))
+    except ValueError:
+        return NOT_JSON
+    except (RecursionError, orjson.JSONEncodeError):
+        return UNWIELDY
+    return value
 
 
 def assert_shortened_by_the_rule(text, sizes, handle=""):
@@ -16,7 +52,7 @@ def assert_shortened_by_the_rule(text, sizes, handle=""):
         if value is NOT_JSON:
             expected = _cut(text, size, handle)
         elif isinstance(value, str | list | dict):
-            expected = orjson.dumps(_pruned(value, size, handle)).decode()
+            expected = dumps(_pruned(value, size, handle)).decode()
         else:
             expected = json.dumps({"text": _cut(text, size, handle)})
         assert shortener.in_characters(size) == expected
@@ -45,7 +81,7 @@ def _pruned(value, size, handle):
     cap = size
     if 0 < len(value) * 4 < size:
         room = size - sum(len(key) + 3 for key in value)
-        sizes = [len(orjson.dumps(item)) for item in value.values()]
+        sizes = [len(dumps(item)) for item in value.values()]
         cap = max(2 * _SMALLEST_MEMBER, _fair_cap(sizes, room))
     head, missing, tail = _ends(list(value.items()), size, cap, handle)
     return dict(head + ([("…", marker(missing, "keys", handle))] if missing else []) + tail)
@@ -57,7 +93,7 @@ def _ends(members, size, cap, handle):
         from_head = len(head) <= 2 * len(tail)
         key, item = members[0 if from_head else -1]
         size -= 0 if key is None else len(key) + 3
-        length, room = len(orjson.dumps(item)), min(cap, size)
+        length, room = len(dumps(item)), min(cap, size)
         if length > room:
             if room < _SMALLEST_MEMBER or isinstance(item, orjson.Fragment):
                 break

@@ -25,7 +25,7 @@ ODD_TEXTS = [
     '{"a": 1, "\\u0061": 2}',
     '{"a": "\\ud83d", "a": 1}',
     "{" + ",".join(f'"{n % 90}": {n}' for n in range(100)) + "}",
-    *("[" * depth + "]" * depth for depth in (64, 65, 66, 250, 260, 100_000)),
+    *("[" * depth + "]" * depth for depth in (64, 65, 66, 254, 256, 100_000)),
 ]
 
 

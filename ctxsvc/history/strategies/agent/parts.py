@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ctxsvc._core.piece_table import PieceTable
+from ctxsvc._core.pieces import PIECE_CHARACTERS, Pieces
 from ctxsvc.history import handles
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Body, Edit, MessagePart
-from ctxsvc.history.pieces import PIECE_CHARACTERS, Pieces
 from ctxsvc.history.shorten import MEDIA_MARKER, Count, edit_of
 from ctxsvc.history.strategies.agent.text_results import tool_output
 
@@ -39,7 +39,8 @@ class Parted:
 
     @property
     def nbytes(self) -> int:
-        return self.table.nbytes + 1500 * len(self.table)
+        split = sum([part.split.nbytes for part in self.parts if part.split])
+        return self.table.nbytes + 1500 * len(self.table) + split
 
     def span(self, part: int) -> slice:
         """Of that part's pieces, among those of the table."""
