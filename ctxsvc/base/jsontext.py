@@ -155,6 +155,7 @@ def parse(field: str, text: bytes, limits: Limits) -> Any:
     elements, depth = split_array(b"[%b]" % text, 1) or ([], 0)
     if len(elements) != 1:
         raise invalid(field, "is not one JSON value; correct it")
+    del elements  # a copy of the text
     check_limit(field, depth, limits.json_depth, "levels of nesting", "flatten it")
     _check_containers(field, text, limits)
     try:

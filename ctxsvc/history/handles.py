@@ -18,6 +18,7 @@ from ctxsvc.history.quoting import QUOTE, quotations
 
 PREFIX = "cut:"
 _PAGE_CHARACTERS = 6000
+_HASHED_AT_ONCE = 2**18  # characters, so that a huge text is not copied whole
 _DIGITS = 10  # 40 bits, so that two texts of one history as good as never share a handle
 _HANDLE = re.compile(rf"(?:{PREFIX})?([0-9a-f]{{6,{_DIGITS}}})([0-9a-f]{{0,6}})")
 
@@ -47,19 +48,22 @@ def is_offered(tools: Any) -> bool:
     return bool(tools) and _TOOL.search(jsontext.dumps(tools)) is not None
 
 
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")
+def _digest(earlier: bytes, text: str, size: int) -> bytes:
+    digest = hashlib.blake2b(earlier, digest_size=size)
+    for start in range(0, len(text), _HASHED_AT_ONCE):
+        digest.update(text[start : start + _HASHED_AT_ONCE].encode(errors="surrogatepass"))
+    return digest.digest()
 
 
 def of_text(text: str) -> str:
-    return PREFIX + hashlib.blake2b(_encoded(text), digest_size=_DIGITS // 2).hexdigest()
+    return PREFIX + _digest(b"", text, _DIGITS // 2).hex()
 
 
 def digests(entries: Sequence[Entry], earlier: bytes = b"") -> Iterator[bytes]:
     """For each entry, a digest of it and of all before it. `earlier` is that of the one before."""
     for entry in entries:
         if entry.role is not SYSTEM:  # which callers change, or send beside the messages
-            earlier = hashlib.blake2b(earlier + _encoded(entry.text), digest_size=16).digest()
+            earlier = _digest(earlier, entry.text, 16)
         yield earlier
 
 

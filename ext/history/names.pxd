@@ -5,6 +5,10 @@ from libc.stdint cimport int64_t, uint64_t
 from ctxsvc._core.keys cimport KeyTable
 
 
+cdef enum:
+    MOST_NAMES = 131072  # that are noted of one message, since each takes many times its text
+
+
 cdef struct Name:
     uint64_t hash
     int start

@@ -115,11 +115,14 @@ cdef class Found:
 
     cdef int scan(self, str text) except -1:
         """A path gives the identifiers inside it too."""
-        cdef Py_ssize_t at = 0, n = len(text), start, word
+        cdef Py_ssize_t at = 0, n = len(text), start, word, paused_at = 0
         cdef int width = PyUnicode_KIND(text), kinds, of_word, kind
         cdef void *data = PyUnicode_DATA(text)
         self.count = 0
-        while at < n:
+        while at < n and self.count < MOST_NAMES:
+            if at - paused_at > 2**20:
+                with nogil:  # so that a huge text does not hold up other threads
+                    paused_at = at
             if not kind_of(PyUnicode_READ(width, data, at)) & IN_WORD:
                 at += 1
                 continue

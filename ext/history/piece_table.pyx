@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 
 from ctxsvc._core.indexes cimport push, value_at
 from ctxsvc._core.keys cimport KeyTable
-from ctxsvc._core.names cimport Found, numbered, scan_lines
+from ctxsvc._core.names cimport MOST_NAMES, Found, number_of, numbered, scan_lines
 
 
 @cython.final
@@ -44,7 +44,12 @@ cdef class PieceTable:
                 piece = len(self.part_of)
                 push(self.part_of, part)
                 found.scan(each)
+                if piece % 256 == 0:
+                    with nogil:  # so that a huge text does not hold up other threads
+                        pass
                 for row in range(found.count):
+                    if numbers.size >= MOST_NAMES and number_of(numbers, found.names[row].hash) < 0:
+                        continue
                     number = numbered(numbers, found.names[row].hash)
                     if number == len(last_holder):
                         push(last_holder, 0)

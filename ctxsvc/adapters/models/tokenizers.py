@@ -2,9 +2,10 @@
 
 import functools
 import math
+import re
 import string
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -26,6 +27,10 @@ FITTED = ("claude-3", "claude-4.7")
 
 # toktok's single count is the cheaper call but holds the GIL; its batch count lets go of it.
 _LONG_TEXT = 16_384
+# A count holds every token, so a huge text is counted in slices. No token spans a seam.
+_SLICE, _SEAM_REACH = 2**18, 4096
+_SEAM = re.compile(r'[^\W_](?=[ \n,:"\u3002\uff0c])')
+_LONGEST_SLICE = 2**21  # one with no seam ends here, which may add a token
 _LONGEST_TOKEN = 16
 _CAPITALS = bytes(range(ord("A"), ord("Z") + 1))
 _LOADING = fork_safe_lock()
@@ -81,6 +86,18 @@ class _Vocabulary(Protocol):
     def count_batch(self, texts: list[str], threads: int, special: bool, /) -> list[int]: ...
 
 
+def _slices(text: str) -> Iterator[str]:
+    start = 0
+    for near in range(_SLICE, len(text), _SLICE):
+        if seam := _SEAM.search(text, near, near + _SEAM_REACH):
+            yield text[start : seam.end()]
+            start = seam.end()
+        elif near - start >= _LONGEST_SLICE:
+            yield text[start:near]
+            start = near
+    yield text[start:]
+
+
 class _BundledEncoding:
     exact = True
 
@@ -93,7 +110,7 @@ class _BundledEncoding:
         try:
             if len(text) < _LONG_TEXT:
                 return vocabulary.count(text)
-            return vocabulary.count_batch([text], 1, False)[0]
+            return sum(vocabulary.count_batch([each], 1, False)[0] for each in _slices(text))
         except UnicodeEncodeError:
             return self.count(well_formed(text))
 

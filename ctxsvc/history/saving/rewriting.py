@@ -13,7 +13,7 @@ from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body, E
 from ctxsvc.history.conversation.rounds import Answered, path_in
 
 _SHORTEST = 100  # characters
-_LONGEST_JSON = 2**20  # since it is held as objects meanwhile
+_LONGEST = 2**20  # since its lines or its values take many times its size meanwhile
 _OUR_MARKER = "[… "
 _JSON = re.compile(r"\s{0,64}[\[{]")
 # Gemini wants every result in an object, so tools wrap their text.
@@ -62,7 +62,7 @@ class Rewriter:
                     texts[position], saved = written, saved + body.tokens - tokens
                 else:
                     written = body.text or ""
-            if self._visible is not None and len(written) >= _SHORTEST:
+            if self._visible is not None and _is_in_range(written):
                 self._visible.add(_unwrapped(written)[1], _name_of(answered))
         if not saved:
             return given
@@ -71,7 +71,7 @@ class Rewriter:
     def _show(self, conversation: Conversation, index: int) -> None:
         """Later results may point at what the model or the user wrote."""
         entry = conversation.entries[index]
-        if self._visible is None or len(entry.text) < _SHORTEST or entry.role is SYSTEM:
+        if self._visible is None or not _is_in_range(entry.text) or entry.role is SYSTEM:
             return
         # A block of ours will be replaced, and the provider's own results may be shortened.
         if entry.bodies or entry.text.startswith(OWN_LABELS):
@@ -88,7 +88,7 @@ class Rewriter:
 
     def _rewritten(self, text: str, answered: Answered | None) -> str:
         key, inner = _unwrapped(text)
-        if key is None and _JSON.match(text) and len(text) <= _LONGEST_JSON:
+        if key is None and _JSON.match(text):
             # The model may copy from a file, or from a command's output, to edit it.
             is_data = answered is not None and not answered.may_show_a_file
             if is_data and (data := compacted(text)) is not None:
@@ -107,9 +107,13 @@ class Rewriter:
         )
 
 
+def _is_in_range(text: str) -> bool:
+    return _SHORTEST <= len(text) <= _LONGEST
+
+
 def _may_rewrite(body: Body) -> bool:
     """With a marker of its own, it could not be told from ours."""
-    return body.text is not None and len(body.text) >= _SHORTEST and _OUR_MARKER not in body.text
+    return body.text is not None and _is_in_range(body.text) and _OUR_MARKER not in body.text
 
 
 def _unwrapped(text: str) -> tuple[str | None, str]:
