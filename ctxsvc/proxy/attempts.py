@@ -9,8 +9,7 @@ from typing import NamedTuple
 from ctxsvc.adapters.providers.openai_responses import OpenAIResponses
 from ctxsvc.adapters.providers.refusals import Refusal
 from ctxsvc.adapters.providers.replies import ParsedReply
-from ctxsvc.base.codings import decoded
-from ctxsvc.base.inline import leave_loop, spend
+from ctxsvc.base.inline import spend
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.bills import Bill, BillTrend
 from ctxsvc.history.calibration import corrected, learned, ratio_at, uncorrected
@@ -56,6 +55,10 @@ class Attempt(NamedTuple):
     fit: TextFit | None = None
     retry: Retry | None = None
 
+    @classmethod
+    def unreadable(cls, error: InvalidArgument) -> "Attempt":
+        return cls(f"it could not be read: {error}")
+
     @property
     def action(self) -> str:
         if self.body is None or self.fit is None:
@@ -88,13 +91,9 @@ class Attempts:
         self._destination = destination
         self._started = time.time()
 
-    def first(self, data: bytes, coding: str) -> Attempt:
+    def first(self, data: bytes) -> Attempt:
         """It can start over on a thread."""
         try:
-            if coding:
-                leave_loop()
-                most = self._caller.shared.limits.request_bytes
-                data = decoded(data, coding, most, must_be_whole=True)
             self._read = read = self._caller.read(self._route, data)
             if read.fitting.parts.continues:
                 return Attempt(CONTINUES)
@@ -111,7 +110,7 @@ class Attempts:
             cache.shared.renew(self._started + attempt.fit.cache_seconds)
             return attempt
         except InvalidArgument as error:
-            return Attempt(f"it could not be read: {error}")
+            return Attempt.unreadable(error)
         except Exception as error:
             self._log(error)
             return Attempt("the proxy failed on it; its log says where")

@@ -1,7 +1,6 @@
 """Starts the proxy, and stops it cleanly."""
 
 import asyncio
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Callable
@@ -21,6 +20,7 @@ from ctxsvc.proxy.served_windows import ServedWindows
 from ctxsvc.proxy.settings import ProxySettings
 from ctxsvc.proxy.upstream import Upstream
 from ctxsvc.server.admission import Admission
+from ctxsvc.server.allocation import tune_allocation
 from ctxsvc.server.certificates import tls_context
 from ctxsvc.server.http.listening import listening
 from ctxsvc.server.logs import configure_logs
@@ -39,9 +39,7 @@ def run(settings: ProxySettings, say: Callable[[str], None]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with _serving(settings) as (url, savings):
-            # As in the server: a full collection would stop every call to look at imported code.
-            gc.freeze()
-            gc.set_threshold(20_000)
+            tune_allocation()
             log.info("serving", extra={"address": url})
             say(f"ctxsvc is proxying on {url}")
             await stop.wait()
@@ -94,4 +92,14 @@ def _relay(settings: ProxySettings, stack: AsyncExitStack) -> Relay:
         )
     checks_host = is_local(settings.listen) and not settings.insecure
     savings = Savings(metrics)
-    return Relay(upstream, windows, callers, workers, admission, savings, metrics, checks_host)
+    return Relay(
+        upstream,
+        windows,
+        callers,
+        workers,
+        admission,
+        savings,
+        metrics,
+        checks_host,
+        settings.body_timeout,
+    )

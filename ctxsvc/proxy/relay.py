@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from aiohttp import ClientError, ClientResponse, StreamReader, web
+from aiohttp import ClientError, ClientResponse, web
 from aiohttp.http import HttpProcessingError
 
 from ctxsvc.adapters.providers import FORMATS, refusals
@@ -24,7 +24,7 @@ from ctxsvc.proxy.savings import Savings
 from ctxsvc.proxy.served_windows import ServedWindows
 from ctxsvc.proxy.upstream import Upstream, start_of
 from ctxsvc.server.admission import Admission
-from ctxsvc.server.http.listening import invite_body
+from ctxsvc.server.http.listening import StalledBody, invite_body, next_chunk
 
 if TYPE_CHECKING:
     from ctxsvc.server.metrics import Metrics
@@ -47,6 +47,7 @@ class Relay(NamedTuple):
     savings: Savings
     metrics: "Metrics | None"
     checks_host: bool
+    body_timeout: float
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         started, passage = time.perf_counter(), _Passage(self, request)
@@ -82,6 +83,7 @@ class _Passage:
         self._attempts: Attempts | None = None
         self._replies: list[ClientResponse] = []
         self._held_bytes = 0
+        self._stall: StalledBody | None = None
         self.route: Route | None = route_of(request.method, self._target)
         self.outcome = "CANCELLED"
 
@@ -104,7 +106,11 @@ class _Passage:
                     reply.release()  # which closes the connection of one that has not ended
         except Overloaded as error:
             return self._refuse(503, error.reason, str(error))
-        except _BROKEN as error:
+        except (StalledBody, *_BROKEN) as error:
+            if self._stall:  # aiohttp wraps it, if the body was being passed on as it came
+                response = self._refuse(408, "BODY_STALLED", str(self._stall))
+                response.force_close()
+                return response
             # Its own text may quote the URL.
             problem = f"the upstream did not answer ({type(error).__name__})"
             status = 504 if isinstance(error, TimeoutError) else 502
@@ -114,18 +120,31 @@ class _Passage:
         request, most = self._request, self._relay.callers.limits.request_bytes
         await invite_body(request)
         if self.route is None or headers.has_digest(request.headers):
-            stream = _chained([], request.content) if request.body_exists else None
+            stream = self._chained([]) if request.body_exists else None
             return await self._send(_HAS_DIGEST if self.route else self._unrouted(), stream)
         chunks, size, stated = [], 0, request.content_length or 0
-        while max(size, stated) <= most and (chunk := await request.content.readany()):
+        while max(size, stated) <= most and (chunk := await self._next_chunk()):
             chunks.append(chunk)
             size += len(chunk)
             self._hold(size)
         if max(size, stated) > most:
-            return await self._send(_TOO_LARGE, _chained(chunks, request.content))
+            return await self._send(_TOO_LARGE, self._chained(chunks))
         data = b"".join(chunks)
         chunks.clear()
         return await self._fitted_answer(self.route, data)
+
+    async def _next_chunk(self) -> bytes:
+        try:
+            return await next_chunk(self._request, self._relay.body_timeout)
+        except StalledBody as stall:
+            self._stall = stall
+            raise
+
+    async def _chained(self, read: list[bytes]) -> AsyncIterator[bytes]:
+        while read:
+            yield read.pop(0)
+        while chunk := await self._next_chunk():
+            yield chunk
 
     def _unrouted(self) -> Attempt:
         if (api := unfitted_api(self._request.method, self._target)) is None:
@@ -144,8 +163,7 @@ class _Passage:
             headers.asked_window(request.headers),
         )
         self._attempts = attempts = Attempts(caller, route, destination)
-        coding = request.headers.get("content-encoding", "")
-        attempt = await workers.run(False, partial(attempts.first, data, coding))
+        attempt = await self._first_attempt(attempts, data)
         answer, refused = await self._send(attempt, data), list[_Answer]()
         while answer.attempt.fit and answer.reply.status in refusals.STATUSES:
             answer, refusal = await _with_refusal(answer)
@@ -158,6 +176,19 @@ class _Passage:
                 break
             answer = await self._send(following, data)
         return answer
+
+    async def _first_attempt(self, attempts: Attempts, data: bytes) -> Attempt:
+        """A compressed body counts again once it is inflated, before any work is done on it."""
+        workers, text = self._relay.workers, data
+        if coding := self._request.headers.get("content-encoding"):
+            most = self._relay.callers.limits.request_bytes
+            inflate = partial(decoded, data, coding, most, must_be_whole=True)
+            try:
+                text = await workers.run(True, inflate)
+            except InvalidArgument as error:
+                return Attempt.unreadable(error)
+            self._hold(max(len(data), len(text)))
+        return await workers.run(False, partial(attempts.first, text))
 
     async def _send(self, attempt: Attempt, given: bytes | AsyncIterable[bytes] | None) -> _Answer:
         request = self._request
@@ -239,13 +270,6 @@ class _Passage:
         if status == 503:
             own["Retry-After"] = "1"
         return web.json_response({"type": "error", "error": error}, status=status, headers=own)
-
-
-async def _chained(read: list[bytes], rest: StreamReader) -> AsyncIterator[bytes]:
-    while read:
-        yield read.pop(0)
-    async for chunk in rest.iter_any():
-        yield chunk
 
 
 async def _with_refusal(answer: _Answer) -> tuple[_Answer, refusals.Refusal]:

@@ -39,6 +39,7 @@ class ProxySettings(BaseModel):
     log_level: LogLevel = "info"
     grace: Seconds = _as_the_server("grace")
     cache_bytes: Size = _as_the_server("cache_bytes")
+    body_timeout: Seconds = _as_the_server("body_timeout")
     max_calls: Count = _as_the_server("max_calls")
     max_bytes_in_flight: Size = _as_the_server("max_bytes_in_flight")
     max_request_bytes: Annotated[Size, Field(lt=2**31)] = _as_the_server("max_request_bytes")

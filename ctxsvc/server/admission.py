@@ -24,8 +24,13 @@ class Admission:
         self.calls = self.streams = self.bytes = 0
         self._config = config
 
+    @property
+    def is_full(self) -> bool:
+        """Whether even a small call would be refused."""
+        return self.calls >= self._config.max_calls
+
     def begin_call(self) -> None:
-        if self.calls >= self._config.max_calls:
+        if self.is_full:
             raise _refusal("calls in progress", self._config.max_calls)
         self.calls += 1
 

@@ -91,6 +91,9 @@ class Config(BaseSettings):
         604_800.0, "How long request ids and changes are kept: seconds, or a span such as 12h, 7d."
     )
     grace: Seconds = _setting(10.0, "Seconds that calls get to finish when the server stops.")
+    body_timeout: Seconds = _setting(
+        30.0, "Seconds of silence after which an HTTP body is dropped."
+    )
     max_calls: Count = _setting(512, "Calls in progress, past which more are refused.", le=10**6)
     max_streams: Count = _setting(10_000, "Open streams, past which more are refused.", le=10**7)
     max_bytes_in_flight: Size = _setting(256 * MIB, "Of requests in progress.")

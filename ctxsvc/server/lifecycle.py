@@ -1,7 +1,6 @@
 """Starts one server process, reloads its tokens and certificates, and stops it cleanly."""
 
 import asyncio
-import gc
 import logging
 import signal
 import time
@@ -14,6 +13,7 @@ import uvloop
 
 from ctxsvc.errors import Error
 from ctxsvc.server import health
+from ctxsvc.server.allocation import tune_allocation
 from ctxsvc.server.certificates import Certificates
 from ctxsvc.server.config import Addresses, Config
 from ctxsvc.server.gate import Gate
@@ -82,7 +82,7 @@ async def serving(
         gate = await open_gate(config, clock, worker, stack)
         server, dispatcher = new_server(config, more_handlers), Dispatcher(gate)
         server.add_generic_rpc_handlers(list(map(dispatcher.service_handler, SERVICES)))
-        state = Health(server)
+        state = Health(server, gate.admission)
         enable_reflection(server, [*SERVICES, health.SERVICE_NAME])
         url = None
         if config.probes:
@@ -90,10 +90,7 @@ async def serving(
         if config.http:
             url = await _open_http(config, config.http, gate, state, certificates, http_stack)
         address = listen(server, config, certificates.for_grpc() if certificates else None)
-        # A full collection stops every call, and would spend most of its time on imported code.
-        gc.freeze()
-        # Loading a large resource makes many objects and no cycles. Python looks every 700.
-        gc.set_threshold(20_000)
+        tune_allocation()
         await state.report_store(True)
         await server.start()
         chores = asyncio.gather(
@@ -136,7 +133,8 @@ async def _open_http(
     from ctxsvc.server.http.dispatch import HttpDispatcher
     from ctxsvc.server.http.listening import listening
 
-    dispatcher = HttpDispatcher(gate, state, checks_host=not (config.tokens or config.insecure))
+    checks_host = not (config.tokens or config.insecure)
+    dispatcher = HttpDispatcher(gate, state, checks_host, config.body_timeout)
     tls, is_shared = certificates.for_http() if certificates else None, config.workers > 1
     return await stack.enter_async_context(
         listening(

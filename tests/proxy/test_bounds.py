@@ -19,7 +19,7 @@ def callers(**flags):
 
 def first_attempt(caller, body):
     destination = Destination(True, lambda model: None, None)
-    return Attempts(caller, Route("openai_chat"), destination).first(json.dumps(body).encode(), "")
+    return Attempts(caller, Route("openai_chat"), destination).first(json.dumps(body).encode())
 
 
 async def test_only_a_small_step_that_needs_no_cut_is_fitted_on_the_loop():

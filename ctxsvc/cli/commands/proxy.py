@@ -52,6 +52,9 @@ def proxy(
     cache_bytes: Annotated[
         str | None, _option("SIZE", "For conversations seen before.", "Limits")
     ] = None,
+    body_timeout: Annotated[
+        str | None, _option("SPAN", "A body that is silent for this long is dropped.", "Limits")
+    ] = None,
     max_calls: Annotated[
         str | None, _option("N", "Calls in progress, past which more are refused.", "Limits")
     ] = None,

@@ -25,7 +25,7 @@ from ctxsvc.server.gate import Gate, Visit
 from ctxsvc.server.health import Health
 from ctxsvc.server.http import fit, probes
 from ctxsvc.server.http.failures import failure, refusal
-from ctxsvc.server.http.listening import invite_body
+from ctxsvc.server.http.listening import StalledBody, invite_body, next_chunk
 from ctxsvc.service.call import Call
 from ctxsvc.wire.json_form import read_request, write_reply
 from ctxsvc.wire.rpcs import RPCS, Rpc
@@ -39,7 +39,8 @@ _INLINE_VALUES = 1000
 class HttpDispatcher:
     """`checks_host` is for a server that only its address keeps private."""
 
-    def __init__(self, gate: Gate, health: Health, checks_host: bool) -> None:
+    def __init__(self, gate: Gate, health: Health, checks_host: bool, body_timeout: float) -> None:
+        self._body_timeout = body_timeout
         self._gate = gate
         self._health = health
         self._checks_host = checks_host
@@ -62,6 +63,11 @@ class HttpDispatcher:
                 return await _in_time(request, partial(self._serve, request, rpc, visit, call))
         except _Unsupported as unsupported:
             return unsupported.response()
+        except StalledBody as error:
+            response = failure(error)
+            response.set_status(408)
+            response.force_close()
+            return response
         except Error as error:
             return failure(error)
 
@@ -100,10 +106,11 @@ class HttpDispatcher:
         most, chunks, size = self._limits.request_bytes, [], 0
         check_limit("request", request.content_length or 0, most, "bytes", "send less in one call")
         await invite_body(request)
-        while chunk := await request.content.readany():
+        while chunk := await next_chunk(request, self._body_timeout):
             chunks.append(chunk)
             hold(size := size + len(chunk))
         data = b"".join(chunks)
+        chunks.clear()
         if (coding := request.headers.get("content-encoding")) and data:
             data = await _inflated(call, data, coding, most)
             hold(len(data))

@@ -10,6 +10,7 @@ from typing import Any
 from aiohttp import HttpVersion11, StreamReader, web
 
 from ctxsvc.base.addresses import address_taken, host_and_port, with_port
+from ctxsvc.errors import DeadlineExceeded
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -73,6 +74,22 @@ async def _drain(
     # It waits that long twice, before and after it asks a request to stop. 0 would mean for ever.
     await server.shutdown(max(_POLL_SECONDS, (deadline - time.monotonic()) / 2))
     await runner.cleanup()
+
+
+class StalledBody(DeadlineExceeded):
+    """HTTP's status for it is 408, after which the connection is of no use."""
+
+
+async def next_chunk(request: web.BaseRequest, patience: float) -> bytes:
+    """Empty at the end of the body. However slow an upload is, only silence ends it."""
+    if request.content.is_eof():
+        return request.content.read_nowait()
+    try:
+        async with asyncio.timeout(patience):
+            return await request.content.readany()
+    except TimeoutError:
+        problem = f"no more of the request's body came for {patience:g} seconds; send it again"
+        raise StalledBody(problem) from None
 
 
 async def invite_body(request: web.BaseRequest) -> None:
