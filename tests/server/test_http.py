@@ -223,14 +223,11 @@ def test_a_call_under_way_finishes_when_the_server_stops(endpoint):
         waiting = pool.submit(httpx.post, url, json=request, trust_env=False, timeout=60)
         eventually(lambda: server.metric("calls_in_progress"))
         assert httpx.post(url, json={}, trust_env=False).status_code == 429
-        assert httpx.get(f"{server.url}/readyz", trust_env=False).text == "ok\n"
+        assert httpx.get(f"{server.url}/readyz", trust_env=False).text == "at its limit of calls\n"
         stopping = pool.submit(server.stop)
+        probe = ["curl", "-s", "--noproxy", "*", f"{server.url}/readyz"]
         eventually(
-            lambda: (
-                subprocess.run(
-                    ["curl", "-sf", "--noproxy", "*", f"{server.url}/readyz"], capture_output=True
-                ).returncode
-            )
+            lambda: subprocess.run(probe, capture_output=True).stdout in (b"", b"stopping\n")
         )
         endpoint.gate.set()
         assert waiting.result().status_code == 200
