@@ -4,12 +4,12 @@ import hashlib
 import random
 
 import pytest
-from tests.large_results import SHAPES
 
 from ctxsvc.adapters.models import tokenizers
 from ctxsvc.history import handles
 from ctxsvc.history.excerpts import Searchable
 from ctxsvc.search.bm25 import TextIndex, query_terms
+from tests.large_results import SHAPES
 
 
 @pytest.mark.parametrize("name", ["o200k_base", "cl100k_base", tokenizers.QWEN])

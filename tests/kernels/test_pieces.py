@@ -5,13 +5,13 @@ import random
 import re
 
 import pytest
-from tests.large_results import JSON_SHAPES, SHAPES
 
 from ctxsvc._core.json_tables import compacted
 from ctxsvc._core.pieces import Pieces
 from ctxsvc._core.shortening import Shortener
 from tests.kernels.pruned_json import dumps, parsed_json
 from tests.kernels.test_json_shortening import WORDS, written
+from tests.large_results import JSON_SHAPES, SHAPES
 
 HUGE = 2 * 2**20
 
