@@ -1,9 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Self, final
-
-NOT_JSON: object
-
-def parsed_json(text: str) -> Any: ...
+from typing import Self, final
 
 @final
 class Shortener:

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 from ctxsvc.base import checks
 from ctxsvc.errors import InvalidArgument, invalid
 
+_MOST_TOOLS, _LONGEST_TOOL = 64, 128
+
 
 class _Checked:
     """Checks each field against the type of its default."""
@@ -22,10 +24,17 @@ class _Checked:
             elif isinstance(field.default, float):
                 value = checks.real(name, value, least=0, most=field.metadata.get("most", 1e9))
             elif isinstance(field.default, tuple):
-                value = tuple([checks.text(name, each) for each in checks.listed(name, value)])
+                value = _tool_names(name, value)
             else:
                 value = _build(name, type(field.default), value)
             object.__setattr__(self, name, value)
+
+
+def _tool_names(name: str, value: Any) -> tuple[str, ...]:
+    names = tuple([checks.text(name, each) for each in checks.listed(name, value)])
+    if len(names) > _MOST_TOOLS or any(len(each) > _LONGEST_TOOL for each in names):
+        raise invalid(name, f"takes up to {_MOST_TOOLS} names, of {_LONGEST_TOOL} characters each")
+    return names
 
 
 def _share(default: float) -> float:

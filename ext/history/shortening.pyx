@@ -9,29 +9,6 @@ from ctxsvc._core.markers cimport cut_text
 
 import json
 
-import orjson
-
-NOT_JSON = object()
-# JSON that nests too deeply to write again, or holds half of a surrogate pair.
-cdef object UNWIELDY = object()
-
-cdef object dumps = orjson.dumps, Raw = orjson.Fragment
-cdef object decode = json.JSONDecoder(parse_int=Raw, parse_float=Raw, parse_constant=Raw).decode
-
-
-cpdef parsed_json(str text):
-    """A string, array or object, with each number as it was written. Or NOT_JSON, or UNWIELDY."""
-    if not text.lstrip().startswith(("{", "[", '"')):
-        return NOT_JSON
-    try:
-        value = decode(text)
-        dumps(value)
-    except ValueError:
-        return NOT_JSON
-    except (RecursionError, orjson.JSONEncodeError):
-        return UNWIELDY
-    return value
-
 
 @cython.final
 cdef class Shortener:

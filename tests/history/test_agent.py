@@ -49,7 +49,8 @@ def test_recent_reads_outlast_old_writes():
         is_write = number % 5 == 0
         messages += [call(id, path=id, **({"text": body} if is_write else {}))]
         messages += [result(id, "ok" if is_write else body)]
-        shown = json.dumps(agent(messages, max_tokens=30_000).messages)
+        sent = agent(messages, max_tokens=30_000).messages
+        shown = json.dumps([each for each in sent if each["role"] != "user"])  # not the note
         whole = [n for n in range(number + 1) if f"file{n}_value_50 " in shown]
         reads = [n for n in range(number + 1) if n % 5]
         assert set(reads[-3:]) <= set(whole)

@@ -177,7 +177,7 @@ def test_every_handle_fetches_what_was_cut(format, query):
             for handle in HANDLE.findall(added_text(message, RECALL_LABEL) or ""):
                 assert ctxsvc.fetch(history, handle, format=name)
             for handle in HANDLE.findall(added_text(message, NOTE_LABEL) or ""):
-                stretch = ctxsvc.fetch(history, handle, format=name)
+                stretch = ctxsvc.fetch(history, handle, format=name).replace("\n> ", "\n")
                 for decision in selection.decisions:
                     if decision.reason in ("cut", "recalled"):
                         marks = [t for t in strings(history[decision.index]) if t[:5] == "note_"]

@@ -229,3 +229,19 @@ def test_what_codex_sends_in_its_own_shapes_stays():
         run.reads(range(60)).messages, strategy="agent", max_tokens=20_000
     ).messages
     assert holds(sent, plan) and holds(sent, report)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"command": "cat > a.py <<EOF\n" + source("a")}, 'run "cat > a.py <<EOF"'),
+        (
+            {"patch": "*** Begin Patch\n*** Add File: a.py\n" + source("a")},
+            'run "*** Add File: a.py"',
+        ),
+    ],
+    ids=["shell", "patch"],
+)
+def test_the_note_gives_the_first_line_of_a_call_that_names_no_file(arguments, said):
+    sent = select(Run("openai_chat").call("run", arguments, "Done.").reads(range(60))).messages
+    assert said in sent[1]["content"]

@@ -1,12 +1,13 @@
 """The message that stands where history was cut, and lists the names that went with it."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from ctxsvc._core.escapes import readable
 from ctxsvc._core.name_weights import NameWeights
 from ctxsvc._core.piece_table import ShownNames
-from ctxsvc._core.shortening import parsed_json
 from ctxsvc._core.tally import LONG_PART
 from ctxsvc.history import handles
 from ctxsvc.history.budget import Budget
@@ -23,6 +24,7 @@ _NAMES_LEAD = "\nNames that are no longer shown, the most used first: "
 _CALLS_SHARE = 0.85  # of the note
 _MOST_CALLS = 128
 _LONGEST_ARGUMENT = 160  # characters
+_FIRST_STRING = re.compile(r':\s?("(?:[^"\\]|\\.){0,400})')
 
 
 class Gone(NamedTuple):
@@ -46,9 +48,8 @@ def with_calls_of(
 def _described(tool: str, arguments: str) -> str:
     """Its tool, and its file or else the first line of its first argument."""
     if (about := path_in(arguments)) is None:
-        value = parsed_json(arguments)
-        values = value.values() if isinstance(value, dict) else [arguments]
-        lines = next((each for each in values if isinstance(each, str)), "").strip().splitlines()
+        first = _FIRST_STRING.search(arguments, 0, 1000) if arguments.startswith("{") else None
+        lines = (readable(first[1]).strip('"') if first else arguments[:1000]).strip().splitlines()
         # A patch names its file on its second line.
         about = next((line for line in lines[:2] if not line.endswith("Begin Patch")), "")
     return " ".join(f'{tool[:64]} "{about[:_LONGEST_ARGUMENT]}"'.split())
