@@ -4,10 +4,13 @@ import json
 import random
 import subprocess
 import sys
+from itertools import count
 
 import pytest
 
 import ctxsvc
+from ctxsvc.base.inline import TooLargeForLoop
+from ctxsvc.history.saving import rewritten
 from tests.history.guarantee import cold
 from tests.history.rebuilding import POINTER, says_the_same
 from tests.history.tool_runs import FORMATS, Run, holds, rules, source
@@ -284,3 +287,18 @@ def test_a_warm_cache_is_cut_once_the_savings_cover_it():
     given = Run("openai_chat").reads([1] * 30).reads(range(2, 70)).messages
     assert "cut:" in json.dumps(fit("openai_chat", given, "bold"))
     assert "cut:" not in json.dumps(fit("openai_chat", given, "bold", model="house-1"))
+
+
+def test_a_result_does_not_point_at_itself_after_an_abandoned_call(monkeypatch):
+    reads = [("Read", {"file_path": name}, source(name)) for name in "abc"]
+    given, asked = Run("openai_chat").calls(reads).messages, {"save": "lossless", **cold()}
+    reached = count()
+
+    def stop_after_the_first_result():
+        if next(reached) == 3:
+            raise TooLargeForLoop
+
+    monkeypatch.setattr(rewritten, "checkpoint", stop_after_the_first_result)
+    with pytest.raises(TooLargeForLoop):
+        ctxsvc.select(given, **asked)
+    assert ctxsvc.select(given, **asked).messages == given

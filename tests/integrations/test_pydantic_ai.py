@@ -186,9 +186,10 @@ async def test_feedback_on_a_reply_that_was_dropped_stays_behind_the_system_prom
 @pytest.mark.parametrize(("maker", "is_kept"), [("anthropic", False), ("openai", True)])
 async def test_only_claudes_thinking_goes_once_what_came_before_it_changes(maker, is_kept):
     def reply(step):
-        return [ThinkingPart("Hm.", signature=f"s{step}", provider_name=maker), write(step)]
+        thinking = ThinkingPart("Hm.", signature=f"s{step}", provider_name=maker)
+        return [thinking, ToolCallPart("write", {}, f"c{step}")]
 
-    history = rounds(reply)
+    history = rounds(reply, lambda step: [ToolReturnPart("write", LOGS[step], f"c{step}")])
     history[-2].parts[0].content = LONG * 9  # so that the newest request makes a cut
     seen = await sent(history, LONG * 4, name="claude-opus-5" if maker == "anthropic" else "gpt-5")
     calls = parts(seen, ToolCallPart)

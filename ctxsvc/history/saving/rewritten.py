@@ -40,4 +40,4 @@ class Rewritten:
             if edit is not None:
                 self.edits[index], self.saved = edit, self.saved + edit.saved
                 self._text_bytes += 400 + sum([text.__sizeof__() for _, text in edit.bodies])
-        self.indexes += indexes
+            self.indexes.append(index)  # one by one, since a call may be abandoned midway

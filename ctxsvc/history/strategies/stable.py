@@ -40,7 +40,9 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
     # Whoever names this strategy is promised that it adds no message.
     if request.strategy == "auto" and default_recall.is_on(request):
         less = default_recall.history_rooms(conversation, rooms)
-    cut, choice = Replay(conversation, request, less, cutter, rooms.now - less.now).last_cut()
+    cut, choice = Replay(
+        conversation, request, less, cutter, overdraft=rooms.now - less.now
+    ).last_cut()
     if cut.set_aside:
         covers = choice.marks.rfind(UNDECIDED) + 1 if options.stable.summarize else 0
         made = summaries.summary_of(conversation, request, covers, cut.set_aside, made_at=cut.end)
