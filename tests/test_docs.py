@@ -1,5 +1,9 @@
-"""Runs the examples in the docs. A `text` block straight after a `python` one is its output."""
+"""Runs the examples in the docs. A `text` block straight after a `python` one is its output.
 
+A guide is followed from top to bottom, so its `sh` blocks are run too.
+"""
+
+import os
 import re
 import subprocess
 import sys
@@ -8,27 +12,64 @@ from pathlib import Path
 import pytest
 
 from ctxsvc.base.addresses import DEFAULT_ADDRESS
+from ctxsvc.testing import Server
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
 EXAMPLE = re.compile(
-    r"(?<!<!-- not run -->\n)^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S
+    r"(?<!<!-- not run -->\n)^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S
 )
+SHELL_SETUP = """
+ctxsvc() { "$PYTHON" -m ctxsvc "$@"; }
+curl() { command curl --silent --show-error --fail --noproxy '*' "$@"; }
+"""
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
-)
-def test_a_pages_examples_run_and_print_what_it_shows(page, server, capsys, monkeypatch, tmp_path):
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def examples_of(page):
+    found = EXAMPLE.findall(page.read_text())
+    return [example for example in found if example[0] == "python" or page in GUIDES]
+
+
+def run_in_shell(code, server):
+    code = code.replace("http://127.0.0.1:8080", server.url)
+    environment = os.environ | {"PYTHON": sys.executable, "CTXSVC_SERVER": server.address}
+    done = subprocess.run(
+        ["sh", "-ec", SHELL_SETUP + code], env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, ""), code
+
+
+@pytest.fixture
+def pages_server(page, server, tmp_path):
+    """A guide has its own, started as the guides say."""
+    if page not in GUIDES:
+        yield server
+        return
+    with Server(http="127.0.0.1:0", store=f"sqlite:///{tmp_path}/ctxsvc.db") as own:
+        yield own
+
+
+@pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=name_of)
+def test_a_pages_examples_run_and_print_what_it_shows(
+    page, pages_server, capsys, monkeypatch, tmp_path
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     names = {"__name__": "example"}
-    for code, shown in EXAMPLE.findall(page.read_text()):
-        exec(compile(code.replace(DEFAULT_ADDRESS, server.address), page.name, "exec"), names)
+    for language, code, shown in examples_of(page):
+        if language == "sh":
+            run_in_shell(code, pages_server)
+            continue
+        exec(compile(code.replace(DEFAULT_ADDRESS, pages_server.address), page.name, "exec"), names)
         assert capsys.readouterr().out == shown
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_a_pages_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -41,7 +82,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+    assert [name for name in map(name_of, PAGES[1:]) if f"({name})" not in readme] == []
 
 
 def test_the_example_agent_remembers_through_a_restart_and_fetches_what_was_cut():

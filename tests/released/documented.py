@@ -20,7 +20,7 @@ _LINE = re.compile(r"(?P<path>\$[^(]*|[\w.]+)(?:\((?P<argument>[^)]*)\))?")
 
 def shown_code(root):
     """The code blocks and code spans of a checkout's user docs."""
-    pages = [*root.glob("README.md"), *root.glob("CHANGELOG.md"), *root.glob("docs/*.md")]
+    pages = [*root.glob("README.md"), *root.glob("CHANGELOG.md"), *root.glob("docs/**/*.md")]
     text = "\n".join(page.read_text() for page in pages if page.name not in _NOT_FOR_USERS)
     return "\n".join(re.findall(r"```.*?```|`[^`]*`", text, re.S))
 
