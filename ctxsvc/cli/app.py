@@ -39,6 +39,7 @@ COMMANDS = {
     "Operate": {
         "serve": ("serve:serve", "Run the server."),
         "proxy": ("proxy:proxy", "Fit every request on its way to a provider."),
+        "launch": ("launch:launch", "Run a coding tool through a proxy of its own."),
         "mcp": ("mcp:mcp", "Give a model prompts and a memory, as an MCP server."),
         "token": ("tokens:app", "Make, list or revoke bearer tokens."),
         "store": ("store:store", "Back up or copy a store."),
@@ -105,7 +106,11 @@ def _app(wanted: str | None) -> typer.Typer:
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name, no_args_is_help=True)
             else:
-                app.command(name, short_help=summary, rich_help_panel=panel)(command)
+                # What follows the name of the tool to launch is that tool's.
+                parsing = {"allow_interspersed_args": name != "launch"}
+                app.command(
+                    name, short_help=summary, rich_help_panel=panel, context_settings=parsing
+                )(command)
     return app
 
 

@@ -38,7 +38,7 @@ def run(settings: ProxySettings, say: Callable[[str], None]) -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with _serving(settings) as (url, savings):
+        async with serving(settings) as (url, savings):
             tune_allocation()
             log.info("serving", extra={"address": url})
             say(f"ctxsvc is proxying on {url}")
@@ -51,7 +51,7 @@ def run(settings: ProxySettings, say: Callable[[str], None]) -> None:
 
 
 @asynccontextmanager
-async def _serving(settings: ProxySettings) -> AsyncIterator[tuple[str, Savings]]:
+async def serving(settings: ProxySettings) -> AsyncIterator[tuple[str, Savings]]:
     """Gives the URL that it listens on. On leaving, calls get `grace` seconds to finish."""
     tls = tls_context(settings.tls_cert, settings.tls_key) if settings.tls_cert else None
     async with AsyncExitStack() as stack:

@@ -13,20 +13,25 @@ def _option(metavar: str, help: str, panel: str | None = None) -> Any:
     return typer.Option(metavar=metavar, help=help, rich_help_panel=panel)
 
 
+MaxTokens = Annotated[
+    str | None, _option("N", "The budget for the input. Unset: the model's window.")
+]
+Save = Annotated[str, _option("LEVEL", "off, lossless, careful or bold.")]
+KeepTool = Annotated[
+    list[str] | None, _option("NAME", "A cut keeps this tool's results. Repeatable.")
+]
+
+
 def proxy(
     upstream: Annotated[str, _option("URL", "The provider, such as https://api.openai.com.")],
     listen: Annotated[str, _option("HOST:PORT", "Port 0 picks a free one.")] = DEFAULT_ADDRESS,
-    max_tokens: Annotated[
-        str | None, _option("N", "The budget for the input. Unset: the model's window.")
-    ] = None,
+    max_tokens: MaxTokens = None,
     tool_tokens: Annotated[
         str | None, _option("N", "Defer the tools past this, where the provider can search them.")
     ] = None,
     strategy: Annotated[str, _option("NAME", "How messages are chosen.")] = PROXY.strategy,
-    save: Annotated[str, _option("LEVEL", "off, lossless, careful or bold.")] = PROXY.save,
-    keep_tool: Annotated[
-        list[str] | None, _option("NAME", "A cut keeps this tool's results. Repeatable.")
-    ] = None,
+    save: Save = PROXY.save,
+    keep_tool: KeepTool = None,
     cache_breakpoints: Annotated[
         bool, typer.Option(help="Mark where Anthropic should cache a request.")
     ] = True,
