@@ -5,17 +5,20 @@ import asyncio
 import os
 import shutil
 import sys
+from itertools import product
 from pathlib import Path
 
 from clients import namespace, report
 from clients.job import Job
 from clients.measures import measure
-from clients.routes import DIRECT, ROUTES
+from clients.replaying import replay
+from clients.routes import DEFAULT, DIRECT, ROUTES
 from clients.run import run
 from clients.tools import TOOLS
 from clients.tools.base import HELPERS
 
 _PROGRAMS = ("unshare", "ip", "npm", *HELPERS)
+_JOBS = [Job(compacts=False).name, Job(compacts=True).name]
 
 
 def main() -> int:
@@ -23,7 +26,7 @@ def main() -> int:
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--runs", nargs="+", choices=ROUTES, default=list(ROUTES))
     parser.add_argument("--steps", type=int, default=Job.steps, help="files to read or write")
-    parser.add_argument("--compact-at", type=int, help="tokens at which the tools are to compact")
+    parser.add_argument("--jobs", nargs="+", choices=_JOBS, default=_JOBS)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.steps < 32:
@@ -33,8 +36,9 @@ def main() -> int:
 
     if options.inside:
         namespace.require_only_loopback()
-        job = Job(options.steps, compact_at=options.compact_at)
-        return _run_all(options.tools, options.runs, job, scratch)
+        jobs = [Job(options.steps, compacts=compacts) for compacts in (False, True)]
+        chosen = [job for job in jobs if job.name in options.jobs]
+        return _run_all(options.tools, options.runs, chosen, scratch)
     if missing := [program for program in _PROGRAMS if not shutil.which(program)]:
         sys.exit(f"These programs are needed, and are not on PATH: {', '.join(missing)}")
     for name in options.tools:
@@ -42,18 +46,23 @@ def main() -> int:
     return namespace.run_inside([sys.executable, "-m", "clients", "--inside", *sys.argv[1:]])
 
 
-def _run_all(tools: list[str], routes: list[str], job: Job, scratch: Path) -> int:
+def _run_all(tools: list[str], routes: list[str], jobs: list[Job], scratch: Path) -> int:
     failures = []
     print(report.heading(), flush=True)
-    for name in tools:
+    for name, job in product(tools, jobs):
         direct = None
         for route in (route for route in ROUTES.values() if route.name in routes):
+            if route.must_cut and job.compacts:
+                continue  # The tool would compact first.
             done = asyncio.run(run(TOOLS[name], route, job, scratch))
             got = measure(done)
             if route is DIRECT:
                 direct = got
             print(report.row(done, got, direct), flush=True)
-            failures += [f"{name}, {route.name}: {it}" for it in report.failures(done, got, direct)]
+            found = list(report.failures(done, got, direct))
+            if route is DEFAULT and (fault := replay(TOOLS[name], done.kept)):
+                found.append(fault)
+            failures += [f"{name}, {job.name}, {route.name}: {each}" for each in found]
     print("", *failures, f"The requests and logs are in {scratch / 'runs'}", sep="\n")
     return 1 if failures else 0
 

@@ -34,7 +34,11 @@ BACKGROUND_COMMAND = "sleep 1; echo the nightly build passed"
 class Job:
     steps: int = 60  # reads and writes; the skill, the lists and the rest come on top
     functions: int = 30  # in each module that is read
-    compact_at: int | None = None  # tokens, for the tool's own compaction; None is its default
+    compacts: bool = False  # whether the tool is told of a window that the job outgrows
+
+    @property
+    def name(self) -> str:
+        return "outgrows" if self.compacts else "fits"
 
     def files(self) -> dict[str, str]:
         return {module_path(step): module(step, self.functions) for step in range(self.steps)}

@@ -11,6 +11,7 @@ import genai_prices
 from clients import job
 from clients.provider.api import Block, Prompt, Usage
 from clients.provider.cache import PromptCache
+from clients.restoring import Restorer
 from clients.run import Run
 from clients.script import Purpose
 
@@ -21,6 +22,7 @@ class Step(NamedTuple):
     sent: Prompt  # by the tool
     shown: Prompt  # to the model
     usage: Usage
+    restored: Prompt  # what was shown, with each lossless rewriting undone
 
 
 @dataclass(frozen=True)
@@ -37,22 +39,23 @@ class Measures:
     sent: Counter[str]  # requests that held the task, the skill and so on, by which
     lost: Counter[str]  # those in which a line of it did not reach the model
     altered_calls: int  # requests that showed the model a call that it did not write
+    incomplete: int  # requests from which all that the tool sent, but thinking, cannot be rebuilt
 
 
 def measure(run: Run) -> Measures:
     served = run.provider.served
-    steps = [
-        Step(run.sent[each.request].prompt, each.prompt, each.usage)
-        for each in served
-        if run.script.purpose(each.prompt) is Purpose.MAIN
-    ]
+    steps, restorer = [], Restorer()
+    for number, shown, usage in served:
+        if number >= 0 and run.script.purpose(shown) is Purpose.MAIN:
+            given = run.sent[number].prompt
+            steps.append(Step(given, shown, usage, restorer.restored(given, shown)))
     cache = PromptCache(run.tool.api.smallest_cached)
     errors = sum(each.status not in (200, None) for each in run.sent)
     sent, lost = Counter[str](), Counter[str]()
     for step in steps:
         for name, lines in _instructions(step.sent):
             sent[name] += 1
-            lost[name] += not all(map(step.shown.holds, lines))
+            lost[name] += not all(map(step.restored.holds, lines))
     return Measures(
         steps=len(steps),
         largest=max((each.usage.tokens for each in served), default=0),
@@ -66,6 +69,7 @@ def measure(run: Run) -> Measures:
         sent=sent,
         lost=+lost,
         altered_calls=sum(bool(_calls(step.shown) - _calls(step.sent)) for step in steps),
+        incomplete=sum(bool(_dropped(step.sent, step.restored)) for step in steps),
     )
 
 
@@ -102,7 +106,7 @@ def _dropped(before: Prompt, after: Prompt) -> set[Block]:
 
 def is_cut(before: Step, after: Step) -> bool:
     """Whether the model lost more than thinking, and not by the tool's doing."""
-    return bool(_dropped(before.shown, after.shown) - _dropped(before.sent, after.sent))
+    return bool(_dropped(before.restored, after.restored) - _dropped(before.sent, after.sent))
 
 
 def written_twice(steps: list[Step]) -> int:

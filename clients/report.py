@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from clients.measures import Measures
-from clients.routes import DIRECT
+from clients.routes import DIRECT, HIGHEST_BILL
 from clients.run import Run
 
 # Two runs of one job differ by the ids and timings that a tool puts in its results.
 _NOISE = 0.001
 _COLUMNS = [
     "Tool",
+    "Job",
     "Run",
     "Steps",
     "Largest request",
@@ -33,6 +34,7 @@ def row(run: Run, got: Measures, direct: Measures | None) -> str:
     return _row(
         [
             f"{run.tool.title} {run.tool.package.version}",
+            run.tool.job.name,
             run.route.name,
             str(got.steps),
             f"{got.largest:,}",
@@ -64,6 +66,10 @@ def failures(run: Run, got: Measures, direct: Measures | None) -> Iterator[str]:
         yield f"the {name} did not reach the model whole in {count} of {got.sent[name]} requests"
     if got.altered_calls:
         yield f"{got.altered_calls} requests showed the model a call that it did not write"
+    if got.incomplete and not run.route.may_cut:
+        yield f"what the tool sent cannot be rebuilt from {got.incomplete} requests"
+    if run.tool.job.compacts and run.route is DIRECT and not got.summaries:
+        yield "the tool never compacted, so the job did not outgrow its window"
     if got.written_twice:
         yield f"{got.written_twice:,} tokens of history were written to the cache twice"
     if run.route.must_cut and not got.cuts:
@@ -71,5 +77,7 @@ def failures(run: Run, got: Measures, direct: Measures | None) -> Iterator[str]:
     if (share := run.route.highest_bill) is not None:
         if got.bill > share * got.bill_as_sent:
             yield f"it cost ${got.bill:.4f}, and the same requests ${got.bill_as_sent:.4f} directly"
-        if direct and got.bill > (share + _NOISE) * direct.bill:
+        # A level can move the step at which the tool compacts.
+        most = HIGHEST_BILL if run.tool.job.compacts else max(share, 1 + _NOISE)
+        if direct and got.bill > most * direct.bill:
             yield f"it cost ${got.bill:.4f}, and the direct run ${direct.bill:.4f}"

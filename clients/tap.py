@@ -1,6 +1,7 @@
 """A relay that the tool talks to. It records what the tool sent, and the status that it got."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,9 @@ class Sent:
 
 
 class Tap:
-    def __init__(self, api: Api, upstream: str, session: ClientSession, folder: Path) -> None:
+    def __init__(
+        self, api: Api, upstream: Callable[[], str], session: ClientSession, folder: Path
+    ) -> None:
         self._api, self._upstream, self._session, self._folder = api, upstream, session, folder
         self.sent: list[Sent] = []
 
@@ -31,7 +34,7 @@ class Tap:
             (self._folder / f"{len(self.sent):03}.json").write_bytes(data)
             sent = Sent(self._api.prompt(request.path, json.loads(data)))
             self.sent.append(sent)
-        url = self._upstream + request.raw_path
+        url = self._upstream() + request.raw_path
         async with self._session.request(request.method, url, data=data, headers=headers) as reply:
             if sent:
                 sent.status = reply.status

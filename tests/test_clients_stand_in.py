@@ -10,6 +10,7 @@ from clients.provider.api import Refused, Reply, Usage
 from clients.provider.cache import PromptCache
 from clients.provider.gemini import Gemini
 from clients.provider.openai_responses import OpenAIResponses
+from clients.restoring import Restorer
 
 PAGE = "word " * 1000
 
@@ -90,8 +91,27 @@ def test_history_is_written_twice_unless_a_breakpoint_precedes_what_changes(is_m
     shown = map(prompt, [claude(*whole[:3]), at_cut, claude(PAGE + "cut", *whole[3:])])
     cache = PromptCache(1024)
     steps = [
-        Step(prompt(claude(*whole[:length])), each, cache.serve(each))
+        Step(prompt(claude(*whole[:length])), each, cache.serve(each), each)
         for length, each in zip((3, 5, 7), shown, strict=True)
     ]
     assert [is_cut(*steps[:2]), is_cut(*steps[1:])] == [True, False]
     assert written_twice(steps) == (0 if is_marked_early else steps[1].shown.sizes[0])
+
+
+LINES = [f"line {number}" for number in range(8)]
+POINTER = f"{LINES[0]}\n[… 6 lines, as between these two in an earlier result …]\n{LINES[-1]}"
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_whole"),
+    [
+        (["\n".join(LINES), "a", POINTER], True),
+        (["cut", "a", POINTER], False),
+        (["\n".join(LINES), "a", POINTER.replace("6", "5")], False),
+        (["\n".join(LINES), "a", "\n".join(LINES[:-1])], False),
+    ],
+)
+def test_a_rewritten_block_counts_as_sent_only_if_it_can_be_rebuilt(shown, is_whole):
+    sent = prompt(claude("\n".join(LINES), "a", "\n".join(LINES)))
+    restored = Restorer().restored(sent, prompt(claude(*shown)))
+    assert (restored.blocks[-1] == sent.blocks[-1]) == is_whole

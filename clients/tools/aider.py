@@ -31,6 +31,7 @@ class Aider(Tool):
     window = 1_000_000
     skill_path = "CONVENTIONS.md"
     summary_phrase = "summarize this partial conversation"
+    small_window = 16_000  # of past messages alone
     sends = ("task", "skill")
 
     def configure(self, url: str) -> dict[str, str]:
@@ -43,7 +44,7 @@ class Aider(Tool):
 
     def turn(self, is_first: bool, steps: int) -> Turn:
         # By default it summarizes in a thread, so that no two runs would send the same requests.
-        history = f"--max-chat-history-tokens={self.job.compact_at or self.window}"
+        history = f"--max-chat-history-tokens={self.compact_at or self.window}"
         arguments = [*_FLAGS, history, "--model", self.model, "--read", self.skill_path]
         arguments += [job.module_path(number) for number in range(_FILES_IN_CHAT)]
         messages = [request(is_first), *(f"Take step {step + 1}" for step in range(1, steps))]

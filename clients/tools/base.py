@@ -28,12 +28,15 @@ class Tool(ABC):
     window: ClassVar[int]  # the most input that the model takes
     skill_path: ClassVar[str]
     summary_phrase: ClassVar[str]  # a few words that only its request to compact has
+    small_window: ClassVar[int] = 60_000  # tokens at which it compacts, in a job that outgrows them
+    log_folder: ClassVar[str | None] = None  # in its home, if `ctxsvc replay` reads its logs
     sends: ClassVar[tuple[str, ...]] = ("task", "skill", "list", "report")
     background_notice: ClassVar[str | None] = None  # a few words of it
 
     def __init__(self, work: job.Job, scratch: Path, folder: Path) -> None:
         self.job, self.scratch, self.folder = work, scratch, folder
         self.home, self.project = folder / "home", folder / "project"
+        self.compact_at = self.small_window if work.compacts else None
 
     def prepare(self, url: str) -> dict[str, str]:
         """Makes the project and an empty home, and gives the tool's whole environment."""

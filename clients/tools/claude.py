@@ -14,6 +14,8 @@ class ClaudeCode(Tool):
     window = 1_000_000
     skill_path = f".claude/skills/{SKILL_NAME}/SKILL.md"
     summary_phrase = "create a detailed summary of"
+    small_window = 100_000  # the least that it takes
+    log_folder = ".claude/projects"
     background_notice = "<status>completed</status>"
 
     def configure(self, url: str) -> dict[str, str]:
@@ -26,8 +28,8 @@ class ClaudeCode(Tool):
             "DISABLE_AUTOUPDATER": "1",
             "DISABLE_ERROR_REPORTING": "1",
         }
-        if self.job.compact_at:
-            environment["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(self.job.compact_at)
+        if self.compact_at:
+            environment["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(self.compact_at)
         return environment
 
     def turn(self, is_first: bool, steps: int) -> Turn:

@@ -18,6 +18,7 @@ class Codex(Tool):
     window = 922_000
     skill_path = f".agents/skills/{SKILL_NAME}/SKILL.md"
     summary_phrase = "CONTEXT CHECKPOINT COMPACTION"
+    log_folder = ".codex/sessions"
 
     def configure(self, url: str) -> dict[str, str]:
         provider = {
@@ -38,8 +39,8 @@ class Codex(Tool):
             "features": {"plugins": False},
             "tools": {"update_plan": {"enabled": True}},
         }
-        if self.job.compact_at:
-            settings["model_auto_compact_token_limit"] = self.job.compact_at
+        if self.compact_at:
+            settings["model_auto_compact_token_limit"] = self.compact_at
         write_file(self.home / ".codex/config.toml", tomlkit.dumps(settings))
         return {"OPENAI_API_KEY": MADE_UP_KEY}
 

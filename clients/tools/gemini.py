@@ -16,6 +16,7 @@ class GeminiCli(Tool):
     window = 1_048_576
     skill_path = f".gemini/skills/{SKILL_NAME}/SKILL.md"
     summary_phrase = "<state_snapshot>"
+    log_folder = ".gemini/tmp"
     sends = ("task", "skill", "report")  # It offers a task list only to Gemini 2.
 
     def configure(self, url: str) -> dict[str, str]:
@@ -27,8 +28,8 @@ class GeminiCli(Tool):
             # Its check for loops opens with a call, which the stand-in refuses by any route.
             "model": {"disableLoopDetection": True},
         }
-        if self.job.compact_at:
-            settings["model"]["compressionThreshold"] = self.job.compact_at / self.window
+        if self.compact_at:
+            settings["model"]["compressionThreshold"] = self.compact_at / self.window
         write_file(self.home / ".gemini/settings.json", json.dumps(settings))
         return {
             "GOOGLE_GEMINI_BASE_URL": url,

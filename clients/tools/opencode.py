@@ -21,8 +21,8 @@ class OpenCode(Tool):
 
     def configure(self, url: str) -> dict[str, str]:
         provider: Json = {"options": {"baseURL": f"{url}/v1"}}
-        if self.job.compact_at:
-            limit = {"context": self.job.compact_at + 32_000, "output": 32_000}
+        if self.compact_at:
+            limit = {"context": self.compact_at + 32_000, "output": 32_000}
             provider["models"] = {self.model: {"limit": limit}}
         settings = {
             "model": f"anthropic/{self.model}",
