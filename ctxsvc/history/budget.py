@@ -3,12 +3,12 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 from ctxsvc._core.budget import UNLIMITED as UNLIMITED
 from ctxsvc._core.budget import Required
 from ctxsvc._core.marks import last_before, mark_the_rest
 from ctxsvc.base.inline import spend_tokens
+from ctxsvc.base.once import once
 from ctxsvc.history.conversation.entry import SYSTEM, Body
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.priorities import Tier, tiers_of
@@ -90,11 +90,11 @@ class Budget(Required):
         is_request = index == last_before(conversation.requests, self.end)
         return self.shortenable(index, index in self._pinned, is_request)
 
-    @cached_property
+    @once
     def _pinned(self) -> set[int]:
         return {*self.conversation.pins, *self.pins}
 
-    @cached_property
+    @once
     def _required_bodies(self) -> dict[int, list[tuple[int, Body]]]:
         """A model copies the markers that it sees in its own calls, so those give way last."""
         spend_tokens(self.required_cost)

@@ -13,6 +13,7 @@ from ctxsvc.base.inline import spend
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.history.bills import Bill, BillTrend
 from ctxsvc.history.calibration import corrected, learned, ratio_at, uncorrected
+from ctxsvc.history.decisions import Mark
 from ctxsvc.pipeline.budget import SHORT_REPLY
 from ctxsvc.pipeline.defaults import PROXY
 from ctxsvc.pipeline.job import LearnedLimits, UpstreamFacts
@@ -256,7 +257,8 @@ class Attempts:
             return None
         earlier, retry = self._learned_limits, self._learn_from_refusal(fit, refusal)
         made = [each.retry for each in tried]
-        if retry and made.count(retry) < (_MOST_TIGHTER if refusal.limit else 1):
+        most = _MOST_TIGHTER if refusal.limit else 1 if refusal.message is None else 2
+        if retry and made.count(retry) < most:
             attempt = self._fitted(retry)
             is_shorter = attempt.fit is not None and attempt.fit.counted < fit.counted
             if attempt.body not in (None, refused.body) and (is_shorter or not refusal.is_too_long):
@@ -288,8 +290,11 @@ class Attempts:
             else self._learned_limits
         )
         if refusal.is_for_thinking:
-            size = len(self._read.body.messages)
-            self._keep(mended._replace(unsigned_before=size, left_alone_until=0))
+            end, named = len(self._read.body.messages), refusal.message
+            # If it was stale as it came, later thinking may have been signed without it.
+            if named is not None and fit.is_whole and Mark.REWRITTEN not in fit.marks[:named]:
+                end = min(end, named + 1)
+            self._keep(mended._replace(unsigned_before=end, left_alone_until=0))
             return Retry.WITHOUT_THINKING
         self._keep(mended)
         return Retry.REPAIRED if fit.can_be_repaired else None
@@ -325,7 +330,7 @@ class Attempts:
         self._store(self._lookup.proven, learned_limits)
 
     def _store(self, proven: LearnedLimits, learned_limits: LearnedLimits) -> None:
-        self._caller.keep(self._read, self._lookup.place, proven, learned_limits, self._cache)
+        self._caller.keep(self._read, self._lookup, proven, learned_limits, self._cache)
 
     def _log(self, error: Exception) -> None:
         log.error("internal error", exc_info=error, extra={"method": self._route.format})

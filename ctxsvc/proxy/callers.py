@@ -12,7 +12,7 @@ from ctxsvc.adapters.providers.body_text import UNSETTLED, BodyText, grown, take
 from ctxsvc.adapters.providers.values import checked_fingerprints
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.inline import spend, spend_copying
-from ctxsvc.history.calibration import within
+from ctxsvc.history.calibration import Calibration, within
 from ctxsvc.history.options import AgentOptions
 from ctxsvc.history.settings import Ask, checked_settings
 from ctxsvc.pipeline.job import LearnedLimits
@@ -26,6 +26,7 @@ _MOST_SELECTORS = 1024
 _LESSON_SHARE = 8  # an eighth of the cache is theirs alone, since losing one can move a cut
 # An earlier body is found by the bytes just before a multiple of the stride.
 _STRIDE, _PROBE_BYTES, _MOST_PROBES = 4096, 256, 64
+_NEWEST_TO_KNOW_BY = 12
 _FEWEST_TO_KNOW_BY = 8  # messages, since unrelated conversations often open alike
 _SYSTEM_ROLE = re.compile(rb'"role": ?"(?:system|developer)"')
 
@@ -43,7 +44,8 @@ class Callers:
         self.tool_tokens = settings.tool_tokens
         for_lessons = settings.cache_bytes // _LESSON_SHARE
         self.cache: ByteCache[Any, Any] = ByteCache(settings.cache_bytes - for_lessons)
-        self.states: ByteCache[int, ConversationState] = ByteCache(for_lessons)
+        # By a fingerprint a state, and by a landmark a calibration.
+        self.states: ByteCache[Any, Any] = ByteCache(for_lessons)
         self._models = models
         self._callers: ByteCache[str, Caller] = ByteCache(_MOST_SELECTORS)
         self._salt = secrets.token_bytes(16)
@@ -79,6 +81,7 @@ class StateLookup(NamedTuple):
     proven: LearnedLimits
     learned_limits: LearnedLimits  # to fit it with
     cache: CacheState
+    landmarks: list[tuple[int, int, int]]  # its newest messages, by which to know it if edited
 
 
 class Caller(NamedTuple):
@@ -122,19 +125,24 @@ class Caller(NamedTuple):
         while first < len(messages) - 1 and _SYSTEM_ROLE.search(messages[first]):
             first += 1
         seed = hash((self.scope, fitting.format, fitting.parts.model)) % 2**64
-        prefixes = checked_fingerprints(messages[first:], seed, "messages", 1)[1]
+        each, prefixes = checked_fingerprints(messages[first:], seed, "messages", 1)
         settled = prefixes[: max(_FEWEST_TO_KNOW_BY, len(prefixes) - UNSETTLED)]
         kept = next(filter(None, map(self.shared.states.get, reversed(settled))), None)
-        kept = kept or ConversationState(CacheState(SharedCache()))
+        # A tool may shorten its own old results. Its counts still compare with the bill as before.
+        rows = range(len(each) - 1, _FEWEST_TO_KNOW_BY, -1)[:_NEWEST_TO_KNOW_BY]
+        landmarks = [(each[0], row, each[row]) for row in rows]
+        if kept is None:
+            calibration = next(filter(None, map(self.shared.states.get, landmarks)), Calibration())
+            kept = ConversationState(CacheState(SharedCache()), LearnedLimits(calibration))
         learned_limits = proven = _adapted(kept.learned_limits, read)
         if kept.unproven and kept.unproven[1] in self._fingerprints(read):
             learned_limits = _adapted(kept.unproven[0], read)
-        return StateLookup(settled[-1], proven, learned_limits, kept.cache)
+        return StateLookup(settled[-1], proven, learned_limits, kept.cache, landmarks[:2])
 
     def keep(
         self,
         read: Read,
-        place: int,
+        found: StateLookup,
         proven: LearnedLimits,
         learned_limits: LearnedLimits,
         cache: CacheState,
@@ -144,7 +152,9 @@ class Caller(NamedTuple):
         if learned_limits is not proven:
             state = state._replace(unproven=(learned_limits, self._fingerprints(read)[-1]))
             nbytes *= 2
-        self.shared.states.put(place, state, nbytes)
+        self.shared.states.put(found.place, state, nbytes)
+        for landmark in found.landmarks if proven.calibration.steps else ():
+            self.shared.states.put(landmark, proven.calibration, 400)
 
     def _fingerprints(self, read: Read) -> Sequence[int]:
         """Of the whole body, with each number of its messages."""

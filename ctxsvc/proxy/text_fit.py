@@ -64,7 +64,7 @@ class TextFit(NamedTuple):
             given,
             budget,
             is_changed=not plan.is_as_given or job.chosen_tools is not None,
-            is_whole=plan.is_whole,
+            is_whole=plan.is_whole and job.chosen_tools is None,
             cut_by=cut_by,
             problem=job.problem,
             can_be_repaired=job.has_faults_left_in,

@@ -133,9 +133,9 @@ async def check_edits(tools, folder):
     found = await tools("find_prompts", tags=["billing"])
     assert whole(found) == ["voice", "refunds", "tax"] and "deploys" not in found
 
-    (folder / "tax.md").write_text("---\npriority: lots\n---\nBilling tax is 25%.")
+    (folder / "tax.md").write_text("---\nalwaysApply: lots\n---\nBilling tax is 25%.")
     found = await tools("find_prompts", tags=["billing"])
-    assert "20%" in found and re.search(r"Warning: .*tax.md: priority", found)
+    assert "20%" in found and re.search(r"Warning: .*tax.md: alwaysApply", found)
     (folder / "tax.md").write_text("Billing tax is 25%.")
     found = await tools("find_prompts", tags=["billing"])
     assert "25%" in found and "Warning" not in found

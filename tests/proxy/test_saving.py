@@ -283,3 +283,19 @@ def test_it_says_when_there_is_no_price_or_no_usage(provider, auth, account):
     assert "$" not in summary
     assert "1 request, since the model's price is not known" in summary
     assert "1 request, since the provider reported no usage" in summary
+
+
+def test_one_stale_block_does_not_take_the_later_thinking_with_it(lossless, auth, account):
+    account.thinks, messages, seen = True, reads(0), reads(0)
+    for number in range(4):
+        thinking = {"type": "thinking", "thinking": f"Step {number} is next.", "signature": ""}
+        said = {"role": "assistant", "content": [{"type": "text", "text": f"Step {number}."}]}
+        reply = said | {"content": [thinking, *said["content"]]}
+        if number:  # signed after the first block had been taken out
+            said = reply = account.signer.sign(seen, reply)
+        else:  # signed before a compaction
+            reply = account.signer.sign(reads(2), reply)
+        request = {"role": "user", "content": "Go on."}
+        messages, seen = [*messages, reply, request], [*seen, said, request]
+    assert lossless.call(MESSAGES, body(messages, None), auth).status == 200
+    assert json.dumps(account.served[-1].messages).count("signature") == 3

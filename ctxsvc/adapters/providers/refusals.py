@@ -44,6 +44,7 @@ _INPUT = re.compile(
     r'|token count (?:of |\()|\b(?:input|request|prompt)(?: length \(?| \()|"n prompt tokens": ?)'
     + _NUMBER
 )
+_MESSAGE = re.compile(r"messages\.(\d{1,9})\.content")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _ERROR_CODE = re.compile(r"\(2013\)")  # MiniMax puts it where others put the limit
 _ECHOES = "input", "body", "request", "failed_generation"
@@ -54,6 +55,7 @@ class Refusal(NamedTuple):
     is_for_thinking: bool = False  # a thinking block no longer follows what it was signed over
     limit: int | None = None
     input_tokens: int | None = None
+    message: int | None = None  # whose thinking it names
 
 
 def refusal_of(status: int, body: bytes) -> Refusal:
@@ -68,7 +70,9 @@ def refusal_of(status: int, body: bytes) -> Refusal:
             True, False, int(limit[1]) if limit else None, int(tokens[1]) if tokens else None
         )
     is_unsigned = "signature" in text or "bound to a different conversation" in text
-    return Refusal(is_for_thinking=is_unsigned and "thinking" in text)
+    named = _MESSAGE.search(text)
+    message = int(named[1]) if named else None
+    return Refusal(is_for_thinking=is_unsigned and "thinking" in text, message=message)
 
 
 def _wording(body: bytes) -> str:

@@ -1,13 +1,13 @@
 """A request's tools, taken apart so that some can be left out or deferred."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from ctxsvc.adapters.providers.bodies import BaseBody
 from ctxsvc.adapters.providers.tool_schemas import Function, function_of, has_deferral_set
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import leave_loop
+from ctxsvc.base.once import once
 from ctxsvc.history import handles
 from ctxsvc.history.format import Json
 from ctxsvc.tools import search_tool
@@ -44,7 +44,7 @@ class ProviderTools:
             elif _POINT not in item:
                 self._fixed.append(item)
 
-    @cached_property
+    @once
     def catalog(self) -> ToolCatalog:
         return self._cached(self._new_catalog)
 
@@ -59,7 +59,7 @@ class ProviderTools:
             tools.append(Tool(row, function.name, function.description, tokens))
         return ToolCatalog(tools, [function.parameters for _, function in self._optional])
 
-    @cached_property
+    @once
     def _provider_search(self) -> list[Json] | None:
         return self._format.provider_search(self._fixed)
 

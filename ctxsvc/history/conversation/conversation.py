@@ -1,7 +1,6 @@
 """What is asked of a history. `ext/history/conversation.pxd` lists its arrays."""
 
 from array import array
-from functools import cached_property
 
 from ctxsvc._core.appending import Linked
 from ctxsvc._core.instructions import Instructions
@@ -9,6 +8,7 @@ from ctxsvc._core.marks import last_before
 from ctxsvc._core.pairing import Pairing
 from ctxsvc._core.similarity import WordSets
 from ctxsvc.base.inline import spend
+from ctxsvc.base.once import once
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history.conversation.dependencies import DependencyIndex
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, USER, Body
@@ -145,11 +145,11 @@ class Conversation(Linked):
         self._instructions = self._instructions or Instructions()
         return self._instructions.before(end, self.entries)
 
-    @cached_property
+    @once
     def rounds(self) -> Rounds:
         return Rounds(self.entries)
 
-    @cached_property
+    @once
     def standing(self) -> Standing:
         return Standing(self.entries, self.rounds)
 
