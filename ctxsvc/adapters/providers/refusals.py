@@ -70,9 +70,10 @@ def refusal_of(status: int, body: bytes) -> Refusal:
             True, False, int(limit[1]) if limit else None, int(tokens[1]) if tokens else None
         )
     is_unsigned = "signature" in text or "bound to a different conversation" in text
+    if not (is_unsigned and "thinking" in text):
+        return Refusal()
     named = _MESSAGE.search(text)
-    message = int(named[1]) if named else None
-    return Refusal(is_for_thinking=is_unsigned and "thinking" in text, message=message)
+    return Refusal(is_for_thinking=True, message=int(named[1]) if named else None)
 
 
 def _wording(body: bytes) -> str:
