@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from langchain.agents.middleware import ClearToolUsesEdit
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, convert_to_messages
 
 import ctxsvc
 from benchmarks.samples import Json
@@ -13,10 +13,6 @@ from tests.conversations import Transcript
 
 # An agent's run has few human turns, so a window that had to start on one would often be empty.
 _STARTS = ("human", "ai")
-
-
-def _trimming(run: Recording) -> Chooser:
-    return ExactTrimmer(Transcript("", "openai_chat", run.messages), _STARTS).trim
 
 
 def _trimming_after_the_task(run: Recording) -> Chooser:
@@ -42,19 +38,9 @@ class _Clearer:
 
     def by_default(self, length: int, budget: int) -> list[Json]:
         """Past the budget, clears every result but the newest three."""
-        return self._apply(ClearToolUsesEdit(trigger=budget), length)
 
-    def to_fit(self, length: int, budget: int) -> list[Json]:
-        """Clears the oldest results and their arguments until it fits, or one result is left."""
-        excess = self._count(self._objects[:length]) - budget
-        edit = ClearToolUsesEdit(
-            trigger=budget, clear_at_least=excess, keep=1, clear_tool_inputs=True
-        )
-        return self._apply(edit, length)
-
-    def _apply(self, edit: ClearToolUsesEdit, length: int) -> list[Json]:
         objects = self._objects[:length]
-        edit.apply(objects, count_tokens=self._count)
+        ClearToolUsesEdit(trigger=budget).apply(objects, count_tokens=self._count)
         return [self._form(each)[0] for each in objects]
 
     def _count(self, objects: Sequence[BaseMessage]) -> int:
@@ -66,15 +52,7 @@ class _Clearer:
         key = edited.id, str(done)
         if key not in self._forms:
             message = self._messages[int(str(edited.id))]
-            if done and isinstance(edited, AIMessage):
-                calls = [
-                    call | {"function": call["function"] | {"arguments": "{}"}}
-                    if call["id"] in done["cleared_tool_inputs"]
-                    else call
-                    for call in message["tool_calls"]
-                ]
-                message = message | {"tool_calls": calls}
-            elif done:
+            if done:
                 message = message | {"content": edited.content}
             [tokens] = ctxsvc.count_tokens([message], format="openai_chat").per_message
             self._forms[key] = message, tokens
@@ -82,8 +60,6 @@ class _Clearer:
 
 
 PEERS: dict[str, Callable[[Recording], Chooser]] = {
-    "trim_messages": _trimming,
-    "trim_messages, after the task": _trimming_after_the_task,
+    "trim_messages": _trimming_after_the_task,
     "ClearToolUsesEdit": lambda run: _Clearer(run).by_default,
-    "ClearToolUsesEdit, set to fit": lambda run: _Clearer(run).to_fit,
 }

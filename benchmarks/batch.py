@@ -1,9 +1,8 @@
-"""The bottom 1,000 of 100M cards in Parquet, with their ids, beside DuckDB and Polars.
+"""The bottom 1,000 of 20M cards in Parquet, with their ids, beside DuckDB and Polars.
 
-CTXSVC_BENCH_CARDS sets the number of cards. The file takes over 3 GB of the temporary folder.
+CTXSVC_BENCH_CARDS sets the number of cards. The file takes about 700 MB of the temporary folder.
 """
 
-import statistics
 from collections.abc import Callable
 from functools import partial
 
@@ -13,25 +12,20 @@ from benchmarks.card_files import NOW, SCORE_SQL, add_costs, card_count, polars_
 from benchmarks.report import Report
 
 BOTTOM = 1_000
-ROUNDS = 3
+ROUNDS = 2
 
 Answer = tuple[list[str], list[float]]
 
 
 def run(report: Report) -> None:
-    size = card_count(100_000_000, least=BOTTOM)
+    size = card_count(20_000_000, least=BOTTOM)
     runs = race(_ENGINES, ROUNDS, size)
     ids, scores = runs["ctxsvc"][0].answer
     for name, taken in runs.items():
         for one in taken:
             assert_equal(one.answer[0], ids, name)
             assert_allclose(one.answer[1], scores, rtol=1e-11, err_msg=name)
-    seconds = {name: statistics.median(r.seconds for r in taken) for name, taken in runs.items()}
-    ours = seconds.pop("ctxsvc")
-    with report.table(f"bottom {BOTTOM:,} of {size:,} cards in Parquet"):
-        for name, theirs in seconds.items():
-            fastest = theirs == min(seconds.values())
-            report.faster("Time", ours, name, theirs, at_least=1 if fastest else None)
+    with report.table(f"bottom {BOTTOM:,} of {size:,} cards"):
         add_costs(report, runs)
 
 

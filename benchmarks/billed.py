@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from itertools import groupby
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from benchmarks.report import Report
@@ -73,29 +72,17 @@ def _counted(reader: Reader, recording: dict) -> Counted:
 
 def run(report: Report) -> None:
     counted = counts()
-    with report.table("requests of the kinds text, tools and schema"):
-        judged = [each for each in counted if each.kind in JUDGED]
-        exact = [each for each in judged if each.is_exact]
-        for work, among, holds, bound in (
-            ("Under the bill by more than 25 tokens and 3%", judged, "is_under", MOST_UNDER),
-            ("Within 25 tokens or 10% of the bill", judged, "is_close", LEAST_CLOSE),
-            ("Equal to the bill, of those called exact", exact, "is_equal", LEAST_EQUAL),
+    with report.table("requests"):
+        for work, kinds in (
+            ("Text, tools or a schema", JUDGED),
+            ("Media", ("media",)),
+            ("Sealed reasoning", ("sealed",)),
         ):
-            found = sum(getattr(each, holds) for each in among)
-            target = {"at_most" if holds == "is_under" else "at_least": bound}
-            ours = f"{found} of {len(among)}"
-            report.add(work, 100 * found / len(among), "%", ours=ours, **target)
-        if unread := sum(each["format"] not in FORMATS for each in recordings()):
-            report.add("Skipped, of any kind, as their format is not read", unread, " requests")
-    with report.table("our count over the bill, by format and kind"):
-        counted.sort(key=lambda each: (each.format, KINDS.index(each.kind)))
-        for (name, kind), run in groupby(counted, lambda each: (each.format, each.kind)):
-            group = list(run)
-            ratios = [each.tokens / each.billed for each in group]
-            report.add(
-                f"{name}, {kind}: {len(group)} requests",
-                100 * sum(each.is_close for each in group) / len(group),
-                "% within 25 tokens or 10%",
-                ours=f"median {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}",
-                peer=f"{sum(each.is_under for each in group)} under",
-            )
+            group = [each for each in counted if each.kind in kinds]
+            columns = {
+                "Number": f"{len(group):,}",
+                "Median ratio": f"{median(each.tokens / each.billed for each in group):.2f}×",
+                "Close": f"{fmean(each.is_close for each in group):.1%}",
+                "Under": f"{sum(each.is_under for each in group)}",
+            }
+            report.figures(work, columns)

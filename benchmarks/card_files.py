@@ -98,14 +98,14 @@ def race(
 
 
 def add_costs(report: Report, runs: dict[str, list[Run]]) -> None:
-    used = {name: min(r.processor_seconds for r in taken) for name, taken in runs.items()}
-    peaks = {name: max(r.peak_mb for r in taken) for name, taken in runs.items()}
-    ours = used.pop("ctxsvc")
-    for name, theirs in used.items():
-        report.faster("Least processor time", ours, name, theirs)
-    report.add("Peak memory", peaks.pop("ctxsvc"), " MB", at_most=1000)
-    for name, peak in peaks.items():
-        report.add("Peak memory, mapped files included", peak, " MB", peer=name)
+    """Beside the fastest peer, by the best run of each."""
+    seconds = {name: min(r.seconds for r in taken) for name, taken in runs.items()}
+    ours = seconds.pop("ctxsvc")
+    peer = min(seconds, key=seconds.__getitem__)
+    report.faster("Time", ours, peer, seconds[peer])
+    mine, theirs = (max(r.peak_mb for r in runs[name]) for name in ("ctxsvc", peer))
+    shown = {"ours": f"{mine:,.0f} MB", "peer": f"{peer}: {theirs:,.0f} MB"}
+    report.add("Peak memory", mine / theirs, "× as much", **shown)
 
 
 def _measured(modules: str, query: Callable[[str], Any], path: str) -> Run:

@@ -15,13 +15,11 @@ _CHUNK = 16_384
 _LOG_TABLE = 0.4 * np.log1p(np.arange(4096))
 
 
-def sample_cards(size: int, *, huge_counts: bool = False) -> Columns:
+def sample_cards(size: int) -> Columns:
     """Long-tailed use over a year. Cards that were never read, about one in ten, all score 0."""
     random = np.random.default_rng(0)
     counts = np.minimum(random.lognormal(1.5, 1.2, size), 4000).astype(np.int64)
     never = counts == 0
-    if huge_counts:
-        counts *= random.integers(1, 10**9, size)
     ages = np.minimum(random.exponential(45, size), 365) * 86400
     dwell = np.where(never, 0, random.gamma(2, 0.5, size))
     return Columns(counts, np.where(never, np.nan, NOW - ages), dwell)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from statistics import fmean
 
 import ctxsvc
-from benchmarks.recall import EMBEDDER
+from benchmarks.recall import EMBEDDER, local_embedder
 from benchmarks.recall_peers import Bm25s
-from benchmarks.report import Report, Skip
+from benchmarks.report import Report
 from benchmarks.samples import Json, sample_path
 from benchmarks.vectors import wait_for_vectors
 from ctxsvc.testing import Server
@@ -20,15 +20,15 @@ Search = Callable[[str], list[int]]
 def run(report: Report) -> None:
     chats = json.loads(sample_path("recall/locomo_dev.json").read_bytes())
     facts = json.loads(sample_path("recall/locomo_dev_cards.json").read_bytes())
-    with report.table(f"evidence behind the best {TOP} cards"):
-        peer = f"bm25s: {_evidence(chats, facts, _bm25s):.1f}%"
-        report.add("With no model", _ours(chats, facts), "%", peer=peer, at_least=60.5)
-        try:
-            ctxsvc.OnnxEmbedder(EMBEDDER)
-        except ctxsvc.Error as error:
-            raise Skip(f"the embedder did not load ({error})") from None
-        found = _ours(chats, facts, embedder_model=EMBEDDER)
-        report.add(f"With {EMBEDDER}", found, "%", at_least=65)
+    local_embedder()  # to skip here, before a server fails to load it
+    with report.table("searching cards"):
+        shares = {
+            "ctxsvc": _ours(chats, facts),
+            "With the embedder": _ours(chats, facts, embedder_model=EMBEDDER),
+            "bm25s": _evidence(chats, facts, _bm25s),
+        }
+        columns = {name: f"{share:.1f}%" for name, share in shares.items()}
+        report.figures(f"Evidence behind the best {TOP}", columns)
 
 
 def _evidence(

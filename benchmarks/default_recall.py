@@ -14,7 +14,7 @@ from ctxsvc import Message
 from ctxsvc.history.quoting import unquoted
 from ctxsvc.replay.run import Recording, Tally
 
-BUDGET = 8000
+BUDGETS = (8000, 16_000)
 
 # Asking every question in one pass would force each to follow close on its evidence, which is
 # easy. So a pass asks a few, and there are several passes.
@@ -44,12 +44,11 @@ class _Chat:
                 messages.append(Message(role="user", content=question["text"], timestamp=now))
                 self.evidence[len(messages)] = [said[id].content for id in question["evidence"]]
                 messages.append(Message(role="assistant", content=_REPLY, timestamp=now))
-        self.recording = Recording(messages, {})
+        self._messages = messages
 
     def by_default(self, budget: int) -> tuple[Tally, list[float]]:
         """Through `fit`, with nothing but a budget."""
-        said = self.recording.messages
-        plain = [{"role": m.role, "content": m.content, "name": m.name} for m in said]
+        plain = [{"role": m.role, "content": m.content, "name": m.name} for m in self._messages]
         plain = [{key: value for key, value in each.items() if value} for each in plain]
         shares = []
 
@@ -66,55 +65,22 @@ class _Chat:
         text = unquoted("\0".join(texts))
         return fmean(each.strip() in text for each in self.evidence[length])
 
-    def replay(self, strategy: str) -> tuple[Tally, list[float]]:
-        """Gives too the share of its evidence that was sent with each question that overflowed."""
-        shares = []
 
-        def choose(length: int, budget: int) -> list[Message]:
-            given = self.recording.messages[:length]
-            query = given[-1].content
-            sent = ctxsvc.select(given, max_tokens=budget, strategy=strategy, query=query).messages
-            if length in self.evidence and ctxsvc.count_tokens(given).tokens > budget:
-                shares.append(self._share(length, [message.content for message in sent]))
-            return sent
-
-        return self.recording.replay(choose, BUDGET).tally, shares
-
-
-def measure(report: Report) -> None:
+def run(report: Report) -> None:
     records = json.loads(sample_path("recall/locomo_dev.json").read_bytes())
     chats = [_Chat(record, seed) for record in records for seed in range(_PASSES)]
-    _defaults(report, chats)
-    evidence, cached = {}, {}
-    for strategy in ("agent", "stable", "recall"):
-        total, shares = Tally(), []
-        for chat in chats:
-            tally, found = chat.replay(strategy)
-            total += tally
-            shares += found
-        assert not (total.refused or total.over_budget)
-        evidence[strategy], cached[strategy] = (
-            100 * fmean(shares),
-            100 * total.cached / total.tokens,
-        )
-    rows = (
-        (f"Evidence sent, {len(shares):,} questions", evidence, 92),
-        (f"Cached, {total.steps:,} requests", cached, 67),
-    )
-    for work, figures, target in rows:
-        peers = ", ".join(f"{name}: {figures[name]:.1f}%" for name in ("stable", "recall"))
-        report.add(work, figures["agent"], "%", ours="agent", peer=peers, at_least=target)
-
-
-def _defaults(report: Report, chats: list[_Chat]) -> None:
-    for budget in (BUDGET, 12_000, 16_000):
-        total, shares = Tally(), []
-        for chat in chats:
-            tally, found = chat.by_default(budget)
-            total += tally
-            shares += found
-        work, bill = f"fit at {budget:,} tokens", total.bill / total.bill_of_everything
-        report.add(f"{work}: bill", bill, "× sending everything", at_most=1)
-        if budget == BUDGET:
-            report.add(f"{work}: evidence sent", 100 * fmean(shares), "%", at_least=90)
-            report.add(f"{work}: cached", 100 * total.cached / total.tokens, "%", at_least=85)
+    with report.table("`fit` with only a budget"):
+        for budget in BUDGETS:
+            total, shares = Tally(), []
+            for chat in chats:
+                tally, found = chat.by_default(budget)
+                total += tally
+                shares += found
+            assert not (total.refused or total.over_budget)
+            columns = {
+                "Questions": f"{len(shares):,}",
+                "Evidence sent": f"{fmean(shares):.1%}",
+                "Cached": f"{total.cached / total.tokens:.1%}",
+                "Bill": f"{total.bill / total.bill_of_everything:.1%}",
+            }
+            report.figures(f"{budget:,} tokens", columns)

@@ -1,14 +1,11 @@
-"""Claude's estimate over ctok's count, on texts that it was not fitted to, and its speed."""
+"""Claude's estimate over ctok's count, on texts that it was not fitted to."""
 
 import random
-from functools import partial
-
-import numpy as np
+from itertools import islice
 
 from benchmarks.estimate_texts import Texts, ctok_counts, pieces
 from benchmarks.report import Report
-from benchmarks.timing import medians, one_core
-from ctxsvc.adapters.models.tokenizers import FITTED, Estimate, Tokenizer, fitted_estimate
+from ctxsvc.adapters.models.tokenizers import FITTED, fitted_estimate
 
 LANGUAGES = {
     "German, French, Polish, Turkish, Vietnamese": ["de", "fr", "pl", "tr", "vi"],
@@ -27,18 +24,10 @@ def run(report: Report) -> None:
     for kind, codes in LANGUAGES.items():
         unusual[kind] = [text[:8000] for code in codes for text in texts.language(code)]
     kinds = {kind: _drawn(found, rng) for kind, found in (everyday | unusual).items() if found}
-    for name in FITTED:
-        with report.table(f"the estimate over ctok's count, for `{name}`"):
-            for kind, (long, short) in kinds.items():
-                _compare(report, name, kind, long, short, 1.12 if kind in everyday else 1.3)
-    with report.table("counting, beside a multiple of two vocabularies' counts"), one_core():
-        for place, size in enumerate(("Long", "Short")):
-            for what, chosen in (("English, code and JSON", everyday), ("the rest", unusual)):
-                found = [text for kind in kinds if kind in chosen for text in kinds[kind][place]]
-                rivals = {"ours": fitted_estimate(FITTED[-1]), "two": Estimate(1.75)}
-                took = medians({key: partial(_counts, way, found) for key, way in rivals.items()})
-                work = f"{size} texts, {what}"
-                report.faster(work, took["ours"], "o200k and cl100k", took["two"], 2)
+    with report.table("estimate over ctok's count"):
+        for work, group in ("English, code and JSON", everyday), ("The rest", unusual):
+            chosen = [kinds[kind] for kind in group if kind in kinds]
+            report.figures(work, {name: _spread(name, chosen) for name in FITTED})
 
 
 def _drawn(texts: list[str], rng: random.Random) -> tuple[list[str], list[str]]:
@@ -49,24 +38,10 @@ def _drawn(texts: list[str], rng: random.Random) -> tuple[list[str], list[str]]:
     return long, rng.sample(short, min(len(short), SHORT_TEXTS))
 
 
-def _counts(tokenizer: Tokenizer, texts: list[str]) -> list[int]:
-    return list(map(tokenizer.count, texts))
-
-
-def _compare(
-    report: Report, name: str, kind: str, long: list[str], short: list[str], most: float
-) -> None:
-    ours = np.array(_counts(fitted_estimate(name), long + short))
-    theirs = np.array(ctok_counts(long + short, name))
-    each = (ours / theirs)[: len(long)]
-    sums = [
-        ours[part].sum() / theirs[part].sum() for part in (slice(len(long)), slice(len(long), None))
-    ]
-    report.add(
-        kind,
-        max(sums, key=lambda ratio: abs(ratio - (0.97 + most) / 2)),
-        ours=f"long {sums[0]:.2f}, short {sums[1]:.2f}",
-        peer=f"each long text: {each.min():.2f} to {each.max():.2f}",
-        at_least=0.97,
-        at_most=most,
-    )
+def _spread(name: str, kinds: list[tuple[list[str], list[str]]]) -> str:
+    """The least and greatest ratio of sums, over each kind's long texts and its short ones."""
+    groups = [texts for kind in kinds for texts in kind]
+    theirs = iter(ctok_counts([text for texts in groups for text in texts], name))
+    count = fitted_estimate(name).count
+    ratios = [sum(map(count, texts)) / sum(islice(theirs, len(texts))) for texts in groups]
+    return f"{min(ratios):.2f} to {max(ratios):.2f}"

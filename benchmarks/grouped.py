@@ -1,6 +1,6 @@
-"""The bottom 10 of each of 100,000 users among 50M cards in Parquet, beside DuckDB and Polars.
+"""The bottom 10 of each of 20,000 users among 10M cards in Parquet, beside DuckDB and Polars.
 
-CTXSVC_BENCH_CARDS sets the number of cards, with a user for every 500. The file takes about 2 GB
+CTXSVC_BENCH_CARDS sets the number of cards, with a user for every 500. The file takes about 400 MB
 of the temporary folder.
 """
 
@@ -18,7 +18,7 @@ ROUNDS = 2
 
 
 def run(report: Report) -> None:
-    size = card_count(50_000_000, least=CARDS_PER_USER)
+    size = card_count(10_000_000, least=CARDS_PER_USER)
     users = size // CARDS_PER_USER
     runs = race(_ENGINES, ROUNDS, size, users)
     expected = _in_order(runs["ctxsvc"][0].answer)
@@ -28,12 +28,7 @@ def run(report: Report) -> None:
             for column in ("user_id", "id"):
                 assert_equal(found[column].to_numpy(), expected[column].to_numpy(), name)
             assert_allclose(found["score"], expected["score"], rtol=1e-11, err_msg=name)
-    seconds = {name: min(r.seconds for r in taken) for name, taken in runs.items()}
-    ours = seconds.pop("ctxsvc")
-    with report.table(f"bottom {BOTTOM} for each of {users:,} users in {size:,} cards of Parquet"):
-        for name, theirs in seconds.items():
-            fastest = theirs == min(seconds.values())
-            report.faster("Least time", ours, name, theirs, at_least=1.5 if fastest else None)
+    with report.table(f"bottom {BOTTOM} for each of {users:,} users in {size:,} cards"):
         add_costs(report, runs)
 
 

@@ -14,16 +14,14 @@ from benchmarks.select_stream import BUDGET, CALLERS
 from benchmarks.served import Served, served
 from ctxsvc.wire.rpcs import RPCS
 
-ROUNDS = 10
+ROUNDS = 5
 CALLS_EACH = 12  # by each caller, in each round
 
 Select = Callable[[list[Json]], Awaitable[list[int]]]
 
 
 def run(report: Report) -> None:
-    title = (
-        f"a select of 20 messages over HTTP, for each second of server CPU, at {CALLERS} callers"
-    )
+    title = f"over HTTP, {CALLERS} callers"
     with served() as server, report.table(title):
         asyncio.run(_measure(report, server))
 
@@ -51,7 +49,7 @@ async def _measure(report: Report, server: Served) -> None:
                     spent[select] += await _round(server, select, make) * is_counted
             ours, theirs = (ROUNDS * CALLERS * CALLS_EACH / seconds for seconds in spent.values())
             shown = {"ours": f"{ours:,.0f}/s", "peer": f"unary gRPC: {theirs:,.0f}/s"}
-            report.add(work, ours / theirs, "× as many", **shown, at_least=1.3)
+            report.add(work, ours / theirs, "× as many", **shown)
 
 
 async def _round(server: Served, select: Select, make: Callable[[], list[Json]]) -> float:

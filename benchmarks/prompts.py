@@ -52,21 +52,15 @@ _LETTER_SHARES = np.array(
 
 def run(report: Report) -> None:
     random = np.random.default_rng(0)
-    with report.table("8 tags, 10,000 prompts of 300 bytes, result included"), one_core():
+    with report.table("8 tags, 10,000 prompts"), one_core():
         texts = _zipf_texts(random)
         library = _Library(texts, random)
         words = [word for word in _by_frequency(texts) if len(word) >= 4]
-        library.compare(report, "Common tags", words[:TAGS], 10)
-        library.compare(report, "Selective tags", words[2000 : 2000 + TAGS], 50)
-        pairs = [" ".join(text.lower().split()[3:5]) for text in texts[:TAGS]]
-        library.compare(report, "Two-word tags", pairs)
-        library.compare(report, "Two-letter tags", [word[:2] for word in words[:TAGS]])
-        library.compare_unindexed(report, words[2000 : 2000 + TAGS])
-    with report.table("the worst case for the index: no word occurs twice"), one_core():
+        library.compare(report, "Common tags", words[:TAGS])
+        library.compare(report, "Selective tags", words[2000 : 2000 + TAGS])
         texts = _distinct_texts(random)
         library = _Library(texts, random)
-        library.compare(report, "Common tags", [text[:3] for text in texts[:TAGS]])
-        library.compare(report, "Selective tags", [text[:7] for text in texts[:TAGS]])
+        library.compare(report, "Worst case, no word repeated", [text[:3] for text in texts[:TAGS]])
 
 
 def _words(random: np.random.Generator, lengths: np.ndarray) -> list[str]:
@@ -134,17 +128,9 @@ class _Library:
         match = self.index.match(tags, byte_budget=BUDGET)
         return list(match.full_content), match
 
-    def compare(
-        self, report: Report, work: str, tags: list[str], target: float | None = None
-    ) -> None:
+    def compare(self, report: Report, work: str, tags: list[str]) -> None:
         _, match = self.with_index(tags)
         lists = match.full_content, match.index_only, match.remaining
         assert tuple([int(entry.name) for entry in part] for part in lists) == self.with_in(tags)
         took = medians({"ours": partial(self.with_index, tags), "in": partial(self.with_in, tags)})
-        work = f"{work}, matching {1 - len(match.remaining) / PROMPTS:.1%}"
-        report.faster(work, took["ours"], "Python in", took["in"], target)
-
-    def compare_unindexed(self, report: Report, tags: list[str]) -> None:
-        build = partial(ctxsvc.PromptIndex, self.prompts)
-        took = medians({"ours": build, "in": partial(self.with_in, tags)}, rounds=5)
-        report.costlier("Building the index", took["ours"], "one Python in", took["in"])
+        report.faster(work, took["ours"], "Python's `in`", took["in"])

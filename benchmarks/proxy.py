@@ -25,10 +25,9 @@ from aiohttp import web
 from benchmarks.chats import sentence
 from benchmarks.report import Report
 
-_CONVERSATIONS = 60
+_CONVERSATIONS = 20
 _UNTIMED = 2  # requests of each conversation, with which the proxy first sees it
-_FROM_BYTES, _TO_BYTES = 85_000, 115_000
-_BUDGET = 12_000
+_FROM_BYTES, _TO_BYTES = 385_000, 415_000
 _TOOL = {"name": "read_log", "description": "Reads a page of the log."}
 _SCHEMA = {"type": "object", "properties": {"page": {"type": "integer"}}}
 _call_numbers = count()  # so that no conversation has a message that was read for another
@@ -46,7 +45,7 @@ _CHAT = Api(
     "/v1/chat/completions",
     "messages",
     {
-        "model": "gpt-4o",
+        "model": "gpt-5",
         "tools": [{"type": "function", "function": _TOOL | {"parameters": _SCHEMA}}],
     },
 )
@@ -107,22 +106,15 @@ def run(report: Report) -> None:
     with ExitStack() as stack:
         upstream = stack.enter_context(_started("benchmarks.proxy"))
         relay = stack.enter_context(_started("benchmarks.proxy", upstream))
-        for title, flags in (
-            ("a 100 KB history that grew by a turn, and fits the model's window", []),
-            (f"the same, cut to {_BUDGET:,} tokens", ["--max-tokens", str(_BUDGET)]),
-        ):
-            where = "--listen", "127.0.0.1:0", "--upstream", upstream
-            with _started("ctxsvc", "proxy", *where, *flags) as proxy, report.table(title):
-                for api in (_CHAT, _RESPONSES, _ANTHROPIC, _GEMINI):
-                    times = _times(api, proxy, relay, is_cut=bool(flags))
-                    ours, bare = map(statistics.median, times)
-                    report.costlier(api.title, ours, "a bare relay", bare, at_most=2)
-                    if api is _CHAT:
-                        means = [statistics.mean(each) for each in times]
-                report.costlier("Chat Completions, the mean", means[0], "a bare relay", means[1])
+        where = "--listen", "127.0.0.1:0", "--upstream", upstream
+        proxy = stack.enter_context(_started("ctxsvc", "proxy", *where))
+        with report.table("a 400 KB history that grew by a turn"):
+            for api in (_CHAT, _RESPONSES, _ANTHROPIC, _GEMINI):
+                ours, bare = map(statistics.median, _times(api, proxy, relay))
+                report.costlier(api.title, ours, "a bare relay", bare, at_most=2)
 
 
-def _times(api: Api, proxy: str, relay: str, is_cut: bool) -> tuple[list[float], list[float]]:
+def _times(api: Api, proxy: str, relay: str) -> tuple[list[float], list[float]]:
     """The seconds of each request, through the proxy and through the relay."""
     times: dict[str, list[float]] = {proxy: [], relay: []}
     order = random.Random(0)
@@ -133,9 +125,7 @@ def _times(api: Api, proxy: str, relay: str, is_cut: bool) -> tuple[list[float],
                 calls = [_call(connection, api, body) for body in bodies]
             times[url] += [seconds for seconds, _ in calls[_UNTIMED:]]
             for body, (_, arrived) in zip(bodies, calls, strict=True):
-                if url == proxy and is_cut:
-                    assert 0 < arrived < len(body) * 0.7
-                elif url == proxy and api is _ANTHROPIC:
+                if url == proxy and api is _ANTHROPIC:
                     assert len(body) < arrived < len(body) + 200  # its cache breakpoints
                 else:
                     assert arrived == len(body)

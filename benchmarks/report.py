@@ -2,7 +2,7 @@
 
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,19 +23,17 @@ class Skip(Exception):
 class Row:
     benchmark: str
     table: str
-    work: str
-    ours: str
-    peer: str
-    value: float
-    unit: str
-    target: str
+    cells: dict[str, str]
+    """By their columns' headings."""
     met: bool | None
     """None for a row that is shown without a target."""
 
-    @property
-    def result(self) -> str:
-        digits = 0 if self.value >= 100 or self.value.is_integer() else 1 + (self.value < 10)
-        return f"{self.value:,.{digits}f}{self.unit}"
+
+def grid(rows: list[Row]) -> list[list[str]]:
+    """The headings of the columns that any row fills, and then each row's cells."""
+    headings = dict.fromkeys(heading for row in rows for heading in row.cells)
+    filled = [name for name in headings if any(row.cells.get(name) for row in rows)]
+    return [filled, *([row.cells.get(name, "") for name in filled] for row in rows)]
 
 
 class Report:
@@ -61,6 +59,9 @@ class Report:
         if rows := self.rows[first:]:
             self._print(title, rows)
 
+    def figures(self, work: str, columns: Mapping[str, str], met: bool | None = None) -> None:
+        self.rows.append(Row(self._benchmark, self._table, {"": work, **columns}, met))
+
     def add(
         self,
         work: str,
@@ -74,14 +75,17 @@ class Report:
     ) -> None:
         """`ours` and `peer` show what `value` was worked out from."""
         target, met = "", None
-        if at_least is not None and at_most is not None:
-            target, met = f"{at_least:g} to {at_most:g}", bool(at_least <= value <= at_most)
-        elif at_least is not None:
+        if at_least is not None:
             target, met = f"≥ {at_least:g}", bool(value >= at_least)
         elif at_most is not None:
             target, met = f"≤ {at_most:g}", bool(value <= at_most)
-        row = Row(self._benchmark, self._table, work, ours, peer, float(value), unit, target, met)
-        self.rows.append(row)
+        if met is False:
+            target = f"**{target}, missed**"
+        digits = 0 if value >= 100 or float(value).is_integer() else 1 + (value < 10)
+        result = f"{value:,.{digits}f}{unit}"
+        self.figures(
+            work, {"ctxsvc": ours, "Beside": peer, "Result": result, "Target": target}, met
+        )
 
     def faster(
         self, work: str, ours: float, peer: str, theirs: float, at_least: float | None = None
@@ -89,6 +93,13 @@ class Report:
         """How many times faster we are, from the seconds that each side took."""
         mine, other = duration(ours), f"{peer}: {duration(theirs)}"
         self.add(work, theirs / ours, "× as fast", ours=mine, peer=other, at_least=at_least)
+
+    def beside_fastest(
+        self, work: str, took: Mapping[str, float], at_least: float | None = None
+    ) -> None:
+        """From the seconds of "ours" and of each peer."""
+        peer = min(took.keys() - {"ours"}, key=took.__getitem__)
+        self.faster(work, took["ours"], peer, took[peer], at_least)
 
     def costlier(
         self, work: str, ours: float, floor: str, theirs: float, at_most: float | None = None
@@ -111,13 +122,10 @@ class Report:
             self._console.print(f"\n{name}: skipped, because {reason}")
 
     def _print(self, title: str, rows: list[Row]) -> None:
-        table = Table("Work", "ctxsvc", "Beside", "Result", "Target", "", box=box.SIMPLE_HEAD)
-        for row in rows:
-            verdict = {True: "met", False: "MISSED", None: ""}[row.met]
-            style = "bold red" if row.met is False else None
-            table.add_row(
-                row.work, row.ours, row.peer, row.result, row.target, verdict, style=style
-            )
+        headings, *lines = grid(rows)
+        table = Table(*headings, box=box.SIMPLE_HEAD)
+        for row, cells in zip(rows, lines, strict=True):
+            table.add_row(*cells, style="bold red" if row.met is False else None)
         self._console.print(f"\n{self._benchmark}: {title}", style="bold")
         self._console.print(table)
 

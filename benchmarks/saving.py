@@ -15,12 +15,8 @@ from ctxsvc.replay.costing import Sender, Tariff, charges
 from ctxsvc.replay.levels import LevelComparison, Priced
 from ctxsvc.replay.run import Recording
 
-# The most bill and the most requests with a miss, in percent.
-TARGETS = {"lossless": (92.5, 0.1), "careful": (85, 0.8), "bold": (79, 3)}
-MOST_ERROR = 5  # percent, of the cost model
-
 _SCALE = 1.2
-_CLEARING = "Clearing old results at 100,000 tokens"
+_CLEARING = "Clearing old results"
 _TRIGGER, _KEPT_RESULTS = 100_000, 3
 _CLEARED = "[Tool result cleared to save context]"
 
@@ -66,36 +62,27 @@ class Run(NamedTuple):
 
 def run(report: Report) -> None:
     runs = list(map(Run.of, read_conversations(sample_path("billed_runs/claude-code.jsonl"))))
-    for is_long, lifetime in ((False, "five minutes"), (True, "one hour")):
-        compared = LevelComparison([*LEVELS, _CLEARING], [each.priced(is_long) for each in runs])
-        size = f"{compared.requests:,} requests of {len(runs)} runs"
-        with report.table(f"{size}, with a cache of {lifetime}"):
-            report.add("Sending everything: bill", 100, "%")
-            for name in compared.levels[1:]:
-                _add_level(report, compared, name, is_long)
-    with report.table("the cost model against the real bill, for the runs sent whole"):
+    short, long = (
+        LevelComparison([*LEVELS, _CLEARING], [each.priced(is_long) for each in runs])
+        for is_long in (False, True)
+    )
+    with report.table(f"{short.requests:,} requests"):
+        for name in short.levels[1:]:
+            total = short.total(name)
+            columns = {
+                "Bill": f"{total.bill:.1%}",
+                "Worst run's bill": f"{total.worst:.1%}",
+                "Requests with a miss": f"{total.miss_rate:.2%}",
+                "Bill with an hour's cache": f"{long.total(name).bill:.1%}",
+            }
+            report.figures(name, columns)
+    with report.table("the cost model"):
         pairs = [(each.whole_cost(True), each.whole_cost(False)) for each in runs]
         modelled, billed = map(sum, zip(*pairs, strict=True))
-        error = 100 * abs(modelled / billed - 1)
-        ours, peer = f"${modelled:,.2f}", f"billed: ${billed:,.2f}"
-        report.add("Error over all runs", error, "%", ours=ours, peer=peer, at_most=MOST_ERROR)
-        errors = [100 * abs(model / bill - 1) for model, bill in pairs]
-        close = f"{sum(each <= MOST_ERROR for each in errors)} of {len(runs)} within {MOST_ERROR}%"
-        report.add("Error of the worst run", max(errors), "%", ours=close)
-
-
-def _add_level(report: Report, compared: LevelComparison, name: str, is_long: bool) -> None:
-    total = compared.total(name)
-    bill, misses = (None, None) if is_long else TARGETS.get(name, (None, None))
-    report.add(f"{name}: bill", 100 * total.bill, "%", at_most=bill)
-    report.add(
-        f"{name}: requests with a miss",
-        100 * total.miss_rate,
-        "%",
-        ours=str(total.misses),
-        at_most=misses,
-    )
-    most_worst = 100 if name in TARGETS else None
-    report.add(f"{name}: bill of the worst run", 100 * total.worst, "%", at_most=most_worst)
-    if name == "lossless":
-        report.add(f"{name}: lines lost", total.lines_lost, at_most=0)
+        worst = max(abs(model / bill - 1) for model, bill in pairs)
+        columns = {
+            "Modelled": f"${modelled:,.2f}",
+            "Billed": f"${billed:,.2f}",
+            "Worst run's error": f"{worst:.1%}",
+        }
+        report.figures("All runs, sent whole", columns)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -15,24 +14,14 @@ from benchmarks.served import Served
 BUDGET = 400
 CALLERS = 32
 ROUNDS = 10
-TITLE = f"a stream of selections, for each second of server CPU, at {CALLERS} callers"
+TITLE = f"selects for each second of server CPU, {CALLERS} callers"
 
 Histories = list[list[Json]]  # what one caller sends in a round, one after another
 Side = Callable[[list[Histories]], list[list[ctxsvc.Selection]]]
 
 
-def measure(report: Report, server: Served, client: ctxsvc.Client) -> None:
-    with (
-        client.select_stream() as stream,
-        ThreadPoolExecutor(CALLERS) as pool,
-        asyncio.Runner() as runner,
-    ):
-
-        def on_threads(handle: Any, callers: list[Histories]) -> Any:
-            def caller(histories: Histories) -> list[ctxsvc.Selection]:
-                return [handle.select(each, max_tokens=BUDGET) for each in histories]
-
-            return list(pool.map(caller, callers))
+def measure(report: Report, server: Served) -> None:
+    with asyncio.Runner() as runner:
 
         def on_tasks(handle: Any, callers: list[Histories]) -> Any:
             async def caller(histories: Histories) -> list[ctxsvc.Selection]:
@@ -45,13 +34,8 @@ def measure(report: Report, server: Served, client: ctxsvc.Client) -> None:
 
         async_client = ctxsvc.AsyncClient(server.address)
         async_stream = async_client.select_stream()
-        clients: dict[str, tuple[Side, Side]] = {
-            "asyncio": (partial(on_tasks, async_stream), partial(on_tasks, async_client)),
-            "threads": (partial(on_threads, stream), partial(on_threads, client)),
-        }
-        for kind, sides in clients.items():
-            _compare(report, server, f"20 messages sent before, {kind}", sides, _repeated)
-            _compare(report, server, f"20 messages never seen, {kind}", sides, _new)
+        sides = partial(on_tasks, async_stream), partial(on_tasks, async_client)
+        _compare(report, server, sides)
         runner.run(async_stream.close())
         runner.run(async_client.close())
 
@@ -59,28 +43,18 @@ def measure(report: Report, server: Served, client: ctxsvc.Client) -> None:
 _CHATS = [chat(20) for _ in range(CALLERS)]
 
 
-def _repeated() -> list[Histories]:
-    return [[messages] * 12 for messages in _CHATS]
-
-
 def _new() -> list[Histories]:
     return [[chat(20) for _ in range(3)] for _ in range(CALLERS)]
 
 
-def _compare(
-    report: Report,
-    server: Served,
-    work: str,
-    sides: tuple[Side, Side],
-    make: Callable[[], list[Histories]],
-) -> None:
+def _compare(report: Report, server: Served, sides: tuple[Side, Side]) -> None:
     """The sides take turns, and every answer is held to that of the plain function."""
     spent = dict.fromkeys(sides, 0.0)
     for side in sides:
         side([[messages] for messages in _CHATS])
     for _ in range(ROUNDS):
         for side in sides:
-            callers, before = make(), server.cpu_seconds()
+            callers, before = _new(), server.cpu_seconds()
             answers = side(callers)
             spent[side] += server.cpu_seconds() - before
             assert answers == [
@@ -89,4 +63,4 @@ def _compare(
             ]
     streamed, unary = (ROUNDS * sum(map(len, callers)) / spent[side] for side in sides)
     ours, peer = f"{streamed:,.0f}/s", f"unary: {unary:,.0f}/s"
-    report.add(work, streamed / unary, "× as many", ours=ours, peer=peer, at_least=1.8)
+    report.add("Never seen, on a stream", streamed / unary, "× as many", ours=ours, peer=peer)

@@ -45,13 +45,9 @@ def _help(report: Report, environment: dict[str, str]) -> None:
         command = [sys.executable, *arguments]
         subprocess.run(command, env=environment, capture_output=True, check=True)
 
-    floors = {
-        "importing Typer": partial(python, "-c", "import typer"),
-        "the help of an empty Typer command": partial(python, "-c", _BARE_COMMAND, "--help"),
-    }
-    took = medians({"ours": partial(python, "-m", "ctxsvc", "--help"), **floors}, rounds=7)
-    for floor in floors:
-        report.costlier("ctxsvc --help", took["ours"], floor, took[floor])
+    bare = partial(python, "-c", _BARE_COMMAND, "--help")
+    took = medians({"ours": partial(python, "-m", "ctxsvc", "--help"), "bare": bare}, rounds=5)
+    report.costlier("`ctxsvc --help`", took["ours"], "an empty Typer command", took["bare"])
 
 
 def _idle_memory(report: Report, environment: dict[str, str], store: str) -> None:
@@ -72,11 +68,6 @@ def _idle_memory(report: Report, environment: dict[str, str], store: str) -> Non
         return mebibytes(*arguments)
 
     ours = idle("-m", "ctxsvc", "serve", "--listen", "127.0.0.1:0", "--store", store)
-    floors = {
-        "a bare grpc server": _BARE_SERVER,
-        "the same with the vocabulary": _VOCABULARY + _BARE_SERVER,
-    }
-    for floor, code in floors.items():
-        size = idle("-c", code)
-        shown = {"ours": f"{ours:.0f} MiB", "peer": f"{floor}: {size:.0f} MiB"}
-        report.add("An idle server's memory", ours / size, "× as much", **shown)
+    bare = idle("-c", _VOCABULARY + _BARE_SERVER)
+    shown = {"ours": f"{ours:.0f} MiB", "peer": f"bare grpc with the vocabulary: {bare:.0f} MiB"}
+    report.add("An idle server's memory", ours / bare, "× as much", **shown)

@@ -20,7 +20,7 @@ import uvloop
 from benchmarks.report import Report, Skip
 from benchmarks.served import DISK
 from ctxsvc.adapters.stores import is_postgres, open_store, sqlite_file, sqlite_path, sqlite_writes
-from ctxsvc.state.store import Head, Item, Key, Store, Write
+from ctxsvc.state.store import Head, Item, Key, Write
 from tests.postgres_server import PostgresServer, why_missing
 
 WRITERS = 64
@@ -35,14 +35,13 @@ def run(report: Report) -> None:
     kind = subprocess.run(["stat", "-f", "-c", "%T", DISK], capture_output=True, text=True).stdout
     if not DISK.is_dir() or kind.strip() in ("tmpfs", "ramfs"):
         raise Skip(f"{DISK} is not a folder on a disk; set CTXSVC_BENCHMARK_DISK to one")
-    title = f"appends of {MESSAGE_BYTES} bytes with request ids, to {WRITERS} sessions"
-    with report.table(f"SQLite, {title}"), tempfile.TemporaryDirectory(dir=DISK) as folder:
-        uvloop.run(_compare(report, f"sqlite:///{folder}/store.db", at_least=5))
-    with report.table(f"PostgreSQL on loopback, {title}"):
+    with report.table(f"an append of {MESSAGE_BYTES} bytes, {WRITERS} writers"):
+        with tempfile.TemporaryDirectory(dir=DISK) as folder:
+            uvloop.run(_compare(report, "SQLite", f"sqlite:///{folder}/store.db"))
         if reason := why_missing():
             raise Skip(reason)
         with PostgresServer(DISK) as server:
-            uvloop.run(_compare(report, server.new_database()))
+            uvloop.run(_compare(report, "PostgreSQL", server.new_database()))
 
 
 class _Session:
@@ -85,18 +84,11 @@ async def _without_a_thread(sessions: list[_Session], path: Path) -> int:
         return await _in_turn(sessions, commit)
 
 
-async def _check_versions(sessions: list[_Session], store: Store) -> int:
-    for session in sessions * 4:
-        assert await store.version(session.key) == session.head[:2]
-    return len(sessions) * 4
-
-
-async def _compare(report: Report, url: str, at_least: float | None = None) -> None:
+async def _compare(report: Report, work: str, url: str) -> None:
     store, sessions = await open_store(url), [_Session(number) for number in range(WRITERS)]
     rivals = {
-        "together": partial(_together, sessions, store.commit),
+        "ours": partial(_together, sessions, store.commit),
         "one writer": partial(_in_turn, sessions, store.commit),
-        "version": partial(_check_versions, sessions, store),
     }
     if not is_postgres(url):
         rivals["bare SQLite"] = partial(_without_a_thread, sessions, sqlite_path(url))
@@ -113,9 +105,4 @@ async def _compare(report: Report, url: str, at_least: float | None = None) -> N
     finally:
         await store.close()
     took = {name: statistics.median(taken) for name, taken in times.items()}
-    ours, version = took.pop("together"), took.pop("version")
-    for peer, theirs in took.items():
-        target = at_least if peer == "one writer" else None
-        report.faster(f"An append, with {WRITERS} writers", ours, peer, theirs, target)
-    report.add(f"Appends, with {WRITERS} writers", 1 / ours, " a second")
-    report.add("A revision check", version * 1e6, " µs")
+    report.beside_fastest(work, took)

@@ -25,7 +25,6 @@ BUDGET = 4000
 MODELS = {
     "gpt-4o": "openai_chat",
     "gemini-2.5-pro": "gemini",
-    "claude-sonnet-4-5": "anthropic",
     "claude-opus-4-8": "anthropic",
 }
 TURNS = 10
@@ -67,22 +66,20 @@ def _first_requests(report: Report, data: Json, peer: Bm25s) -> None:
             ours.append(set(each["needed"]) <= set(names))
             theirs.append(set(each["needed"]) <= {functions[row]["name"] for row in rows})
             tokens.append(cost)
-        report.add(
-            f"The needed tool is sent whole, {model}",
-            100 * fmean(ours),
-            "%",
-            ours=f"{fmean(tokens):,.0f} of {_tokens(model, body['tools']):,} tokens",
-            peer=f"bm25s: {100 * fmean(theirs):.1f}%",
-            at_least=95,
-        )
+        columns = {
+            "ctxsvc": f"{fmean(ours):.1%}",
+            "bm25s": f"{fmean(theirs):.1%}",
+            "Tokens sent": f"{fmean(tokens):,.0f} of {_tokens(model, body['tools']):,}",
+        }
+        report.figures(model, columns)
 
 
 def _later_requests(report: Report, data: Json) -> None:
     """BFCL lists requests of one subject together. Shuffled, nearly every turn has a new one."""
     body, listed = _body("gpt-4o", data["tools"]), data["requests"]
     shuffled = random.Random(0).sample(listed, len(listed))
-    for title, requests in ("in BFCL's order", listed), ("shuffled", shuffled):
-        served, changed, cut = [], [], []
+    for title, requests in ("In BFCL's order", listed), ("Shuffled", shuffled):
+        served, changed = [], []
         for start in range(0, len(requests), TURNS):
             chat = requests[start : start + TURNS]
             texts = [each["request"] for each in chat]
@@ -90,13 +87,11 @@ def _later_requests(report: Report, data: Json) -> None:
             for each, (before, after) in zip(chat[1:], pairwise(lists), strict=True):
                 served.append(set(each["needed"]) <= set(after))
                 changed.append(before != after)
-                cut.append(before != after[: len(before)])
-        for work, outcomes in (
-            ("have their tool", served),
-            ("change the list", changed),
-            ("cut it", cut),
-        ):
-            report.add(f"Later turns that {work}, {title}", 100 * fmean(outcomes), "%")
+        columns = {
+            "Have their tool": f"{fmean(served):.1%}",
+            "Change the list": f"{fmean(changed):.1%}",
+        }
+        report.figures(title, columns)
 
 
 def _speed(report: Report, data: Json, texts: list[str]) -> None:
@@ -107,16 +102,15 @@ def _speed(report: Report, data: Json, texts: list[str]) -> None:
     rivals: dict[str, Callable[[str], Any]] = {
         "ours": partial(catalog.ranked, limit=20),
         "bm25s retrieve": partial(plain.retrieve, count=20),
-        "bm25s raw scores, sorted": plain.order,
+        "bm25s, raw scores": plain.order,
     }
 
     def ask_all(answer: Callable[[str], Any]) -> list[Any]:
         return [answer(query) for query in queries]
 
     totals = medians({name: partial(ask_all, answer) for name, answer in rivals.items()}, rounds=7)
-    ours = totals.pop("ours") / len(queries)
-    for name, total in totals.items():
-        report.faster("Ranking the tools for a request", ours, name, total / len(queries), 2)
+    took = {name: total / len(queries) for name, total in totals.items()}
+    report.beside_fastest("Ranking the tools for a request", took, at_least=2)
 
 
 def run(report: Report) -> None:
@@ -125,9 +119,9 @@ def run(report: Report) -> None:
         " ".join([spaced(each["name"]), each["description"], *schema_words(each["parameters"])])
         for each in data["tools"]
     ]
-    with report.table(f"a first request, with tool_tokens={BUDGET}"):
+    with report.table("the needed tool is sent whole"):
         _first_requests(report, data, Bm25s(texts))
-    with report.table(f"chats of {TURNS} requests, before any search"):
+    with report.table(f"later turns in chats of {TURNS}"):
         _later_requests(report, data)
     with report.table("speed"):
         _speed(report, data, texts)

@@ -1,41 +1,42 @@
-"""Publishing a run of only some benchmarks."""
+"""Publishing a run of the benchmarks."""
 
 import pytest
 
-from benchmarks.report import Row
-
-publish = pytest.importorskip("benchmarks.publish", reason="needs the bench extra")
+from benchmarks import publish
+from benchmarks.report import Report
 
 EMPTY = "".join(f"<!-- {name} -->\n<!-- end -->\n" for name in ("machine", "cards", "agent"))
 
 
-def row(benchmark, value):
-    return Row(
-        benchmark, "speed", "Rank", "1 ms", "NumPy: 2 s", value, "× as fast", "≥ 5", value > 5
-    )
+def rows(*benchmarks, at_least=None):
+    report = Report()
+    for name in benchmarks:
+        with report.benchmark(name), report.table("speed"):
+            report.faster("Rank", 0.001, "NumPy", 0.004, at_least)
+    return report.rows
 
 
-FULL = publish.updated(EMPTY, [row("cards", 2000.0), row("agent", 6.0)], "a laptop")
+def test_nothing_of_an_earlier_run_stays():
+    earlier = publish.updated(EMPTY, rows("cards", "agent"), "a laptop")
+    page = publish.updated(earlier, rows("agent"), "a server")
+    assert page == publish.updated(EMPTY, rows("agent"), "a server")
+    assert "Measured on: a server." in page
+    assert "<!-- cards -->\nNot measured in this run.\n" in page
 
 
-def test_the_other_sections_and_bars_stay():
-    page = publish.updated(FULL, [row("agent", 4.5)], "a laptop")
-    assert page.partition("<!-- agent")[0] == FULL.partition("<!-- agent")[0]
-    assert page.count("Measured on") == 1
-    assert publish.bars(page) == [
-        ("cards: Rank / NumPy", 2000, 5, True),
-        ("agent: Rank / NumPy", 4.5, 5, False),
+def test_a_table_has_only_the_columns_that_it_fills():
+    assert publish.tables(rows("cards")).strip().splitlines() == [
+        "| Speed | ctxsvc | Beside | Result |",
+        "|---|---|---|---|",
+        "| Rank | 1 ms | NumPy: 4 ms | 4× as fast |",
     ]
 
 
-def test_a_section_from_another_machine_says_so():
-    before, _, after = publish.updated(FULL, [row("agent", 6.0)], "a server").partition(
-        "<!-- agent"
-    )
-    assert "Measured on: a laptop." in before
-    assert "Measured on: a server." in after
+@pytest.mark.parametrize(("target", "shown"), [(4, "| ≥ 4 |"), (5, "| **≥ 5, missed** |")])
+def test_a_miss_is_shown_as_one(target, shown):
+    assert shown in publish.tables(rows("cards", at_least=target))
 
 
 def test_a_benchmark_with_no_section_is_refused():
     with pytest.raises(SystemExit, match="no <!-- load --> section"):
-        publish.updated(FULL, [row("load", 6.0)], "a laptop")
+        publish.updated(EMPTY, rows("load"), "a laptop")
