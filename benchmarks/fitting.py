@@ -31,7 +31,7 @@ def run(report: Report) -> None:
         for level in LEVELS
     }
     counting = on_unseen(partial(ctxsvc.count_tokens, model=MODEL))
-    totals = medians({**fits, "counting": counting}, rounds=5)
+    totals = medians({**fits, "counting": counting}, rounds=3)
     took = {name: total / len(histories) for name, total in totals.items()}
     with report.table("`fit` on a history never seen"):
         for work in fits:
