@@ -42,7 +42,9 @@ def _keeping(
         assert not validity.faults("openai_chat", sent)
         return sent
 
-    tally = sum((run.replay(partial(checked, chooser(run)), BUDGET).tally for run in runs), Tally())
+    tally = Tally()
+    for run in runs:
+        tally += run.replay(partial(checked, chooser(run)), BUDGET).tally
     assert not tally.refused
     shares = tally.shares() | {"over budget": tally.over_budget / tally.steps}
     report.figures(name, {key.capitalize(): f"{share:.1%}" for key, share in shares.items()})
