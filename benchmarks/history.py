@@ -20,7 +20,7 @@ PEER = "trim_messages"
 
 # Of what a transcript's turns cost in all. Its system text and tools are added.
 _BUDGET_SHARES = (0.25, 0.5, 0.8)
-_FAULTS = ("Over budget", "Invalid", "Without its request")
+_FAULTS = ("Over budget", "Invalid", "Request lost or changed")
 _CACHED_PRICE, _NEW_PRICE = 0.1, 1.25
 _salts = count()
 
