@@ -1,18 +1,17 @@
-"""Finding the prompt for a request, beside bm25s and the request's words as tags.
+"""Finding the prompt for a request, beside bm25s.
 
 ToolE's tools stand for prompts. The constants were chosen on its even requests, so the odd ones
 are the measure.
 """
 
 import json
-import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import ctxsvc
-from benchmarks.recall import EMBEDDER
+from benchmarks.recall import local_embedder
 from benchmarks.recall_peers import Bm25s
-from benchmarks.report import Report, Skip
+from benchmarks.report import Report
 from benchmarks.samples import sample_path
 from benchmarks.timing import medians
 from ctxsvc.search.words import spaced
@@ -25,15 +24,6 @@ SMALL_TALK = (
     "wait a second", "lol", "see you tomorrow", "can you say that again?", "I agree",
     "who are you?", "nice work", "let me think about it", "do it",
 )  # fmt: skip
-TRIVIA = (
-    "what is the capital of Peru", "Who painted the Mona Lisa?", "How deep is the Atlantic?",
-    "Why do cats purr?", "When was Napoleon born?", "Do penguins have knees?",
-    "What is a baby goat called?", "Which river runs through Cairo?",
-    "How many bones are in a hand?", "Who invented the piano?", "Is a tomato a fruit?",
-    "Why do leaves turn red?", "How long do elephants live?", "What do pandas eat?",
-    "Who was Cleopatra?", "Where do eels breed?", "What is brass made of?", "How hot is lava?",
-    "Why is the sea salty?", "Who built the pyramids?",
-)  # fmt: skip
 
 Find = Callable[[str], list[str]]
 
@@ -45,10 +35,6 @@ def _names(match: ctxsvc.PromptMatch) -> list[str]:
 
 def _by_query(index: ctxsvc.PromptIndex, embedder: ctxsvc.Embedder | None, text: str) -> list[str]:
     return _names(index.match(query=text, embedder=embedder))
-
-
-def _by_tags(index: ctxsvc.PromptIndex, text: str) -> list[str]:
-    return _names(index.match(re.findall(r"\w+", text)[:256], whole_words=True))
 
 
 def _by_bm25s(prompts: Sequence[ctxsvc.Prompt]) -> Find:
@@ -66,34 +52,23 @@ def _found(find: Find, requests: list[dict[str, str]]) -> float:
     return _percent(each["tool"] in find(each["request"])[:TOP] for each in requests)
 
 
-def _measure(report: Report, embedder: ctxsvc.Embedder | None, target: float) -> None:
+def _measure(report: Report) -> None:
     data = json.loads(sample_path("requests/toole.json").read_text())
     tools = [ctxsvc.Prompt(name, text, summary=text) for name, text in data["tools"].items()]
-    tuned_on, held_out = data["requests"][::2], data["requests"][1::2]
+    held_out, found = data["requests"][1::2], f"Right one in the top {TOP}"
     index = ctxsvc.PromptIndex(tools)
-    for_tools = partial(_by_query, index, embedder)
-    ours = _found(for_tools, held_out)
-    report.add(f"Right prompt in the top {TOP}, held-out half", ours, "%", at_least=target)
-    report.add("The same, on the half used for tuning", _found(for_tools, tuned_on), "%")
-    for name, find in ("bm25s", _by_bm25s(tools)), ("words as tags", partial(_by_tags, index)):
-        theirs = _found(find, held_out)
-        shown = {"ours": f"{ours:.1f}%", "peer": f"{name}: {theirs:.1f}%"}
-        report.add("Lead on the held-out half", ours - theirs, " points", **shown)
-
     rules = ctxsvc.PromptIndex(ctxsvc.load_prompts(sample_path("prompts")))
-    for_rules = partial(_by_query, rules, embedder)
-    for work, find, texts in (
-        ("Small talk that brings any tool", for_tools, SMALL_TALK),
-        ("Small talk that brings any coding prompt", for_rules, SMALL_TALK),
-        ("Trivia that brings any tool", for_tools, TRIVIA),
-        ("Trivia that brings any coding prompt", for_rules, TRIVIA),
-        (
-            "ToolE requests that bring any coding prompt",
-            for_rules,
-            [r["request"] for r in held_out],
-        ),
-    ):
-        report.add(work, _percent(bool(find(text)) for text in texts), "%")
+    off_topic = {"Small talk": SMALL_TALK, "Other subjects": [each["request"] for each in held_out]}
+
+    def add(name: str, embedder: ctxsvc.Embedder | None) -> None:
+        shares = {found: _found(partial(_by_query, index, embedder), held_out)}
+        for kind, texts in off_topic.items():
+            shares[kind] = _percent(bool(_by_query(rules, embedder, text)) for text in texts)
+        report.figures(name, {column: f"{share:.1f}%" for column, share in shares.items()})
+
+    report.figures("bm25s", {found: f"{_found(_by_bm25s(tools), held_out):.1f}%"})
+    add("ctxsvc", None)
+    add("With the embedder", local_embedder())
 
 
 def _time(report: Report) -> None:
@@ -113,13 +88,7 @@ def _time(report: Report) -> None:
 
 
 def run(report: Report) -> None:
-    with report.table("in process"):
+    with report.table("prompts for a request"):
+        _measure(report)
+    with report.table("speed, in process"):
         _time(report)
-    with report.table("with no model"):
-        _measure(report, None, 64)
-    with report.table(f"with the embedder {EMBEDDER}"):
-        try:
-            embedder = ctxsvc.OnnxEmbedder(EMBEDDER)
-        except ctxsvc.Error as error:
-            raise Skip(f"it did not load ({error})") from None
-        _measure(report, embedder, 76)

@@ -21,10 +21,6 @@ from ctxsvc.server.config import load_config
 from ctxsvc.server.lifecycle import serving
 
 DISK = Path(os.environ.get("CTXSVC_BENCHMARK_DISK", "/var/tmp"))
-FLOOR_PROTO = """syntax = "proto3";
-message Nothing {}
-service Floor { rpc Unary(Nothing) returns (Nothing); }
-"""
 
 
 class Served(NamedTuple):
@@ -39,9 +35,6 @@ class Served(NamedTuple):
 
     def cpu_seconds(self) -> float:
         return cpu_seconds(self.pid)
-
-    def resident_bytes(self) -> int:
-        return resident_bytes(self.pid)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -74,7 +67,7 @@ async def _unary(request: bytes, context: Any) -> bytes:
 
 
 async def _echo(_: AsyncIterator[bytes], context: Any) -> None:
-    """RpcRunner each message with as many bytes as the call's metadata asks for."""
+    """Answers each message with as many bytes as the call's metadata asks for."""
     reply = bytes(int(dict(context.invocation_metadata()).get("reply-bytes", 0)))
     while await context.read() is not grpc.aio.EOF:
         await context.write(reply)

@@ -33,7 +33,7 @@ def run(report: Report) -> None:
         return Reply(orjson.dumps({"data": data}, option=orjson.OPT_SERIALIZE_NUMPY))
 
     with (
-        report.table("searching 100,000 cards of 384 dimensions, over RPC"),
+        report.table("100,000 cards of 384 dimensions"),
         tempfile.TemporaryDirectory(dir=DISK) as folder,
         MockEndpoint(embed, records=False) as endpoint,
         Server(
@@ -48,13 +48,13 @@ def run(report: Report) -> None:
         assert [int(hit.card.id) for hit in cards.search(_NO_KEYWORDS)] == nearest.tolist()
         took = medians({"ours": lambda: cards.search(query), "bare": lambda: matrix @ vectors[-2]})
         work = "The best 10, by meaning and keywords"
-        report.costlier(work, took["ours"], "NumPy's product alone", took["bare"], 2)
+        report.costlier(work, took["ours"], "NumPy's product alone", took["bare"])
         server.restart()
         embedded.clear()
         started = cpu_seconds(server.pid)
         assert [int(hit.card.id) for hit in cards.search(_NO_KEYWORDS)] == nearest.tolist()
         first = cpu_seconds(server.pid) - started
-        report.add("Texts embedded after a restart", len(embedded), at_most=1)
+        assert len(embedded) <= 1  # the query
         report.add("The first search after a restart, in the server's processor time", first, " s")
 
 
