@@ -15,6 +15,7 @@ from ctxsvc.adapters.providers.reader import Reader
 from ctxsvc.base import jsontext
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.limits import DEFAULT_LIMITS
+from ctxsvc.base.moments import UNKNOWN
 from ctxsvc.history.settings import Ask, checked_settings
 from ctxsvc.state.scope import Scope
 from ctxsvc.state.sessions.session import Session, message_item
@@ -31,12 +32,12 @@ def _resident(report: Report, messages: list[Json]) -> None:
     reader = Reader(builtin_models(), ByteCache(2**28), DEFAULT_LIMITS)
     session = Session(Scope(tenant="", reader=reader, limits=DEFAULT_LIMITS), "chat")
     bodies = enumerate(map(jsontext.dumps, messages))
-    session.apply([message_item(str(row), row, False, body) for row, body in bodies], [])
+    session.apply([message_item(str(row), row, False, UNKNOWN, body) for row, body in bodies], [])
     settings, objects = checked_settings(BUDGET), convert_to_messages(messages)
     counts = dict(zip(map(id, objects), ctxsvc.count_tokens(messages).per_message, strict=True))
 
     def select(query: str) -> list[bytes]:
-        return session.select(Ask(settings, query))[1]
+        return session.select(Ask(settings, query)).output
 
     def count_one(message: BaseMessage) -> int:
         return counts[id(message)]
