@@ -12,7 +12,7 @@ from clients import namespace, report
 from clients.job import Job
 from clients.measures import measure
 from clients.replaying import replay
-from clients.routes import DEFAULT, DIRECT, ROUTES
+from clients.routes import DIRECT, ROUTES
 from clients.run import run
 from clients.tools import TOOLS
 from clients.tools.base import HELPERS
@@ -60,7 +60,7 @@ def _run_all(tools: list[str], routes: list[str], jobs: list[Job], scratch: Path
                 direct = got
             print(report.row(done, got, direct), flush=True)
             found = list(report.failures(done, got, direct))
-            if route is DEFAULT and (fault := replay(TOOLS[name], done.kept)):
+            if route is not DIRECT and (fault := replay(TOOLS[name], done.kept)):
                 found.append(fault)
             failures += [f"{name}, {job.name}, {route.name}: {each}" for each in found]
     print("", *failures, f"The requests and logs are in {scratch / 'runs'}", sep="\n")

@@ -105,6 +105,8 @@ def block(
     scores = np.array(add_up(rows, WEIGHTS, cut.end))
     # Sharing a few letters or a speaker with the query is not reason enough to quote a message.
     scores *= sum(np.array(rows[name]) for name in rows.keys() & _TELLING) > 0
+    if question.must_match_well:
+        scores[question.request :] = 0  # the block stands before those
     best = scores.max()
     scores[[index for index in cut.marks if index not in cut.edits]] = 0
     if question.must_match_well and scores.max() < _GOOD_MATCH * best:
