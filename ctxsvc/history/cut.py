@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 from ctxsvc._core.cut import Cut as Cut
 from ctxsvc._core.cut import Overflow as Overflow
+from ctxsvc._core.cuts import first_overflow
 from ctxsvc.base.inline import spend, spend_tokens
 from ctxsvc.history.budget import Shortenable
 from ctxsvc.history.choice import Addition
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import Edit
 from ctxsvc.history.decisions import Mark
+from ctxsvc.history.rooms import Rooms
 from ctxsvc.history.selection import Summary
 
 
@@ -41,3 +43,10 @@ def spend_on_cut(conversation: Conversation, overflow: Overflow) -> None:
     earlier, running = overflow.earlier, conversation.running_costs
     spend_tokens(running[overflow.budget.end] - running[earlier.end])
     spend(earlier.used)
+
+
+def first_outgrown(conversation: Conversation, rooms: Rooms) -> int | None:
+    """How many messages there were when the whole history was first too large to send."""
+    if point := first_overflow(conversation, rooms):
+        return point
+    return len(conversation) if conversation.running_costs[-1] > rooms.now else None

@@ -9,14 +9,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ctxsvc._core.cuts import first_overflow
 from ctxsvc._core.marks import last_before
 from ctxsvc.base.sizes import footprint
 from ctxsvc.history import prefix, recalled_block
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import MODEL
-from ctxsvc.history.cut import Cut
+from ctxsvc.history.cut import Cut, first_outgrown
 from ctxsvc.history.prices import USUAL_PRICES
 from ctxsvc.history.recalled_block import NO_BLOCK, Block, Question
 from ctxsvc.history.request import Request
@@ -50,9 +49,7 @@ def is_on(request: Request) -> bool:
 
 def history_rooms(conversation: Conversation, rooms: Rooms) -> Rooms:
     """Room is set aside from the first turn that could use it, so one long task loses none."""
-    size = len(conversation)
-    is_over = conversation.running_costs[-1] > rooms.now
-    outgrown_at = first_overflow(conversation, rooms) or (size if is_over else 0)
+    outgrown_at = first_outgrown(conversation, rooms)
     for first in _turns(conversation, outgrown_at - 1) if outgrown_at else ():
         room = rooms.at(first.request + 1)
         kept = int(room * _USUALLY_KEPT)
@@ -121,7 +118,7 @@ def with_blocks(
         else:
             replaced.append((turn, following, spent))
     # The blocks that stood under the cut before this one have gone.
-    earlier = conversation.turn_start(max(cut.earlier_end, 1)) if cut.earlier_end else cut.end
+    earlier = conversation.turn_start(cut.earlier_end) if cut.earlier_end else cut.end
     changes = [Change(min(earlier, reserved[0].place), cut.end)]
     previous = prefix.previous_request(conversation, len(conversation))
     for turn, following, before in reversed(replaced):

@@ -98,9 +98,10 @@ def fetch(entries: Sequence[Entry], handle: str, page: int | None) -> str:
         )
     if page is None:
         return text
+    page = checks.whole("page", page, least=1)
     # A page of a stretch may begin in the middle of a quotation.
-    opening = QUOTE if start and checks.whole("page", page, least=1) > 1 else ""
-    return opening + _page(text, checks.whole("page", page, least=1))
+    opening = QUOTE if start and page > 1 else ""
+    return opening + _page(text, page)
 
 
 def _text(entries: Sequence[Entry], handle: str) -> str | None:

@@ -6,12 +6,12 @@ what went. With a query, older messages that answer it are quoted in a block.
 
 from functools import cache, partial
 
-from ctxsvc._core.cuts import Replay, first_overflow
+from ctxsvc._core.cuts import Replay
 from ctxsvc._core.marks import fill_blanks
 from ctxsvc.history import default_recall, handles, recalled_block, summaries
 from ctxsvc.history.choice import Change, Choice
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.cut import Cutter
+from ctxsvc.history.cut import Cutter, first_outgrown
 from ctxsvc.history.decisions import Mark
 from ctxsvc.history.request import Request
 from ctxsvc.history.rooms import Rooms
@@ -20,7 +20,7 @@ from ctxsvc.history.strategies.agent import parts, thinning
 
 def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice:
     options = request.options
-    outgrown_at = _outgrown_at(conversation, rooms) if request.query else None
+    outgrown_at = first_outgrown(conversation, rooms) if request.query else None
     for_history = rooms
     if outgrown_at is not None:
         for_history = rooms.each(lambda room: room - int(max(0, room) * options.agent.recall_share))
@@ -54,10 +54,3 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
             conversation, cut, choice, rooms, for_history, can_fetch
         )
     return choice._replace(marks=fill_blanks(choice.marks, Mark.CUT))
-
-
-def _outgrown_at(conversation: Conversation, rooms: Rooms) -> int | None:
-    """How many messages there were when the whole history was first too large to send."""
-    if point := first_overflow(conversation, rooms):
-        return point
-    return len(conversation) if conversation.running_costs[-1] > rooms.now else None
