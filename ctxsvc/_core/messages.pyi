@@ -47,8 +47,6 @@ class Body:
 class Entry:
     role: Role
     tokens: int
-    text: str
-    voices: tuple[str, str] | None
     has_own_content: bool
     calls: tuple[Call, ...]
     results: tuple[Result, ...]
@@ -68,6 +66,11 @@ class Entry:
     importance: float
     dependencies: Dependencies | None
     def __new__(cls, role: Role, tokens: int, text: str = "") -> Self: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def voices(self) -> tuple[str, str] | None: ...
+    def unabridged(self) -> Entry: ...
     @property
     def is_only_thinking(self) -> bool: ...
     @property

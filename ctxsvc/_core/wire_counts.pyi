@@ -6,5 +6,6 @@ class Kind(IntEnum):
     TEXTS = 1
     VARINTS = 2
     MESSAGE = 3
+    JSON = 4
 
 def count_items(data: bytes, table: array[int], counts: array[int]) -> int: ...

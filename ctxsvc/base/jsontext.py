@@ -46,7 +46,7 @@ def _float(text: str) -> float:
 EXACT_DECODER = json.JSONDecoder(parse_float=_float, parse_constant=_verbatim)
 
 
-def loads(text: bytes) -> Any:
+def loads(text: bytes | memoryview) -> Any:
     """For text whose nesting has been checked."""
     try:
         if not has_long_number(text):
@@ -54,7 +54,7 @@ def loads(text: bytes) -> Any:
     except orjson.JSONDecodeError:
         pass
     try:
-        return EXACT_DECODER.decode(text.decode())
+        return EXACT_DECODER.decode(str(text, "utf-8"))
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"is not valid JSON ({error}); correct it") from None
 
@@ -129,9 +129,11 @@ def plain(value: Any) -> Any:
     return value if is_plain(value) else loads(dumps(value))
 
 
-def split(field: str, text: bytes, limits: Limits) -> list[bytes]:
-    """The text of each element of an array, which is not parsed."""
-    found = split_array(text, limits.messages)
+def split(
+    field: str, text: bytes, limits: Limits, span: tuple[int, int] | None = None
+) -> list[bytes]:
+    """The text of each element of an array, which is not parsed. It may be a span of the text."""
+    found = split_array(text, limits.messages, span)
     if found is None:
         raise invalid(
             field, "is not a JSON array; give the list of messages as the provider takes it"
@@ -139,15 +141,15 @@ def split(field: str, text: bytes, limits: Limits) -> list[bytes]:
     elements, depth = found
     check_limit(field, depth, limits.json_depth, "levels of nesting", "flatten it")
     check_limit(field, len(elements), limits.messages, "or more messages", "send fewer")
-    _check_containers(field, text, limits)
+    _check_containers(field, elements, limits)
     return elements
 
 
-def _check_containers(field: str, text: bytes, limits: Limits) -> None:
+def _check_containers(field: str, texts: list[bytes], limits: Limits) -> None:
     """Once it is parsed, an empty one takes twenty times its text."""
-    if len(text) > limits.request_bytes // 8:  # a shorter text cannot hold enough
-        most = 2 * limits.items
-        check_limit(field, count_containers(text), most, "objects and arrays", "send less")
+    if sum(map(len, texts)) > limits.request_bytes // 8:  # less cannot hold enough
+        found = sum(map(count_containers, texts))
+        check_limit(field, found, 2 * limits.items, "objects and arrays", "send less")
 
 
 def parse(field: str, text: bytes, limits: Limits) -> Any:
@@ -157,7 +159,7 @@ def parse(field: str, text: bytes, limits: Limits) -> Any:
         raise invalid(field, "is not one JSON value; correct it")
     del elements  # a copy of the text
     check_limit(field, depth, limits.json_depth, "levels of nesting", "flatten it")
-    _check_containers(field, text, limits)
+    _check_containers(field, [text], limits)
     try:
         return loads(text)
     except InvalidArgument as error:

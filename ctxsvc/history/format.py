@@ -42,11 +42,24 @@ class OwnBreakpoints(NamedTuple):
     is_long: bool  # any asks for more than the usual lifetime
 
 
+class Outline(NamedTuple):
+    """A message that is opened to be changed. Its long values may not be there to read."""
+
+    message: Json
+    closed: Callable[[Json], Any]
+
+
 class Shape(NamedTuple):
     """How a caller holds messages: the way to a JSON object, and the way back."""
 
     opened: Callable[[Any], Json]
     closed: Callable[[Json], Any]
+    outliner: Callable[[Any], Outline] | None = None  # where opening a long one is costly
+
+    def outline(self, message: Any) -> Outline:
+        if self.outliner is None:
+            return Outline(self.opened(message), self.closed)
+        return self.outliner(message)
 
 
 class Format(Protocol):

@@ -119,9 +119,8 @@ def _stretch(entries: Sequence[Entry], digest: str, start: int) -> str | None:
     for last, so_far in enumerate(digests(said)):
         checkpoint()
         if so_far.hex().startswith(digest) and start <= last:
-            return "\n\n".join(
-                each for entry in said[start : last + 1] for each in quotations(entry)
-            )
+            whole = [entry.unabridged() for entry in said[start : last + 1]]
+            return "\n\n".join(each for entry in whole for each in quotations(entry))
     return None
 
 

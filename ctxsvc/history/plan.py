@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ctxsvc._core.marks import picked
-from ctxsvc.base import jsontext
 from ctxsvc.base.inline import spend
 from ctxsvc.history.calibration import EXACT, corrected
 from ctxsvc.history.choice import BY_PLACE, Addition
@@ -14,10 +13,8 @@ from ctxsvc.history.decisions import Decisions, Mark, Scores
 from ctxsvc.history.format import Format, Shape
 from ctxsvc.history.selection import Summary
 
-JSON_TEXT = Shape(jsontext.loads, jsontext.dumps)
-EditedMessages = dict[
-    int, tuple[Edit, Any, Any]
-]  # by index: an edit, what was given, and the result
+# By index: an edit, what was given, and the result.
+EditedMessages = dict[int, tuple[Edit, Any, Any]]
 
 
 class Plan(NamedTuple):
@@ -134,11 +131,8 @@ class Plan(NamedTuple):
             given = messages[index]
             if index not in edited or edited[index][:2] != (edit, given):
                 spend(self.entries[index].tokens)
-                edited[index] = (
-                    edit,
-                    given,
-                    shape.closed(self.format.edit(shape.opened(given), edit)),
-                )
+                message, closed = shape.outline(given)
+                edited[index] = edit, given, closed(self.format.edit(message, edit))
             output[bisect_left(self.kept, index)] = edited[index][2]
         for addition in reversed(self.additions):
             output.insert(bisect_left(self.kept, addition.place), shape.closed(addition.message))

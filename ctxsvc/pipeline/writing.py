@@ -1,6 +1,7 @@
 """From a plan to the messages that are sent."""
 
-from ctxsvc.history.plan import JSON_TEXT, EditedMessages
+from ctxsvc.history.json_messages import JSON_TEXT
+from ctxsvc.history.plan import EditedMessages
 from ctxsvc.pipeline.job import Job
 
 # A caller that moves its own breakpoints along has one on a message as new as this.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from aiohttp import ClientError, ClientResponse, web
 from aiohttp.http import HttpProcessingError
 
+from ctxsvc._core.json_split import count_values
 from ctxsvc.adapters.providers import FORMATS, refusals
 from ctxsvc.adapters.providers.replies import ParsedReply
 from ctxsvc.adapters.providers.reply_parser import ReplyParser
@@ -23,7 +24,8 @@ from ctxsvc.proxy.routes import Route, route_of, unfitted_api
 from ctxsvc.proxy.savings import Savings
 from ctxsvc.proxy.served_windows import ServedWindows
 from ctxsvc.proxy.upstream import Upstream, start_of
-from ctxsvc.server.admission import Admission
+from ctxsvc.server.admission import ITEM_BYTES, Admission
+from ctxsvc.server.allocation import release_free_memory
 from ctxsvc.server.http.listening import StalledBody, invite_body, next_chunk
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("ctxsvc")
 
 _REFUSAL_BYTES = 64 * 1024  # of a longer one, only the start is read
+_UNCOUNTED_BYTES = 2**20
 _BROKEN = ClientError, HttpProcessingError, OSError
 _OTHER_ROUTE = Attempt("it is not a request for a model's reply")
 _HAS_DIGEST = Attempt("a header holds a digest of its body")
@@ -131,6 +134,7 @@ class _Passage:
             return await self._send(_TOO_LARGE, self._chained(chunks))
         data = b"".join(chunks)
         chunks.clear()
+        release_free_memory(size)
         return await self._fitted_answer(self.route, data)
 
     async def _next_chunk(self) -> bytes:
@@ -178,7 +182,7 @@ class _Passage:
         return answer
 
     async def _first_attempt(self, attempts: Attempts, data: bytes) -> Attempt:
-        """A compressed body counts again once it is inflated, before any work is done on it."""
+        """The body counts again, inflated and with its values, before any work is done on it."""
         workers, text = self._relay.workers, data
         if coding := self._request.headers.get("content-encoding"):
             most = self._relay.callers.limits.request_bytes
@@ -187,7 +191,10 @@ class _Passage:
                 text = await workers.run(True, inflate)
             except InvalidArgument as error:
                 return Attempt.unreadable(error)
-            self._hold(max(len(data), len(text)))
+        values = 0
+        if len(text) > _UNCOUNTED_BYTES:
+            values = await workers.run(True, partial(count_values, text))
+        self._hold(max(len(data), len(text)) + ITEM_BYTES * values)
         return await workers.run(False, partial(attempts.first, text))
 
     async def _send(self, attempt: Attempt, given: bytes | AsyncIterable[bytes] | None) -> _Answer:
@@ -257,10 +264,7 @@ class _Passage:
 
     def _hold(self, size: int) -> None:
         """Counts that many of this request's bytes as in flight, in place of the earlier count."""
-        admission = self._relay.admission
-        admission.bytes -= self._held_bytes
-        self._held_bytes = 0
-        self._held_bytes = admission.take_bytes(size)
+        self._held_bytes = self._relay.admission.take_bytes(size, self._held_bytes)
 
     def _refuse(self, status: int, outcome: str, problem: str) -> web.Response:
         """In a shape from which each provider's SDK reads the message."""

@@ -5,6 +5,9 @@ from typing import Protocol
 from ctxsvc.base.limits import SMALL_REQUEST_BYTES
 from ctxsvc.errors import Overloaded
 
+# A small JSON value or an item of a list is held as an object, in many times its text.
+ITEM_BYTES = 32
+
 
 class Bounds(Protocol):
     """The server's settings, or the proxy's."""
@@ -39,12 +42,16 @@ class Admission:
             raise _refusal("open streams", self._config.max_streams)
         self.streams += 1
 
-    def take_bytes(self, size: int) -> int:
-        """One request is let in whatever its size, so that none is refused for ever."""
-        is_among_large = size > SMALL_REQUEST_BYTES and self.bytes > SMALL_REQUEST_BYTES
-        if is_among_large and self.bytes + size > self._config.max_bytes_in_flight:
+    def take_bytes(self, size: int, held: int = 0) -> int:
+        """In place of what the request has `held` so far, which it keeps if it is refused.
+
+        One request is let in whatever its size, so that none is refused for ever.
+        """
+        others = self.bytes - held
+        is_among_large = size > SMALL_REQUEST_BYTES and others > SMALL_REQUEST_BYTES
+        if is_among_large and others + size > self._config.max_bytes_in_flight:
             raise _refusal("bytes in flight", self._config.max_bytes_in_flight)
-        self.bytes += size
+        self.bytes = others + size
         return size
 
 

@@ -6,6 +6,7 @@ import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE_BLOCK = 4 * 2**20
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def tune_allocation() -> None:
@@ -14,8 +15,13 @@ def tune_allocation() -> None:
     gc.freeze()
     # Loading a large resource makes many objects and no cycles. Python looks every 700.
     gc.set_threshold(20_000)
-    if platform.libc_ver()[0] == "glibc":
+    if _glibc is not None:
         # Left alone, it comes to keep freed blocks of up to 32 MiB, for each thread apart.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
-        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
+        _glibc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
+
+
+def release_free_memory(freed: int) -> None:
+    """After that many bytes were freed in small blocks, which no large one can reuse."""
+    if _glibc is not None and freed > 2 * _LARGE_BLOCK:
+        _glibc.malloc_trim(0)

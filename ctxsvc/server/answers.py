@@ -1,5 +1,6 @@
 """From the bytes of an RPC's request to those of its reply, whichever transport they come by."""
 
+from functools import partial
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -29,20 +30,17 @@ class RpcRunner:
 
     async def answer(self, rpc: Rpc, call: Call, data: bytes) -> bytes:
         """For a unary RPC."""
-        reply = await HANDLERS[rpc.name].serve(call, await self.request(rpc, call, data))
-        return await encoded(call, reply)
+        serving = HANDLERS[rpc.name].serve(call, await self.request(rpc, call, data))
+        del data  # and callers keep no name for it, so it is freed before the work
+        return await encoded(call, await serving)
 
     async def request(self, rpc: Rpc, call: Call, data: bytes) -> Any:
         """A small one cannot hold enough to matter, and the service checks its counts anyway."""
         if len(data) <= INLINE_BYTES:
             return _decoded(rpc, data)
-        counts = self._counts[rpc.name]
-
-        def decoded() -> Any:
-            counts.check(data)
-            return _decoded(rpc, data)
-
-        return await call.tenant.workers.run(len(data) > _SCANNED_INLINE, decoded, is_bulk=True)
+        run = partial(call.tenant.workers.run, len(data) > _SCANNED_INLINE, is_bulk=True)
+        call.admit_items(await run(partial(self._counts[rpc.name].check, data)))
+        return await run(partial(_decoded, rpc, data))
 
 
 async def encoded(call: Call, reply: Any) -> bytes:

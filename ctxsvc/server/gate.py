@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from ctxsvc.errors import Error
 from ctxsvc.history.plan import Plan
-from ctxsvc.server.admission import Admission
+from ctxsvc.server.admission import ITEM_BYTES, Admission
 from ctxsvc.server.refusals import REFUSALS, RefusalLog
 from ctxsvc.server.tokens import OPEN_ACCESS, Tokens
 from ctxsvc.service.call import Call
@@ -86,6 +86,7 @@ class Visit:
         self._call = call = Call(gate.service.tenant(self._grant.tenant), self._grant.can_write)
         if gate.metrics or gate.traces:
             call.on_plan = partial(_count_plan, gate.metrics, self._tokens)
+        call.on_items = self._take_items
         if will_write:
             call.require_write()
         if is_stream:
@@ -103,7 +104,12 @@ class Visit:
     def take_request(self, size: int) -> None:
         """Its bytes count as in flight until `release_request`, or the end of the visit."""
         assert self._call is not None
-        self._bytes = self._call.size = self._gate.admission.take_bytes(size)
+        self._bytes = self._call.size = self._gate.admission.take_bytes(size, self._bytes)
+
+    def _take_items(self, count: int) -> None:
+        assert self._call is not None
+        size = max(self._bytes, self._call.size + ITEM_BYTES * count)
+        self._bytes = self._gate.admission.take_bytes(size, self._bytes)
 
     def release_request(self) -> None:
         self._gate.admission.bytes -= self._bytes
@@ -125,15 +131,22 @@ class Visit:
         """For an item that runs beside others of its stream, and so is admitted as a call. Any
         exception leaves the block as one of our errors."""
         assert self._call is not None
-        self._gate.admission.begin_call()
+        admission, taken = self._gate.admission, 0
+
+        def take_items(count: int) -> None:
+            nonlocal taken
+            taken = admission.take_bytes(size + ITEM_BYTES * count, size) - size
+
+        admission.begin_call()
         try:
-            yield replace(self._call, size=size)
+            yield replace(self._call, size=size, on_items=take_items)
         except Error:
             raise
         except Exception as raised:
             raise self._internal_error(raised) from None
         finally:
-            self._gate.admission.calls -= 1
+            admission.calls -= 1
+            admission.bytes -= taken
 
     def __enter__(self) -> Self:
         return self
@@ -143,6 +156,8 @@ class Visit:
     ) -> None:
         admission = self._gate.admission
         admission.bytes -= self._bytes + self._kept
+        if self._call is not None:
+            self._call.on_items = None  # which refers to this visit
         if self._is_stream:
             admission.streams -= 1
         elif self._is_stream is not None:

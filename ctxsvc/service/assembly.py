@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ctxsvc.errors import Unavailable, invalid
 from ctxsvc.history.conversation.conversation import Conversation
-from ctxsvc.history.plan import JSON_TEXT
+from ctxsvc.history.json_messages import JSON_TEXT
 from ctxsvc.history.settings import Ask
 from ctxsvc.pipeline import steps
 from ctxsvc.pipeline.defaults import ASSEMBLE

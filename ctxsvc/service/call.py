@@ -29,6 +29,7 @@ class Call:
     size: int = 0
     has_bulky_reply: bool = False
     on_plan: Callable[[Plan], None] | None = None  # for a transport that counts tokens
+    on_items: Callable[[int], None] | None = None  # admits those of a large request, or raises
     began: float = field(default_factory=time.monotonic)  # a later erasure stops its writes
 
     @property
@@ -43,6 +44,11 @@ class Call:
         """For each selection that the caller will be given."""
         if self.on_plan is not None:
             self.on_plan(plan)
+
+    def admit_items(self, count: int) -> None:
+        """Call it on the loop, before so many values are parsed."""
+        if self.on_items is not None:
+            self.on_items(count)
 
     def moment(self, field: str, given: float | None) -> float:
         """A time that the caller may leave to the service's clock."""

@@ -8,6 +8,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from ctxsvc._core.wire_counts import Kind, count_items
 from ctxsvc.base.limits import LARGEST_BATCH, Limits
 from ctxsvc.errors import check_limit
+from ctxsvc.wire.rpcs import holds_json
 
 _FIXED_WIDTH = {
     getattr(FieldDescriptor, f"TYPE_{name}")
@@ -37,6 +38,8 @@ def _own_limits(limits: Limits) -> dict[str, _Limit]:
 def _kind(field: Any) -> Kind:
     if field.message_type:
         return Kind.MESSAGE
+    if holds_json(field):
+        return Kind.JSON
     if not field.is_repeated or field.type in _FIXED_WIDTH:
         return Kind.PLAIN
     return Kind.TEXTS if field.cpp_type == field.CPPTYPE_STRING else Kind.VARINTS
@@ -64,9 +67,12 @@ class CountCheck:
                 has_own = field.is_repeated and not is_listed
                 self._limits.append(own.get(field.name, whole) if has_own else whole)
             self._table.extend((number, kind, self._limits[row].most, first, len(rows)))
+        self._json_rows = [row for row, (_, kind, _, _) in enumerate(rows) if kind == Kind.JSON]
 
-    def check(self, data: bytes) -> None:
+    def check(self, data: bytes) -> int:
+        """Gives the number of items, with the values in any JSON text."""
         counts = array("q", bytes(8 * len(self._limits)))
         if (row := count_items(data, self._table, counts)) >= 0:
             field, most, unit, mend = self._limits[row]
             check_limit(field, counts[row], most, f"or more {unit}", mend)
+        return counts[0] + sum([counts[row] for row in self._json_rows])

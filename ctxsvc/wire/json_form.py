@@ -19,6 +19,7 @@ from ctxsvc.base import checks, jsontext
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
+from ctxsvc.wire.rpcs import holds_json
 
 _VALUES_PER_ITEM = 4
 _INTEGER_BITS = {FieldDescriptor.CPPTYPE_INT32: 31, FieldDescriptor.CPPTYPE_INT64: 63}
@@ -41,7 +42,7 @@ def _plain_value(value: Any, field: Any) -> Any:
     if isinstance(value, str):
         if field.cpp_type == FieldDescriptor.CPPTYPE_INT64:
             return int(value)
-        return orjson.Fragment(value) if _holds_json(field) else value
+        return orjson.Fragment(value) if holds_json(field) else value
     if not isinstance(value, dict):
         return value
     inner = field.message_type
@@ -66,8 +67,8 @@ def read_request(text: bytes, kind: Any, limits: Limits) -> tuple[bytes, bool]:
         raise invalid("messages", "is given twice; give it once")
     request, _ = _parsed(document, kind, limits)
     try:
-        request.messages.json = text[start - 1 : end + 1].decode()
-    except UnicodeDecodeError:
+        request.messages.json = text[start - 1 : end + 1]
+    except ValueError:
         raise invalid("messages", "is not UTF-8; encode it so") from None
     return request.SerializeToString(), True
 
@@ -83,7 +84,7 @@ def _parsed(document: dict[str, Any], kind: Any, limits: Limits) -> tuple[Any, b
 
     def in_protobufs_form(field: Any, value: Any) -> Any:
         nonlocal was_plain
-        if isinstance(value, list | dict) and _holds_json(field):
+        if isinstance(value, list | dict) and holds_json(field):
             was_plain = True
             return jsontext.dumps(value).decode()
         # `json_format` would take true for 1.0, and 1.5 for the first value of an enum.
@@ -182,10 +183,6 @@ def _refuse(field: Any, value: Any) -> NoReturn:
 def _fields(descriptor: Any) -> dict[str, Any]:
     """By both of the names that each may have."""
     return {name: field for field in descriptor.fields for name in (field.json_name, field.name)}
-
-
-def _holds_json(field: Any) -> bool:
-    return bool(field.name.endswith("json"))
 
 
 def _is_transcript(field: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from ctxsvc._core.fields import span_of
 from ctxsvc.adapters.providers import check_format, format_of_typed
 from ctxsvc.adapters.providers.values import are_typed, checked_fingerprints
 from ctxsvc.base import checks, jsontext
@@ -63,12 +64,20 @@ def typed_fields(message: message_pb2.Message) -> dict[str, Any]:
     return fields
 
 
+def first_text(message: Any, field: str) -> bytes:
+    """The UTF-8 of a string before which no field is set. As a `str`, it could take four times
+    as much."""
+    data = message.SerializeToString()
+    span = span_of(data, message.DESCRIPTOR.fields_by_name[field].number, 0, len(data))
+    return data[span[0] : span[1]] if span else b""
+
+
 def read_transcript(transcript: message_pb2.Transcript, limits: Limits) -> tuple[list[bytes], bool]:
     """The messages, and whether they were typed."""
-    if text := transcript.json:
-        if transcript.typed:
-            raise invalid("messages", "has both typed and json; set one of them")
-        return jsontext.split("messages", text.encode(), limits), False
+    if not transcript.typed and (text := first_text(transcript, "json")):
+        return jsontext.split("messages", text, limits), False
+    if transcript.json:
+        raise invalid("messages", "has both typed and json; set one of them")
     check_limit("messages", len(transcript.typed), limits.messages, "messages", "send fewer")
     read: list[bytes] = []
     try:

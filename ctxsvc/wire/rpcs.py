@@ -60,3 +60,7 @@ def given(message: Any, field: str) -> Any:
 
 def set_fields(message: Any) -> dict[str, Any]:
     return {field.name: value for field, value in message.ListFields()}
+
+
+def holds_json(field: Any) -> bool:
+    return bool(field.name.endswith("json"))

@@ -3,8 +3,8 @@
 
 from libc.stdint cimport int64_t
 
-from ctxsvc._core.escapes cimport readable
 from ctxsvc._core.messages cimport Body, Call, Entry, Result
+from ctxsvc._core.texts cimport Texts
 
 import orjson
 
@@ -70,45 +70,36 @@ cdef class Tally:
     cdef readonly list bodies
     cdef readonly bint is_in_result
     cdef readonly list calls
-    cdef list texts, results
-    cdef set own_texts  # places among the texts
+    cdef list results
+    cdef Texts texts
     cdef int64_t result_from
 
     def __cinit__(self, model, role, int64_t overhead):
         self.entry = Entry.__new__(Entry, role, overhead)
         self.entry.has_own_content = False
         self.model, self.count = model, model.tokenizer.count
-        self.texts, self.calls, self.results, self.bodies = [], [], [], []
-        self.own_texts = set()
+        self.calls, self.results, self.bodies = [], [], []
+        self.texts = Texts.__new__(Texts)
 
     def finish(self):
         cdef Entry entry = self.entry
-        entry.text = "\n".join(self.texts)
+        cdef bint has_tool_output = bool(self.results or self.bodies)
+        entry.set_texts(self.texts, has_tool_output and (entry.has_own_content or self.calls))
         if self.calls or self.results or self.bodies:
             entry.calls, entry.results = tuple(self.calls), tuple(self.results)
             entry.bodies = tuple(self.bodies)
-            if (self.results or self.bodies) and (entry.has_own_content or self.calls):
-                entry.voices = self.joined(is_own=False), self.joined(is_own=True)
         return entry
-
-    cdef str joined(self, bint is_own):
-        texts = enumerate(self.texts)
-        return "\n".join([text for place, text in texts if (place in self.own_texts) == is_own])
-
-    cdef add_own_text(self, str text):
-        self.own_texts.add(len(self.texts))
-        self.texts.append(text)
 
     def text(self, str text):
         if text and self.is_in_result:
-            self.texts.append(readable(text))
+            self.texts.add("", text, is_own=False, has_escapes=True)
         elif text:
-            self.add_own_text(text)
+            self.texts.add("", text, is_own=True, has_escapes=False)
         self.content(text, self.count(text))
 
-    def searchable(self, str text not None):
+    def searchable(self, str text not None, bint has_escapes=False):
         """Text to find the message by, which is charged in some other way."""
-        self.texts.append(text)
+        self.texts.add("", text, is_own=False, has_escapes=has_escapes)
 
     cpdef content(self, str text, int64_t tokens):
         self.entry.tokens += tokens
@@ -131,7 +122,7 @@ cdef class Tally:
             tokens += named if len(name) <= LONGEST_NAME else count(name[:LONGEST_NAME])
         if framing.argument:
             tokens += framing.argument * argument_count(arguments)
-        self.add_own_text(f"{name} {readable(arguments)}")
+        self.texts.add(f"{name} ", arguments, is_own=True, has_escapes=True)
         self.entry.tokens += tokens
         self.entry.estimated = True
         self.calls.append(Call.__new__(Call, call_id, tokens, name.partition(" ")[0], arguments))

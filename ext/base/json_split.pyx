@@ -1,5 +1,6 @@
 """Splits and measures JSON text without parsing it."""
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.string cimport memchr
 
 cdef enum:  # the most that are sure to be kept
@@ -23,16 +24,18 @@ cdef inline const char *string_end(const char *at, const char *end) noexcept nog
         at += 1
 
 
-def split_array(bytes text not None, Py_ssize_t most):
+def split_array(bytes text not None, Py_ssize_t most, tuple span=None):
     """The elements, trimmed, and the deepest nesting among them. Stops after `most` + 1.
 
-    Returns None if the text is not shaped like an array. Elements may still be malformed.
+    Returns None if the text, or that span of it, is not shaped like an array. Elements may still be
+    malformed.
     """
-    text = text.strip(b" \t\r\n")
-    if len(text) < 2 or not text.startswith(b"[") or not text.endswith(b"]"):
+    cdef const char *at
+    cdef const char *end
+    trim_span(text, span or (0, len(text)), &at, &end)
+    if end - at < 2 or at[0] != b"[" or (end - 1)[0] != b"]":
         return None
-    cdef const char *at = <const char *>text + 1
-    cdef const char *end = <const char *>text + len(text) - 1
+    at, end = at + 1, end - 1
     cdef const char *start = at
     cdef Py_ssize_t depth = 0, deepest = 0
     cdef list elements = []
@@ -60,6 +63,40 @@ def split_array(bytes text not None, Py_ssize_t most):
     if last or elements:
         elements.append(last)
     return elements, deepest
+
+
+def long_values(bytes text not None, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t least):
+    """The spans of the values of that many bytes or more, in the object or array at that span.
+
+    The text may still be malformed.
+    """
+    cdef const char *first = text
+    cdef const char *at
+    cdef const char *end
+    cdef const char *opened = NULL
+    cdef Py_ssize_t depth = 0
+    cdef list spans = []
+    trim_span(text, (start, stop), &at, &end)
+    while at < end:
+        if at[0] in b'"[{' and depth == 1:
+            opened = at
+        if at[0] == b'"':
+            at = string_end(at + 1, end)
+            if at == NULL:
+                break
+        depth += (at[0] in b"[{") - (at[0] in b"]}")
+        at += 1
+        if depth == 1 and opened != NULL:
+            if at - opened >= least and not is_key(at, end):
+                spans.append((opened - first, at - first))
+            opened = NULL
+    return spans
+
+
+cdef bint is_key(const char *after, const char *end) noexcept:
+    while after < end and after[0] in b" \t\r\n":
+        after += 1
+    return after < end and after[0] == b":"
 
 
 def find_list(bytes text not None, bytes key not None):
@@ -94,18 +131,24 @@ def find_list(bytes text not None, bytes key not None):
 
 def count_containers(bytes text not None):
     """The objects and arrays in any JSON text."""
-    return count_marks(text, False)
+    return count_in(text, False)
 
 
 def count_values(bytes text not None):
     """The values inside any JSON text. An empty object or array counts as holding one."""
-    return count_marks(text, True)
+    return count_in(text, True)
 
 
-def has_long_number(bytes text not None):
+def has_long_number(text not None):
     """Whether any JSON text has a number that 64 bits may not hold, by its digits or exponent."""
-    cdef const char *at = text
-    cdef const char *end = at + len(text)
+    cdef Py_buffer view
+    PyObject_GetBuffer(text, &view, PyBUF_SIMPLE)
+    cdef bint found = has_long(<const char *>view.buf, <const char *>view.buf + view.len)
+    PyBuffer_Release(&view)
+    return found
+
+
+cdef bint has_long(const char *at, const char *end) noexcept:
     cdef Py_ssize_t digits = 0, most = WHOLE_DIGITS
     while at < end and digits <= most:
         if 48 <= at[0] <= 57:
@@ -126,25 +169,44 @@ def has_long_number(bytes text not None):
     return digits > most
 
 
-cdef Py_ssize_t count_marks(bytes text, bint with_commas):
+cdef Py_ssize_t count_in(bytes text, bint with_commas):
     cdef const char *at = text
-    cdef const char *end = at + len(text)
-    cdef Py_ssize_t found = 0
+    cdef Py_ssize_t size = len(text), found
     with nogil:
-        while at < end:
-            if at[0] == b'"':
-                at = string_end(at + 1, end)
-                if at == NULL:
-                    break
-            elif at[0] == b"[" or at[0] == b"{" or (with_commas and at[0] == b","):
-                found += 1
-            at += 1
+        found = count_marks(at, at + size, with_commas)
     return found
 
 
+cdef Py_ssize_t count_marks(const char *at, const char *end, bint with_commas) noexcept nogil:
+    cdef Py_ssize_t found = 0
+    while at < end:
+        if at[0] == b'"':
+            at = string_end(at + 1, end)
+            if at == NULL:
+                break
+        elif at[0] == b"[" or at[0] == b"{" or (with_commas and at[0] == b","):
+            found += 1
+        at += 1
+    return found
+
+
+cdef inline void trim(const char **start, const char **end) noexcept:
+    while start[0] < end[0] and start[0][0] in b" \t\r\n":
+        start[0] += 1
+    while start[0] < end[0] and (end[0] - 1)[0] in b" \t\r\n":
+        end[0] -= 1
+
+
+cdef int trim_span(bytes text, tuple span, const char **start, const char **end) except -1:
+    cdef Py_ssize_t first, stop
+    first, stop = span
+    if not 0 <= first <= stop <= len(text):
+        raise ValueError("the span is not within the text")
+    start[0], end[0] = <const char *>text + first, <const char *>text + stop
+    trim(start, end)
+    return 0
+
+
 cdef bytes trimmed(const char *start, const char *end):
-    while start < end and start[0] in b" \t\r\n":
-        start += 1
-    while start < end and (end - 1)[0] in b" \t\r\n":
-        end -= 1
+    trim(&start, &end)
     return start[:end - start]

@@ -9,19 +9,22 @@ cdef struct Value:
     int32_t members, last_member  # in the outline, where a run is one
     int32_t items  # its members in the text
     int32_t run  # how many of its holder's it stands for
-    int32_t room  # that the latest pruning gave it
     bint is_atom  # it stays or goes whole
 
 
 @cython.final
 cdef class Outline:
-    cdef char *text
+    cdef object __weakref__
+    cdef str source  # if it is shared
+    cdef bytes buffer
+    cdef char *text  # in the buffer
     cdef Value *values
     cdef Py_ssize_t size, count, capacity, most, grain
     cdef const char *at  # while reading
-    cdef bint is_unwieldy, is_too_deep
+    cdef bint is_unwieldy, is_too_deep, is_full
 
-    cdef bint read(self, const char *source, Py_ssize_t size) except -1 nogil
+    cdef bint take_over(self, bytes source) except -1
+    cdef bint read(self, Py_ssize_t size) except -1 nogil
     cdef char peek(self) noexcept nogil
     cdef bint take(self, char expected) noexcept nogil
     cdef void copy_until(self, const char *end) noexcept nogil
@@ -37,3 +40,15 @@ cdef enum:
     FEW_KEYS = 16  # an object at the top with no more than this is a record, not a collection
 
 cdef Outline outline_of(str text)
+
+
+cdef inline Py_ssize_t after_characters(
+    const char *text, Py_ssize_t at, Py_ssize_t end, Py_ssize_t count
+) noexcept:
+    """Inside a string of compact JSON, where an escape is one character."""
+    while count and at < end:
+        at += 1 if text[at] != c"\\" else 6 if text[at + 1] == c"u" else 2
+        while text[at] & 0xC0 == 0x80:
+            at += 1
+        count -= 1
+    return at

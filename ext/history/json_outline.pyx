@@ -3,22 +3,22 @@
 
 cimport cython
 from libc.stdint cimport INT32_MAX
-from libc.stdlib cimport free, malloc
-from libc.string cimport memcmp, memcpy, strlen, strncmp
+from libc.stdlib cimport free
+from libc.string cimport memcmp, memcpy, memmove, strlen, strncmp
 
 from ctxsvc._core.buffers cimport reserve
 
-cdef extern from "Python.h":
-    const char *PyUnicode_AsUTF8AndSize(object text, Py_ssize_t *size) except NULL
+from weakref import WeakValueDictionary
 
 cdef enum:
     DEEPEST = 254  # levels, which is as many as orjson writes
     LONG_TEXT = 65536  # bytes, which are worth letting go of the GIL for
     # An outline has at most this many values, and one more for every so many bytes.
     FREE_VALUES = 32768
-    BYTES_PER_VALUE = 96
+    BYTES_PER_VALUE = 384
     FINEST_GRAIN = 256  # bytes
 
+cdef object in_use = WeakValueDictionary()  # the outlines of long texts, by the id of the text
 cdef const char *HEX_DIGITS = b"0123456789abcdef"
 cdef const char *SHORT_ESCAPES = b"btn fr"  # of the characters from 8 to 13
 cdef const char *WORDS[6]
@@ -94,22 +94,37 @@ cdef class Outline:
     Where the values are so many that their places would outweigh the text, it has a `grain`.
     Values no longer than that are not looked into, and neighbours are joined in runs up to it.
 
-    The zero byte that ends the source matches nothing, which stops every loop.
+    It is written over its source. The zero byte that ends that matches nothing, which stops every
+    loop.
     """
 
     def __dealloc__(self):
-        free(self.text)
         free(self.values)
 
-    cdef bint read(self, const char *source, Py_ssize_t size) except -1 nogil:
+    cdef bint take_over(self, bytes source) except -1:
+        """Nothing else may refer to the source. Gives whether it is JSON."""
+        cdef Py_ssize_t size = len(source)
+        cdef bint is_json
+        self.buffer, self.text = source, source
+        if size < LONG_TEXT:
+            return self.read(size)
+        with nogil:
+            is_json = self.read(size)
+        return is_json
+
+    cdef bint read(self, Py_ssize_t size) except -1 nogil:
+        cdef Py_ssize_t unread
         self.most = FREE_VALUES + size // BYTES_PER_VALUE
         reserve(<void **>&self.values, &self.capacity, min(size // 12, 1024), sizeof(Value))
         while True:
-            self.at, self.size, self.count = source, 0, 0
+            self.at, self.size, self.count = self.text, 0, 0
             if self.read_value(0, 0, 0):
-                return self.peek() == 0 and self.at == source + size
-            if self.count < self.most:
+                return self.peek() == 0 and self.at == self.text + size
+            if not self.is_full:
                 return False
+            unread = self.text + size - self.at
+            memmove(self.text + self.size, self.at, unread + 1)
+            size, self.is_full = self.size + unread, False
             self.grain = max(<Py_ssize_t>FINEST_GRAIN, 4 * self.grain)
 
     cdef char peek(self) noexcept nogil:
@@ -126,7 +141,8 @@ cdef class Outline:
         return True
 
     cdef void copy_until(self, const char *end) noexcept nogil:
-        memcpy(self.text + self.size, self.at, end - self.at)
+        if self.text + self.size != self.at:
+            memmove(self.text + self.size, self.at, end - self.at)
         self.size += end - self.at
         self.at = end
 
@@ -172,10 +188,11 @@ cdef class Outline:
         cdef const char *end
         cdef Value *value
         if index == self.most:
+            self.is_full = True
             return False
         if index == self.capacity:
             reserve(<void **>&self.values, &self.capacity, index + 64, sizeof(Value))
-        self.values[index] = Value(key, self.size, 0, key_cost, 0, 0, 0, 0, 0, 1, 0, False)
+        self.values[index] = Value(key, self.size, 0, key_cost, 0, 0, 0, 0, 0, 1, False)
         self.count += 1
         if self.peek() == c'"':
             if self.read_string() < 0:
@@ -250,26 +267,36 @@ cdef Outline outline_of(str text):
     One that `is_unwieldy` has nothing else to go by: it nests too deeply to be written again, is
     too long, or holds half of a surrogate pair.
     """
-    if not may_be_json(text):
+    if len(text) < 2 or not may_be_json(text):  # Python shares the bytes of one character
         return None
+    if len(text) < LONG_TEXT:
+        return read_outline(text)
+    # It holds a copy of the text, so all who use a long one at once share it.
+    cdef Outline outline = in_use.get(id(text))
+    if outline is None and (outline := read_outline(text)) is not None:
+        outline.source, in_use[id(text)] = text, outline
+    return outline
+
+
+cdef Outline read_outline(str text):
     cdef Outline outline = Outline.__new__(Outline)
-    cdef Py_ssize_t size = 0
-    cdef const char *source
-    cdef bint is_json
+    cdef bytes source
     try:
-        source = PyUnicode_AsUTF8AndSize(text, &size)
+        source = text.encode()
     except UnicodeEncodeError:
-        encoded = text.encode("utf-8", "surrogatepass")
-        source, size, outline.is_unwieldy = encoded, len(encoded), True
-    if size > INT32_MAX:
+        source, outline.is_unwieldy = text.encode("utf-8", "surrogatepass"), True
+    if len(source) > INT32_MAX:
         outline.is_unwieldy = True
         return outline
-    outline.text = <char *>malloc(size)
-    if outline.text == NULL:
-        raise MemoryError()
-    if size < LONG_TEXT:
-        is_json = outline.read(source, size)
-    else:
-        with nogil:
-            is_json = outline.read(source, size)
-    return outline if is_json or outline.is_too_deep else None
+    return outline if outline.take_over(source) or outline.is_too_deep else None
+
+
+def compact_text(bytes text not None, Py_ssize_t start, Py_ssize_t end):
+    """Of the JSON value at that span, as a view of bytes. None if it cannot be had so."""
+    if not 0 <= start < end - 1 < len(text) <= INT32_MAX:
+        return None
+    cdef Outline outline = Outline.__new__(Outline)
+    outline.grain = INT32_MAX
+    if not outline.take_over((<const char *>text)[start:end]) or outline.is_unwieldy:
+        return None
+    return memoryview(outline.buffer)[:outline.size]

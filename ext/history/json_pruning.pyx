@@ -2,11 +2,12 @@
 """Writes outlined JSON again in less room, with markers for what is left out."""
 
 cimport cython
+from libc.stdint cimport int32_t
 from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy
 
 from ctxsvc._core.buffers cimport reserve
-from ctxsvc._core.json_outline cimport Outline, Value
+from ctxsvc._core.json_outline cimport Outline, Value, after_characters
 from ctxsvc._core.markers cimport cut_text, marker
 
 import orjson
@@ -16,6 +17,7 @@ cdef object dumps = orjson.dumps, loads = orjson.loads
 cdef enum:
     SMALLEST_MEMBER = 24  # characters worth giving to one member of an array or object
     FEW_MISSING = 32
+    SPARE_CHARACTERS = 4096
 
 cdef bytes MARKER_KEY = '"…":'.encode()
 
@@ -41,10 +43,12 @@ cdef int compare_sizes(const void *a, const void *b) noexcept nogil:
 cdef class Pruner:
     def __cinit__(self, Outline outline not None, str handle not None):
         self.outline, self.handle, self.strings = outline, handle, {}
+        reserve(<void **>&self.rooms, &self.room_count, outline.count, sizeof(int32_t))
 
     def __dealloc__(self):
         free(self.written)
         free(self.sizes)
+        free(self.rooms)
 
     cdef str pruned(self, Py_ssize_t room):
         self.size = 0
@@ -70,11 +74,22 @@ cdef class Pruner:
             return self.prune_members(index, room)
         if self.outline.text[value.start] != c'"':
             return self.copy(value.start, value.end)
-        whole = self.strings.get(index)
-        if whole is None:
-            whole = self.strings[index] = loads(self.outline.text[value.start:value.end])
-        shorter = cut_text(whole, room, self.handle)
-        return self.write_bytes(dumps(shorter if len(shorter) < len(whole) else whole))
+        ends, hidden = self.strings.get(index, ("", 1))
+        if hidden and len(ends) < 2 * room + SPARE_CHARACTERS:
+            ends, hidden = self.strings[index] = self.ends_of(value, 2 * room + SPARE_CHARACTERS)
+        shorter = cut_text(ends, room, self.handle, hidden)
+        return self.write_bytes(dumps(shorter if len(shorter) < len(ends) else ends))
+
+    cdef tuple ends_of(self, Value *string, Py_ssize_t each):
+        """That many characters from each end of it, and the number between them."""
+        cdef const char *text = self.outline.text
+        cdef Py_ssize_t end = string.end - 1, hidden = 0
+        cdef Py_ssize_t head = after_characters(text, string.start + 1, end, each), tail
+        cdef Py_ssize_t ahead = after_characters(text, head, end, each)
+        while ahead < end:
+            ahead, hidden = after_characters(text, ahead, end, 1), hidden + 1
+        tail = after_characters(text, head, end, hidden)
+        return loads(text[string.start:head] + text[tail:string.end]), hidden
 
     cdef int prune_members(self, Py_ssize_t holder, Py_ssize_t room) except -1:
         cdef Value *values = self.outline.values
@@ -110,9 +125,9 @@ cdef class Pruner:
 
     cdef int write_member(self, Py_ssize_t member) except -1:
         cdef Value *value = &self.outline.values[member]
-        if value.end - value.start > value.room:
+        if value.end - value.start > self.rooms[member]:
             self.copy(value.key, value.start)
-            self.prune(member, value.room)
+            self.prune(member, self.rooms[member])
         else:
             self.copy(value.key, value.end)
         return self.write(",", 1)
@@ -140,7 +155,7 @@ cdef class Pruner:
         cdef Py_ssize_t members = values[holder].members, in_head = 0, in_tail = 0, cap = room
         cdef Py_ssize_t gap = holder + 1, last = values[holder].last_member
         cdef Py_ssize_t tail = values[holder].next
-        cdef Py_ssize_t missing = values[holder].items, size
+        cdef Py_ssize_t missing = values[holder].items, size, given
         cdef bint from_head
         if is_object and members * 4 < room:
             cap = max(2 * SMALLEST_MEMBER, self.fair_cap(holder, room))
@@ -150,12 +165,13 @@ cdef class Pruner:
             size = value.end - value.start
             # A cap is for long members, and an atom may be a run of short ones.
             if value.is_atom and size <= self.outline.grain:
-                value.room = min(size, room - value.key_cost)
+                given = min(size, room - value.key_cost)
             else:
-                value.room = min(size, cap, room - value.key_cost)
-            if value.room < size and (value.room < SMALLEST_MEMBER or value.is_atom):
+                given = min(size, cap, room - value.key_cost)
+            if given < size and (given < SMALLEST_MEMBER or value.is_atom):
                 break
-            room -= value.key_cost + value.room
+            room -= value.key_cost + given
+            self.rooms[gap if from_head else last] = given
             missing -= value.run
             if from_head:
                 in_head, gap = in_head + 1, value.next

@@ -21,7 +21,8 @@ cpdef bint continues_character(str text, Py_ssize_t at) except -1:
     )
 
 
-cdef str cut_text(str text, Py_ssize_t size, str handle):
+cdef str cut_text(str text, Py_ssize_t size, str handle, Py_ssize_t hidden=0):
+    """`hidden` characters have already been taken from its middle."""
     if size >= len(text):
         return text
     cdef Py_ssize_t head = size - size // 3, tail = len(text) - size // 3
@@ -29,4 +30,4 @@ cdef str cut_text(str text, Py_ssize_t size, str handle):
         head -= 1
     while tail < len(text) and continues_character(text, tail):
         tail += 1
-    return f"{text[:head]}{marker(tail - head, 'chars', handle)}{text[tail:]}"
+    return f"{text[:head]}{marker(hidden + tail - head, 'chars', handle)}{text[tail:]}"

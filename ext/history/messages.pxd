@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from ctxsvc._core.texts cimport Texts
+
 
 @cython.final
 @cython.no_gc
@@ -36,8 +38,9 @@ cdef class Body:
 cdef class Entry:
     cdef readonly object role
     cdef public int64_t tokens
-    cdef readonly str text
-    cdef readonly tuple voices  # the tools' output and its speaker's own text, if it holds both
+    cdef str held_text  # None if it is made from the texts each time
+    cdef Texts texts  # None if `held_text` says all
+    cdef bint has_two_voices
     cdef public bint has_own_content  # anything but calls, results and signed thinking
     cdef readonly tuple calls
     cdef public tuple results
@@ -57,6 +60,7 @@ cdef class Entry:
     cdef public double importance
     cdef public object dependencies  # to distant messages, which few have
 
+    cdef int set_texts(self, Texts texts, bint has_two_voices) except -1
     cdef bint only_thinks(self)
     cdef bint is_users(self)
     cdef Py_ssize_t size(self)

@@ -9,6 +9,8 @@ cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int64_t
 
+from ctxsvc._core.texts cimport Texts
+
 from enum import Enum
 
 cdef extern from "Python.h":
@@ -74,10 +76,42 @@ cdef class Entry:
     """Costs add up: taking out a call, a result or thinking saves exactly its tokens."""
 
     def __cinit__(self, role, int64_t tokens, str text not None=""):
-        self.role, self.tokens, self.text = role, tokens, text
+        self.role, self.tokens, self.held_text = role, tokens, text
         self.calls = self.results = self.bodies = self.parts = self.images = self.loads = ()
         self.has_own_content = True
         self.timestamp = NAN
+
+    cdef int set_texts(self, Texts texts, bint has_two_voices) except -1:
+        """With one emoji a text takes four bytes a character, so such a copy is not held."""
+        cdef str text = texts.joined(None)
+        if PyUnicode_KIND(text) < 4 or texts.is_only(text):
+            self.held_text = text
+        else:
+            self.held_text = None
+        if has_two_voices or self.held_text is None or texts.is_abridged():
+            self.texts = texts
+        self.has_two_voices = has_two_voices
+        return 0
+
+    @property
+    def text(self):
+        """What it is found by: all its texts, with JSON's escapes undone."""
+        return self.texts.joined(None) if self.held_text is None else self.held_text
+
+    @property
+    def voices(self):
+        """The tools' output and its speaker's own text, if it holds both."""
+        return (self.texts.joined(False), self.texts.joined(True)) if self.has_two_voices else None
+
+    def unabridged(self):
+        """A copy of its texts and its speaker, in which no huge result is cut short."""
+        if self.texts is None:
+            return self
+        cdef Entry entry = Entry.__new__(Entry, self.role, self.tokens)
+        entry.name, entry.results = self.name, self.results
+        entry.has_own_content = self.has_own_content
+        entry.set_texts(self.texts.unabridged(), self.has_two_voices)
+        return entry
 
     cdef bint only_thinks(self):
         return self.thinking != 0 and not (self.has_own_content or self.calls)
@@ -86,12 +120,12 @@ cdef class Entry:
         return self.role is USER and (self.has_own_content or not self.results)
 
     cdef Py_ssize_t size(self):
-        cdef Py_ssize_t size = 400 + text_size(self.text) + text_size(self.name)
+        cdef Py_ssize_t size = 400 + text_size(self.held_text) + text_size(self.name)
         cdef Call call
         cdef Result result
         cdef Body body
-        for text in self.voices or ():
-            size += text_size(text)
+        for lead, text, _, _ in self.texts.parts if self.texts is not None else ():
+            size += 100 + text_size(lead) + text_size(text)
         for call in self.calls:
             size += 80 + text_size(call.id) + text_size(call.approval)
             size += text_size(call.name) + text_size(call.arguments)
@@ -112,7 +146,7 @@ cdef class Entry:
         for part in self.parts:
             size += 300
             # A reply's excerpts are not kept.
-            if self.role is USER or part.text is not self.text:
+            if self.role is USER or part.text is not self.held_text:
                 size += 2 * text_size(part.text)
         return size
 

@@ -17,6 +17,7 @@ from ctxsvc._core.messages import Role
 
 cdef enum:
     MOST_NAMES = 4000  # of one message, and that outlast a thinning
+    MOST_TEXTS = 8
     UNCOUNTED = 0
     UNLISTED = -1
 
@@ -102,12 +103,17 @@ cdef class NameWeights:
         cdef Weight *name
         cdef Py_ssize_t place = 0
         cdef list listed = []
+        cdef dict texts = {}  # by message, since one may be made each time that it is read
         try:
             while order[place] != NULL:
                 name, place = order[place], place + 1
                 if name.tokens == UNLISTED:
                     continue
-                text = entry_at(entries, name.message).text[name.start : name.stop]
+                if name.message not in texts:
+                    if len(texts) == MOST_TEXTS:
+                        texts.clear()
+                    texts[name.message] = entry_at(entries, name.message).text
+                text = texts[name.message][name.start : name.stop]
                 if name.tokens == UNCOUNTED:
                     is_unlisted = could_be_sentence(text, name.used > 0)
                     name.tokens = UNLISTED if is_unlisted else count(f" {text}")

@@ -10,7 +10,7 @@ from libc.stdlib cimport free
 from libc.string cimport memchr
 
 from ctxsvc._core.buffers cimport reserve
-from ctxsvc._core.json_outline cimport FEW_KEYS, Outline, Value, outline_of
+from ctxsvc._core.json_outline cimport FEW_KEYS, Outline, Value, after_characters, outline_of
 from ctxsvc._core.markers cimport continues_character, marker
 
 import json
@@ -79,18 +79,6 @@ cdef Py_ssize_t characters_in(const char *at, Py_ssize_t size, Py_ssize_t most) 
     return count
 
 
-cdef Py_ssize_t after_characters(
-    const char *text, Py_ssize_t at, Py_ssize_t end, Py_ssize_t count
-) noexcept:
-    """Inside a JSON string, where an escape is one character."""
-    while count and at < end:
-        at += 1 if text[at] != c"\\" else 6 if text[at + 1] == c"u" else 2
-        while text[at] & 0xC0 == 0x80:
-            at += 1
-        count -= 1
-    return at
-
-
 cdef inline const char *after_string(const char *at) noexcept:
     at += 1
     while at[0] != c'"':
@@ -151,6 +139,7 @@ cdef class Pieces:
 
     cdef str text  # unless it is JSON
     cdef char *compact  # if it is
+    cdef object owner  # of those bytes
     cdef Span *spans
     cdef Group *groups
     cdef Py_ssize_t count, capacity, group_count, group_capacity, compact_size, piece_size
@@ -168,10 +157,10 @@ cdef class Pieces:
             return
         self.keeps_keys = outline.text[0] == c"{" and outline.values.items <= FEW_KEYS
         self.split_value(outline, 0, 0, True)
-        self.compact, self.compact_size, outline.text = outline.text, outline.size, NULL
+        self.compact, self.compact_size = outline.text, len(outline.buffer)
+        self.owner = outline if outline.source is not None else outline.buffer
 
     def __dealloc__(self):
-        free(self.compact)
         free(self.spans)
         free(self.groups)
 

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
+from ctxsvc._core.json_split cimport count_marks
 from ctxsvc._core.varints cimport (
     FIXED_32, FIXED_64, GROUP_END, GROUP_START, SIZED, VARINT, Place, varint
 )
@@ -11,6 +12,7 @@ cpdef enum Kind:
     TEXTS = 1  # repeated strings or bytes
     VARINTS = 2  # repeated, packed or not
     MESSAGE = 3
+    JSON = 4  # text whose values are counted in its own row alone, with no limit
 
 # A row of the table: a field's number, kind and limit, and the rows of its own fields.
 cdef enum:
@@ -81,7 +83,10 @@ cdef Py_ssize_t scan(
         # No field of ours is a group, so all that one holds is unknown.
         row = 0 if open_groups else row_of(table, holder, tag >> 3)
         kind, items = table[row * WIDTH + KIND], 1
-        if row and kind == PLAIN:
+        if row and kind == JSON:
+            counts[row] += count_marks(<const char *>at, <const char *>at + size, True)
+            row = items = 0
+        elif row and kind == PLAIN:
             items = 0
         elif row and kind == VARINTS and wire_type == SIZED:
             items = packed_varints(at, at + size)

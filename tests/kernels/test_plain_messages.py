@@ -56,7 +56,8 @@ def described(value):
         return list(map(described, value))
     if type(value).__module__ != Entry.__module__ or isinstance(value, Role):
         return None if isinstance(value, float) and math.isnan(value) else value
-    return {name: described(getattr(value, name)) for name in dir(value) if name[0] != "_"}
+    fields = {name: getattr(value, name) for name in dir(value) if name[0] != "_"}
+    return {name: described(field) for name, field in fields.items() if not callable(field)}
 
 
 @settings(max_examples=400, derandomize=True, deadline=None)

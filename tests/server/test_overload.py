@@ -1,5 +1,6 @@
 """A full server refuses at once, a slow model holds up nobody else, and abandoned work stops."""
 
+import json
 import queue
 from concurrent.futures import ThreadPoolExecutor
 
@@ -113,3 +114,19 @@ def test_work_stops_when_nobody_wants_it(server, channel, endpoint, name, ending
     assert call.code().name == ending
     eventually(server.is_idle)
     assert len(endpoint.requests) == 1
+
+
+def test_a_request_of_many_small_values_counts_as_more_than_its_bytes(
+    server, channel, endpoint, name
+):
+    def asking(messages):
+        return {"messages": {"json": json.dumps(messages)}}
+
+    held = start_call(channel, "Select", [waiting_request(name, padding=MIB // 4)])
+    eventually(lambda: server.metric("bytes_in_flight") > MIB // 4)
+    many, one = asking([user("a")] * 15_000), asking([user("a, [b] " * 80_000)])
+    assert len(many["messages"]["json"]) < len(one["messages"]["json"])
+    assert is_refusal(ask(channel, "Select", many), MIB)
+    assert code_of(ask(channel, "Select", one)) == "OK"
+    endpoint.gate.set()
+    assert next(held).selection.kept

@@ -86,7 +86,11 @@ class _Vocabulary(Protocol):
     def count_batch(self, texts: list[str], threads: int, special: bool, /) -> list[int]: ...
 
 
-def _slices(text: str) -> Iterator[str]:
+def _slices(text: str) -> Iterable[str]:
+    return (text,) if len(text) <= _SLICE else _long_slices(text)
+
+
+def _long_slices(text: str) -> Iterator[str]:
     start = 0
     for near in range(_SLICE, len(text), _SLICE):
         if seam := _SEAM.search(text, near, near + _SEAM_REACH):
@@ -109,7 +113,8 @@ class _BundledEncoding:
         vocabulary = self._vocabulary or self._load()
         try:
             if len(text) < _LONG_TEXT:
-                return vocabulary.count(text)
+                # Given the text itself, it would leave it holding its UTF-8 as well.
+                return vocabulary.count(text if text.isascii() else "".join((text, "")))
             return sum(vocabulary.count_batch([each], 1, False)[0] for each in _slices(text))
         except UnicodeEncodeError:
             return self.count(well_formed(text))
@@ -161,13 +166,18 @@ class Estimate:
     def count(self, text: str) -> int:
         tokens = math.ceil(self._factor * max(self._o200k(text), self._cl100k(text)))
         if self._single_digits:
-            plain = text.encode("ascii", "ignore")
-            digits = len(plain) - len(plain.translate(None, b"0123456789"))
-            tokens += 2 * digits // 3
+            tokens += 2 * _count_of(b"0123456789", text) // 3
         if self._capitals:
-            plain = text.encode("ascii", "ignore")
-            tokens += int(self._capitals * (len(plain) - len(plain.translate(None, _CAPITALS))))
+            tokens += int(self._capitals * _count_of(_CAPITALS, text))
         return tokens
+
+
+def _count_of(characters: bytes, text: str) -> int:
+    count = 0
+    for each in _slices(text):
+        plain = each.encode("ascii", "ignore")
+        count += len(plain) - len(plain.translate(None, characters))
+    return count
 
 
 class _FittedEstimate:
@@ -206,11 +216,13 @@ class GeminiEstimate:
         self._o200k = openai_encoding("o200k_base").count
 
     def count(self, text: str) -> int:
-        shape = text.encode(errors="replace").translate(_AS_CLASSES)
-        # o200k takes up to three digits at once, and has tokens such as "_name" and ":\n".
-        digits = 2 * shape.count(b"000") + shape.replace(b"000", b"").count(b"00")
-        joins = shape.count(b"a.a") + shape.count(b".\n")
-        return round(_GEMINI_MARGIN * self._o200k(text)) + digits + joins
+        tokens = round(_GEMINI_MARGIN * self._o200k(text))
+        for each in _slices(text):
+            shape = each.encode(errors="replace").translate(_AS_CLASSES)
+            # o200k takes up to three digits at once, and has tokens such as "_name" and ":\n".
+            tokens += 2 * shape.count(b"000") + shape.replace(b"000", b"").count(b"00")
+            tokens += shape.count(b"a.a") + shape.count(b".\n")
+        return tokens
 
 
 class Highest:
@@ -234,9 +246,10 @@ class TokenizerFile:
         self._encode = read_tokenizer(path).encode
 
     def count(self, text: str) -> int:
-        return len(
-            self._encode(well_formed(text), add_special_tokens=False, encode_special_tokens=True)
+        encode = functools.partial(
+            self._encode, add_special_tokens=False, encode_special_tokens=True
         )
+        return sum(len(encode(well_formed(each))) for each in _slices(text))
 
 
 def read_tokenizer(path: Path) -> "CompiledTokenizer":

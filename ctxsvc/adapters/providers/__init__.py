@@ -21,6 +21,7 @@ from ctxsvc.errors import invalid
 _KINDS: list[type[BaseFormat]]
 _KINDS = [OpenAIChat, OpenAIResponses, Anthropic, Gemini, Bedrock, AiSdk, Typed]
 FORMATS = {kind.name: kind for kind in _KINDS}
+LIST_KEYS = tuple(dict.fromkeys(kind.list_key for kind in _KINDS))
 # The AI SDK has a tool role and signatures too, so it is asked before the formats known by those.
 _IN_ASKING_ORDER = sorted(_KINDS, key=lambda kind: kind is not AiSdk)
 _AT_ONCE = 256  # plain turns between looks at whether the caller has gone
@@ -112,8 +113,7 @@ def _kinds_with_list(body: Any) -> list[type[BaseFormat]]:
     if not isinstance(body, dict):
         raise invalid("body", f"is {checks.kind_of(body)}; give a request as an object")
     kinds = [kind for kind in _KINDS if kind is not Typed]
-    known = list(dict.fromkeys(kind.list_key for kind in kinds))
-    held = [key for key in known if body.get(key) is not None]
+    held = [key for key in LIST_KEYS if body.get(key) is not None]
     if len(held) > 1:
         raise invalid("body", f"has both {held[0]} and {held[1]}; give the messages once")
     if held:
@@ -122,4 +122,4 @@ def _kinds_with_list(body: Any) -> list[type[BaseFormat]]:
     if OpenAIResponses.continues(body) or isinstance(body.get("prompt"), dict):
         return [OpenAIResponses]
     found = ", ".join(str(key)[:40] for key in list(body)[:8]) or "nothing"
-    raise invalid("body", f"has {found}, but no messages; give them as {' or '.join(known)}")
+    raise invalid("body", f"has {found}, but no messages; give them as {' or '.join(LIST_KEYS)}")

@@ -1,9 +1,10 @@
 """A request's body as JSON text, taken apart without parsing its messages."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctxsvc._core.json_split import find_list, split_array
+from ctxsvc.adapters.providers import LIST_KEYS
 from ctxsvc.base import jsontext
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
@@ -29,10 +30,7 @@ class BodyText(NamedTuple):
 
     def joined(self, messages: list[bytes], tools: list[Json] | None = None) -> bytes:
         head, tail = (self.head, self.tail) if tools is None else self._with_tools(tools)
-        pieces = messages.copy() or [b""]  # so that the whole is copied only once
-        pieces[0] = head + pieces[0]
-        pieces[-1] += tail
-        return b",".join(pieces)
+        return _joined(head, messages, tail)
 
     def _with_tools(self, tools: list[Json]) -> tuple[bytes, bytes]:
         """The head and the tail, in which every other field keeps its bytes."""
@@ -52,13 +50,51 @@ class BodyText(NamedTuple):
 
 def taken_apart(text: bytes, list_key: str, limits: Limits) -> BodyText:
     """A body that has no list under that key has no messages."""
-    start, end = find_list(text, list_key.encode()) or (len(text), len(text))
-    head, tail = text[:start], text[end:]
-    fields = _parsed_fields(head + tail, limits)
-    messages = jsontext.split(list_key, b"[%b]" % text[start:end], limits)
+    start, end = span = find_list(text, list_key.encode()) or (len(text), len(text))
+    fields, messages = _fields_and_messages(text, list_key, span, limits)
+    body = BodyText(text, text[:start], text[end:], fields, [], [], [], start)
+    return _with_messages(body, 0, messages)
+
+
+def _fields_and_messages(
+    text: bytes, list_key: str, span: tuple[int, int], limits: Limits
+) -> tuple[Json, list[bytes]]:
+    start, end = span
+    fields = _parsed_fields(text[:start] + text[end:], limits)
+    messages = jsontext.split(list_key, text, limits, (start - 1, end + 1)) if start < end else []
     if messages and fields[list_key] != []:
         raise invalid("body", f"has {list_key} twice; give the messages once")
-    return _with_messages(BodyText(text, head, tail, fields, [], [], [], start), 0, messages)
+    return fields, messages
+
+
+def read_body(text: bytes, limits: Limits) -> Any:
+    """Of any format. If its messages are a list of objects, each is left as its text."""
+    for key in LIST_KEYS:
+        if span := find_list(text, key.encode()):
+            fields, messages = _fields_and_messages(text, key, span, limits)
+            if all(message.startswith(b"{") for message in messages):
+                return fields | {key: messages}
+    return jsontext.parse("body", text, limits)
+
+
+def write_body(body: Json) -> bytes:
+    for key in LIST_KEYS:
+        if (
+            (messages := body.get(key))
+            and isinstance(messages, list)
+            and type(messages[0]) is bytes
+        ):
+            text = jsontext.dumps(body | {key: []})
+            span = find_list(text, key.encode())
+            assert span is not None
+            return _joined(text[: span[0]], messages, text[span[0] :])
+    return jsontext.dumps(body)
+
+
+def _joined(head: bytes, messages: list[bytes], tail: bytes) -> bytes:
+    parts = [b","] * (2 * len(messages) - 1)
+    parts[::2] = messages
+    return b"".join([head, *parts, tail])
 
 
 def grown(earlier: BodyText, text: bytes, limits: Limits) -> BodyText | None:

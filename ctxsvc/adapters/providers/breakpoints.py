@@ -55,11 +55,12 @@ def with_breakpoints(
         # Where a message cannot carry one, the nearest before it that can saves the most.
         while spare > 0 and position not in tried and first <= position < len(messages):
             tried.add(position)
-            earlier = (shape.opened(messages[before]) for before in reversed(range(position)))
-            if (marked := marking.marked(shape.opened(messages[position]), earlier)) is None:
+            earlier = (shape.outline(messages[at]).message for at in reversed(range(position)))
+            message, closed = shape.outline(messages[position])
+            if (marked := marking.marked(message, earlier)) is None:
                 position -= 1
             else:
-                output[position], spare = shape.closed(marked), spare - 1
+                output[position], spare = closed(marked), spare - 1
     return output
 
 
@@ -88,15 +89,16 @@ def moved_before(marking: Marking, messages: list[Any], end: int, shape: Shape) 
         return messages
     rest = messages[end:]
     for offset in late:
-        rest[offset] = shape.closed(_with_marks(marking, shape.opened(rest[offset]), None))
+        message, closed = shape.outline(rest[offset])
+        rest[offset] = closed(_with_marks(marking, message, None))
     if own_breakpoints(marking, rest, shape):
         return messages  # one lies too deep to be moved
     lasting = with_breakpoints(marking, messages[:end], [end - 1], (None, None, None), shape)
     first = next(iter(late.values()))[0]  # the longest-lived must come first
     for position in range(end) if _lasts_longer(first) else ():
         if lasting[position] is not messages[position]:
-            marked = _with_marks(marking, shape.opened(lasting[position]), {"ttl": first["ttl"]})
-            lasting[position] = shape.closed(marked)
+            message, closed = shape.outline(lasting[position])
+            lasting[position] = closed(_with_marks(marking, message, {"ttl": first["ttl"]}))
     return lasting + rest
 
 
@@ -120,7 +122,7 @@ def own_breakpoints(marking: Marking, messages: list[Any], shape: Shape) -> dict
         position: marks
         for position, message in enumerate(messages)
         if (type(message) is not bytes or message.find(key_bytes) >= 0)  # quicker than `in`
-        and (marks := list(_marks(shape.opened(message), marking)))
+        and (marks := list(_marks(shape.outline(message).message, marking)))
     }
 
 

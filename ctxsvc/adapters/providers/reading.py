@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ctxsvc._core.escapes import readable
 from ctxsvc._core.tally import LONG_PART as LONG_PART
 from ctxsvc._core.tally import Tally
 from ctxsvc._core.tally import json_text as json_text
@@ -98,7 +97,7 @@ class Reading(Tally):
         structure, texts = without_texts(block)
         self.block(structure)
         for text in texts:
-            self.searchable(readable(text))
+            self.searchable(text, has_escapes=True)
             self.add_body(text, tokens := self.count(text))
             self.entry.tokens += tokens
 

@@ -9,8 +9,8 @@ from ctxsvc._core.fingerprint import TooDeep, Unreadable, fingerprints, is_plain
 from ctxsvc.base import blobs, checks, jsontext
 from ctxsvc.errors import InvalidArgument, LimitExceeded, invalid
 from ctxsvc.history.format import Json, Shape
+from ctxsvc.history.json_messages import JSON_TEXT, for_reading
 from ctxsvc.history.message import Message, check_message, message_from
-from ctxsvc.history.plan import JSON_TEXT
 
 
 def are_typed(messages: list[Any]) -> bool:
@@ -67,10 +67,11 @@ def converted(conversion: Callable[[Any], Any], value: Any) -> Any:
 
 
 def as_object(message: Any, row: int) -> Json:
+    """To be read. Only a `Shape` opens a message so that it can be written again."""
     if type(message) is dict and is_plain(message):
         return message
     try:
-        value = jsontext.loads(message) if type(message) is bytes else _plain(message)
+        value = for_reading(message) if type(message) is bytes else _plain(message)
     except InvalidArgument as error:
         raise error.at("messages", row) from None
     if not isinstance(value, dict):

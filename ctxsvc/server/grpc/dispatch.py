@@ -12,6 +12,7 @@ from typing import Any
 import grpc
 
 from ctxsvc.errors import Error, Unavailable, invalid
+from ctxsvc.server.allocation import release_free_memory
 from ctxsvc.server.answers import RpcRunner, encoded, will_write
 from ctxsvc.server.gate import Gate, Visit
 from ctxsvc.server.handlers import HANDLERS
@@ -76,9 +77,7 @@ class Dispatcher:
     async def _unary(
         self, rpc: Rpc, handler: Handler, visit: Visit, call: Call, context: Context
     ) -> bytes:
-        data = await _only_request(context)
-        visit.take_request(len(data))
-        return await self._answers.answer(rpc, call, data)
+        return await self._answers.answer(rpc, call, _taken(visit, await _only_request(context)))
 
     async def _stream(
         self, rpc: Rpc, handler: Handler, visit: Visit, call: Call, context: Context
@@ -108,8 +107,10 @@ class Dispatcher:
             if data is grpc.aio.EOF:
                 return
             visit.check_token()
-            visit.take_request(len(data))
-            yield await self._answers.request(rpc, call, data)
+            request = await self._answers.request(rpc, call, _taken(visit, data))
+            del data
+            yield request
+            del request
             visit.release_request()
 
     async def _while_idle(self, step: Callable[[], Awaitable[Any]]) -> Any:
@@ -127,6 +128,12 @@ class Dispatcher:
             raise _stopping() from None
         finally:
             self._idle_streams.discard(task)
+
+
+def _taken(visit: Visit, data: bytes) -> bytes:
+    visit.take_request(len(data))
+    release_free_memory(len(data))  # the pieces in which grpc received it
+    return data
 
 
 def _stopping() -> Unavailable:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
-from ctxsvc.base import jsontext
+from ctxsvc.adapters.providers.body_text import read_body, write_body
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import Error
 from ctxsvc.history.settings import Ask, checked_pins, checked_tool_tokens
@@ -76,7 +76,7 @@ async def batch_select(call: Call, request: pb.BatchSelectRequest) -> pb.BatchSe
 
 
 def _body(call: Call, request: pb.FitRequest | pb.SearchToolsRequest) -> Any:
-    return jsontext.parse("body", request.body_json.encode(), call.tenant.limits)
+    return read_body(messages.first_text(request, "body_json"), call.tenant.limits)
 
 
 @serves("Fit")
@@ -95,7 +95,7 @@ async def fit(call: Call, request: pb.FitRequest) -> pb.FitResponse:
             selection.write_edits(reply.selection, done.plan, done.given, done.messages, False)
             reply.tools_json = messages.json_text("tools", done.tools) if done.tools else ""
         else:
-            reply.body_json = messages.json_text("body", done.body)
+            reply.body_json = write_body(done.body).decode()
         return reply
 
     done = await fitting.fit(call, *await call.convert(decoded))

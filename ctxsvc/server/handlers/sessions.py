@@ -124,16 +124,20 @@ async def delete(call: Call, request: pb.DeleteSessionRequest) -> Any:
     return pb.DeleteSessionResponse(revision=revision)
 
 
+def _appended(
+    call: Call, request: pb.AppendMessagesRequest
+) -> tuple[list[bytes], bool, list[str], list[Moment | None]]:
+    sent, typed = messages.read_transcript(request.messages, call.tenant.limits)
+    ids = request.ids[:] or [message.id for message in request.messages.typed]
+    return sent, typed, ids, list(map(_time, request.times))
+
+
 @serves("AppendMessages")
 async def append(call: Call, request: pb.AppendMessagesRequest) -> pb.AppendMessagesResponse:
-    def decoded() -> tuple[list[bytes], bool, list[str], list[Moment | None]]:
-        sent, typed = messages.read_transcript(request.messages, call.tenant.limits)
-        ids = request.ids[:] or [message.id for message in request.messages.typed]
-        return sent, typed, ids, list(map(_time, request.times))
-
-    sent = await call.convert(decoded)
-    guard = await bulk_guard_of(call, request)
-    revision, ids = await sessions.append(call, request.session, guard, *sent)
+    sent = await call.convert(partial(_appended, call, request))
+    name, guard = request.session, await bulk_guard_of(call, request)
+    del request  # a copy of the messages
+    revision, ids = await sessions.append(call, name, guard, *sent)
     return await call.convert(partial(pb.AppendMessagesResponse, revision=revision, ids=ids))
 
 

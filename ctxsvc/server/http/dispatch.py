@@ -8,9 +8,10 @@ from functools import partial
 
 from aiohttp import web
 
+from ctxsvc._core.json_split import count_values
 from ctxsvc.base.addresses import is_foreign_host
 from ctxsvc.base.codings import decoded
-from ctxsvc.base.inline import INLINE_BYTES
+from ctxsvc.base.inline import INLINE_BYTES, is_bulky
 from ctxsvc.errors import (
     DeadlineExceeded,
     Error,
@@ -20,6 +21,7 @@ from ctxsvc.errors import (
     check_limit,
     invalid,
 )
+from ctxsvc.server.allocation import release_free_memory
 from ctxsvc.server.answers import RpcRunner, will_write
 from ctxsvc.server.gate import Gate, Visit
 from ctxsvc.server.health import Health
@@ -86,21 +88,23 @@ class HttpDispatcher:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         if kind != _JSON and not (rpc and kind == _PROTOBUF):
             raise _Unsupported(f"content-type: send the header Content-Type: {_JSON}", status=415)
-        data = await self._body(request, visit, call)
+        # The body gets no name here, so that it is freed once it has been taken apart.
+        body = self._body(request, visit, call, is_json=kind == _JSON)
         if rpc is None:
-            reply = await fit.answer(call, request.query.items(), data)
+            reply = await fit.answer(call, request.query.items(), await body)
         elif kind == _PROTOBUF:
-            reply = await self._answers.answer(rpc, call, data)
+            reply = await self._answers.answer(rpc, call, await body)
         else:
-            reply = await self._answer_json(request, rpc, call, data)
+            reply = await self._answer_json(request, rpc, call, await body)
         return web.Response(body=reply, content_type=kind)
 
-    async def _body(self, request: web.BaseRequest, visit: Visit, call: Call) -> bytes:
+    async def _body(
+        self, request: web.BaseRequest, visit: Visit, call: Call, is_json: bool
+    ) -> bytes:
         """Its bytes count as they arrive, and again once they are inflated."""
 
         def hold(size: int) -> None:
             check_limit("request", size, most, "or more bytes", "send less in one call")
-            visit.release_request()
             visit.take_request(size)
 
         most, chunks, size = self._limits.request_bytes, [], 0
@@ -111,17 +115,24 @@ class HttpDispatcher:
             hold(size := size + len(chunk))
         data = b"".join(chunks)
         chunks.clear()
+        release_free_memory(size)
         if (coding := request.headers.get("content-encoding")) and data:
             data = await _inflated(call, data, coding, most)
             hold(len(data))
+        if is_json and call.is_large:
+            call.admit_items(await call.run(is_bulky(0, len(data)), partial(count_values, data)))
         return data
 
     async def _answer_json(
         self, request: web.BaseRequest, rpc: Rpc, call: Call, text: bytes
     ) -> bytes:
-        read = partial(read_request, text, rpc.request, self._limits)
-        data, was_plain = await call.run(call.is_large or text.count(b",") > _INLINE_VALUES, read)
-        reply = await self._answers.answer(rpc, call, data)
+        is_slow = call.is_large or text.count(b",") > _INLINE_VALUES
+        data, was_plain = await call.run(
+            is_slow, partial(read_request, text, rpc.request, self._limits)
+        )
+        answering = self._answers.answer(rpc, call, data)
+        del text, data
+        reply = await answering
         is_plain = was_plain or ("?" in request.raw_path and "plain" in request.query)
         write = partial(write_reply, reply, rpc.response, is_plain)
         return await call.run(len(reply) > INLINE_BYTES // 8, write)

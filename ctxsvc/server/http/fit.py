@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from ctxsvc.adapters.providers.body_text import read_body, write_body
 from ctxsvc.base import jsontext
 from ctxsvc.errors import invalid
 from ctxsvc.history.settings import (
@@ -72,8 +73,10 @@ async def answer(call: Call, pairs: Iterable[tuple[str, str]], data: bytes) -> b
     format, query = given.pop("format", None), given.pop("query", "")
     tool_tokens = checked_tool_tokens(given.pop("tool_tokens", None))
     ask = Ask(checked_settings(**given), query, False, cold_at, tool_tokens)
-    body = await call.convert(partial(jsontext.parse, "body", data, call.tenant.limits))
+    body = await call.convert(partial(read_body, data, call.tenant.limits))
+    del data
     done = await fitting.fit(call, body, format, ask, pins)
     fields = done.plan.selection_fields()
     del fields["decisions"], fields["summary"]
-    return await call.convert(partial(jsontext.dumps, {"body": done.body, **fields}))
+    rest = jsontext.dumps(fields).removeprefix(b"{")
+    return await call.convert(lambda: b'{"body":%b,%b' % (write_body(done.body), rest))

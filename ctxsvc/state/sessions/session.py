@@ -19,8 +19,8 @@ from ctxsvc.history.calibration import Calibration
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import MODEL, Entry
 from ctxsvc.history.format import Format
+from ctxsvc.history.json_messages import JSON_TEXT
 from ctxsvc.history.pauses import cold_lengths
-from ctxsvc.history.plan import JSON_TEXT
 from ctxsvc.history.request import Request
 from ctxsvc.history.saving.levels import BARS
 from ctxsvc.history.settings import Ask, Settings
@@ -129,6 +129,8 @@ class Session(Embedded):
             start = _message_start(body)
             self._stamps.append(body[1:start])
             messages.append(body[start:])
+        if self.read_ahead and self.read_ahead[1] == messages:
+            messages = self.read_ahead[1]  # which the writer still holds
         self.index_of.update(zip(keys, count(len(self.ids))))
         self.ids += keys
         self._id_bytes += sum(map(str.__sizeof__, keys))
@@ -215,7 +217,7 @@ class Session(Embedded):
         self._conversations[key] = conversation
         if unread := self.messages[len(conversation) :]:
             ahead, self.read_ahead = self.read_ahead, None
-            if ahead and ahead[0] is conversation.format and ahead[1] == unread:
+            if ahead and ahead[2] and ahead[0] is conversation.format and ahead[1] == unread:
                 conversation.extend(ahead[2])
             else:
                 conversation.extend(self.read(conversation.format, unread))

@@ -26,6 +26,8 @@ from ctxsvc.state.sessions.said import own_time
 from ctxsvc.state.sessions.session import Session, message_item
 from ctxsvc.state.store import Backlog
 
+_HUGE = 2**22  # bytes of one message
+
 
 def check_new(session: Session) -> None:
     if session.head.first_revision:
@@ -170,7 +172,8 @@ def _read(
     entries = session.read(format, messages)
     if session.messages and format.name != session.format_name(settings):
         session.read(format, session.messages)  # the earlier ones must suit it too
-    session.read_ahead = format, messages, entries
+    # A store makes copies as it writes, so a huge text is not held meanwhile, but read again.
+    session.read_ahead = format, messages, entries if max(map(len, messages)) < _HUGE else []
     changed = meta | {"typed": typed} | ({"format": shape} if shape else {})
     return None if changed == meta else changed, entries
 

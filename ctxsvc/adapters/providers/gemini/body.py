@@ -1,5 +1,6 @@
 """The body of a Gemini request, as REST or the SDK has it."""
 
+import re
 from itertools import groupby
 from typing import Any
 
@@ -9,9 +10,11 @@ from ctxsvc.adapters.providers.gemini.messages import CALL, parts_of, spelled_ke
 from ctxsvc.adapters.providers.reading import Reading, objects
 from ctxsvc.adapters.providers.tool_schemas import GROUPS
 from ctxsvc.adapters.providers.values import as_object
+from ctxsvc.base import jsontext
 from ctxsvc.history.format import Json
 
 _CONFIGS = "generationConfig", "generation_config", "config"
+_CONTENT = re.compile(rb'\{\s*"(?:role|parts)"')  # as JSON text, which then need not be parsed
 _SCHEMA = "responseSchema", "response_schema"  # a responseJsonSchema is not billed
 
 
@@ -86,6 +89,7 @@ class GeminiBody(BaseBody):
         roles = [_role_of_bare_part(item, row) for row, item in enumerate(contents)]
         if not any(roles):
             return contents
+        contents = [jsontext.loads(item) if type(item) is bytes else item for item in contents]
         messages: list[Any] = []
         for role, run in groupby(zip(roles, contents, strict=True), key=lambda pair: pair[0]):
             items = [{"text": item} if isinstance(item, str) else item for _, item in run]
@@ -120,7 +124,7 @@ def _role_of_bare_part(item: Any, row: int) -> str | None:
     """None for a whole content."""
     if isinstance(item, str):
         return "user"
-    if hasattr(item, "parts"):
+    if hasattr(item, "parts") or (type(item) is bytes and _CONTENT.match(item)):
         return None
     part = item if isinstance(item, dict) else as_object(item, row)
     if "parts" in part or "role" in part:

@@ -8,9 +8,17 @@ cdef enum:
     REPLACEMENT = 0xFFFD
 
 
+cdef bint has_escapes_to_undo(str text) except -1:
+    cdef Py_UCS4 character
+    for character in text:
+        if not character.isspace():
+            return character in '{["' and "\\" in text
+    return False
+
+
 cpdef str readable(str text):
     """Text that is not JSON stays as it is. Half of a surrogate pair, if escaped, is replaced."""
-    if "\\" not in text or not text.lstrip().startswith(("{", "[", '"')):
+    if not has_escapes_to_undo(text):
         return text
     cdef bytes given = text.encode("utf-8", "surrogatepass")
     cdef bytearray room = bytearray(len(given))  # a character is shorter than its escape

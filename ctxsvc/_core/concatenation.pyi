@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def concatenated(decode: Callable[[memoryview], str], slices: list[memoryview]) -> str: ...

@@ -1,1 +1,0 @@
-cpdef str readable(str text)

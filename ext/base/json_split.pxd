@@ -1,0 +1,1 @@
+cdef Py_ssize_t count_marks(const char *at, const char *end, bint with_commas) noexcept nogil
