@@ -125,9 +125,10 @@ def settings_page() -> list[str]:
         "# Server settings",
         NOTICE.format("ctxsvc/server/config.py"),
         "Each is a flag of `ctxsvc serve` (`--max-calls 64`), a variable (`CTXSVC_MAX_CALLS=64`)\n"
-        "or a key in the TOML file named by `--config` (`max_calls = 64`), in that order of\n"
-        "precedence. All are checked at start. Sizes may have a unit, as in `512MiB`. Give keys\n"
-        "and passwords by variable or file, since other users can see a process's flags.",
+        "or a key in the TOML file named by `--config` or `CTXSVC_CONFIG` (`max_calls = 64`), in\n"
+        "that order of precedence. All are checked at start. Sizes and times may have a unit, as\n"
+        "in `512MiB`, `30m` or `2w`. Give keys and passwords by variable or file, since other\n"
+        "users can see a process's flags.",
         table(["Setting", "Default", "Meaning"], rows),
     ]
 
