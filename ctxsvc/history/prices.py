@@ -20,7 +20,10 @@ class Prices(NamedTuple):
     tiers: tuple[tuple[int, Rates], ...]  # ascending, from 0
 
     def rates(self, tokens: float) -> Rates:
-        return next((r for above, r in reversed(self.tiers) if tokens > above), self.tiers[0][1])
+        for above, rates in reversed(self.tiers):
+            if tokens > above:
+                return rates
+        return self.tiers[0][1]
 
     @property
     def has_cache(self) -> bool:

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 
@@ -10,7 +11,9 @@ cdef struct Line:
     int64_t number  # or -1
 
 
+@cython.no_gc
 cdef class Lines:
+    cdef readonly str text
     cdef bytes data
     cdef Line *lines
     cdef Py_ssize_t count

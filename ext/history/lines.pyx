@@ -1,5 +1,6 @@
 """Reads a tool's output as numbered lines, and takes out what repeats down its left edge."""
 
+cimport cython
 from libc.stdlib cimport free, malloc
 from libc.string cimport memchr, memcmp, memcpy
 
@@ -14,15 +15,21 @@ cdef enum:
     HEADING_BYTES = 60  # what the heading of a group costs beside its path, with a margin
 
 
+@cython.no_gc
 cdef class Lines:
-    """A text with hardly anything but line breaks has none, since they would outweigh it."""
+    """A text with hardly anything but line breaks has none, since they would outweigh it.
+
+    What would change none of them gives back the same object.
+    """
 
     def __cinit__(self, str text not None):
-        self.data = text.encode("utf-8", "surrogatepass")
+        self.text, self.data = text, text.encode("utf-8", "surrogatepass")
         cdef const char *at = self.data
         cdef const char *end = at + len(self.data)
         cdef const char *stop
-        cdef Py_ssize_t count = self.data.count(b"\n") + 1, row
+        cdef Py_ssize_t count = 1, row
+        for row in range(end - at):
+            count += at[row] == NEWLINE
         if count > 1024 + len(self.data) // 12:
             return
         self.lines = <Line *>malloc(count * sizeof(Line))
@@ -62,9 +69,8 @@ cdef Line line_at(const char *start, Py_ssize_t size) noexcept:
     return line
 
 
-def unpadded(str text not None):
+def unpadded(Lines read not None):
     """Without the spaces before the numbers of three or more lines that count up by one."""
-    cdef Lines read = Lines(text)
     cdef Line *lines = read.lines
     cdef bytearray room = bytearray(len(read.data) + 1)
     cdef char *out = room
@@ -80,8 +86,8 @@ def unpadded(str text not None):
             out[size - 1] = NEWLINE
         start = end
     if not 0 < size <= len(read.data):
-        return text
-    return out[: size - 1].decode("utf-8", "surrogatepass")
+        return read
+    return Lines(out[: size - 1].decode("utf-8", "surrogatepass"))
 
 
 cdef bint has_number_at(Line *line, Py_ssize_t at) noexcept:
@@ -115,9 +121,8 @@ cdef inline bint is_divider(Line *line) noexcept:
     return line.size == 2 and memcmp(line.start, b"--", 2) == 0
 
 
-def grouped_by_path(str text not None):
+def grouped_by_path(Lines read not None):
     """A path that begins many lines in a row is written once, above them."""
-    cdef Lines read = Lines(text)
     cdef Line *lines = read.lines
     cdef Line *line
     cdef list parts = []
@@ -141,6 +146,6 @@ def grouped_by_path(str text not None):
             copied_to = lines[end - 1].start + lines[end - 1].size
         start = end
     if not parts:
-        return text
+        return read
     parts.append(copied_to[: last - copied_to])
-    return b"".join(parts).decode("utf-8", "surrogatepass")
+    return Lines(b"".join(parts).decode("utf-8", "surrogatepass"))

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from ctxsvc._core.keys cimport KeyTable
+from ctxsvc._core.hash_numbers cimport HashNumbers
 
 
 cdef struct Weight:
@@ -16,7 +16,7 @@ cdef struct Weight:
 
 @cython.final
 cdef class NameWeights:
-    cdef KeyTable numbers
+    cdef HashNumbers numbers
     cdef Weight *weights
     cdef Py_ssize_t count, capacity
 

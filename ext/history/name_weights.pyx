@@ -7,10 +7,9 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc, qsort
 
 from ctxsvc._core.buffers cimport reserve
-from ctxsvc._core.indexes cimport value_at
-from ctxsvc._core.keys cimport KeyTable
+from ctxsvc._core.hash_numbers cimport HashNumbers, number_of, numbered
 from ctxsvc._core.messages cimport Entry, entry_at
-from ctxsvc._core.names cimport could_be_sentence, number_of, numbered
+from ctxsvc._core.names cimport Name, could_be_sentence
 from ctxsvc._core.piece_table cimport PieceTable, ShownNames
 
 from ctxsvc._core.messages import Role
@@ -39,15 +38,15 @@ cdef int heavier_first(const void *a, const void *b) noexcept nogil:
 cdef class NameWeights:
     """Weights that fade as the history grows."""
 
-    def __cinit__(self):
-        self.numbers = KeyTable()
+    def __cinit__(self, Py_ssize_t expected=0):
+        self.numbers = HashNumbers(expected)
 
     def __dealloc__(self):
         free(self.weights)
 
     @property
     def nbytes(self):
-        return 80 * self.capacity
+        return sizeof(Weight) * self.capacity + 16 * self.numbers.slot_count
 
     cdef Weight *put(self, Weight weight) except NULL:
         """Unless it is there already."""
@@ -65,6 +64,7 @@ cdef class NameWeights:
         cdef PieceTable table
         cdef Entry entry
         cdef Weight *name
+        cdef Name found
         cdef double weight
         cdef bint is_said, is_known
         for index, table in zip(indexes, tables):
@@ -72,19 +72,10 @@ cdef class NameWeights:
             weight, is_said = pow(FADE, age), entry.role is MODEL or entry.is_users()
             if not is_said:
                 # One of a few names in a result is likelier to matter than one of a thousand.
-                weight *= SEEN_WEIGHT / sqrt(max(1, len(table.names)))
-            for row in range(min(len(table.names), MOST_NAMES)):
-                name = later.put(
-                    Weight(
-                        value_at(table.names, row),
-                        0,
-                        0,
-                        index,
-                        value_at(table.name_starts, row),
-                        value_at(table.name_stops, row),
-                        UNCOUNTED,
-                    )
-                )
+                weight *= SEEN_WEIGHT / sqrt(max(1, table.name_count))
+            for row in range(min(table.name_count, MOST_NAMES)):
+                found = table.names[row]
+                name = later.put(Weight(found.hash, 0, 0, index, found.start, found.end, UNCOUNTED))
                 # A file that is pasted does not count as a use of its own names.
                 is_known = name.used + name.seen > 0
                 if is_said and (is_known or not table.is_in_part[row]):
@@ -127,7 +118,7 @@ cdef class NameWeights:
         return listed
 
 
-cdef Weight **in_order(NameWeights names, KeyTable without) except NULL:
+cdef Weight **in_order(NameWeights names, HashNumbers without) except NULL:
     """The heaviest first, and then NULL. The caller frees it."""
     cdef Weight **order = <Weight **>malloc((names.count + 1) * sizeof(Weight *))
     cdef Py_ssize_t number, count = 0
@@ -143,7 +134,7 @@ cdef Weight **in_order(NameWeights names, KeyTable without) except NULL:
 
 
 cdef NameWeights faded(NameWeights names, double by):
-    cdef NameWeights copy = NameWeights()
+    cdef NameWeights copy = NameWeights(min(names.count, 2 * MOST_NAMES))
     cdef bint is_thinned = names.count > 2 * MOST_NAMES
     cdef Weight **order = in_order(names, None) if is_thinned else NULL
     cdef Weight *name

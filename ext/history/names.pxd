@@ -1,8 +1,7 @@
 cimport cython
-from cpython.array cimport array
 from libc.stdint cimport int64_t, uint64_t
 
-from ctxsvc._core.keys cimport KeyTable
+from ctxsvc._core.buffers cimport reserve
 
 
 cdef enum:
@@ -15,23 +14,27 @@ cdef struct Name:
     int end
 
 
+cdef struct Hashes:
+    uint64_t *values
+    Py_ssize_t count, capacity
+
+
 @cython.final
+@cython.no_gc
 cdef class Found:
     cdef Name *names
     cdef Py_ssize_t count, capacity
 
     cdef int scan(self, str text) except -1
-    cdef int note(self, Py_ssize_t start, Py_ssize_t end, uint64_t hash) except -1
 
 
-cdef int64_t scan_lines(str text, array hashes) except -1
+cdef int64_t scan_lines(str text, Hashes *hashes) except -1
 cpdef bint could_be_sentence(str name, bint is_used) except -1
 
 
-cdef inline Py_ssize_t number_of(KeyTable table, uint64_t hash) noexcept:
-    """Or -1."""
-    return table.slot_of(<const char *>&hash, 8)[0] - 1
-
-
-cdef inline Py_ssize_t numbered(KeyTable table, uint64_t hash) except -1:
-    return table.intern(<const char *>&hash, 8)
+cdef inline int add_hash(Hashes *hashes, uint64_t hash) except -1:
+    if hashes.count == hashes.capacity:
+        reserve(<void **>&hashes.values, &hashes.capacity, hashes.count + 16, sizeof(uint64_t))
+    hashes.values[hashes.count] = hash
+    hashes.count += 1
+    return 0

@@ -48,13 +48,15 @@ cdef class PiecePicker:
     cpdef bint take_piece(self, Py_ssize_t index, Py_ssize_t piece, int64_t limit) except -1:
         cdef PieceTable table = self.tables[index]
         cdef bytearray kept = self.kept.get(index)
-        cdef Py_ssize_t part = value_at(table.part_of, piece), near
+        if not 0 < piece < table.count:
+            raise IndexError("there is no such piece")
+        cdef Py_ssize_t part = table.pieces[piece].part, near
         if kept is not None and kept[piece]:
             return True
         # It splits a gap in two, narrows one, or closes one.
-        cdef int64_t tokens = value_at(table.tokens, piece) - MARKER_TOKENS
+        cdef int64_t tokens = table.pieces[piece].tokens - MARKER_TOKENS
         for near in range(piece - 1, min(piece + 2, table.count), 2):
-            if value_at(table.part_of, near) == part and (kept is None or not kept[near]):
+            if table.pieces[near].part == part and (kept is None or not kept[near]):
                 tokens += MARKER_TOKENS
         if self.window.used + self.in_pieces + tokens > limit:
             return False

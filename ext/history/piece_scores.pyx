@@ -8,13 +8,12 @@ how little of it a later message repeats.
 cimport cython
 from cpython.array cimport array, clone
 from libc.math cimport sqrt
-from libc.stdint cimport int64_t
+from libc.stdint cimport uint64_t
 
 from ctxsvc._core.indexes cimport push, value_at
-from ctxsvc._core.keys cimport KeyTable
+from ctxsvc._core.hash_numbers cimport HashNumbers, number_of, numbered
 from ctxsvc._core.messages cimport entry_at
 from ctxsvc._core.name_weights cimport NameWeights
-from ctxsvc._core.names cimport number_of, numbered
 from ctxsvc._core.piece_table cimport PieceTable
 
 from ctxsvc._core.messages import Role
@@ -50,36 +49,38 @@ cdef class PieceScores:
             for piece in range(table.count):
                 push(self.messages, index)
                 push(self.pieces, piece)
-                push(groups, first + 1 + value_at(table.part_of, piece))
+                push(groups, first + 1 + table.pieces[piece].part)
         self.scores = smoothed(use_of(tables, names, len(groups)), groups, NEIGHBOURS)
         cdef float *scores = self.scores.data.as_floats
-        cdef KeyTable later_lines = KeyTable()
+        cdef HashNumbers later_lines = HashNumbers(4 * len(groups))
         for index, table in reversed(tables.items()):
             first = self.starts[index]
             worth = 1 / (1 + (end - index) / HALVING_AGE)
             worth *= OWN_WEIGHT if entry_at(entries, index).role is MODEL else 1
             for piece in range(table.count):
-                row, size = first + piece, max(1, value_at(table.tokens, piece) / PIECE_TOKENS)
+                row, size = first + piece, max(1, table.pieces[piece].tokens / PIECE_TOKENS)
                 scores[row] = worth * (1 + scores[row] / size)
                 scores[row] *= 1 - REPEAT_DISCOUNT * share_repeated(table, piece, later_lines)
-            for row in range(len(table.lines)):
-                numbered(later_lines, value_at(table.lines, row))
+            for row in range(table.lines.count):
+                numbered(later_lines, table.lines.values[row])
 
     def reaching(self, Py_ssize_t index, Py_ssize_t first, Py_ssize_t end, double bar):
         """For each of those pieces of a message, whether it scores as much as the bar."""
-        cdef const float[::1] scores = self.scores
+        cdef const float *scores = self.scores.data.as_floats
         cdef Py_ssize_t start = self.starts[index], piece
+        if not 0 <= first <= end <= len(self.scores) - start:
+            raise IndexError("there are no such pieces")
         cdef bytearray reached = bytearray(end - first)
         for piece in range(first, end):
-            reached[piece - first] = scores[start + piece] >= bar
+            reached[piece - first] = 1 if scores[start + piece] >= bar else 0
         return reached
 
 
-cdef double share_repeated(PieceTable table, Py_ssize_t piece, KeyTable later) except -1:
-    cdef Py_ssize_t first = value_at(table.line_ends, piece - 1) if piece else 0, row, known = 0
-    cdef Py_ssize_t end = value_at(table.line_ends, piece)
+cdef double share_repeated(PieceTable table, Py_ssize_t piece, HashNumbers later) except -1:
+    cdef Py_ssize_t first = table.pieces[piece].lines_start, end = table.pieces[piece].lines_end
+    cdef Py_ssize_t row, known = 0
     for row in range(first, end):
-        known += number_of(later, value_at(table.lines, row)) >= 0
+        known += number_of(later, table.lines.values[row]) >= 0
     return <double>known / (end - first) if known else 0
 
 
@@ -90,14 +91,12 @@ cdef array use_of(dict tables, NameWeights names, Py_ssize_t count):
     cdef PieceTable table
     cdef Py_ssize_t first = 0, piece, place, number
     for table in tables.values():
-        for place in range(len(table.names)):
+        for place in range(table.name_count):
             if not table.is_in_part[place]:
-                note_use(names, value_at(table.names, place), first, rows, numbers)
+                note_use(names, table.names[place].hash, first, rows, numbers)
         for piece in range(1, table.count):
-            for place in range(
-                value_at(table.name_ends, piece - 1), value_at(table.name_ends, piece)
-            ):
-                note_use(names, value_at(table.piece_names, place), first + piece, rows, numbers)
+            for place in range(table.pieces[piece].names_start, table.pieces[piece].names_end):
+                note_use(names, table.piece_names.values[place], first + piece, rows, numbers)
         first += table.count
     for place in range(len(numbers)):
         holders.data.as_longlongs[value_at(numbers, place)] += 1
@@ -110,7 +109,7 @@ cdef array use_of(dict tables, NameWeights names, Py_ssize_t count):
 
 
 cdef inline int note_use(
-    NameWeights names, int64_t hash, Py_ssize_t row, array rows, array numbers
+    NameWeights names, uint64_t hash, Py_ssize_t row, array rows, array numbers
 ) except -1:
     cdef Py_ssize_t number = number_of(names.numbers, hash)
     if number >= 0 and names.weights[number].used > 0:

@@ -124,9 +124,8 @@ cdef class Visible:
         self.count += 1
         return 0
 
-    def add(self, str text not None, str source not None):
+    def add(self, Lines read not None, str source not None):
         """`source` is what a pointer calls it."""
-        cdef Lines read = Lines(text)
         cdef Line *line
         cdef Py_ssize_t row, size
         cdef const char *said
@@ -175,8 +174,7 @@ cdef class Visible:
         # Passing over them all keeps the cost linear.
         return -best
 
-    def with_pointers(self, str text not None):
-        cdef Lines read = Lines(text)
+    def with_pointers(self, Lines read not None):
         cdef Line *lines = read.lines
         cdef list parts = []
         cdef const char *copied_to = read.data
@@ -190,9 +188,9 @@ cdef class Visible:
                 copied_to = lines[row + length - 1].start
             row += length if length > 0 else max(1, -length // 2)
         if not parts:
-            return text
+            return read
         parts.append(copied_to[: end - copied_to])
-        return b"".join(parts).decode("utf-8", "surrogatepass")
+        return Lines(b"".join(parts).decode("utf-8", "surrogatepass"))
 
 
 cdef bytes POINTER = "[… %d lines, as between these two in %s …]\n".encode()

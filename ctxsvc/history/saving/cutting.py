@@ -75,6 +75,12 @@ def _start_of_reply(conversation: Conversation, end: int) -> int:
     return max(0, start)
 
 
+def tokens_gone(known: Known, kept: Kept) -> int:
+    """By estimate, and before any marker is written."""
+    messages = known.messages
+    return sum([messages[i].table.tokens_without(part, each) for (i, part), each in kept.items()])
+
+
 def texts_of(known: Known, kept: Kept) -> CutTexts:
     texts = defaultdict[int, dict[int, str]](dict)
     for (index, number), stays in kept.items():

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import orjson
 
 from ctxsvc._core.json_tables import compacted
-from ctxsvc._core.lines import grouped_by_path, unpadded
+from ctxsvc._core.lines import Lines, grouped_by_path, unpadded
 from ctxsvc._core.repeats import Visible
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.conversation.entry import MODEL, OWN_LABELS, SYSTEM, Body, Edit
@@ -56,14 +56,14 @@ class Rewriter:
             answered = answers[body.result] if body.result < len(answers) else None
             if text is None:
                 continue
-            written = self._rewritten(text, answered) if _may_rewrite(body) else text
+            written, lines = self._rewritten(text, answered) if _may_rewrite(body) else (text, None)
             if written is not body.text:
                 if (tokens := self._tokens(conversation, index, position, written)) < body.tokens:
                     texts[position], saved = written, saved + body.tokens - tokens
                 else:
-                    written = body.text or ""
+                    written, lines = body.text or "", None
             if self._visible is not None and _is_in_range(written):
-                self._visible.add(_unwrapped(written)[1], _name_of(answered))
+                self._visible.add(lines or Lines(_unwrapped(written)[1]), _name_of(answered))
         if not saved:
             return given
         return edit._replace(saved=edit.saved + saved, bodies=tuple(sorted(texts.items())))
@@ -78,7 +78,8 @@ class Rewriter:
             return
         if not conversation.is_ignored(index):
             whose = "your" if entry.role is MODEL else "the user's"
-            self._visible.add(entry.text, f"{whose} earlier {'call' if entry.calls else 'message'}")
+            what = "call" if entry.calls else "message"
+            self._visible.add(Lines(entry.text), f"{whose} earlier {what}")
 
     def _tokens(self, conversation: Conversation, index: int, position: int, text: str) -> int:
         known = self._counted.get((index, position))
@@ -86,25 +87,25 @@ class Rewriter:
             known = self._counted[index, position] = text, conversation.format.count(text)
         return known[1]
 
-    def _rewritten(self, text: str, answered: Answered | None) -> str:
+    def _rewritten(self, text: str, answered: Answered | None) -> tuple[str, Lines | None]:
+        """Also gives the lines that it shows, where those have been read."""
         key, inner = _unwrapped(text)
-        if key is None and _JSON.match(text):
-            # The model may copy from a file, or from a command's output, to edit it.
-            is_data = answered is not None and not answered.may_show_a_file
-            if is_data and (data := compacted(text)) is not None:
-                return text if data == text else data
-        written = inner if answered and answered.reads_a_file else grouped_by_path(inner)
-        written = unpadded(written)
+        # The model may copy from a file, or from a command's output, to edit it.
+        is_data = key is None and _JSON.match(text) and not (answered and answered.may_show_a_file)
+        if is_data:
+            # A marker would break JSON that the format holds as a value, or that a program parses.
+            data = compacted(text) if answered else None
+            return text if data is None or data == text else data, None
+        given = Lines(inner)
+        lines = grouped_by_path(given)
+        if lines is not given and answered and answered.reads_a_file:
+            lines = given
+        lines = unpadded(lines)
         if self._visible is not None:
-            written = self._visible.with_pointers(written)
-        if written is inner:
-            return text
-        if key is not None:
-            return orjson.dumps({key: written}).decode()
-        # A marker would break JSON that the format holds as a value, or that a program parses.
-        return (
-            text if _JSON.match(text) and not (answered and answered.may_show_a_file) else written
-        )
+            lines = self._visible.with_pointers(lines)
+        if lines is given:
+            return text, lines
+        return lines.text if key is None else orjson.dumps({key: lines.text}).decode(), lines
 
 
 def _is_in_range(text: str) -> bool:

@@ -24,6 +24,7 @@ from ctxsvc.history.saving.cutting import Kept, Known
 from ctxsvc.history.saving.rewritten import CutTexts, Rewritten
 
 _HORIZON = 10  # requests, whose savings must repay a cut
+_AT_BEST = 1.1  # times what the pieces of a cut are estimated to cost
 # A look for a cut reads the whole history, so it waits until that has grown by so much.
 _COLD_GROWTH, _WARM_GROWTH, _LEAST_GROWTH = 0.05, 0.2, 1000
 
@@ -144,24 +145,37 @@ class Timeline:
         assert terms.bar is not None
         now = now._replace(known=now.known.up_to(conversation, end, terms.can_fetch))
         kept = cutting.after_cut(conversation, now.known, now.kept, terms.bar, terms.keep_tools)
-        rewritten = self._rewritten_with(conversation, cutting.texts_of(now.known, kept))
-        differing = edits.items() ^ rewritten.edits.items()
-        if not differing:
-            return now
-        first = min([index for index, _ in differing] + [*conversation.with_thinking])
-        cut = now._replace(kept=kept, changes=(*now.changes[-7:], Change(first, end)))
         stripped = sum(
             [conversation.thinking_cost(i) for i in conversation.with_thinking if i < end]
         )
-        cut = cut._replace(tokens=running[end] - rewritten.saved - stripped, stripped=stripped)
-        # Only the system text and tools are sure to stay cached.
-        extra = self._cost(cut.tokens, None if is_cold else 0) - cost
-        gain = self._cost(now.tokens, now.tokens) - self._cost(cut.tokens, cut.tokens)
-        pays = cut.tokens < now.tokens and (is_cold or extra <= min(_HORIZON * gain, now.savings))
-        if not (pays or must_restore):
+
+        def extra_cost(tokens: int) -> float:
+            """Only the system text and tools are sure to stay cached."""
+            return self._cost(tokens, None if is_cold else 0) - cost
+
+        def is_due(tokens: int) -> bool:
+            gain = self._cost(now.tokens, now.tokens) - self._cost(tokens, tokens)
+            is_repaid = is_cold or extra_cost(tokens) <= min(_HORIZON * gain, now.savings)
+            return must_restore or (tokens < now.tokens and is_repaid)
+
+        # Writing the cut out is the slow part, and most would not pay even at their best.
+        gone = cutting.tokens_gone(now.known, kept) - cutting.tokens_gone(now.known, now.kept)
+        if not is_due(now.tokens - int(_AT_BEST * gone) - (stripped - now.stripped)):
             return now
+        rewritten = self._rewritten_with(conversation, cutting.texts_of(now.known, kept))
+        differing = edits.items() ^ rewritten.edits.items()
+        tokens = running[end] - rewritten.saved - stripped
+        if not (differing and is_due(tokens)):
+            return now
+        first = min([index for index, _ in differing] + [*conversation.with_thinking])
         self.rewritten = rewritten
-        return cut._replace(savings=now.savings - extra)
+        return now._replace(
+            tokens=tokens,
+            savings=now.savings - extra_cost(tokens),
+            stripped=stripped,
+            kept=kept,
+            changes=(*now.changes[-7:], Change(first, end)),
+        )
 
     def _is_worth_a_look(self, conversation: Conversation, now: _Account, is_cold: bool) -> bool:
         running = conversation.running_costs

@@ -33,7 +33,7 @@ class Parted:
 
     __slots__ = ("_last", "parts", "table")
 
-    def __init__(self, parts: list[ShortenableText], table: PieceTable) -> None:
+    def __init__(self, parts: tuple[ShortenableText, ...], table: PieceTable) -> None:
         self.parts, self.table = parts, table
         self._last: tuple[bytes, Edit | None, bytes] | None = None
 
@@ -63,21 +63,23 @@ class Parted:
 
 
 def cuttable(
-    conversation: Conversation, index: int, parts: Sequence[MessagePart], can_fetch: bool
+    conversation: Conversation,
+    index: int,
+    parts: Sequence[MessagePart],
+    can_fetch: bool,
+    shortest: int = 0,
 ) -> list[tuple[int, Body]]:
-    """Its results, and those of its `parts`, each with a handle."""
-    count = conversation.format.count
-
-    def with_handle(result: int, text: str | None, tokens: int, part: MessagePart | None) -> Body:
-        handle = "" if text is None else handles.of_text(text)
-        return Body(result, text, tokens, handle, part, is_paged=can_fetch)
-
-    found = [
-        (at, with_handle(b.result, b.text, b.tokens, None)) for at, b in conversation.bodies(index)
-    ]
-    entry = conversation.entries[index]
-    if index not in conversation.repairs and (entry.calls or entry.is_from_user):
-        found += [(-1, with_handle(-1, part.text, count(part.text), part)) for part in parts]
+    """Its results and those of its `parts`, each with a handle, but for texts under `shortest`."""
+    entry, found = conversation.entries[index], []
+    for position, body in conversation.bodies(index) if entry.bodies else ():
+        if (text := body.text) is None or len(text) >= shortest:
+            handle = "" if text is None else handles.of_text(text)
+            found.append((position, Body(body.result, text, body.tokens, handle, None, can_fetch)))
+    if parts and index not in conversation.repairs and (entry.calls or entry.is_from_user):
+        for part in parts:
+            if len(part.text) >= shortest:
+                tokens, handle = conversation.format.count(part.text), handles.of_text(part.text)
+                found.append((-1, Body(-1, part.text, tokens, handle, part, can_fetch)))
     return found
 
 
@@ -96,10 +98,10 @@ def parted(conversation: Conversation, index: int, can_fetch: bool) -> Parted:
     entry, count = conversation.entries[index], conversation.format.count
     own_words = () if entry.calls else entry.parts
     parts, frame = [], conversation.costs_without_thinking[index]
-    for position, body in cuttable(conversation, index, own_words, can_fetch):
+    for position, body in cuttable(conversation, index, own_words, can_fetch, _SHORTEST_TEXT):
         if body.text is None:
             part = ShortenableText(position, body, None, count(MEDIA_MARKER))
-        elif len(body.text) >= _SHORTEST_TEXT and len(split := Pieces(body.text)):
+        elif len(split := Pieces(body.text)):
             least = count(split.written(bytes(len(split)), body.handle, can_fetch))
             part = ShortenableText(position, body, split, least)
         else:
@@ -108,7 +110,7 @@ def parted(conversation: Conversation, index: int, can_fetch: bool) -> Parted:
             parts.append(part)
             frame -= body.tokens - part.least
     texts = [(part.split.texts if part.split else [""], part.body.tokens) for part in parts]
-    return Parted(parts, PieceTable(entry.text, frame, texts))
+    return Parted(tuple(parts), PieceTable(entry.text, frame, texts))
 
 
 def tables_of(messages: Mapping[int, Parted]) -> dict[int, PieceTable]:
