@@ -3,9 +3,9 @@
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from ctxsvc.history.direct_usage import Difference, direct_usage
 from ctxsvc.history.prices import Prices
 from ctxsvc.history.usage import Usage
-from ctxsvc.proxy.direct_usage import Difference, direct_usage
 
 
 class Cause(Enum):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 from ctxsvc.base import checks
 from ctxsvc.history.calibration import corrected
 from ctxsvc.history.decisions import Mark
+from ctxsvc.history.direct_usage import Difference
 from ctxsvc.history.prefix import previous_request
 from ctxsvc.history.prices import Prices
 from ctxsvc.history.saving.levels import BARS
 from ctxsvc.pipeline.job import Job
 from ctxsvc.proxy.costs import Cause
-from ctxsvc.proxy.direct_usage import Difference
 from ctxsvc.proxy.prompt_cache import Accepted, changes_before
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ctxsvc.adapters.models.table import builtin_models, published_for
+from ctxsvc.history.direct_usage import Difference, direct_usage
 from ctxsvc.history.usage import Usage
-from ctxsvc.proxy.direct_usage import Difference, direct_usage
 from tests.shared_data import DATA, needs_samples
 
 # The history grew by 1,500 tokens, of which 500 were left out.
