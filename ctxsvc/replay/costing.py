@@ -1,6 +1,6 @@
 """What each request of a conversation would have cost, had other messages been sent in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ctxsvc.adapters.files.logged_requests import LoggedRequest
@@ -43,15 +43,22 @@ class _Size(NamedTuple):
 
 
 def charges(
-    recording: Recording, send: Sender, tariff: Tariff, on_step: Callable[[], object] = lambda: None
+    recording: Recording,
+    send: Sender,
+    tariff: Tariff,
+    on_step: Callable[[], object] = lambda: None,
+    requests: Sequence[LoggedRequest] = (),
 ) -> list[Charge]:
-    """The log gives each size where it can, so only what `send` takes out is our own count."""
+    """The log gives each size where it can, so only what `send` takes out is our own count.
+
+    `requests` stand in for the recording's own.
+    """
     found, cold_at = [], set(tariff.cache.cold_at)
     before: _Size | None = None
     previous: list[Any] = []
     entries = recording.entries_of(previous)
     unlogged = 0  # tokens that are billed but not in the file, such as the tools'
-    for request in recording.requests:
+    for request in requests or recording.requests:
         counted = recording.tokens_at(request.at)
         if request.usage is not None:
             unlogged = request.usage.input_tokens - counted

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ctxsvc.replay.comparison import Losses, most_lost
 from ctxsvc.replay.costing import Charge, Tariff, charges
+from ctxsvc.replay.lowered_usage import baseline
 from ctxsvc.replay.run import Recording
 
 # What `careful` must show, to be recommended over `lossless`.
@@ -25,6 +26,8 @@ class Priced:
     has_prices: bool = False
     has_times: bool = False
     has_usage: bool = False
+    was_lowered: bool = False  # it went through ctxsvc, so the cost of "off" is an estimate
+    has_falls: bool = False  # its usage fell where its history grew, for no reason that we know
     needy: int = 0  # requests whose reply needed a name or a line, and so could have had a miss
 
     def cost(self, level: str) -> float:
@@ -78,7 +81,8 @@ class LevelComparison:
         advance: Callable[[float], object],
     ) -> None:
         """Replays a conversation. `advance` is told each further share of it that is done."""
-        requests, tariff = recording.requests, Tariff(recording.cache())
+        tariff = Tariff(recording.cache())
+        requests, was_lowered, has_falls = baseline(recording, tariff.cache)
         on_step = partial(advance, 1 / max(1, len(requests) * len(self.levels)))
         self.conversations.append(
             Priced(
@@ -88,10 +92,12 @@ class LevelComparison:
                 has_prices=recording.prices() is not None,
                 has_times=any(each.seconds is not None for each in requests),
                 has_usage=any(each.usage for each in requests),
+                was_lowered=was_lowered,
+                has_falls=has_falls,
                 needy=sum(map(any, recording.needs.values())),
                 charges={
                     level: charges(
-                        recording, recording.saving(level, tariff.cache), tariff, on_step
+                        recording, recording.saving(level, tariff.cache), tariff, on_step, requests
                     )
                     for level in self.levels
                 },

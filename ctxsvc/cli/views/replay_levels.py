@@ -40,11 +40,11 @@ def dollars(amount: float, whole: float) -> str:
 def answer(levels: LevelComparison) -> str:
     level = levels.recommended()
     total, direct = levels.total(level), levels.total("off").cost
-    whole = (
-        f"the {dollars(direct, direct)} spent on input"
-        if levels.has_prices
-        else "the cost of input"
-    )
+    whole = "the cost of input"
+    if levels.has_prices:
+        is_estimate = any(each.was_lowered for each in levels.costed)
+        what = "that input would have cost without ctxsvc" if is_estimate else "spent on input"
+        whole = f"the {dollars(direct, direct)} {what}"
     if abs(1 - total.bill) < 0.0005:
         return f"{level} would have saved nothing of {whole}"
     change = f"{abs(1 - total.bill):.1%}"
@@ -86,14 +86,18 @@ def invitation(levels: LevelComparison) -> str:
 def assumptions(levels: LevelComparison) -> list[str]:
     every = [each for each in levels.conversations if each.charges["off"]]
     unpriced = "the costs leave that out" if levels.has_prices else "costs are shown as shares"
+    put_back = "off is not what was billed, but an estimate of the cost without it"
+    taken = "the tool or a budget left old text out, and off does not put it back"
     gaps = (
-        ("has_prices", "No price is known", f"{unpriced}; name the model with --model"),
-        ("has_usage", "There is no usage", "sizes and caching are our own estimate"),
-        ("has_times", "There are no times", "the cache never expires, and cuts gain less"),
+        ("has_prices", False, "No price is known", f"{unpriced}; name the model with --model"),
+        ("has_usage", False, "There is no usage", "sizes and caching are our own estimate"),
+        ("has_times", False, "There are no times", "the cache never expires, and cuts gain less"),
+        ("was_lowered", True, "The usage shows that ctxsvc was already in use", put_back),
+        ("has_falls", True, "The usage falls where the history grows", taken),
     )
     notes = []
-    for fact, gap, outcome in gaps:
-        if count := sum(not getattr(each, fact) for each in every):
+    for fact, value, gap, outcome in gaps:
+        if count := sum(getattr(each, fact) is value for each in every):
             among = "" if count == len(every) else f" for {counted(count, 'conversation')}"
             notes.append(f"{gap}{among}, so {outcome}.")
     return notes
@@ -161,7 +165,7 @@ def _unit(has_prices: bool) -> str:
 
 
 def _conversation_fields(conversation: Priced) -> dict[str, Any]:
-    facts = {name: getattr(conversation, name) for name in ("source", "id", "tool")}
+    facts = {name: getattr(conversation, name) for name in ("source", "id", "tool", "was_lowered")}
     results = [
         {
             "level": level,
