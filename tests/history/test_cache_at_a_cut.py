@@ -24,6 +24,8 @@ class PromptCache:
             content = message["content"]
             blocks += [text(content)] if isinstance(content, str) else content
         marks = {n + 1: b["cache_control"] for n, b in enumerate(blocks) if "cache_control" in b}
+        if "cache_control" in body:
+            marks[len(blocks)] = body["cache_control"]
         assert len(marks) <= MOST_BREAKPOINTS
         lasting = [mark.get("ttl") == "1h" for mark in marks.values()]
         assert lasting == sorted(lasting, reverse=True)
@@ -66,6 +68,36 @@ def test_what_a_cut_wrote_is_not_written_again(strategy, own, mark):
         assert not own or {"cache_control": mark}.items() <= last_marked(fitted).items()
         written_at_cut, cuts = set(written) if is_cut else set(), cuts + is_cut
     assert cuts >= 3
+
+
+@pytest.mark.parametrize("strategy", ["agent", "stable"])
+@pytest.mark.parametrize("mark", [MARK, MARK | {"ttl": "1h"}])
+def test_a_breakpoint_on_the_whole_request_writes_only_the_open_round_again(strategy, mark):
+    cache, history = PromptCache(), [says("user", [text("Fix the build.")])]
+    written_at_cut, cuts = set(), 0
+    for n in range(60):
+        history += [
+            says("assistant", [thinking(f"Thought {n}."), tool_use(f"c{n}")]),
+            says("user", [tool_result(f"c{n}") | {"content": f"file_{n}.py {words(300)}"}]),
+        ]
+        body = {"model": "claude-opus-5", "cache_control": mark, "messages": history}
+        fitted = ctxsvc.fit(body, max_tokens=6000, strategy=strategy)
+        written = cache.send(fitted.body)
+        assert all(f'"c{n - 1}"' in block for block in written_at_cut.intersection(written))
+        is_cut = "drop_block" in repr(fitted.warnings)
+        written_at_cut, cuts = set(written) if is_cut else set(), cuts + is_cut
+    assert cuts >= 3
+
+
+def test_ours_last_as_long_as_the_callers_next_one():
+    long, history = (
+        MARK | {"ttl": "1h"},
+        [says(role, [text()]) for role in ("user", "assistant") * 6],
+    )
+    history[4] = says("user", [text() | {"cache_control": long}])
+    sent = ctxsvc.fit({"model": "claude-opus-5", "messages": history[:-1]}).messages
+    marks = [each["content"][-1].get("cache_control") for each in sent]
+    assert list(filter(None, marks)) == [long, long, MARK, MARK]
 
 
 def last_marked(fitted):

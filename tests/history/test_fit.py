@@ -225,8 +225,8 @@ def test_one_stands_before_the_recalled_block():
         ({}, {"tools": [{"name": "x", "input_schema": {}, "cache_control": MARK}] * 4}, []),
         ({}, {"tools": [{"name": "x", "input_schema": {"cache_control": MARK}}] * 4}, [0, 8, 10]),
         ({}, {"cache_control": MARK}, [0, 8]),
-        ({}, {"cache_control": MARK | {"ttl": "1h"}}, []),
-        ({4: MARK | {"ttl": "1h"}}, {}, [4, 8, 10]),
+        ({}, {"cache_control": MARK | {"ttl": "1h"}}, [0, 8]),
+        ({4: MARK | {"ttl": "1h"}}, {}, [0, 4, 8, 10]),
     ],
 )
 def test_they_go_around_the_callers_own_and_within_four(door, own, more, expected):

@@ -275,6 +275,8 @@ def test_a_client_that_moves_its_own_breakpoints_keeps_its_cache_and_its_lessons
         for message in body["messages"][-2:]:
             message["content"][-1]["cache_control"] = {"type": "ephemeral", "ttl": "1h"}
         assert post("/v1/messages", body).status == 200
-        assert account.received[-1].body.count(b'"1h"') == 2
+        sent = account.received[-1].body
+        assert json.loads(sent)["messages"][-2:] == body["messages"][-2:]
+        assert sent.count(b'"1h"') == sent.count(b'"ephemeral"') <= 4
         assert rounds > 9 or json.loads(account.received[-1].body) == body
     assert len(account.refusals) == 1 and account.cached_share > 0.85

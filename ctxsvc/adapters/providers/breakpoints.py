@@ -48,19 +48,21 @@ def with_breakpoints(
     """`wanted` holds positions, the most useful first. `beside` is the system, tools and extras."""
     own, before = _all_marks(marking, messages, beside, shape)
     spare = _MOST - sum(map(len, own.values())) - len(before)
-    # A breakpoint that lasts five minutes may not stand before one that lasts longer.
-    lasting = [position for position, marks in own.items() if any(map(_lasts_longer, marks))]
-    first, tried, output = max(lasting, default=-1) + 1, set(own), messages.copy()
+    # None may stand before one that lasts longer. All up to that one is billed at its price anyway.
+    lasting = [(end, mark) for end, marks in own.items() for mark in marks if _lasts_longer(mark)]
+    tried, output = set(own), messages.copy()
     for position in wanted:
         # Where a message cannot carry one, the nearest before it that can saves the most.
-        while spare > 0 and position not in tried and first <= position < len(messages):
+        while spare > 0 and position not in tried and 0 <= position < len(messages):
             tried.add(position)
             earlier = (shape.outline(messages[at]).message for at in reversed(range(position)))
             message, closed = shape.outline(messages[position])
             if (marked := marking.marked(message, earlier)) is None:
                 position -= 1
-            else:
-                output[position], spare = closed(marked), spare - 1
+                continue
+            if later := next((mark for end, mark in lasting if position < end), None):
+                marked = _with_marks(marking, marked, {"ttl": later["ttl"]})
+            output[position], spare = closed(marked), spare - 1
     return output
 
 
