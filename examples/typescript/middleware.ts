@@ -1,6 +1,6 @@
 // An AI SDK middleware that fits each request, by way of `ctxsvc serve --http`.
 
-import type { LanguageModelMiddleware, ModelMessage } from "ai";
+import type { LanguageModelMiddleware } from "ai";
 
 export interface FitOptions {
   url: string;
@@ -31,15 +31,9 @@ export function fitMiddleware({ url, maxTokens, token }: FitOptions): LanguageMo
       if (!response.ok) throw new Error(`ctxsvc answered ${response.status}: ${text}`);
       const { body, warnings } = JSON.parse(text, withFileUrls);
       for (const warning of warnings) console.warn(`ctxsvc: ${warning}`);
-      return { ...params, prompt: body.messages.map(withParts) };
+      return { ...params, prompt: body.messages };
     },
   };
-}
-
-// ctxsvc writes its own notes as plain text, which a provider takes only from the system.
-function withParts(message: ModelMessage): unknown {
-  if (message.role === "system" || typeof message.content !== "string") return message;
-  return { ...message, content: [{ type: "text", text: message.content }] };
 }
 
 // A Buffer has become an object by the time that a replacer is given it, so this reads the holder.

@@ -6,7 +6,14 @@ import ctxsvc
 from ctxsvc.adapters.providers import FORMATS, format_of_body
 from ctxsvc.adapters.providers.bodies import RequestParts
 from tests import conversations
-from tests.history.guarantee import STRATEGIES, checked, checked_or_least
+from tests.history.guarantee import (
+    NOTE_LABEL,
+    RECALL_LABEL,
+    STRATEGIES,
+    SUMMARY_LABEL,
+    checked,
+    checked_or_least,
+)
 from tests.history.sketches import says, text, words
 from tests.validity import faults
 
@@ -205,3 +212,30 @@ def test_a_whole_request_is_split_and_joined_and_its_tools_are_charged():
 )
 def test_each_rule_of_the_checker_can_fail(messages):
     assert faults("ai_sdk", messages)
+
+
+@pytest.mark.parametrize("model", ["gpt-4o", "house-model"])
+@pytest.mark.parametrize(
+    ("asked", "label"),
+    [
+        ({"strategy": "agent"}, NOTE_LABEL),
+        ({"strategy": "agent", "query": "topic3"}, RECALL_LABEL),
+        ({"strategy": "summary"}, SUMMARY_LABEL),
+    ],
+)
+def test_what_is_added_has_parts_as_a_middlewares_prompt_must(asked, label, model):
+    roles = ("user", "assistant") * 20
+    prompt = [says(role, [text(f"On topic{n}. {words(80)}")]) for n, role in enumerate(roles)]
+    sent = ctxsvc.select(
+        prompt[:-1], max_tokens=2000, format="ai_sdk", model=model, **asked
+    ).messages
+    assert all(isinstance(each["content"], list) for each in sent)
+    assert any(part["text"].startswith(label) for each in sent for part in each["content"])
+
+
+def test_so_has_the_block_of_cards(client, name):
+    client.cards(name).put([ctxsvc.Card("rule", "Never restart the database.", always=True)])
+    asked = says("user", [text("Mend it.")])
+    block, last = client.assemble([asked], cards=name, format="ai_sdk", max_tokens=2000).messages
+    [part] = block["content"]
+    assert (part["type"], "Never restart" in part["text"], last) == ("text", True, asked)

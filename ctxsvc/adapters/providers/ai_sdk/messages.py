@@ -165,6 +165,10 @@ class AiSdkMessages(BaseMessages):
             if is_ours and not (is_fixed or parts.option(part, "thoughtSignature")):
                 yield ("content", place, _input_key(part)), part.get(_input_key(part))
 
+    def user_message(self, text: str) -> Json:
+        """In a middleware the prompt is past the SDK's conversion, and must have parts."""
+        return {"role": "user", "content": [self.text_block(text)]}
+
     def _edit(self, message: Json, edit: Edit) -> Json:
         content = message["content"]
         if message["role"] == "tool":
