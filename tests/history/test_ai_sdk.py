@@ -239,3 +239,75 @@ def test_so_has_the_block_of_cards(client, name):
     block, last = client.assemble([asked], cards=name, format="ai_sdk", max_tokens=2000).messages
     [part] = block["content"]
     assert (part["type"], "Never restart" in part["text"], last) == ("text", True, asked)
+
+
+def claudes_summary(said):
+    return text(said) | {"providerOptions": {"anthropic": {"type": "compaction"}}}
+
+
+OPENAIS_SUMMARY = {
+    "type": "custom",
+    "kind": "openai.compaction",
+    "providerOptions": {"openai": {"itemId": "cmp_1", "encryptedContent": "QUJD" * 100}},
+}
+
+
+def rounds(name, count):
+    output = {"type": "text", "value": words(200)}
+    ids = [f"{name}{number}" for number in range(count)]
+    return [each for id in ids for each in (reply(call(id)), tool(result(id, output=output)))]
+
+
+def compacted(summary):
+    return [ASK, *rounds("old", 40), reply(summary, text("On we go.")), ASK, *rounds("new", 30)]
+
+
+@pytest.mark.parametrize(
+    ("summary", "model", "is_free"),
+    [
+        (claudes_summary("So far."), "claude-opus-4-6", True),
+        (claudes_summary("So far."), None, True),
+        (claudes_summary(""), "claude-opus-4-6", False),
+        (claudes_summary("So far."), "gpt-5", False),
+        (claudes_summary("So far."), "house-model", False),
+        (OPENAIS_SUMMARY, "gpt-5", True),
+        (OPENAIS_SUMMARY, "claude-opus-4-6", False),
+    ],
+)
+def test_what_stands_before_a_compaction_is_free_for_the_provider_that_made_it(
+    summary, model, is_free
+):
+    costs = ctxsvc.count_tokens(compacted(summary), model=model).per_message
+    assert {cost == 0 for cost in costs[:81]} == {is_free}
+    assert all(costs[81:])
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(
+    ("summary", "model"),
+    [(claudes_summary(words(1500)), "claude-opus-4-6"), (OPENAIS_SUMMARY, "gpt-5")],
+)
+def test_a_cut_leaves_a_compaction_whole_and_adds_nothing_before_it(summary, model, strategy):
+    messages = compacted(summary)
+    sent = checked(messages, format="ai_sdk", model=model, strategy=strategy, max_tokens=4000)
+    assert sent.messages[:82] == messages[:82] and sent.messages != messages
+
+
+@pytest.mark.parametrize(
+    ("options", "may_drop"),
+    [
+        ({"anthropic": {"contextManagement": {"edits": [{"type": "compact_20260112"}]}}}, True),
+        ({"anthropic": {"contextManagement": {"edits": [{"type": "clear_thinking_1"}]}}}, False),
+        ({"openai": {"contextManagement": [{"type": "compaction"}]}}, True),
+        ({"openai": {"truncation": "auto"}}, True),
+        ({"openai": {"truncation": "disabled"}}, False),
+    ],
+)
+def test_no_pointer_is_written_where_the_provider_may_drop_history(options, may_drop):
+    output = {"type": "text", "value": "\n".join(f"job {n} ended well" for n in range(100))}
+    messages = [
+        ASK,
+        *(m for id in "ab" for m in (reply(call(id)), tool(result(id, output=output)))),
+    ]
+    sent = ctxsvc.fit({"messages": messages, "providerOptions": options}, save="lossless").messages
+    assert (sent == messages) == may_drop

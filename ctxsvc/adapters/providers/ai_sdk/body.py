@@ -5,6 +5,7 @@ from typing import Any
 from ctxsvc.adapters.providers import bodies
 from ctxsvc.adapters.providers.ai_sdk import parts as parts
 from ctxsvc.adapters.providers.ai_sdk.breakpoints import ANTHROPIC, BEDROCK, ProviderOptions
+from ctxsvc.adapters.providers.anthropic.body import AnthropicBody
 from ctxsvc.adapters.providers.bodies import BaseBody, Extras
 from ctxsvc.adapters.providers.breakpoints import Marking
 from ctxsvc.adapters.providers.reading import Reading, member, objects, string
@@ -59,6 +60,12 @@ class AiSdkBody(BaseBody):
     @classmethod
     def tool_choice(cls, body: Json) -> Any:
         return bodies.given(body, ("toolChoice", "activeTools"))
+
+    @staticmethod
+    def provider_may_drop(body: Json) -> bool:
+        """Anthropic's rule also takes OpenAI's list for a request to drop."""
+        asked = {"context_management": parts.option(body, "contextManagement")}
+        return parts.option(body, "truncation") == "auto" or AnthropicBody.provider_may_drop(asked)
 
     def marking(self) -> Marking | None:
         if self.model.format != "anthropic":

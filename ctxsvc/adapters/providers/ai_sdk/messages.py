@@ -10,7 +10,16 @@ from ctxsvc.adapters.providers.inner_texts import with_texts
 from ctxsvc.adapters.providers.reading import Reading, blocks_of, json_text, objects, string
 from ctxsvc.adapters.providers.tool_references import referenced_tools
 from ctxsvc.errors import invalid
-from ctxsvc.history.conversation.entry import MODEL, SYSTEM, TOOL, USER, Dependencies, Edit, Entry
+from ctxsvc.history.conversation.entry import (
+    ALL_BEFORE,
+    MODEL,
+    SYSTEM,
+    TOOL,
+    USER,
+    Dependencies,
+    Edit,
+    Entry,
+)
 from ctxsvc.history.format import Json, Rules
 
 _CALL, _RESULT = "tool-call", "tool-result"
@@ -64,6 +73,7 @@ class AiSdkMessages(BaseMessages):
     # The provider is not known, so these suit the strictest.
     rules = Rules(merges_model_turns=True, opens_with_user=True)
     roles = MappingProxyType({"system": SYSTEM, "user": USER, "assistant": MODEL, "tool": TOOL})
+    _model_name: str | None  # which the body has
 
     @staticmethod
     def owns_message(message: Json) -> bool:
@@ -87,12 +97,24 @@ class AiSdkMessages(BaseMessages):
             self.read_content(reading, content)
         reading.extras(message, _KNOWN_KEYS)
         entry = reading.finish()
-        entry.dependencies = _dependencies(blocks_of(message))
+        entry.dependencies = self._dependencies(blocks_of(message), entry)
         if entry.calls and isinstance(content, list):
             _note_approvals(entry, content)
             if entry.thinking:
                 entry.bodies = ()  # while its round is open, it must stay as it was signed
         return entry
+
+    def _dependencies(self, content: list[Json], entry: Entry) -> Dependencies | None:
+        results = [part for part in content if part.get("type") == _RESULT]
+        offers = tuple(referenced_tools([part.get("output") for part in results]))
+        compacts = entry.role is MODEL and any(map(self._is_compaction, content))
+        dependencies = Dependencies(offers=offers, sets=(ALL_BEFORE,) if compacts else ())
+        return dependencies if any(dependencies) else None
+
+    def _is_compaction(self, part: Json) -> bool:
+        """Another provider's model would still be shown all that came before it."""
+        maker = parts.compacted_by(part)
+        return maker is not None and (not self._model_name or self.model.format == maker)
 
     def _read_answer(self, reading: Reading, part: Json) -> None:
         kind = string(part, "type")
@@ -156,6 +178,10 @@ class AiSdkMessages(BaseMessages):
     def is_body(self, block: Json) -> bool:
         return parts.is_body(block)
 
+    def text_places(self, message: Json) -> Iterator[Place]:
+        is_compacted = any(map(self._is_compaction, blocks_of(message)))
+        return iter(()) if is_compacted else super().text_places(message)
+
     def argument_places(self, message: Json) -> Iterator[Place]:
         approvals = _approvals(message["content"])
         for place, part in enumerate(message["content"]):
@@ -192,12 +218,6 @@ class AiSdkMessages(BaseMessages):
             ):
                 gone.add(row)
         return {**message, "content": [p for row, p in enumerate(content) if row not in gone]}
-
-
-def _dependencies(content: list[Json]) -> Dependencies | None:
-    results = [part for part in content if part.get("type") == _RESULT]
-    offers = tuple(referenced_tools([part.get("output") for part in results]))
-    return Dependencies(offers=offers) if offers else None
 
 
 def _shown(part: Json) -> Json:

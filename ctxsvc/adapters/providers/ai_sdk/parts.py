@@ -32,6 +32,16 @@ def claude_seal(part: Json) -> Any:
     return part.get("signature") or option(part, "signature") or option(part, "redactedData")
 
 
+def compacted_by(part: Json) -> str | None:
+    """If the part is a provider's own summary, the format of that provider's models."""
+    if part.get("type") == "text" and part.get("text") and option(part, "type") == "compaction":
+        return "anthropic"
+    # The SDK leaves out one that has no id.
+    if part.get("kind") == "openai.compaction" and option(part, "itemId"):
+        return "openai_chat"
+    return None
+
+
 def media_type(part: Json) -> str:
     return string(part, "mediaType") or string(part, "mimeType")
 
