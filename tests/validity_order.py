@@ -13,7 +13,7 @@ _RESULT_MARKS = "tool_result", "functionResponse", "function_response", "toolRes
 _CALL_MARKS = "tool_use", "functionCall", "function_call", "toolUse", "tool-call", "tool_calls"
 
 
-def _kind(format, message):
+def kind_of(format, message):
     role = message.role if format == "typed" else message.get("role", message.get("type", "user"))
     if role in ("system", "developer"):
         return None
@@ -31,7 +31,7 @@ def _has(message, marks):
 def _turns(format, messages):
     """Responses saves one reply as several items."""
     turns = []
-    for kind in filter(None, (_kind(format, message) for message in messages)):
+    for kind in filter(None, (kind_of(format, message) for message in messages)):
         goes_on = format == "openai_responses" and turns and {kind, turns[-1]} <= {"reply", "call"}
         if not goes_on:
             turns.append(kind)

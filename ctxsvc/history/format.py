@@ -131,6 +131,9 @@ class Format(Protocol):
 
     def user_message(self, text: str) -> Json: ...
 
+    def placeholder(self, reply: Json) -> Json:
+        """What stands for a reply that had only calls, none of which was answered."""
+
     def message_tokens(self, text: str) -> int:
         """The cost of `user_message(text)`, or the most that it costs joined to a user's turn."""
         ...

@@ -7,12 +7,13 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 
 from ctxsvc.adapters.providers.reading import json_text, member, string
+from ctxsvc.history.conversation.repair import UNANSWERED
 from ctxsvc.history.format import Json
 from ctxsvc.history.joining import BREAK
 from ctxsvc.history.selection import Selection
 from ctxsvc.integrations import _langchain_blocks as blocks
 from ctxsvc.integrations._langchain_messages import answered_call
-from ctxsvc.integrations._selecting import joined_texts
+from ctxsvc.integrations._selecting import is_placeholder, joined_texts
 
 _CUSTOM_INPUT = "__arg1"  # under which tool_calls holds the plain text given to a custom tool
 
@@ -32,6 +33,8 @@ def restored(
         before, now, after = joined_texts(was, chosen["content"])
         if chosen is stand_ins[index]:
             output.append(message)
+        elif is_placeholder(was, chosen["content"]):
+            output.append(AIMessage(UNANSWERED, id=message.id))
         elif isinstance(message, AIMessage):
             output.append(_edited_reply(message, was, now))
         else:

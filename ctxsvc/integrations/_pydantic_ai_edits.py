@@ -11,11 +11,13 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelResponse,
     RetryPromptPart,
+    TextPart,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
 
+from ctxsvc.history.conversation.repair import UNANSWERED
 from ctxsvc.history.format import Json
 from ctxsvc.history.joining import BREAK
 from ctxsvc.history.selection import Selection
@@ -26,7 +28,7 @@ from ctxsvc.integrations._pydantic_ai_messages import (
     is_standing,
     items_of,
 )
-from ctxsvc.integrations._selecting import joined_texts
+from ctxsvc.integrations._selecting import is_placeholder, joined_texts
 
 # By the index of a stand-in that is kept: its content before selection, and after.
 Kept = dict[int, tuple[list[Json], list[Json]]]
@@ -119,6 +121,8 @@ def _with_cuts(part: Any, was: list[Json], now: list[Json]) -> Any:
 
 
 def _response_parts(response: ModelResponse, was: list[Json], now: list[Json]) -> list[Any]:
+    if is_placeholder(was, now):
+        return [TextPart(UNANSWERED)]
     before = iter(block for block in was if block["type"] == "tool_use")
     after = [block for block in now if block["type"] == "tool_use"]
     has_thinking = any(block["type"] == "thinking" for block in now)

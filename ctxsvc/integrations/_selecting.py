@@ -13,6 +13,7 @@ from ctxsvc.base import checks
 from ctxsvc.client.async_client import AsyncClient
 from ctxsvc.client.blocking_client import Client
 from ctxsvc.errors import NotFound, invalid
+from ctxsvc.history.conversation.repair import UNANSWERED
 from ctxsvc.history.format import Json
 from ctxsvc.history.joining import users_words
 from ctxsvc.history.options import DEFAULT_OPTIONS, OptionsLike
@@ -123,6 +124,11 @@ def joined_texts(given: list[Json], blocks: list[Json]) -> tuple[list[str], list
     end = len(blocks) - max(0, spare - start)
     before, after = ([block["text"] for block in side] for side in (blocks[:start], blocks[end:]))
     return before, blocks[start:end], after
+
+
+def is_placeholder(given: list[Json], blocks: list[Json]) -> bool:
+    """Whether repair left nothing of a reply's stand-in but its turn."""
+    return blocks != given and [block.get("text") for block in blocks] == [UNANSWERED]
 
 
 def _is_ours(block: Json) -> bool:

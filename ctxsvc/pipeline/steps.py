@@ -1,6 +1,15 @@
 """Every request goes through these steps, in this order. Each reads and adds to its `Job`."""
 
-from ctxsvc.pipeline import budget, holding, ordering, saving, selecting, tools, writing
+from ctxsvc.pipeline import (
+    budget,
+    holding,
+    ordering,
+    saving,
+    selecting,
+    system_messages,
+    tools,
+    writing,
+)
 from ctxsvc.pipeline.job import Job
 
 STEPS = (
@@ -14,7 +23,8 @@ STEPS = (
     selecting.select_history,  # by `save` and the strategy, beside what the block takes
     selecting.strip_refused_thinking,
     holding.add_block,
-    ordering.join_turns,  # for a model that wants roles to alternate
+    system_messages.gather_systems,  # for a model that wants roles to alternate
+    ordering.join_turns,  # likewise
     tools.account_for_tools,
     writing.write_messages,
     writing.place_breakpoints,

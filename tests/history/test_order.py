@@ -1,10 +1,12 @@
 """A selection keeps the rules of order and of thinking of the model that it is bound for."""
 
 import random
+from itertools import pairwise
 
 import pytest
 
 import ctxsvc
+from ctxsvc.history.conversation.repair import UNANSWERED
 from ctxsvc.history.joining import closed, users_words
 from tests import conversations
 from tests.history.guarantee import (
@@ -17,7 +19,7 @@ from tests.history.guarantee import (
 from tests.history.sketches import priced, says, text, thinking, tool_result, tool_use, words
 from tests.history.test_guarantee import random_ask
 from tests.validity import FORMATS, faults
-from tests.validity_order import breaches, new_breaches
+from tests.validity_order import breaches, kind_of, new_breaches
 
 STRICT = "mistral-small-latest", "google/gemma-3-27b-it", "house-model"
 CLOSING = "\n[End of the added text]"
@@ -160,3 +162,75 @@ def test_repair_leaves_kimis_thinking_with_the_call_that_stays():
     messages = [says("user"), reply, says("user", [tool_result("a")]), says("assistant")]
     sent = ctxsvc.select(messages, model="kimi-k2.5").messages
     assert sent[1]["content"] == reply["content"][:3]
+
+
+def with_reminders(leading, place):
+    """A system message stands at `place` in every other turn."""
+    messages = [says("system", "Be brief.")] * leading
+    for n in range(12):
+        turn = [says("user", f"Ask {n}. {words(40)}"), says("assistant", f"Say {n}. {words(40)}")]
+        turn[place:place] = [says("system", f"Reminder {n}.")] * (n % 2)
+        messages += turn
+    return [*messages, says("user", "And now?")]
+
+
+def meetings(messages):
+    return set(pairwise(each["role"] for each in messages))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("format", ["openai_chat", "openai_responses", "ai_sdk"])
+@pytest.mark.parametrize(("leading", "place"), [(1, 0), (1, 1), (0, 1)])
+def test_a_system_message_that_outlasts_its_turn_joins_the_leading_one(
+    leading, place, format, strategy
+):
+    messages, previous = with_reminders(leading, place), []
+    counting = {"format": format, "model": "mistral-small-latest"}
+    for end in (n for n, each in enumerate(messages) if each["role"] == "assistant"):
+        history, ask = messages[:end], {"max_tokens": 600, "strategy": strategy, "pin": [leading]}
+        selection, budget = selected(history, **ask, **counting)
+        sent, same = selection.messages, selection.unchanged_prefix
+        assert meetings(sent) <= meetings([says("system"), *history][leading:])
+        assert ("system", "system") not in meetings(sent)
+        instructions = "\n\n".join(each["content"] for each in sent if each["role"] == "system")
+        given = [each["content"] for each in history if each["role"] == "system"]
+        assert sorted(filter(None, instructions.split("\n\n"))) == sorted(given)
+        assert selection.tokens == ctxsvc.count_tokens(sent, **counting).tokens <= budget
+        assert sent[:same] == previous[:same]
+        previous = sent
+    assert "Reminder" in sent[0]["content"]
+
+
+def test_it_stays_where_it_was_for_a_model_that_takes_any_order():
+    messages = with_reminders(1, 1)
+    sent = ctxsvc.select(messages, max_tokens=600, model="gpt-4o").messages
+    assert sent[0] is messages[0] and ("system", "system") in meetings(sent)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_turn_that_broke_off_at_its_calls_keeps_a_reply(format, strategy):
+    counting, placeholders = {"format": product_name(format), "model": "house-model"}, 0
+    messages = conversations.generate(format, 7, turns=4, steps=(2, 3))
+    kinds = [kind_of(format, message) for message in messages]
+    asks = [n for n, kind in enumerate(kinds) if kind == "user"]
+    # The user breaks in before the results of each round in turn.
+    for end in range(1, asks[-1]):
+        if (kinds[end - 1], kinds[end]) != ("call", "result"):
+            continue
+        history = [*messages[:end], messages[asks[-1]]]
+        ctxsvc.select(history[:-1], **counting)
+        selection, budget = selected(history, max_tokens=4000, strategy=strategy, **counting)
+        sent = selection.messages
+        assert not breaches(format, sent) - breaches(format, messages)
+        assert not faults(format, sent)
+        assert selection.tokens == ctxsvc.count_tokens(sent, **counting).tokens <= budget
+        placeholders += UNANSWERED in repr(sent)
+    assert placeholders
+
+
+def test_a_model_that_takes_any_order_gets_no_placeholder():
+    messages = [says("user"), says("assistant", [tool_use("lost")]), says("user")]
+    assert ctxsvc.select(messages, model="claude-opus-5").kept == [0, 2]
+    sent = ctxsvc.select(messages, model="house-model").messages
+    assert sent[1] == says("assistant", [text(UNANSWERED)])

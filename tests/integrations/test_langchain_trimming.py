@@ -306,3 +306,11 @@ def test_a_summary_joins_a_copy_of_the_users_turn_for_a_strict_model(content):
     assert trimmed[0].text.startswith("[Summary of earlier messages]")
     assert trimmed[0].text.endswith(messages[-len(trimmed)].text)
     assert type(trimmed[0].content) is type(messages[0].content)
+
+
+def test_a_reply_whose_call_has_no_result_keeps_its_turn_for_a_strict_model():
+    broken = AIMessage("", tool_calls=[{"id": "lost", "name": "read", "args": {"to": "x " * 900}}])
+    messages = [HumanMessage("Read it."), broken, HumanMessage("Stop.")]
+    first, reply, last = trim_messages(messages, max_tokens=200, model="mistral-small-latest")
+    assert (first, last, reply.tool_calls) == (messages[0], messages[2], [])
+    assert reply.content == "[This reply called a tool, and no result came.]"

@@ -27,6 +27,8 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import ctxsvc
+from ctxsvc.integrations._pydantic_ai_edits import restored
+from ctxsvc.integrations._pydantic_ai_messages import StandIns
 from ctxsvc.integrations.pydantic_ai import ContextCapability, fetch, fetch_tool
 from tests.integrations.provider import (
     BUDGET,
@@ -302,3 +304,12 @@ async def test_save_is_off_where_the_provider_may_drop_history():
     logs = [LOGS[0]] * 2
     assert await shown_under("lossless", history_of(logs)) != logs
     assert await shown_under("lossless", history_of(logs), openai_truncation="auto") == logs
+
+
+def test_a_reply_whose_call_has_no_result_keeps_its_turn_for_a_strict_model():
+    history = [*history_of(["A log."])[:2], ModelRequest([UserPromptPart("Stop.")])]
+    stand_ins = StandIns(history)
+    selection = ctxsvc.select(stand_ins.messages, format="anthropic", model="mistral-small-latest")
+    first, reply, last = restored(selection, stand_ins)
+    assert (first, last) == (history[0], history[2])
+    assert reply.parts == [TextPart("[This reply called a tool, and no result came.]")]

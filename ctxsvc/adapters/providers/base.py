@@ -14,6 +14,7 @@ from ctxsvc.base import checks, jsontext
 from ctxsvc.errors import InvalidArgument, invalid
 from ctxsvc.history import joining
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry, Image, MessagePart, Role
+from ctxsvc.history.conversation.repair import UNANSWERED
 from ctxsvc.history.format import Json, Rules
 from ctxsvc.history.shorten import MEDIA_MARKER
 
@@ -60,6 +61,8 @@ class BaseMessages(ABC):
     def read(self, message: Json) -> Entry: ...
 
     def edit(self, message: Json, edit: Edit) -> Json:
+        if edit.is_placeholder:
+            return self.placeholder(message)
         for part, text in edit.parts:
             value = jsontext.loads(text.encode(errors="surrogatepass")) if part.is_value else text
             message = _with_value(message, part.path, value)
@@ -181,6 +184,12 @@ class BaseMessages(ABC):
 
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": text}
+
+    def placeholder(self, reply: Json) -> Json:
+        role = next(name for name, role in self.roles.items() if role is MODEL)
+        has_blocks = isinstance(reply.get(self.content_key), list) or not self.has_plain_turns
+        content = [self.text_block(UNANSWERED)] if has_blocks else UNANSWERED
+        return {"role": role, self.content_key: content}
 
     def message_tokens(self, text: str) -> int:
         if self.rules.alternates:

@@ -24,7 +24,7 @@ REASONS = {
     "fits": "there was room",
     "result_cut": "a tool result was cut to its ends, or to what matches",
     "thinking_removed": "its signed thinking no longer holds",
-    "repaired": "an unpaired tool call or result was taken out",
+    "repaired": "an unpaired call or result was taken out, or system text joined it",
     "rewritten": "written in fewer tokens, with nothing lost",
     "parts_cut": "parts were cut; a marker with a handle can be fetched",
     "in_summary": "the summary stands for it",
@@ -33,7 +33,7 @@ REASONS = {
     "outranked": "better matches filled the budget",
     "cut": "older than the last cut",
     "broken": "not valid where it stood",
-    "emptied": "it held only thinking, which had to go",
+    "emptied": "its thinking had to go, or its text joined the leading system message",
     "recalled": "quoted in the recalled block",
 }
 _REQUIRED = "system", "pinned", "request", "newest"

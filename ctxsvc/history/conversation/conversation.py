@@ -40,7 +40,7 @@ class Conversation(Linked):
     def _repair(self, start: int, previous: int, pairing: Pairing) -> Repairs:
         if self.dependencies:
             self.dependencies.amend(self.entries, start, pairing)
-        repairs = repair(self.entries, start, previous, self.format.rules, pairing)
+        repairs = repair(self.entries, start, previous, self.format, pairing)
         if self.dependencies:
             self.dependencies.record(self.entries, start, previous, pairing, repairs)
         return repairs

@@ -62,3 +62,4 @@ class Edit(NamedTuple):
     # Texts of ours that join a user's turn.
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
+    is_placeholder: bool = False  # a reply of which repair left nothing, and which keeps its turn

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ctxsvc._core.pairing import Pairing
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, USER, Edit, Entry, Role
-from ctxsvc.history.format import Rules
+from ctxsvc.history.format import Format
 
 NO_CALL = "a tool result has no call before it"
 NO_RESULT = "a tool call has no result"
@@ -15,6 +15,8 @@ IN_THE_WAY = "a model turn stands between a function call and its response"
 STRANDED_REASONING = "a reasoning item has nothing after it"
 SEVERED_TURN = "its turn's reasoning led to a call that has no result"
 STRANDED_SYSTEM = "a system message lost a turn that it needs beside it"
+
+UNANSWERED = "[This reply called a tool, and no result came.]"
 
 
 @dataclass(slots=True)
@@ -47,9 +49,10 @@ class Repairs:
 
 
 def repair(
-    entries: list[Entry], start: int, previous: int, rules: Rules, pairing: Pairing
+    entries: list[Entry], start: int, previous: int, format: Format, pairing: Pairing
 ) -> Repairs:
     """Looks at entries from `start`. `previous` is the last one before that which is present."""
+    rules = format.rules
     repairs = Repairs(rules.strips_thinking)
     for index in {*pairing.unanswered, *pairing.orphans}:
         calls, results = pairing.unanswered.get(index, set()), pairing.orphans.get(index, set())
@@ -61,6 +64,8 @@ def repair(
     if rules.merges_model_turns and pairing.has_reasoning:
         _remove_severed_turns(entries, pairing, repairs)
         _remove_stranded_reasoning(entries, start, repairs)
+    if rules.alternates and pairing.unanswered:
+        _keep_turns(entries, start, previous, format, repairs)
     if rules.system_needs_neighbours and (repairs.left_out or previous < start - 1):
         _remove_stranded_systems(entries, start, previous, repairs)
     return repairs
@@ -118,6 +123,28 @@ def _remove_stranded_reasoning(entries: list[Entry], start: int, repairs: Repair
             repairs.leave_out(index, STRANDED_REASONING)
         elif entry.role is not MODEL or index not in repairs.left_out:
             is_followed = entry.role is MODEL
+
+
+def _keep_turns(
+    entries: list[Entry], start: int, previous: int, format: Format, repairs: Repairs
+) -> None:
+    """A placeholder stands for a reply without which the user would speak out of turn."""
+    while previous >= 0 and entries[previous].role is SYSTEM:
+        previous -= 1
+    is_due, lost = previous >= 0 and entries[previous].role is not MODEL, None
+    for index in range(start, len(entries)):
+        entry, is_present = entries[index], index not in repairs.left_out
+        if entry.role is MODEL:
+            is_due &= not is_present
+            lost = index if is_due and entry.calls and not entry.dependencies else None
+        elif is_present:
+            if lost is not None:
+                reply = entries[lost]
+                saved = reply.tokens - format.read(format.placeholder({})).tokens
+                calls = frozenset(range(len(reply.calls)))
+                repairs.left_out.remove(lost)
+                repairs.edits[lost] = Edit(saved, without_calls=calls, is_placeholder=True)
+            is_due, lost = entry.role is not SYSTEM or (is_due and lost is None), None
 
 
 def _remove_stranded_systems(
