@@ -59,9 +59,7 @@ def history_rooms(conversation: Conversation, rooms: Rooms) -> Rooms:
     else:
         return rooms
     less = rooms.each(lambda room: room - min(_MOST, int(max(0, room) * _SHARE)))
-    before = [step for step in rooms.earlier if step[0] < first.request]
-    after = [step for step in less.earlier if step[0] > first.request]
-    return Rooms(less.now, (*before, (first.request, rooms.at(first.request)), *after))
+    return rooms.until(first.request, less)
 
 
 def _turns(conversation: Conversation, start: int) -> Iterator[_Turn]:

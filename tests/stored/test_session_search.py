@@ -10,6 +10,8 @@ import pytest
 import ctxsvc
 from ctxsvc.testing import Server
 from tests.conversations import WORDS
+from tests.history.sketches import text as text_block
+from tests.history.sketches import tool_result, tool_use
 from tests.server.probes import user
 
 ASKED = "When does my passport expire?"
@@ -194,3 +196,20 @@ def test_dates_limits_and_http():
         client.session("u/c").append([user("More."), user("More.")])
         with pytest.warns(RuntimeWarning, match="the newest 2 were searched"):
             assert {session for session, _ in found(client, "u", "fact")} == {"u/b", "u/c"}
+
+
+def test_past_quotes_no_neighbour_that_says_nothing(client, name):
+    said = [user("Hi!"), reply(" \n"), user(FACT), reply("OK, thanks."), user("…")]
+    client.session(f"{name}/a").append(said, ids=list("01234"))
+    client.session(f"{name}/b").append([reply("Did it expire?"), user("No.")], ids=["5", "6"])
+    asked = [user("Did my passport expire?")]
+    assert sorted(client.assemble(asked, past=f"{name}/a").past) == ["2"]
+    assert sorted(client.assemble(asked, past=f"{name}/b").past) == ["5", "6"]
+
+
+def test_past_quotes_no_blank_result_beside_the_users_words(client, name):
+    called = reply([tool_use("c")])
+    client.session(name).append(
+        [user("Go."), called, user([tool_result("c", " "), text_block(FACT)])]
+    )
+    assert f'">\nuser: {FACT}\n' in block(client.assemble([user(ASKED)], past=name))

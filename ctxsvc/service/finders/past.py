@@ -8,6 +8,7 @@ from ctxsvc.base.inline import spend_copying
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.excerpts import shortened
 from ctxsvc.history.quoting import quoted, voices
+from ctxsvc.search.words import subject_stem, words
 from ctxsvc.service import session_search
 from ctxsvc.service.call import Call
 from ctxsvc.service.finders.finder import Finder
@@ -17,6 +18,8 @@ from ctxsvc.state.sessions.archive import Archive, PastMessage
 
 _MOST_QUOTED = 10
 _LONGEST_QUOTATION = 1000  # characters
+_LONGEST_SMALL_TALK = 40  # characters
+_ANSWERS = frozenset({"yes", "yeah", "yep", "sure", "no", "nope", "not", "maybe"})
 
 
 @dataclass(slots=True)
@@ -46,16 +49,26 @@ def _quotations(
 ) -> list[Quotation]:
     """What the conversation has itself, as a fork does, is not quoted."""
     own = {entry.text for entry in conversation.entries}
-    hits = archive.search(
-        query, now, _MOST_QUOTED, strong_only=True, is_wanted=lambda hit: hit.entry.text not in own
-    )
+
+    def is_wanted(hit: PastMessage) -> bool:
+        return hit.entry.text not in own and _says_something(hit.entry.text)
+
+    hits = archive.search(query, now, _MOST_QUOTED, strong_only=True, is_wanted=is_wanted)
     return [_quotation(message, query) for _, message in hits]
+
+
+def _says_something(text: str) -> bool:
+    """A match lends its score to its neighbours, even to one that is blank or a greeting."""
+    if len(text) > _LONGEST_SMALL_TALK:
+        return not text.isspace()
+    return any(word in _ANSWERS or subject_stem(word) for word in words(text))
 
 
 def _quotation(message: PastMessage, query: str) -> Quotation:
     lines = [
         quoted(speaker, shortened(text, query, _LONGEST_QUOTATION, len))
         for speaker, text in voices(message.entry)
+        if not text.isspace()
     ]
     return Quotation(_citation(message), "\n".join(lines), message.time, message.order)
 
