@@ -8,11 +8,30 @@ import pytest
 
 from ctxsvc._core.messages import Entry, Role
 from ctxsvc._core.name_weights import NameWeights
-from ctxsvc._core.names import lines_in, names_in, smoothed
+from ctxsvc._core.names import smoothed
 from ctxsvc._core.piece_scores import PieceScores
-from ctxsvc._core.piece_table import PieceTable
+from ctxsvc._core.piece_table import PieceTable, ShownNames
 
 seeds = pytest.mark.parametrize("seed", range(20))
+
+
+def names_in(text):
+    """As the note of dropped names would list them."""
+    entries = [Entry(Role.MODEL, 0, text)]
+    weights = NameWeights().after(entries, [0], [PieceTable(text, 5, [])])
+    return weights.most_needed(entries, ShownNames(), 10_000, len)
+
+
+def is_repeat(earlier, later):
+    """Whether a piece scores less because a later result has its lines."""
+
+    def reaches(*texts):
+        entries = [Entry(Role.TOOL, 0, text) for text in texts]
+        tables = {n: PieceTable(text, 5, [([text], 40)]) for n, text in enumerate(texts)}
+        return PieceScores(tables, entries, 2, NameWeights()).reaching(0, 1, 2, 0.8) == b"\1"
+
+    assert reaches(earlier, "")
+    return not reaches(earlier, later)
 
 
 @pytest.mark.parametrize(
@@ -28,20 +47,19 @@ seeds = pytest.mark.parametrize("seed", range(20))
     ],
 )
 def test_names(text, names):
-    assert list(names_in(text)) == names
+    assert sorted(names_in(text)) == sorted(names)
 
 
 @seeds
 def test_any_text_gives_names_that_it_holds(seed):
     text = "".join(random.Random(seed).choices("aB1_/.- \n北\ud800🙂", k=400))
     assert all(name in text and len(name) >= 4 for name in names_in(text))
-    assert len(lines_in(text)) <= text.count("\n") + 1
 
 
 def test_a_line_is_the_same_with_a_number_or_other_spaces():
-    [plain] = lines_in("def total(rows):\nshort")
-    assert list(lines_in("   12\tdef total( rows ):\r\n13:def total(rows):")) == [plain, plain]
-    assert list(lines_in("def total(cols):")) != [plain]
+    plain = "def total(rows):"
+    assert is_repeat(plain, "   12\tdef total( rows ):\r\n") and is_repeat(plain, f"13:{plain}")
+    assert not is_repeat(plain, "def total(cols):") and not is_repeat("short", "short")
 
 
 @seeds
