@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ctxsvc.base import tallies
 from ctxsvc.base.outside_models import Embedder, ModelFailure, failure_text
-from ctxsvc.search.vectors import Matrix, cosines
+from ctxsvc.search.vectors import Matrix, as_vectors, cosines
 
 
 class NotReady(ModelFailure):
@@ -28,12 +28,11 @@ class HeldVectors(ABC):
 
 def checked_vectors(embedder: Embedder, texts: Sequence[str], or_count: int = -1) -> Matrix:
     """A row for each text, or else `or_count` rows."""
-    vectors = np.asarray(embedder.embed(texts), dtype=np.float32)
-    if (
-        vectors.ndim != 2
-        or len(vectors) not in (len(texts), or_count)
-        or not np.isfinite(vectors).all()
-    ):
+    return checked_answer(embedder.embed(texts), len(texts), or_count)
+
+
+def checked_answer(answer: ArrayLike, *counts: int) -> Matrix:
+    if (vectors := as_vectors(answer, *counts)) is None:
         raise ModelFailure("it did not give one finite vector for each text")
     return vectors
 

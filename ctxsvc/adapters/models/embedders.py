@@ -4,44 +4,25 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ctxsvc.adapters.models.splitting import Batch, BatchLimit, Splitter, Vectors
-from ctxsvc.base.outside_models import Embedder, ModelFailure
+from ctxsvc.base.outside_models import Embedder
 from ctxsvc.errors import invalid
+from ctxsvc.search.meaning import checked_answer, checked_vectors
+from ctxsvc.search.vectors import as_floats
 
 # By id, since an embedder need not be hashable.
 _LIMITS: dict[int, BatchLimit] = {}
-
-
-def _floats(values: Any) -> Vectors | None:
-    """A float32 copy, or None unless the values are numbers in a regular shape."""
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError):
-        return None
-    if array.dtype.kind not in "fiu":
-        return None
-    with np.errstate(over="ignore"):
-        return array.astype(np.float32)
-
-
-def as_vectors(values: Any, count: int) -> Vectors | None:
-    """A model's answer as `count` finite rows of one length, or None if it is not that."""
-    rows = _floats(values)
-    if rows is None or rows.ndim != 2 or len(rows) != count or not rows.size:
-        return None
-    return rows if np.isfinite(rows).all() else None
 
 
 class SuppliedVectors:
     """A vector for each message, in order, and one for the query."""
 
     def __init__(self, messages: ArrayLike, query: ArrayLike) -> None:
-        rows, vector = _floats(messages), _floats(query)
+        rows, vector = as_floats(messages), as_floats(query)
         if vector is not None and vector.ndim == 2 and len(vector) == 1:
             vector = vector[0]  # As a model returns a batch of one.
         if vector is None or vector.ndim != 1 or not vector.size:
@@ -73,7 +54,7 @@ class SuppliedVectors:
 
 def _first_misfit(rows: object, query: Vectors) -> int | None:
     for index, row in enumerate(rows if isinstance(rows, list | tuple) else ()):
-        vector = _floats(row)
+        vector = as_floats(row)
         if vector is None or vector.shape != query.shape:
             return index
     return None
@@ -106,11 +87,9 @@ def batches_of(embedder: Embedder, texts: Sequence[str]) -> Iterator[Batch]:
     # A subclass that has an `embed` of its own must be asked through it.
     if isinstance(embedder, BatchedEmbedder) and type(embedder).embed is BatchedEmbedder.embed:
         for places, batch in embedder._batches(texts):
-            yield places, _checked(batch, len(places))
+            yield places, checked_answer(batch, len(places))
     else:
-        splitter = Splitter(
-            lambda some: _checked(embedder.embed(some), len(some)), _limit_of(embedder)
-        )
+        splitter = Splitter(lambda some: checked_vectors(embedder, some), _limit_of(embedder))
         yield from splitter.batches(dict(enumerate(texts)))
 
 
@@ -122,9 +101,3 @@ def _limit_of(embedder: Embedder) -> BatchLimit:
             weakref.finalize(embedder, _LIMITS.pop, id(embedder), None)
             _LIMITS[id(embedder)] = limit
     return limit
-
-
-def _checked(answer: ArrayLike, count: int) -> Vectors:
-    if (rows := as_vectors(answer, count)) is None:
-        raise ModelFailure("the embedder did not give one finite vector for each text")
-    return rows

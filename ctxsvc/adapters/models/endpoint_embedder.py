@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ctxsvc.adapters.models.embedders import BatchedEmbedder, as_vectors
+from ctxsvc.adapters.models.embedders import BatchedEmbedder
 from ctxsvc.adapters.models.endpoint import Endpoint
 from ctxsvc.adapters.models.splitting import PROBE, Batch, BatchLimit, Splitter, Vectors
 from ctxsvc.adapters.models.tokenizers import (
@@ -16,6 +16,7 @@ from ctxsvc.adapters.models.tokenizers import (
     well_formed,
 )
 from ctxsvc.base import checks
+from ctxsvc.search.vectors import as_vectors
 
 # OpenAI's limit for a request.
 _BATCH_TOKENS = 300_000
