@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.progress import Progress
 
 from ctxsvc.adapters.files.conversations import ConversationFile
+from ctxsvc.adapters.files.logs.newest import newest_logs
 from ctxsvc.adapters.models.table import load_models
 from ctxsvc.adapters.providers import check_format
 from ctxsvc.cli import options as shared
@@ -32,6 +34,7 @@ from ctxsvc.replay.run import Recording
 DEFAULT_STRATEGIES = ("stable", "agent")
 DEFAULT_BUDGET = 32_000
 
+_FILES_HELP = "Logs, folders of them, files of messages, or -. Unset: this folder's newest session."
 _BUDGETS_HELP = f"For the whole request. Repeatable. Unset: {DEFAULT_BUDGET:,}."
 _STRATEGIES_HELP = (
     f"{', '.join(STRATEGIES)}. Repeatable. Unset: {' and '.join(DEFAULT_STRATEGIES)}."
@@ -42,9 +45,7 @@ _Advance = Callable[[float], object]
 
 
 def replay(
-    files: Annotated[
-        list[str], argument("FILE...", "Logs, folders of them, files of messages, or -.")
-    ],
+    files: Annotated[list[str] | None, argument("[FILE...]", _FILES_HELP)] = None,
     level: Annotated[str | None, option("--save", "LEVEL", _SAVE_HELP, "History")] = None,
     max_tokens: Annotated[
         list[int] | None, option("--max-tokens", "N", _BUDGETS_HELP, "History")
@@ -87,7 +88,7 @@ def replay(
     # Plain --json has the fields of both.
     budgets = comparison if has_budget or (as_json and level is None) else None
     check_format(format)
-    logs = Logs(files, which, encoding)
+    logs = Logs(files or _newest_here(), which, encoding)
     if html is not None:
         check_target(html, inputs=[*logs.files, tools, models])
     given = {"model": model, "format": format, "system": system}
@@ -113,6 +114,12 @@ def replay(
             errors.print(plain("error: ", "bold red") + plain(failure.line))
     if logs.failures:
         raise typer.Exit(2)
+
+
+def _newest_here() -> list[str]:
+    logs = newest_logs(Path.cwd())
+    errors.print(plain(f"The newest session of this folder is {logs[0]}"), soft_wrap=True)
+    return logs
 
 
 def _levels(chosen: str | None) -> list[str]:
