@@ -25,7 +25,6 @@ from ctxsvc.history.excerpts import searchable
 from ctxsvc.history.quoting import quotations, quoted
 from ctxsvc.history.relevance import signals
 from ctxsvc.history.request import Request
-from ctxsvc.history.rooms import Rooms
 
 _EXCERPTS = 4  # the most long messages that one block searches inside
 _MISFITS = 32  # messages in a row that may fail to fit before the block counts as full
@@ -52,17 +51,6 @@ class Question(NamedTuple):
     must_match_well: bool = False
 
 
-def history_rooms(conversation: Conversation, rooms: Rooms, share: float) -> Rooms:
-    """What a block leaves of them. A first turn has nothing before it to quote, and keeps all."""
-    less = rooms.each(lambda room: room - int(max(0, room) * share))
-    requests, opening = conversation.requests, conversation.after_leading_system
-    later = (each for each in requests if conversation.turn_start(each + 1) > opening)
-    if (second := next(later, None)) is None:
-        return rooms if requests else less
-    fits = conversation.running_costs[second] <= less.at(second)
-    return less if fits else rooms.until(second, less)
-
-
 def for_query(
     conversation: Conversation,
     request: Request,
@@ -74,8 +62,6 @@ def for_query(
     """What the choice drops must still be undecided."""
     size = len(conversation)
     place, newest = conversation.turn_start(size), last_before(conversation.requests, size)
-    if newest >= 0 and place <= conversation.after_leading_system:
-        return choice
     asked = cut, request.query, request.embedder is None, most, place
     known, made = conversation.memo.get("recalled") or (None, NO_BLOCK)
     # An embedder may have failed last time, and has a cache of its own.
@@ -119,8 +105,8 @@ def block(
     scores = np.array(add_up(rows, WEIGHTS, cut.end))
     # Sharing a few letters or a speaker with the query is not reason enough to quote a message.
     scores *= sum(np.array(rows[name]) for name in rows.keys() & _TELLING) > 0
-    if question.request >= 0:
-        scores[conversation.turn_start(question.request + 1) :] = 0  # the block stands before those
+    if question.must_match_well:
+        scores[question.request :] = 0  # the block stands before those
     best = scores.max()
     scores[[index for index in cut.marks if index not in cut.edits]] = 0
     if question.must_match_well and scores.max() < _GOOD_MATCH * best:

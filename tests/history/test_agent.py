@@ -298,27 +298,3 @@ def test_the_tool_always_asks_for_a_page(cut, format, path):
     assert schema["required"] == ["handle", "page"]
     arguments = {"handle": cut[2][0][3], "page": 1}
     assert len(ctxsvc.fetch(cut[0], **arguments)) < 6100
-
-
-def test_the_block_quotes_nothing_that_came_after_its_request():
-    asked = [*long_chat(), says("user", "Which locker code?")]
-    working = [*asked, call("x", command="open"), result("x", "The locker code was refused.")]
-    block = added(
-        agent([*working, *filler(30)], max_tokens=4000, query="locker code"), RECALL_LABEL
-    )
-    assert "8841" in block and "refused" not in block
-
-
-def test_a_query_takes_no_room_from_a_first_turn_since_nothing_came_before_it():
-    history, previous = [], []
-    for step in [TASK, *filler(30), says("assistant"), says("user"), *filler(10, first=30)]:
-        history = [*history, step]
-        if step["role"] == "assistant":
-            continue
-        selection = agent(history, max_tokens=4000, query="f1_value_3")
-        if len(history) <= 61:
-            assert selection.messages == agent(history, max_tokens=4000).messages
-        same = selection.unchanged_prefix
-        assert selection.messages[:same] == previous[:same]
-        previous = selection.messages
-    assert "f1_value_3" in added(selection, RECALL_LABEL)

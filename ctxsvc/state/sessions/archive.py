@@ -210,7 +210,7 @@ class Archive:
 def _was_said(entry: Entry) -> bool:
     """The system text is much the same in every session, and our own blocks are quotations."""
     is_ours = entry.text.startswith(OWN_LABELS) and not entry.is_from_user
-    return bool(entry.text) and entry.role is not SYSTEM and not is_ours
+    return bool(entry.text.strip()) and entry.role is not SYSTEM and not is_ours
 
 
 def _each_once(hits: list[tuple[float, PastMessage]]) -> Iterator[tuple[float, PastMessage]]:

@@ -23,7 +23,7 @@ def choose(conversation: Conversation, request: Request, rooms: Rooms) -> Choice
     outgrown_at = first_outgrown(conversation, rooms) if request.query else None
     for_history = rooms
     if outgrown_at is not None:
-        for_history = recalled_block.history_rooms(conversation, rooms, options.agent.recall_share)
+        for_history = rooms.each(lambda room: room - int(max(0, room) * options.agent.recall_share))
     elif default_recall.is_on(request):
         for_history = default_recall.history_rooms(conversation, rooms)
     for_block = rooms.now - for_history.now
