@@ -42,7 +42,7 @@ async def assemble(call: Call, history: History | str, ask: Ask, wanted: Additio
         if not isinstance(history, str) or block is None:
             break
         # Erasure looks for held blocks after it has removed the cards, and may have looked already.
-        if await _still_stands(finders, block):
+        if await _still_stands([each for each in finders if await each.may_have_changed()], block):
             break
         await call.write(Session, history, NO_GUARD, partial(held_block.drop, text=block.text))
     else:

@@ -15,6 +15,7 @@ from ctxsvc.state.leases import Lease, key_of
 from ctxsvc.state.model_answers import ModelAnswers, ModelNeeded, answers
 from ctxsvc.state.others import Others
 from ctxsvc.state.resident import Done, Draft, Guard, Resident
+from ctxsvc.state.store import Head
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Resident)
@@ -92,6 +93,11 @@ class Call:
         """Sole use of a stored resource, within an `async with`. Unless it is `required`, one that
         does not exist comes as an empty one."""
         return self.tenant.residents.open(self.tenant.scope, kind, name, required=required)
+
+    async def has_moved(self, kind: type[R], name: str, seen: Head) -> bool:
+        """Whether a resource has been written or erased since it had that head."""
+        latest = await self.tenant.residents.store.version(key_of(self.tenant.scope, kind, name))
+        return latest != seen.version
 
     def reweigh(self, kind: type[R], name: str) -> None:
         self.tenant.residents.reweigh(key_of(self.tenant.scope, kind, name))

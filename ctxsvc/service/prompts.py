@@ -57,13 +57,12 @@ async def match(call: Call, prompts: list[Prompt], wanted: Wanted) -> PromptMatc
     return await call.run(is_slow, work)
 
 
-async def catalog_of(call: Call, name: str) -> tuple[PromptCatalog, int]:
-    """Also gives the revision."""
+async def catalog_of(call: Call, name: str) -> tuple[PromptCatalog, Head]:
     async with call.open(Library, name) as library:
         catalog = await call.tenant.workers.run(
             not library.is_indexed, library.catalog, stoppable=False
         )
-        return catalog, library.head.revision
+        return catalog, library.head
 
 
 @contextmanager
@@ -79,11 +78,11 @@ def using(call: Call, name: str, catalog: PromptCatalog) -> Iterator[None]:
 
 async def match_library(call: Call, name: str, wanted: Wanted) -> tuple[PromptMatch, int, int]:
     """Also gives the revision, and the size of all the library's names and summaries."""
-    catalog, revision = await catalog_of(call, name)
+    catalog, head = await catalog_of(call, name)
     with using(call, name, catalog):
         wanted = wanted._replace(query=await ready(call, catalog, wanted.query))
         match = await call.convert(partial(_match, catalog.matcher, wanted))
-    return match, revision, catalog.matcher.label_bytes
+    return match, head.revision, catalog.matcher.label_bytes
 
 
 async def describe(call: Call, name: str) -> Head:

@@ -92,8 +92,7 @@ class Lease(Generic[R]):
 
     @property
     def version(self) -> Version | None:
-        head = self._slot.resource.head
-        return Version(head.id, head.revision) if head.id else None
+        return self.resource.head.version
 
     def _empty(self) -> R:
         return self._kind(self._scope, self.key.name)

@@ -37,6 +37,10 @@ class Head(NamedTuple):
     expires_at: float | None = None
     meta: bytes = b"{}"
 
+    @property
+    def version(self) -> "Version | None":
+        return Version(self.id, self.revision) if self.id else None
+
     def exists(self, now: float) -> bool:
         return self.first_revision > 0 and (self.expires_at is None or now < self.expires_at)
 

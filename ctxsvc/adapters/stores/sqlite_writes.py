@@ -27,6 +27,7 @@ _ROWS_AT_ONCE = 1024
 
 LAST_ID = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'things'"
 
+_HEAVY_BYTES = 2**20
 _STORED = f"""
     SELECT ({LAST_ID}), json_group_array(json_array(column1, id, revision, EXISTS (
         SELECT 1 FROM changes WHERE thing = things.id AND request_id = column5
@@ -173,6 +174,9 @@ def _execute(database: sqlite3.Connection, sql: str, rows: Rows) -> list[Sequenc
         width, height = len(some[0]), 1 << (len(some) - 1).bit_length()
         values = [*chain.from_iterable(some), *[0] * (width * (height - len(some))), len(some)]
         found += database.execute(_with_rows(sql, width, height), values).fetchall()
+        if sum([len(row[-1]) for row in some if type(row[-1]) is bytes]) > _HEAVY_BYTES:
+            # A prepared statement keeps a copy of its values until it is given others.
+            database.execute(_with_rows(sql, width, height), [0] * len(values))
     return found
 
 

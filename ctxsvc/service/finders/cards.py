@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
@@ -25,6 +25,7 @@ from ctxsvc.state.cards import reads, writes
 from ctxsvc.state.cards.collection import Collection
 from ctxsvc.state.cards.stored import ALWAYS
 from ctxsvc.state.resident import Draft, Guard
+from ctxsvc.state.store import Head
 
 _CARD_COST = 64  # what showing any card costs, as bytes of text
 
@@ -49,6 +50,7 @@ class CardFinder(Finder):
     missing_ok: bool
     dwell: float
     guard: Guard
+    _heads: dict[str, Head] = field(default_factory=dict)
 
     async def find(self, conversation: Conversation, query: str) -> tuple[CardSource, list[str]]:
         """The cards that always go in and then `most` others.
@@ -59,7 +61,7 @@ class CardFinder(Finder):
         for origin, name in enumerate(self.collections):
             async with call.open(Collection, name, required=not self.missing_ok) as collection:
                 await embedding.prepare(call, collection)
-                now = call.tenant.clock()
+                now, self._heads[name] = call.tenant.clock(), collection.head
                 work = partial(
                     _add_from, collection, origin, self.where, query, now, self.most, found
                 )
@@ -68,6 +70,9 @@ class CardFinder(Finder):
         others = [*_best_first(found.matches), *_best_first(found.filler)]
         cards = found.always + others[: self.most]
         return CardSource(conversation.format, cards, self.most), found.warnings
+
+    async def may_have_changed(self) -> bool:
+        return any([await self.call.has_moved(Collection, *each) for each in self._heads.items()])
 
     async def still_stands(self, block: Block) -> bool:
         call, origins = self.call, block.of(self.name).origins
@@ -111,9 +116,7 @@ def _add_from(
     def shown(rows: Integers, is_always: bool = False, is_filler: bool = False) -> list[ShownCard]:
         spend(_CARD_COST * len(rows))
         return [
-            collection.shown(key, row, now)._replace(
-                origin=origin, is_always=is_always, is_filler=is_filler
-            )
+            collection.shown(key, row, now, origin, is_always, is_filler)
             for key, row in zip(collection.keys_of(rows), rows.tolist(), strict=True)
         ]
 

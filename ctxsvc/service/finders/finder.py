@@ -25,6 +25,10 @@ class Finder(Protocol):
         """Whether all that a held block shows of it is still there, and says the same."""
         ...
 
+    async def may_have_changed(self) -> bool:
+        """Since the last `find`, in what a block could show."""
+        return True
+
     async def record_use(self, used: Shown) -> None:
         """Called once the context is made, unless the call only reads."""
         return

@@ -15,6 +15,7 @@ from ctxsvc.sources.markup import Element, elements
 from ctxsvc.sources.prompt_catalog import EarlierRequest, PromptCatalog, still_says
 from ctxsvc.sources.prompts import PromptSource
 from ctxsvc.state.libraries.library import Library
+from ctxsvc.state.store import Head
 
 _EARLIER_REQUESTS = 16  # whose prompts may stay in the block
 
@@ -28,10 +29,11 @@ class PromptFinder(Finder):
     tags: Query
     match_request: bool
     _catalog: PromptCatalog = field(init=False)  # for the present attempt
+    _head: Head = field(init=False)
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[None]:
-        self._catalog, _ = await prompts.catalog_of(self.call, self.library)
+        self._catalog, self._head = await prompts.catalog_of(self.call, self.library)
         with prompts.using(self.call, self.library, self._catalog):
             yield
 
@@ -49,6 +51,9 @@ class PromptFinder(Finder):
         embedder = self.call.tenant.scope.embedder
         readied = self._catalog.ready(tags, embedder)
         return readied, self._catalog.ready_earlier(readied, requests, embedder)
+
+    async def may_have_changed(self) -> bool:
+        return await self.call.has_moved(Library, self.library, self._head)
 
     async def still_stands(self, block: Block) -> bool:
         if not (shown := await self.call.run(False, partial(elements, block.text, "prompt"))):

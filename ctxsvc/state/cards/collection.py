@@ -129,7 +129,15 @@ class Collection(Embedded):
         spend_copying(len(self.texts[row]))
         return Texts(*orjson.loads(self.texts[row]))
 
-    def shown(self, key: str, row: int, now: float) -> ShownCard:
+    def shown(
+        self,
+        key: str,
+        row: int,
+        now: float,
+        origin: int = 0,
+        is_always: bool = False,
+        is_filler: bool = False,
+    ) -> ShownCard:
         """With its text at its level. A card that was put within the last day needs no date."""
         texts, created_at = self.read(row), self._columns["created_at"].item(row)
         text = shown_text(self._columns["level"].item(row), *texts[:3])
@@ -138,7 +146,7 @@ class Collection(Embedded):
             time = UNDATED if not sources and 0 <= now - created_at < _DAY else created_at
         date, speaker = attribution(time, sources)
         is_whole, session = text is texts.text, sources[0].session if sources else ""
-        return ShownCard(key, text, is_whole, date=date, speaker=speaker, learned_from=session)
+        return ShownCard(key, text, is_whole, origin, is_always, is_filler, date, speaker, session)
 
     def card(self, key: str, row: int) -> Card:
         return card_of(key, self.stats(row), self.read(row))

@@ -1,7 +1,5 @@
 """Assembly for a session, which stores its block until its next request."""
 
-from dataclasses import replace
-
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.settings import Ask
 from ctxsvc.pipeline import steps
@@ -50,5 +48,5 @@ def drop(session: Session, text: str) -> Draft | Done:
 
 def _holding(session: Session, held: Held | None, stale_before: int) -> Draft | None:
     stale_before = min(len(session.ids), max(stale_before, session.notes.stale_before))
-    notes = replace(session.notes, held=held, stale_before=stale_before)
-    return None if notes == session.notes else Draft("updated", [notes.item()])
+    item = session.holding(held, stale_before)
+    return item and Draft("updated", [item])

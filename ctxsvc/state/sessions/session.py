@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from ctxsvc.history.saving.levels import BARS
 from ctxsvc.history.settings import Ask, Settings
 from ctxsvc.history.strategies import chosen
 from ctxsvc.pipeline import steps
-from ctxsvc.pipeline.held import system_checksum
+from ctxsvc.pipeline.held import Held, system_checksum
 from ctxsvc.pipeline.job import Job
 from ctxsvc.search.matrix import Rows
 from ctxsvc.state.scope import Scope
@@ -79,6 +80,7 @@ class Session(Embedded):
         self.pinned: set[str] = set()
         self.notes = Notes()
         self.read_ahead: tuple[Format, list[bytes], list[Entry]] | None = None
+        self._drafted_notes: tuple[bytes, Notes] | None = None
         self._conversations: dict[tuple[str, str | None], Conversation] = {}
         self._pins: tuple[int, ...] | None = ()
         self._message_bytes = self.notes_bytes = 0
@@ -92,8 +94,8 @@ class Session(Embedded):
         for item in puts:
             key, position, body = item
             if key == NOTES_KEY:
-                self.notes, self.notes_bytes = Notes.read(body), len(body)
-                self._notes_footprint = parsed_footprint(body)
+                self.notes = self._as_drafted(item) or Notes.read(body)
+                self.notes_bytes, self._notes_footprint = len(body), parsed_footprint(body)
                 continue
             if (body[0] in _PINNED) != (key in self.pinned):
                 self.pinned ^= {key}
@@ -108,6 +110,7 @@ class Session(Embedded):
             self._stamps[index] = body[1:start]
             if self.messages[index] != body[start:]:
                 rewritten[key] = body[start:]
+        self._drafted_notes = None
         if gone or rewritten:
             self.pinned.difference_update(removes)
             self._rebuild(gone, rewritten)
@@ -122,6 +125,19 @@ class Session(Embedded):
             for message in self.messages:
                 jsontext.loads(message)  # but it must be JSON, or the store is damaged
             self._shown_format = self.scope.reader.shape(self.messages)
+
+    def holding(self, held: Held | None, stale_before: int) -> Item | None:
+        """The notes with that block, or None if they have it. They need not be read back."""
+        notes = replace(self.notes, held=held, stale_before=stale_before)
+        if notes == self.notes:
+            return None
+        item = notes.item()
+        self._drafted_notes = item.body, notes
+        return item
+
+    def _as_drafted(self, item: Item) -> Notes | None:
+        drafted = self._drafted_notes
+        return drafted[1] if drafted and drafted[0] is item.body else None
 
     def _append(self, items: list[Item]) -> None:
         keys, messages = [item.key for item in items], []
@@ -147,7 +163,9 @@ class Session(Embedded):
         model = self.notes.settings.model
         if self.messages and all(model != read_for for _, read_for in self._conversations):
             return True  # they will all be read again, and one may inflate
-        is_append = not removes and all(i.key and i.key not in self.index_of for i in puts)
+        is_append = not removes and all(
+            item.key not in self.index_of if item.key else self._as_drafted(item) for item in puts
+        )
         usual = self.format, model
         is_settled = usual in self._conversations or self._was_read_as_before()
         # An append links the last group again, and parallel calls can make that very long.
@@ -356,6 +374,8 @@ class Session(Embedded):
     def nbytes(self) -> int:
         size = 2048 + self._message_bytes + self._id_bytes + 260 * len(self.ids)
         size += self._notes_footprint
+        if self._drafted_notes:  # left by a write that was not applied
+            size += 2 * parsed_footprint(self._drafted_notes[0])
         if self.vectors is not None:
             size += self.vectors.nbytes
         if self.read_ahead:  # left by a write that was not applied
