@@ -1,6 +1,5 @@
 """Keyword search over texts, by stemmed words and by runs of characters."""
 
-import unicodedata
 from array import array
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,18 +24,14 @@ class Terms(NamedTuple):
     runs: "array[int]"
 
 
-def _analyzed(text: str) -> tuple["array[int]", "array[int]"]:
-    return _analyzer.terms(text if text.isascii() else unicodedata.normalize("NFKC", text))
-
-
 def _terms(text: str) -> tuple["array[int]", "array[int]"]:
     """Of a long text, each only once, and only about so many from its start."""
     if len(text) <= LONG_TEXT:
-        return _analyzed(text)
+        return _analyzer.terms(text)
     step, most = len(text) // _SLICES, _FREE_TERMS + len(text) // _CHARACTERS_PER_TERM
     found = [np.zeros(0, np.uint64)] * 2
     for start in range(0, len(text), step):
-        for kind, more in enumerate(_analyzed(text[start : start + step + _OVERLAP])):
+        for kind, more in enumerate(_analyzer.terms(text[start : start + step + _OVERLAP])):
             if len(found[kind]) < most:
                 both = np.sort(np.concatenate([found[kind], np.frombuffer(more, np.uint64)]))
                 found[kind] = np.delete(both, np.flatnonzero(both[1:] == both[:-1]))

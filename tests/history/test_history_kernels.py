@@ -208,3 +208,15 @@ def test_a_rare_term_is_scored_around_its_documents_as_a_common_one_is(seed):
     index.write(200, array("Q", [3]))
     assert max(index.score_nearby(array("Q", [3]))) == 1
     assert max(index.score_nearby(array("Q", [3]), 200)) == 0
+
+
+def test_a_count_stops_at_its_most_and_begins_again_when_the_document_is_rewritten():
+    index, query = Bm25(), array("Q", [7])
+    for number, count in enumerate((255, 600, 1)):
+        index.write(number, array("Q", [7] * count + [8] * (600 - count)))
+    most, more, one = index.score(query)
+    assert most == more == 1 > one
+    index.clear(2, array("Q", [7] + [8] * 599))
+    assert index.holders(7) == 2
+    index.write(2, array("Q", [7] + [8] * 599))
+    assert list(index.score(query)) == [most, more, one]

@@ -54,3 +54,22 @@ def test_an_identifier_has_the_same_terms_in_every_style(spelling):
 def test_accents_and_vowel_signs_do_not_split_a_word(word):
     assert len(terms(word)[0]) == 1
     assert terms(word.upper()) == terms(word)
+
+
+@pytest.mark.parametrize("sign", ["", " ÷", " —", " 🙂"])
+def test_a_token_has_the_same_terms_whatever_was_read_before(sign):
+    chance, analyzer = random.Random(0), Analyzer(str)
+    tokens = ["Get", "get", "getUser", "get_user", "GETUSER", "naïve", "it’s", "x" * 64, "x" * 65]
+    tokens += [HAN, "aB" * 32, "_", "\ud800", "a\0b"]
+    alone = {token: Analyzer(str).terms(token) for token in tokens}
+    for turn in range(8):
+        chosen = chance.choices(tokens, k=100)
+        found = analyzer.terms(" ".join(chosen) + sign)
+        for kind in (0, 1):
+            assert found[kind].tolist() == [term for each in chosen for term in alone[each][kind]]
+        # These take the places of others, and in time fill the room for terms.
+        analyzer.terms(" ".join(map(str, range(10**9 + turn * 10**4, 10**9 + (turn + 1) * 10**4))))
+
+
+def test_a_text_is_read_in_its_compatible_form():
+    assert terms("ｆｉｌｅ ﬁle") == terms("file file")
