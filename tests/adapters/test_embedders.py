@@ -67,6 +67,19 @@ def test_a_batch_stays_within_300_000_tokens_however_they_are_counted(word):
         assert sum(map(len, sent)) / 4 <= 300_000
 
 
+def test_short_texts_are_sent_without_loading_a_vocabulary(monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        "ctxsvc.adapters.models.endpoint_embedder.openai_encoding",
+        lambda name: asked.append(name) or openai_encoding(name),
+    )
+    with MockEndpoint(BY_LENGTH) as server:
+        embedder = EndpointEmbedder(server.url, "small", max_text_tokens=8)
+        assert embedder.embed(["a b c d.", "éééé"])[:, 0].tolist() == [8, 4]
+        assert not asked
+        assert embedder.embed(["𒀀" * 8])[0, 0] < 8  # few characters, but many tokens
+
+
 def test_blank_texts_get_zeros_and_are_not_sent():
     with MockEndpoint(BY_LENGTH) as server:
         embedder = EndpointEmbedder(server.url, "small")

@@ -69,13 +69,11 @@ class EndpointEmbedder(BatchedEmbedder):
 
     def _requests(self, texts: Sequence[str]) -> Iterator[dict[int, str]]:
         """What each request sends, by the places of its texts."""
-        tokenizer = openai_encoding("cl100k_base")
         batch: dict[int, str] = {}
         room = _BATCH_TOKENS
         for place, text in enumerate(texts):
-            if head := well_formed(fitting_prefix(text.strip(), self._max_tokens, tokenizer)):
-                # OpenAI documents the limit in tokens, but is known to take four bytes for one.
-                tokens = max(tokenizer.count(head), len(head.encode()) // 4 + 1)
+            head, tokens = self._cut(text.strip())
+            if head:
                 if batch and (tokens > room or len(batch) == self._batch_size):
                     yield batch
                     batch, room = {}, _BATCH_TOKENS
@@ -83,6 +81,17 @@ class EndpointEmbedder(BatchedEmbedder):
                 room -= tokens
         if batch:
             yield batch
+
+    def _cut(self, text: str) -> tuple[str, int]:
+        """What is sent of a text, and the most tokens that it may be taken for."""
+        # A token has at least a byte, so short texts alone never load the vocabulary.
+        most = min(self._max_tokens, _BATCH_TOKENS // self._batch_size)
+        if len(text) <= most and (size := len((head := well_formed(text)).encode())) <= most:
+            return head, size
+        tokenizer = openai_encoding("cl100k_base")
+        head = well_formed(fitting_prefix(text, self._max_tokens, tokenizer))
+        # OpenAI documents the limit in tokens, but is known to take four bytes for one.
+        return head, max(tokenizer.count(head), len(head.encode()) // 4 + 1)
 
     def _embed_batch(self, texts: list[str], deadline: float) -> Vectors:
         reply = self._endpoint.post(
