@@ -38,9 +38,9 @@ class VectorMatrix:
     def mark(self, rows: Sequence[int] | Rows, stage: int) -> None:
         self._stages[np.asarray(rows, np.int64)] = stage
 
-    def put(self, rows: Sequence[int], vectors: Matrix) -> None:
+    def put(self, rows: Sequence[int] | Rows, vectors: Matrix) -> None:
         self.expect_width(vectors.shape[1])
-        self._matrix = _with_room(self._matrix, max(rows, default=-1) + 1)
+        self._matrix = _with_room(self._matrix, int(np.max(rows, initial=-1)) + 1)
         self._matrix[rows] = vectors
         self.mark(rows, HELD)
 
@@ -61,7 +61,8 @@ class VectorMatrix:
 
     def products(self, query: Matrix, size: int) -> Matrix:
         self._matrix = _with_room(self._matrix, size)
-        return self._matrix[:size] @ query
+        # BLAS is no faster at reading memory, and its threads spin for 0.1 s after each product.
+        return np.asarray(np.einsum("ij,j->i", self._matrix[:size], query))
 
     @property
     def nbytes(self) -> int:

@@ -110,7 +110,7 @@ async def _next_lacking(call: Call, kind: type[Embedded], name: str) -> dict[str
 
     def texts(rows: Rows) -> dict[str, str]:
         return dict(
-            zip(resource.keys_of(rows), map(resource.text_to_embed, rows.tolist()), strict=True)
+            zip(resource.keys_of(rows), resource.texts_to_embed(rows.tolist()), strict=True)
         )
 
     async with call.open(kind, name) as resource:

@@ -71,6 +71,15 @@ class Vector(NamedTuple):
     body: bytes
 
 
+class StoredVectors(NamedTuple):
+    """Many vectors, as columns."""
+
+    places: list[int]  # of their items, among the keys that were asked for
+    checksums: list[int]
+    sizes: list[int]
+    bodies: bytes  # end to end
+
+
 class Snapshot(NamedTuple):
     """One consistent view. Unless it is `whole`, it holds only what changed since a version."""
 
@@ -192,7 +201,7 @@ class Store(Protocol):
         """Resources that exist, in order of their names' UTF-8 bytes."""
         ...
 
-    async def vectors(self, resource: int, model: str, keys: Sequence[str]) -> list[Vector]:
+    async def vectors(self, resource: int, model: str, keys: Sequence[str]) -> StoredVectors:
         """Those that are stored for these items, in any order."""
         ...
 

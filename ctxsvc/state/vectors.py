@@ -2,21 +2,23 @@
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ctxsvc.base.outside_models import Embedder
 from ctxsvc.search.matrix import HELD, LACKING, Rows, VectorMatrix
 from ctxsvc.search.meaning import HeldVectors, NotReady, checked_vectors
 from ctxsvc.search.vectors import Matrix, at_unit_length
 from ctxsvc.state.resident import Resident
-from ctxsvc.state.store import Vector
+from ctxsvc.state.store import StoredVectors, Vector
 
 # A search embeds this many texts along with its query, so that it finds what was just written.
 FEW = 64
 
 _STORED = np.dtype("<f4")
+_BLANK = -1  # in place of the checksum of a text that needs no vector
 
 
 class Embedded(Resident):
@@ -36,7 +38,7 @@ class Embedded(Resident):
     def keys_of(self, rows: Rows) -> list[str]: ...
 
     @abstractmethod
-    def text_to_embed(self, row: int) -> str: ...
+    def texts_to_embed(self, rows: Sequence[int]) -> Iterable[str]: ...
 
     def held_vectors(self) -> VectorMatrix:
         if self.vectors is None:
@@ -46,34 +48,32 @@ class Embedded(Resident):
     def rows_before(self, stage: int) -> Rows:
         return self.held_vectors().before(stage, self.row_count)
 
-    def take_stored(self, rows: Rows, stored: Iterable[Vector]) -> None:
+    def take_stored(self, rows: Rows, stored: StoredVectors) -> None:
         """Takes in what the store has for those rows. What is left is lacking."""
-        vectors, by_key = self.held_vectors(), {each.key: each for each in stored}
-        blank, found, bodies = [], [], []
-        size = vectors.width * _STORED.itemsize
-        for row, key in zip(rows.tolist(), self.keys_of(rows), strict=True):
-            text, vector = self.text_to_embed(row), by_key.get(key)
-            if not text.strip():
-                blank.append(row)
-            elif vector and vector.checksum == _checksum(text):
-                size = size or len(vector.body)
-                if len(vector.body) == size and size % _STORED.itemsize == 0:
-                    found.append(row)
-                    bodies.append(vector.body)
+        vectors = self.held_vectors()
+        checksums = np.array(_checksums(self.texts_to_embed(rows.tolist())))
         vectors.mark(rows, LACKING)
-        vectors.mark(blank, HELD)
-        if found and size:
-            vectors.put(found, np.frombuffer(b"".join(bodies), _STORED).reshape(len(found), -1))
+        vectors.mark(rows[checksums == _BLANK], HELD)
+        places, sizes = np.array(stored.places, np.int64), np.array(stored.sizes, np.int64)
+        is_current = checksums[places] == stored.checksums
+        is_current &= (sizes > 0) & (sizes % _STORED.itemsize == 0)
+        if is_current.any():
+            size = vectors.width * _STORED.itemsize or sizes[is_current][0]
+            if len(found := np.flatnonzero(is_current & (sizes == size))):
+                from_each_byte = sliding_window_view(np.frombuffer(stored.bodies, np.uint8), size)
+                starts = sizes.cumsum() - sizes
+                vectors.put(rows[places[found]], from_each_byte[starts[found]].view(_STORED))
 
     def take_made(self, texts: dict[str, str], made: Matrix) -> list[Vector]:
         """Takes in the vectors of those texts, by key, that are unchanged. Gives them to store."""
         self.rows_before(HELD)  # makes room for rows that came in the meantime
         rows, places, stored = [], [], []
+        checksums = _checksums(texts.values())
         for place, (key, text) in enumerate(texts.items()):
-            if (row := self.row_of(key)) >= 0 and self.text_to_embed(row) == text:
+            if (row := self.row_of(key)) >= 0 and text in self.texts_to_embed([row]):
                 rows.append(row)
                 places.append(place)
-                stored.append(Vector(key, _checksum(text), made[place].astype(_STORED).tobytes()))
+                stored.append(Vector(key, checksums[place], made[place].astype(_STORED).tobytes()))
         self.held_vectors().put(rows, made[places])
         return stored
 
@@ -88,7 +88,7 @@ class VectorsOf(HeldVectors):
     def products(self, query: str) -> Matrix:
         resource, vectors = self._resource, self._resource.held_vectors()
         lacking = self._few_lacking()
-        texts = [*map(resource.text_to_embed, lacking.tolist()), query]
+        texts = [*resource.texts_to_embed(lacking.tolist()), query]
         made = at_unit_length(checked_vectors(self._embedder, texts))
         if vectors.width not in (0, made.shape[1]):
             vectors.expect_width(made.shape[1])
@@ -106,5 +106,5 @@ class VectorsOf(HeldVectors):
         return lacking
 
 
-def _checksum(text: str) -> int:
-    return zlib.crc32(text.encode(errors="surrogatepass"))
+def _checksums(texts: Iterable[str]) -> list[int]:
+    return [zlib.crc32(t.encode("utf-8", "surrogatepass")) if t.strip() else _BLANK for t in texts]

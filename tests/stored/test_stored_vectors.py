@@ -5,6 +5,7 @@ import math
 import threading
 import time
 import warnings
+import zlib
 from itertools import cycle
 
 import numpy as np
@@ -13,7 +14,9 @@ import pytest
 from ctxsvc import Card
 from ctxsvc.adapters.stores import open_store
 from ctxsvc.search.matrix import HELD, VectorMatrix
-from ctxsvc.state.store import Key
+from ctxsvc.state.cards.collection import Collection
+from ctxsvc.state.cards.stored import Stats, card_item, texts_json
+from ctxsvc.state.store import Key, StoredVectors
 from ctxsvc.testing import Server
 from tests.mock_endpoint import MockEndpoint, Reply, embeddings_by
 from tests.server.probes import MeteredServer, eventually, user
@@ -65,7 +68,7 @@ def stored(url, kind="collection", model="small"):
         thing = await store.version(Key("default", kind, "x"))
         vectors = await store.vectors(thing.id, model, list(TEXTS))
         await store.close()
-        return {each.key for each in vectors}
+        return {list(TEXTS)[place] for place in vectors.places}
 
     return asyncio.run(read())
 
@@ -215,3 +218,17 @@ def test_asking_what_is_lacking_copies_no_vectors():
     vectors.forget(1500)
     vectors.keep(np.arange(999, 2000))
     assert vectors.products(np.ones(384, np.float32), 1001).tolist() == [384] + [0] * 1000
+
+
+def test_only_stored_vectors_of_the_present_text_and_width_are_taken():
+    texts = ["odd", "first", "reworded", "wide", " ", "absent", "last"]
+    cards, stats = Collection(None, "x"), Stats(0, 0, 0, 0, 0, 0, 0)
+    stored_texts = [texts_json(text, "", "", (), "", "") for text in texts]
+    cards.apply([card_item(f"k{n}", n, stats, each) for n, each in enumerate(stored_texts)], [])
+    floats = {1: [1, 0], 2: [1, 1], 3: [1, 1, 1], 4: [1, 1], 6: [0, 3]}
+    bodies = {0: b"12345"} | {row: np.array(each, "<f4").tobytes() for row, each in floats.items()}
+    checksums = [zlib.crc32(texts[row].encode()) + (row == 2) for row in bodies]
+    sizes, joined = list(map(len, bodies.values())), b"".join(bodies.values())
+    cards.take_stored(cards.rows_before(HELD), StoredVectors([*bodies], checksums, sizes, joined))
+    assert cards.rows_before(HELD).tolist() == [0, 2, 3, 5]
+    assert cards.vectors.products(np.ones(2, np.float32), 7).tolist() == [0, 1, 0, 0, 0, 0, 3]

@@ -1,12 +1,14 @@
 """What both stores promise to one caller at a time."""
 
 import random
+from io import BytesIO
 
 import pytest
 
+from ctxsvc.adapters.stores import sqlite_reads
 from ctxsvc.adapters.stores.tables import PRUNED_AT_ONCE
 from ctxsvc.errors import Unavailable
-from ctxsvc.state.store import Change, Receipt, Snapshot, Stale, Version
+from ctxsvc.state.store import Change, Receipt, Snapshot, Stale, Vector, Version
 from tests.stores.things import Thing, item, together
 
 ODD_NAMES = [
@@ -47,6 +49,23 @@ async def test_empty_and_large_bodies_keep_their_keys(store, bodies):
     items = [item(f'"{place},', place, body) for place, body in enumerate(bodies)]
     thing = await Thing().write(store, *items)
     assert (await store.read(thing.key, None)).items == items
+
+
+@pytest.mark.parametrize("as_for_an_old_sqlite", [False, True])
+async def test_bodies_that_are_not_text_come_back_whole(store, as_for_an_old_sqlite, monkeypatch):
+    if as_for_an_old_sqlite:
+        monkeypatch.setattr(sqlite_reads, "_NEEDS_HEX", True)
+    bodies = [b"", b"\0", b"\xef\xbb\xbf\xff", bytes(20_000), bytes(range(256)), b"\1" * 20_000]
+    items = [item(f"k{place}", place, body) for place, body in enumerate(bodies)]
+    thing = await Thing().write(store, *items)
+    assert (await store.read(thing.key, None)).items == items
+
+    await store.put_vectors(thing.head.id, "m", [Vector(*each) for each in items])
+    found = await store.vectors(thing.head.id, "m", ["absent", "k4", "k0", "k1", "k2"])
+    read = BytesIO(found.bodies).read
+    rows = zip(found.places, found.checksums, map(read, found.sizes), strict=True)
+    assert sorted(rows) == [(1, 4, bodies[4]), (2, 0, b""), (3, 1, b"\0"), (4, 2, bodies[2])]
+    assert await store.vectors(thing.head.id, "other", ["k1"]) == ([], [], [], b"")
 
 
 async def test_the_last_put_of_a_key_wins_over_other_puts_and_removes(store):

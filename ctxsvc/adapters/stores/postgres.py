@@ -31,6 +31,7 @@ from ctxsvc.state.store import (
     Receipt,
     Snapshot,
     Stale,
+    StoredVectors,
     Vector,
     Version,
     Write,
@@ -117,12 +118,12 @@ class PostgresStore:
         rows = await self._fetch(sql, tenant, kind, after, now, limit, *prefix_range(prefix))
         return [(name, Head(*head)) for name, *head in rows]
 
-    async def vectors(self, thing: int, model: str, keys: Sequence[str]) -> list[Vector]:
+    async def vectors(self, thing: int, model: str, keys: Sequence[str]) -> StoredVectors:
         sql = (
             "SELECT key, checksum, body FROM vectors"
             " WHERE thing = $1 AND model = $2 AND key = ANY ($3)"
         )
-        return [Vector(*row) for row in await self._fetch(sql, thing, model, keys)]
+        return postgres_reads.packed_vectors(keys, await self._fetch(sql, thing, model, keys))
 
     async def put_vectors(self, thing: int, model: str, vectors: Sequence[Vector]) -> None:
         await self._run(partial(postgres_writes.put_vectors, thing, model, vectors))

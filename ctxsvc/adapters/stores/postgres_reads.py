@@ -1,13 +1,15 @@
 """Reads a thing in one statement, or from a cursor if it is large."""
 
 import asyncio
+from collections.abc import Sequence
 from operator import attrgetter
+from typing import Any
 
 import asyncpg
 
 from ctxsvc.adapters.stores import postgres_pool
 from ctxsvc.adapters.stores.tables import HEAD
-from ctxsvc.state.store import Head, Item, Key, Snapshot, Version
+from ctxsvc.state.store import Head, Item, Key, Snapshot, StoredVectors, Version
 
 NAMED = "things WHERE tenant = $1 AND kind = $2 AND name = $3"
 
@@ -59,6 +61,18 @@ async def read(key: Key, since: Version | None, connection: asyncpg.Connection) 
             limit.reschedule(asyncio.get_running_loop().time() + seconds)
         await transaction.commit()
     return await asyncio.to_thread(_snapshot, rows)
+
+
+def packed_vectors(keys: Sequence[str], rows: Sequence[Sequence[Any]]) -> StoredVectors:
+    """Each row has one of those keys, a checksum and a body."""
+    places = {key: place for place, key in enumerate(keys)}
+    bodies = [body for _, _, body in rows]
+    return StoredVectors(
+        [places[key] for key, _, _ in rows],
+        [checksum for _, checksum, _ in rows],
+        list(map(len, bodies)),
+        b"".join(bodies),
+    )
 
 
 def _snapshot(rows: list[asyncpg.Record]) -> Snapshot | None:

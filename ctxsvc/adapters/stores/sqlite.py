@@ -25,7 +25,18 @@ from ctxsvc.adapters.stores.sqlite_file import code_of, connect, is_busy, worded
 from ctxsvc.adapters.stores.sqlite_reads import NAMED, VERSION
 from ctxsvc.adapters.stores.tables import HEAD, Rows, prefix_range, weight_of
 from ctxsvc.errors import StoreUnusable
-from ctxsvc.state.store import Change, Head, Key, Receipt, Snapshot, Stale, Vector, Version, Write
+from ctxsvc.state.store import (
+    Change,
+    Head,
+    Key,
+    Receipt,
+    Snapshot,
+    Stale,
+    StoredVectors,
+    Vector,
+    Version,
+    Write,
+)
 
 T = TypeVar("T")
 
@@ -132,7 +143,7 @@ class SqliteStore:
         rows = await self._fetch(sql, tenant, kind, max(least, after), beyond, after, now, limit)
         return [(name, Head(*head)) for name, *head in rows]
 
-    async def vectors(self, thing: int, model: str, keys: Sequence[str]) -> list[Vector]:
+    async def vectors(self, thing: int, model: str, keys: Sequence[str]) -> StoredVectors:
         return await self._query(partial(sqlite_reads.vectors, thing, model, keys))
 
     async def put_vectors(self, thing: int, model: str, vectors: Sequence[Vector]) -> None:

@@ -2,43 +2,47 @@
 
 import sqlite3
 from binascii import unhexlify
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from io import BytesIO
 from operator import attrgetter
+from typing import Any
 
 import orjson
 
 from ctxsvc.adapters.stores.tables import HEAD
-from ctxsvc.state.store import Head, Item, Key, Snapshot, Vector, Version
+from ctxsvc.state.store import Head, Item, Key, Snapshot, StoredVectors, Version
 
 NAMED = "things WHERE tenant = ? AND kind = ? AND name = ?"
 VERSION = f"SELECT id, revision FROM {NAMED}"
 
 _ITEMS_AT_ONCE = 2048
-_LARGEST_PACKED = 16 * 1024  # a larger body is given as @ and its row id, and fetched alone
+_LARGEST_PACKED = 16 * 1024  # a larger body is fetched alone
 
-_PACKED = f"""
-    SELECT max(key), json_group_array(key), json_group_array(position), group_concat(body) FROM (
-        SELECT key, position,
-            CASE WHEN length(body) > {_LARGEST_PACKED} THEN '@' || rowid ELSE hex(body) END AS body
-        FROM items WHERE thing = ? AND {{which}} ORDER BY key LIMIT {_ITEMS_AT_ONCE}
+# Before 3.37, SQLite ends what it has joined at the first zero byte.
+_NEEDS_HEX = sqlite3.sqlite_version_info < (3, 37)
+
+_ROWIDS = "SELECT json_group_array(rowid) FROM items WHERE thing = ?"
+_ROWIDS_OF_KEYS = f"{_ROWIDS} AND key IN (SELECT value FROM json_each(?))"
+# The bodies stay out of the JSON, which would read each byte twice more.
+_ITEMS = f"""
+    SELECT json_group_array(key), json_group_array(position), json_group_array(size),
+        json_group_array(number) FILTER (WHERE size > {_LARGEST_PACKED}),
+        CAST(group_concat({{body}}, '') FILTER (WHERE size <= {_LARGEST_PACKED}) AS BLOB)
+    FROM (
+        SELECT items.rowid AS number, items.key, position, length(body) AS size, body
+        FROM json_each(?) AS wanted CROSS JOIN items ON items.rowid = wanted.value
     )
 """
-_FROM_KEY = _PACKED.format(which="key >= ?")
-_AFTER_KEY = _PACKED.format(which="key > ?")
-_BY_KEYS = _PACKED.format(which="key IN (SELECT value FROM json_each(?))")
-# The bodies stay out of the JSON, which would read each byte twice more.
 _VECTORS = """
-    SELECT json_group_array(vectors.key), json_group_array(checksum),
-        json_group_array(length(body)), CAST(group_concat(hex(body), '') AS BLOB)
+    SELECT json_group_array(wanted.key), json_group_array(checksum),
+        json_group_array(length(body)), CAST(group_concat({body}, '') AS BLOB)
     FROM json_each(?3) AS wanted CROSS JOIN vectors
     ON thing = ?1 AND vectors.key = wanted.value AND model = ?2
 """
 _LOGGED = "SELECT count(*), group_concat(keys) FROM changes WHERE thing = ? AND revision > ?"
 
-# As their `_make`, with no call into Python.
-_item, _vector = partial(tuple.__new__, Item), partial(tuple.__new__, Vector)
+_item = partial(tuple.__new__, Item)  # as its `_make`, with no call into Python
 
 
 def read(key: Key, since: Version | None, database: sqlite3.Connection) -> Snapshot | None:
@@ -47,20 +51,15 @@ def read(key: Key, since: Version | None, database: sqlite3.Connection) -> Snaps
         return None
     head = Head(*row)
     touched = _touched(database, head, since) if since and head.continues(since) else None
-    items: list[Item] = []
     if touched is None:
-        sql, last = _FROM_KEY, ""
-        while True:
-            last, some = _unpack(database, sql, head.id, last)
-            items += some
-            if len(some) < _ITEMS_AT_ONCE:
-                break
-            sql = _AFTER_KEY
+        found = database.execute(_ROWIDS, (head.id,))
     else:
-        keys = list(touched)
-        for start in range(0, len(keys), _ITEMS_AT_ONCE):
-            wanted = orjson.dumps(keys[start : start + _ITEMS_AT_ONCE]).decode()
-            items += _unpack(database, _BY_KEYS, head.id, wanted)[1]
+        found = database.execute(_ROWIDS_OF_KEYS, (head.id, _json(list(touched))))
+    # In the order of the file, so that each page is read once.
+    rowids = sorted(orjson.loads(found.fetchone()[0]))
+    items: list[Item] = []
+    for start in range(0, len(rowids), _ITEMS_AT_ONCE):
+        items += _items(database, rowids[start : start + _ITEMS_AT_ONCE])
     items.sort(key=attrgetter("position"))
     removed = sorted(touched.difference(item.key for item in items)) if touched else []
     return Snapshot(head, items, removed, whole=touched is None)
@@ -68,11 +67,9 @@ def read(key: Key, since: Version | None, database: sqlite3.Connection) -> Snaps
 
 def vectors(
     thing: int, model: str, keys: Sequence[str], database: sqlite3.Connection
-) -> list[Vector]:
-    [(*columns, packed)] = database.execute(_VECTORS, (thing, model, orjson.dumps(keys).decode()))
-    found, checksums, sizes = map(orjson.loads, columns)
-    bodies = map(BytesIO(unhexlify(packed or b"")).read, sizes)
-    return list(map(_vector, zip(found, checksums, bodies, strict=True)))
+) -> StoredVectors:
+    (places, checksums, sizes), bodies = _packed(database, _VECTORS, thing, model, _json(keys))
+    return StoredVectors(places, checksums, sizes, bodies)
 
 
 def _touched(database: sqlite3.Connection, head: Head, since: Version) -> set[str] | None:
@@ -82,22 +79,27 @@ def _touched(database: sqlite3.Connection, head: Head, since: Version) -> set[st
     return {key for keys in orjson.loads(f"[{lists or ''}]") for key in keys}
 
 
-def _unpack(
-    database: sqlite3.Connection, sql: str, thing: int, which: str
-) -> tuple[str, list[Item]]:
-    """The greatest key, and the items."""
-    last, keys, positions, packed = database.execute(sql, (thing, which)).fetchone()
-    if last is None:
-        return "", []
-    packed = packed or ""  # which one empty body may leave as NULL
-    bodies = map(partial(_body, database) if "@" in packed else unhexlify, packed.split(","))
-    rows = zip(orjson.loads(keys), orjson.loads(positions), bodies, strict=True)
-    return last, list(map(_item, rows))
+def _items(database: sqlite3.Connection, rowids: list[int]) -> Iterable[Item]:
+    (keys, positions, sizes, large), packed = _packed(database, _ITEMS, _json(rowids))
+    take, alone = BytesIO(packed).read, map(partial(_body, database), large)
+    bodies = [take(size) if size <= _LARGEST_PACKED else next(alone) for size in sizes]
+    return map(_item, zip(keys, positions, bodies, strict=True))
 
 
-def _body(database: sqlite3.Connection, packed: str) -> bytes:
-    if not packed.startswith("@"):
-        return unhexlify(packed)
-    row = database.execute("SELECT body FROM items WHERE rowid = ?", (int(packed[1:]),)).fetchone()
-    body: bytes = row[0]
+def _body(database: sqlite3.Connection, rowid: int) -> bytes:
+    body: bytes = database.execute("SELECT body FROM items WHERE rowid = ?", (rowid,)).fetchone()[0]
     return body
+
+
+def _packed(
+    database: sqlite3.Connection, sql: str, *arguments: int | str
+) -> tuple[list[Any], bytes]:
+    """The lists that a query gives as JSON, and its bodies end to end."""
+    sql = sql.format(body="hex(body)" if _NEEDS_HEX else "body")
+    [(*lists, joined)] = database.execute(sql, arguments)
+    bodies = joined or b""
+    return list(map(orjson.loads, lists)), unhexlify(bodies) if _NEEDS_HEX else bodies
+
+
+def _json(values: Sequence[int | str]) -> str:
+    return orjson.dumps(values).decode()

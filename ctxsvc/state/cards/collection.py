@@ -1,6 +1,7 @@
 """A collection of cards in memory, as columns. A deleted card keeps its row until a repack."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from ctxsvc._core.keys import KeyTable
 from ctxsvc.base import jsontext
-from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import INLINE_BYTES, is_bulky, spend, spend_copying
 from ctxsvc.base.records import check_known, from_record
 from ctxsvc.memory.card import UNDATED, Card, attribution, shown_text
@@ -27,6 +27,9 @@ from ctxsvc.state.cards.stored import (
     Stats,
     Texts,
     card_of,
+    findable_fields,
+    meaning_of,
+    searchable_of,
     sources_of,
     stated_at,
 )
@@ -88,11 +91,9 @@ class Collection(Embedded):
     def stated_times(self) -> NDArray[np.float64]:
         """When each card's fact was last stated, which may be long before it was learned."""
         stated, created = self.column("stated_at"), self.column("created_at")
-        for row in np.flatnonzero(stated == 0).tolist():
-            checkpoint()
-            texts = self._if_findable(row)
-            time = texts and stated_at(created.item(row), texts, sources_of("", texts))
-            stated[row] = time or np.nan
+        unread = np.flatnonzero(stated == 0).tolist()
+        for row, texts in zip(unread, starmap(Texts, self._findable(unread)), strict=True):
+            stated[row] = stated_at(created.item(row), texts, sources_of("", texts)) or np.nan
         return np.where(np.isnan(stated), created, stated)
 
     def row_of(self, key: str) -> int:
@@ -157,16 +158,10 @@ class Collection(Embedded):
         found = {row for text in texts for row, body in enumerate(self.texts) if text in body}
         return sorted(found)
 
-    def searchable(self, row: int) -> str:
-        texts = self._if_findable(row)
-        return texts.searchable if texts else ""
-
-    def _if_findable(self, row: int) -> Texts | None:
-        if not self.texts[row]:
-            return None
-        spend(_ROW_COST + len(self.texts[row]))
-        texts = self.read(row)
-        return None if texts.replaced_by else texts
+    def _findable(self, rows: Sequence[int]) -> Iterator[Sequence[Any]]:
+        stored = [self.texts[row] for row in rows]
+        spend(_ROW_COST * len(stored) + sum(map(len, stored)))
+        return findable_fields(stored)
 
     @property
     def row_count(self) -> int:
@@ -175,9 +170,8 @@ class Collection(Embedded):
     def keys_of(self, rows: NDArray[np.int64]) -> list[str]:
         return self.ids.keys(rows)
 
-    def text_to_embed(self, row: int) -> str:
-        texts = self._if_findable(row)
-        return texts.meaning if texts else ""
+    def texts_to_embed(self, rows: Sequence[int]) -> Iterator[str]:
+        return starmap(meaning_of, self._findable(rows))
 
     def flagged(self, flags: int) -> NDArray[np.bool_]:
         """Which rows are cards that have any of those flags."""
@@ -250,18 +244,21 @@ class Collection(Embedded):
     def _rewrite(self, row: int, texts: bytes) -> None:
         index = self._index if self._index is not None and row < len(self._index) else None
         if index is not None:
-            index.clear(row, self.searchable(row))
+            index.clear(row, self._searchable(row))
         if self._by_metadata is not None:
             self._by_metadata.remove(row, self._metadata(row))
-        meant = None if self.vectors is None else self.text_to_embed(row)
+        meant = None if self.vectors is None else next(self.texts_to_embed([row]))
         self._text_bytes += len(texts) - len(self.texts[row])
         self.texts[row], self._columns["stated_at"][row] = texts, 0
-        if self.vectors is not None and meant != self.text_to_embed(row):
+        if self.vectors is not None and meant != next(self.texts_to_embed([row])):
             self.vectors.forget(row)
         if self._by_metadata is not None:
             self._by_metadata.add(row, self._metadata(row))
         if index is not None and texts:
-            index.write(row, self.searchable(row))
+            index.write(row, self._searchable(row))
+
+    def _searchable(self, row: int) -> str:
+        return searchable_of(*next(self._findable([row])))
 
     def _delete(self, row: int) -> None:
         self._rewrite(row, b"")
@@ -283,9 +280,9 @@ class Collection(Embedded):
         """Built at the first search, since many collections are only ever ranked."""
         if self._index is None:
             self._index = TextIndex()
-        for row in range(len(self._index), len(self.texts)):
-            checkpoint()
-            self._index.write(row, self.searchable(row))
+        rows = range(len(self._index), len(self.texts))
+        for row, text in zip(rows, starmap(searchable_of, self._findable(rows)), strict=True):
+            self._index.write(row, text)
             if not self.texts[row]:
                 self._index.clear(row, "")
         return self._index

@@ -11,6 +11,7 @@ import orjson
 from numpy.typing import NDArray
 
 from ctxsvc.base import jsontext
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.errors import InvalidArgument
 from ctxsvc.memory.card import LEVELS, NO_SESSION, Card, CardSource
 from ctxsvc.state.store import Item
@@ -41,24 +42,32 @@ class Texts(NamedTuple):
     stated_at: float | None = None  # by a put, which may be later than any of its sources
     sources: Sequence[Sequence[Any]] = ()  # each as the fields of a `CardSource`
 
-    @property
-    def meaning(self) -> str:
-        """What a vector is made from. Compaction does not change it."""
-        return self._with_other_words(
-            "" if "title" in self.made else self.title,
-            "" if "summary" in self.made else self.summary,
-        )
 
-    @property
-    def searchable(self) -> str:
-        """The original text, so that compaction does not hide a card, and any other words."""
-        return self._with_other_words(self.title, self.summary)
+def meaning_of(text: str, title: str, summary: str, made: Sequence[str] = (), *_others: Any) -> str:
+    """What a vector is made from, given the fields of `Texts`. Compaction does not change it."""
+    if made:
+        title, summary = "" if "title" in made else title, "" if "summary" in made else summary
+    return searchable_of(text, title, summary)
 
-    def _with_other_words(self, title: str, summary: str) -> str:
-        if not (title or summary):
-            return self.text
-        known, words = set(self.text.split()), f"{title} {summary}".replace("…", "").split()
-        return " ".join([*(word for word in words if word not in known), self.text])
+
+def searchable_of(text: str, title: str, summary: str, *_others: Any) -> str:
+    """The original text, so that compaction does not hide a card, and any other words."""
+    if not (title or summary):
+        return text
+    known, words = set(text.split()), f"{title} {summary}".replace("…", "").split()
+    return " ".join([*(word for word in words if word not in known), text])
+
+
+_REPLACED_BY = Texts._fields.index("replaced_by")
+
+
+def findable_fields(stored: Iterable[bytes]) -> Iterator[Sequence[Any]]:
+    """The fields of each card's `Texts`, or blank ones if it is deleted or replaced."""
+    for each in stored:
+        checkpoint()
+        fields = orjson.loads(each) if each else ()
+        is_hidden = not fields or (len(fields) > _REPLACED_BY and fields[_REPLACED_BY])
+        yield ("", "", "") if is_hidden else fields
 
 
 def texts_json(

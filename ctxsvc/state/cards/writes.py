@@ -30,6 +30,7 @@ from ctxsvc.state.cards.stored import (
     Texts,
     card_item,
     card_items,
+    meaning_of,
     sources_of,
     stated_at,
     texts_json,
@@ -106,7 +107,7 @@ def _items(
             )
             titles[at], abstracts[at], made[at] = new.title, new.summary, new.made
             metadata[at] = metadata[at] if batch.metadata[at] else old.metadata
-            if new.meaning != old.meaning:
+            if meaning_of(*new) != meaning_of(*old):
                 reworded.append(batch.ids[at])
             given = batch.provenance.get(at, Provenance())
             old = with_sources(old, known := sources_of(batch.ids[at], old))

@@ -333,8 +333,8 @@ class Session(Embedded):
     def keys_of(self, rows: Rows) -> list[str]:
         return [self.ids[row] for row in rows.tolist()]
 
-    def text_to_embed(self, row: int) -> str:
-        return self.conversation(self.notes.settings).entries[row].text
+    def texts_to_embed(self, rows: Sequence[int]) -> list[str]:
+        return [self.conversation(self.notes.settings).entries[row].text for row in rows]
 
     def record(self, index: int) -> Record:
         key = self.ids[index]
