@@ -7,5 +7,5 @@ def relevance(
     cosines: array[float],
     is_telling: array[int],
     meaning: NDArray[np.float64] | None,
-    is_open: NDArray[np.uint8],
+    is_open: bytes,
 ) -> array[float]: ...

@@ -1,3 +1,4 @@
+from array import array
 from typing import Self, final
 
 import numpy as np
@@ -11,12 +12,5 @@ class TagIndex:
     def nbytes(self) -> int: ...
 
 def rank(
-    marks: NDArray[np.uint8], weights: NDArray[np.uint8], always: int
-) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...
-def fill(
-    order: NDArray[np.int64],
-    sizes: NDArray[np.int64],
-    room: int,
-    taken: NDArray[np.uint8],
-    stop_at_miss: bool,
-) -> tuple[int, int]: ...
+    marks: NDArray[np.uint8], weights: bytes, always: int
+) -> tuple[array[int], array[int]]: ...

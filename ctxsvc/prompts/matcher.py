@@ -1,14 +1,17 @@
 """Matches a query to prompts, and shares a budget among the matches."""
 
 import math
+from array import array
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxsvc._core.matches import widen, without_weak
-from ctxsvc._core.tags import TagIndex, fill, rank
+from ctxsvc._core.matches import widen
+from ctxsvc._core.sharing import fill, total_size, without, without_weak
+from ctxsvc._core.tags import TagIndex, rank
 from ctxsvc.base import checks
 from ctxsvc.base.inline import leave_loop, spend
 from ctxsvc.base.limits import Limits
@@ -27,11 +30,12 @@ from ctxsvc.search.words import telling_words
 __all__ = ["DEFAULT_BYTE_BUDGET", "Matcher", "Query", "checked_prompts"]
 
 DEFAULT_BYTE_BUDGET = 8192
-# Finding chapters means parsing Markdown, and the budget is long spent by then.
-_MOST_EXCERPT_TRIES = 32
 _MOST_HEADING_WORDS = 32
 _COMPARED_PER_READ = 256  # prompts or triggers, for the cost of reading the request once
 _NAME_COST = 16  # of looking one up, as bytes of text
+
+SizeOf = Callable[[int, str], int]  # of an excerpt, given its prompt's index
+Shared = tuple[Indexes, dict[int, str], int]  # those taken, the excerpts among them, the room left
 
 
 def checked_prompts(prompts: Iterable[Prompt], limits: Limits) -> list[Prompt]:
@@ -50,12 +54,13 @@ class Matcher:
         self.prompts = prompts
         labels = [fold(" ".join((p.summary, *p.chapters, *p.triggers))) for p in prompts]
         self._texts = TagIndex(labels)
-        self._manual = [index for index, prompt in enumerate(prompts) if prompt.manual]
-        self._priorities = np.array([prompt.priority for prompt in prompts], np.uint8)
-        self._priorities[self._manual] = 0
-        self.always = np.flatnonzero(self._priorities == ALWAYS)
-        self._sizes = np.array([_utf8_size(prompt.content) for prompt in prompts], np.int64)
-        self._none = np.zeros(len(prompts), bool)
+        self._priorities = bytes([0 if prompt.manual else prompt.priority for prompt in prompts])
+        self._always = array("q", [i for i, each in enumerate(self._priorities) if each == ALWAYS])
+        self._manual = array("q", [index for index, prompt in enumerate(prompts) if prompt.manual])
+        self.optional = without(array("q", range(len(prompts))), self._always)
+        self._automatic = without(array("q", range(len(prompts))), self._manual)
+        self._sizes = array("q", [_utf8_size(prompt.content) for prompt in prompts])
+        self._none = bytes(len(prompts))
         self._chapters: dict[int, Chapters] = {}
         self._keywords: TfidfIndex | None = None
         self._globs: GlobIndex | None = None
@@ -66,8 +71,8 @@ class Matcher:
             for trigger in filter(None, map(str.strip, prompt.triggers)):
                 self._by_trigger.setdefault(fold(trigger), []).append(index)
         self.label_bytes = sum(map(len, labels)) + sum(map(len, self._by_name))
-        self.always_bytes = int(self._sizes[self.always].sum())
-        self._nbytes = 2 * self._texts.nbytes + 240 * len(prompts)
+        self.always_bytes = total_size(self._always, self._sizes)
+        self._nbytes = 2 * self._texts.nbytes + 256 * len(prompts)
         self._nbytes += sum([200 + len(trigger) for trigger in self._by_trigger])
 
     @property
@@ -83,44 +88,39 @@ class Matcher:
 
     def rank(self, query: Query, meaning: Floats | None = None) -> Ranked:
         """`meaning` is each prompt's nearness to the request, by an embedder."""
-        if query.ranked is not None:
-            return query.ranked
         marks = self._texts.search(list(query.tags), query.whole_words)
-        priorities, always = self._priorities, len(self.always)
-        excluded = [index for name in query.exclude for index in self._by_name.get(name, ())]
+        always, excluded = self._always, array("q")
+        for name in query.exclude:
+            excluded.extend(self._by_name.get(name, ()))
         if excluded:
-            priorities = priorities.copy()
-            priorities[excluded] = 0
-            always = int(np.count_nonzero(priorities[self.always]))
-        order, scores = rank(marks, priorities, ALWAYS)
-        ranked = Ranked(order, always, scores, marks, excluded)
-        if not query.is_tags_alone:
-            self._widen(ranked, scores, query, meaning)
-        return ranked
-
-    def _widen(
-        self, ranked: Ranked, by_tags: NDArray[np.int32], query: Query, meaning: Floats | None
-    ) -> None:
-        """Adds what the request, the paths and the names say."""
+            always = without(always, excluded)
+        if query.is_tags_alone:
+            order, counts = rank(marks, self._priorities, ALWAYS)
+            del order[: len(self._always)]
+            order = without(order, excluded) if excluded else order
+            return Ranked(always, order, counts, marks, excluded)
         spend(len(self.prompts) + _NAME_COST * len(query.names))
-        named = [
-            index
-            for name, row in {name: row for row, name in enumerate(query.names)}.items()
-            for index in self.places_of(name, "names", row)
-        ]
-        relevant = self._relevance(query.gist, meaning)
-        for index in self._triggered(query.gist):
+        named, request = self._named(query.names) if query.names else [], query.gist
+        relevant = self._relevance(request, meaning)
+        for index in self._triggered(request):
             relevant[index] = 1
         picked, caught = self._by_paths(query.paths)
-        order, scores, ranked.strength, is_asked_for = widen(
-            by_tags, relevant, picked, caught, self._priorities, ALWAYS, named, ranked.excluded
+        order, scores, strength, is_asked_for = widen(
+            marks, relevant, picked, caught, self._priorities, ALWAYS, named, excluded
         )
-        ranked.order, ranked.scores = np.frombuffer(order, np.int64), np.frombuffer(scores)
-        ranked.is_asked_for = np.frombuffer(is_asked_for, bool)
+        return Ranked(always, order[len(always) :], scores, marks, excluded, strength, is_asked_for)
 
-    def _relevance(self, request: str, meaning: Floats | None) -> Floats:
+    def ranked(self, query: Query) -> Ranked:
+        """As a catalog has readied it, or else by keywords."""
+        return query.ranked or self.rank(query)
+
+    def _named(self, names: tuple[str, ...]) -> list[int]:
+        rows = {name: row for row, name in enumerate(names)}
+        return [at for name, row in rows.items() for at in self.places_of(name, "names", row)]
+
+    def _relevance(self, request: str, meaning: Floats | None) -> "array[float]":
         if not request:
-            return np.zeros(len(self.prompts))
+            return array("d", [0]) * len(self.prompts)
         spend(len(request) * (1 + len(self.prompts) // _COMPARED_PER_READ))
         if self._keywords is None:
             leave_loop()
@@ -130,14 +130,16 @@ class Matcher:
 
     def _triggered(self, request: str) -> list[int]:
         """The prompts with a trigger that stands in the request as whole words."""
+        if not self._by_trigger:
+            return []
         spend(len(self._by_trigger) * (1 + len(request) // _COMPARED_PER_READ))
-        text = fold(" ".join(request.split())) if self._by_trigger else b""
+        text = fold(" ".join(request.split()))
         if not (inside := [trigger for trigger in self._by_trigger if trigger in text]):
             return []
         whole = compress(inside, TagIndex([text]).search(inside, True)[:, 0])
         return [i for each in whole for i in self._by_trigger[each] if self._priorities[i]]
 
-    def _by_paths(self, paths: tuple[str, ...]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def _by_paths(self, paths: tuple[str, ...]) -> tuple[NDArray[np.bool_] | bytes, ...]:
         if not paths:
             return self._none, self._none
         leave_loop()
@@ -145,104 +147,58 @@ class Matcher:
             self._globs = GlobIndex([prompt.globs for prompt in self.prompts])
         return self._globs.search(list(map(FilePath.of, paths)))
 
-    def _without_weak(self, ranked: Ranked, order: Indexes, sizes: Indexes, room: int) -> Indexes:
-        assert ranked.strength is not None and ranked.is_asked_for is not None
-        fits = np.zeros(len(order), np.uint8)
-        fill(order, sizes, room, fits, False)
-        places = without_weak(order, fits, ranked.strength, ranked.is_asked_for)
-        return np.frombuffer(places, np.int64)
-
     def share(
-        self,
-        query: Query,
-        order: Indexes,
-        sizes: Indexes,
-        room: int,
-        size_of: Callable[[int, str], int],
-    ) -> tuple[NDArray[np.uint8], dict[int, str], int]:
-        """Which of `order` go in whole, the excerpts by place in `order`, and the room left."""
-        if query.is_tags_alone:
-            return self.share_in_order(query, order, sizes, room, size_of)
-        places = self._without_weak(self.rank(query), order, sizes, room)
-        taken, excerpts, room = self.share_in_order(query, order[places], sizes, room, size_of)
-        whole = np.zeros(len(order), np.uint8)
-        whole[places] = taken
-        return whole, {places.item(place): text for place, text in excerpts.items()}, room
+        self, query: Query, ranked: Ranked, sizes: Indexes, room: int, size_of: SizeOf
+    ) -> Shared:
+        """Gives the room to the matches, best first."""
+        order = ranked.order
+        if ranked.strength is not None and ranked.is_asked_for is not None:
+            order = without_weak(order, sizes, room, ranked.strength, ranked.is_asked_for)
+        return self.share_in_order(query, order, sizes, room, size_of)
 
     def share_in_order(
-        self,
-        query: Query,
-        order: Indexes,
-        sizes: Indexes,
-        room: int,
-        size_of: Callable[[int, str], int],
-    ) -> tuple[NDArray[np.uint8], dict[int, str], int]:
+        self, query: Query, order: Indexes, sizes: Indexes, room: int, size_of: SizeOf
+    ) -> Shared:
         """As `share`, but a weak match may take the room that a good one leaves."""
-        whole = np.zeros(len(order), np.uint8)
-        excerpts: dict[int, str] = {}
-        place = 0
-        for _ in range(_MOST_EXCERPT_TRIES if query.chapters else 0):
-            room, passed = fill(order[place:], sizes, room, whole[place:], True)
-            place += passed
-            if place == len(order) or room <= 0:
-                break
-            index = int(order[place])
-            if text := self._excerpt(index, query, room, size_of):
-                excerpts[place] = text
-                room -= size_of(index, text)
-            place += 1
-        room, _ = fill(order[place:], sizes, room, whole[place:], False)
-        return whole, excerpts, room
+        excerpt_of = partial(self._excerpt, query, size_of) if query.chapters else None
+        return fill(order, sizes, room, excerpt_of)
 
-    def _excerpt(
-        self, index: int, query: Query, room: int, size_of: Callable[[int, str], int]
-    ) -> str:
+    def _excerpt(self, query: Query, size_of: SizeOf, index: int, room: int) -> tuple[str, int]:
         if index not in self._chapters:
             self._chapters[index] = chapters = Chapters(self.prompts[index].content)
             self._nbytes += chapters.nbytes
-        return self._chapters[index].excerpt(
-            _sought_in_headings(query), query.whole_words, room, lambda text: size_of(index, text)
+        text = self._chapters[index].excerpt(
+            _sought_in_headings(query), query.whole_words, room, partial(size_of, index)
         )
+        return text, size_of(index, text) if text else 0
 
     def match(self, query: Query, byte_budget: int, max_names: int | None) -> PromptMatch:
-        ranked = self.rank(query)
-        always, others = ranked.order[: ranked.always], ranked.order[ranked.always :]
-        room = byte_budget - (int(self._sizes[always].sum()) if ranked.always else 0)
-        whole, excerpts, left = self.share(
-            query, others, self._sizes, room, lambda _, text: _utf8_size(text)
-        )
-        full = np.concatenate([always, others[whole.view(bool)]])
-        if excerpts:
-            whole[list(excerpts)] = 1
-        listed = others[whole == 0]
-        unmatched = ranked.scores == 0
-        if hidden := ranked.excluded + self._manual:
-            unmatched[hidden] = False
-        remaining = unmatched.nonzero()[0]
+        ranked, prompts = self.ranked(query), self.prompts
+        room = byte_budget - total_size(ranked.always, self._sizes)
+        taken, excerpts, left = self.share(query, ranked, self._sizes, room, _excerpt_bytes)
+        cut = array("q", excerpts)
+        full, listed = ranked.always + without(taken, cut), without(ranked.order, taken)
+        remaining = without(self._automatic, ranked.always + ranked.excluded + ranked.order)
         names = len(listed) + len(remaining)
         shown = names if max_names is None else min(names, max_names)
-        cut = [(others[place], text) for place, text in excerpts.items()]
+        del remaining[max(0, shown - len(listed)) :], listed[shown:]
 
-        def entry(index: int, content: str) -> MatchedPrompt:
-            prompt, is_always = self.prompts[index], self._priorities[index] == ALWAYS
+        def entry(index: int, content: str = "") -> MatchedPrompt:
             return MatchedPrompt(
-                name=prompt.name,
-                score=math.inf if is_always else float(ranked.scores[index]),
+                name=prompts[index].name,
+                score=math.inf
+                if self._priorities[index] == ALWAYS
+                else float(ranked.scores[index]),
                 matched_tags=tuple(compress(query.tags.values(), ranked.marks[:, index].tolist())),
-                summary=prompt.summary,
+                summary=prompts[index].summary,
                 content=content,
             )
 
         return PromptMatch(
-            full_content=Entries(
-                len(full), lambda i: entry(full[i], self.prompts[full[i]].content)
-            ),
-            excerpts=Entries(len(cut), lambda i: entry(*cut[i])),
-            index_only=Entries(min(shown, len(listed)), lambda i: entry(listed[i], "")),
-            remaining=Entries(
-                max(0, shown - len(listed)),
-                lambda i: MatchedPrompt(name=self.prompts[remaining[i]].name),
-            ),
+            full_content=Entries(full, lambda index: entry(index, prompts[index].content)),
+            excerpts=Entries(cut, lambda index: entry(index, excerpts[index])),
+            index_only=Entries(listed, entry),
+            remaining=Entries(remaining, lambda index: MatchedPrompt(name=prompts[index].name)),
             omitted=names - shown,
             bytes_used=byte_budget - left,
             over_budget=room < 0,
@@ -254,6 +210,10 @@ def _sought_in_headings(query: Query) -> list[bytes]:
     # A shorter word would be found inside many others.
     long = [word for word in map(fold, telling_words(query.gist)) if len(word) > 2]
     return list(dict.fromkeys([*query.tags, *long[:_MOST_HEADING_WORDS]]))
+
+
+def _excerpt_bytes(_: int, text: str) -> int:
+    return _utf8_size(text)
 
 
 def _utf8_size(text: str) -> int:

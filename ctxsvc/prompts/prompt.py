@@ -52,8 +52,12 @@ def texts_of(prompt: Prompt) -> tuple[str, ...]:
 def checked_texts(field: str, values: Iterable[str]) -> tuple[str, ...]:
     texts = tuple(checks.listed(field, values))
     for row, text in enumerate(texts):
-        try:
-            checks.text(field, text)
-        except InvalidArgument as error:
-            raise error.at(field, row) from None
+        checked_text(field, text, row)
     return texts
+
+
+def checked_text(field: str, value: object, row: int) -> str:
+    try:
+        return checks.text(field, value)
+    except InvalidArgument as error:
+        raise error.at(field, row) from None

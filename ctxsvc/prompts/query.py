@@ -4,6 +4,7 @@ import os
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,34 +12,33 @@ from numpy.typing import NDArray
 from ctxsvc.base import checks
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import check_limit
-from ctxsvc.prompts.prompt import checked_texts
+from ctxsvc.prompts.prompt import checked_text, checked_texts
 from ctxsvc.prompts.tags import distinct_tags
 
 MOST_PATHS = 1000
 LONGEST_PATH = 4096
 _REQUEST_ENDS = 1000  # characters
 
-Indexes = NDArray[np.int64]
+Indexes: TypeAlias = "array[int]"  # of type q
 PathLike = str | os.PathLike[str]
 
 
 @dataclass(slots=True)
 class Ranked:
-    """`order` holds the matched prompts, best first. The first `always` have priority 10."""
-
+    always: Indexes
+    """The prompts of priority 10."""
     order: Indexes
-    always: int
-    scores: NDArray[np.int32] | NDArray[np.float64]
+    """The others that match, best first."""
+    scores: "array[int] | array[float]"
     marks: NDArray[np.uint8]
-    excluded: list[int]
+    excluded: Indexes
     strength: "array[float] | None" = None
     """Of each match: up to 1 for the request, and 1 for a path. None for tags alone."""
-    is_asked_for: NDArray[np.bool_] | None = None
+    is_asked_for: "array[int] | None" = None
     """By a tag or by name."""
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Query:
+class Query(NamedTuple):
     tags: dict[bytes, str]
     whole_words: bool = False
     chapters: bool = False
@@ -58,6 +58,9 @@ class Query:
     def gist(self) -> str:
         return gist_of(self.request)
 
+    def readied(self, ranked: Ranked, warnings: tuple[str, ...]) -> "Query":
+        return Query(*self[:-2], ranked, warnings)  # `_replace` takes twice as long
+
 
 def gist_of(request: str) -> str:
     """The request, less the middle of a long one, which is most often pasted text."""
@@ -69,11 +72,13 @@ def gist_of(request: str) -> str:
 def path_texts(paths: Iterable[PathLike]) -> tuple[str, ...]:
     given = checks.listed("paths", paths)
     check_limit("paths", len(given), MOST_PATHS, "paths", "send fewer")
-    texts = checked_texts(
-        "paths", [os.fspath(path) if isinstance(path, os.PathLike) else path for path in given]
-    )
-    check_limit("paths", max(map(len, texts), default=0), LONGEST_PATH, "characters", "shorten it")
-    return texts
+    texts = []
+    for row, path in enumerate(given):
+        texts.append(
+            checked_text("paths", os.fspath(path) if isinstance(path, os.PathLike) else path, row)
+        )
+        check_limit("paths", len(texts[-1]), LONGEST_PATH, "characters", "shorten it")
+    return tuple(texts)
 
 
 def checked_query(
@@ -88,11 +93,11 @@ def checked_query(
     names: Iterable[str] = (),
 ) -> Query:
     return Query(
-        tags=distinct_tags(tags, limits),
-        whole_words=checks.flag("whole_words", whole_words),
-        chapters=checks.flag("chapters", chapters),
-        exclude=frozenset(checked_texts("exclude", exclude)),
-        request=checks.optional_text("query", request) or "",
-        paths=tuple(filter(str.strip, path_texts(paths))),
-        names=checked_texts("names", names),
+        distinct_tags(tags, limits),
+        checks.flag("whole_words", whole_words),
+        checks.flag("chapters", chapters),
+        frozenset(checked_texts("exclude", exclude)),
+        checks.optional_text("query", request) or "",
+        tuple(filter(str.strip, path_texts(paths))),
+        checked_texts("names", names),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ctxsvc.base.lazy import LazySequence
 
@@ -36,12 +37,14 @@ class PromptMatch:
 
 
 class Entries(LazySequence[MatchedPrompt]):
-    def __init__(self, size: int, entry: Callable[[int], MatchedPrompt]) -> None:
-        self._size = size
+    """One for each of some items, made when it is read."""
+
+    def __init__(self, items: Sequence[Any], entry: Callable[[Any], MatchedPrompt]) -> None:
+        self._items = items
         self._entry = entry
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._items)
 
     def _item(self, index: int) -> MatchedPrompt:
-        return self._entry(index)
+        return self._entry(self._items[index])

@@ -4,10 +4,8 @@ Likeness is a cosine, which runs from 0 to 1 over any number of documents, so on
 It is taken twice: over stems, and over runs of three letters, by which "Dockerfile" finds "Docker".
 """
 
+from array import array
 from collections.abc import Iterable
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ctxsvc._core.relevance import relevance
 from ctxsvc._core.tfidf import Tfidf, Vocabulary
@@ -32,7 +30,7 @@ class TfidfIndex:
         self._index = Tfidf(_vocabulary, map(_weighted_words, documents))
         self.nbytes = self._index.nbytes
 
-    def relevance(self, request: str, meaning: Floats | None, is_open: NDArray[np.uint8]) -> Floats:
+    def relevance(self, request: str, meaning: Floats | None, is_open: bytes) -> "array[float]":
         """From 0 to 1 for each document. `meaning` is its nearness by an embedder."""
         cosines, is_telling = self._index.likeness(words(request[:_READ_LENGTH]))
-        return np.frombuffer(relevance(cosines, is_telling, meaning, is_open))
+        return relevance(cosines, is_telling, meaning, is_open)

@@ -1,15 +1,12 @@
 """Fills a token budget with matched prompts."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from hashlib import blake2b
+from array import array
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ctxsvc._core.matches import without
+from ctxsvc._core.sharing import total_size, without
 from ctxsvc.base.cache import ByteCache
 from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.base.inline import leave_loop, spend_copying
@@ -18,9 +15,9 @@ from ctxsvc.history.format import Format
 from ctxsvc.prompts.fields import text_to_embed
 from ctxsvc.prompts.matcher import Matcher
 from ctxsvc.prompts.prompt import Prompt
-from ctxsvc.prompts.query import Indexes, Query, gist_of
+from ctxsvc.prompts.query import Indexes, Query, Ranked, gist_of
 from ctxsvc.search.nearness import NearnessIndex
-from ctxsvc.search.packing import first_fit, total
+from ctxsvc.search.packing import first_fit
 from ctxsvc.search.vectors import Floats
 from ctxsvc.sources.markup import Element, element, escaped
 from ctxsvc.sources.source import Piece
@@ -29,6 +26,7 @@ _MOST_INDEX_ENTRIES = 16
 # The block is paid for in full on every request, so what earlier ones matched has a bound.
 _MOST_CARRIED_TOKENS = 2048
 _WHOLE, _EXCERPT, _ENTRY = "prompt", "prompt-excerpt", "prompt-summary"
+_NONE = array("q")
 
 
 class EarlierRequest(NamedTuple):
@@ -48,8 +46,8 @@ class PromptCatalog:
         # Each prompt's tokens, by format.
         self.sizes: ByteCache[Any, Indexes] = ByteCache(8)
         self._pieces: ByteCache[tuple[Format, str, int, str], Piece] = ByteCache(2**20)
-        # By a digest of the request, so that no user's words stay with a library.
-        self._orders: ByteCache[bytes, Indexes] = ByteCache(2**19)
+        # By the hash of the request, so that no user's words stay with a library.
+        self._orders: ByteCache[int, Indexes] = ByteCache(2**19)
 
     @property
     def nbytes(self) -> int:
@@ -61,35 +59,32 @@ class PromptCatalog:
         """The query with its slow work done, so that ranking it on this catalog is quick."""
         if query.is_tags_alone:
             return query
-        if query.ranked is not None:
-            query = replace(query, ranked=None)
         warnings: list[str] = []
-        [meaning] = self._meanings([query.gist], embedder if query.gist else None, warnings)
-        return replace(query, ranked=self.matcher.rank(query, meaning), warnings=tuple(warnings))
+        meaning = None
+        if embedder is not None and (gist := query.gist):
+            [meaning] = self._meanings([gist], embedder, warnings)
+        return query.readied(self.matcher.rank(query, meaning), tuple(warnings))
 
     def ready_earlier(
         self, query: Query, requests: Mapping[int, str], embedder: Embedder | None
     ) -> list[EarlierRequest]:
         """What each of those messages matches. Each turn asks again, so the answers are kept."""
         gists = {at: gist for at, text in requests.items() if (gist := gist_of(text))}
-        keys = {at: blake2b(gist.encode(), digest_size=16).digest() for at, gist in gists.items()}
-        orders = {
-            at: known for at, key in keys.items() if (known := self._orders.get(key)) is not None
-        }
-        new, failures = [at for at in gists if at not in orders], list(query.warnings)
+        orders = {at: self._orders.get(hash(gist)) for at, gist in gists.items()}
+        new, failures = [at for at in gists if orders[at] is None], list(query.warnings)
         # An embedder that has just failed the newest request is not waited for again.
         meanings = self._meanings(
             [gists[at] for at in new], None if failures else embedder, failures
         )
         for at, meaning in zip(new, meanings, strict=True):
             checkpoint()
-            ranked = self.matcher.rank(Query(tags={}, request=requests[at]), meaning)
-            orders[at] = ranked.order[ranked.always :].copy()
+            orders[at] = order = self.matcher.rank(Query({}, request=requests[at]), meaning).order
             if not failures:
-                self._orders.put(keys[at], orders[at], 400)
-        excluded = self.matcher.rank(query).excluded if gists else []
+                self._orders.put(hash(gists[at]), order, 400)
+        excluded = self.matcher.ranked(query).excluded if gists else _NONE
         return [
-            EarlierRequest(at, gist, _without(orders[at], excluded)) for at, gist in gists.items()
+            EarlierRequest(at, gist, without(orders[at] or _NONE, excluded))
+            for at, gist in gists.items()
         ]
 
     def _meanings(
@@ -102,15 +97,15 @@ class PromptCatalog:
         return found or [None] * len(requests)
 
     def tokens(self, format: Format, places: Indexes) -> int:
-        return int(self._sizes(format)[places].sum())
+        return total_size(places, self._sizes(format))
 
     def total_tokens(self, format: Format) -> int:
         """Of every prompt that could go into a block."""
-        return int(self._sizes(format).sum()) - self.tokens(format, self.matcher.always)
+        return self.tokens(format, self.matcher.optional)
 
     def _sizes(self, format: Format) -> Indexes:
         if (sizes := self.sizes.get(format)) is None:
-            sizes = np.empty(len(self.matcher.prompts), np.int64)
+            sizes = array("q", [0]) * len(self.matcher.prompts)
             for index, prompt in enumerate(self.matcher.prompts):
                 checkpoint()
                 sizes[index] = format.count(element(_WHOLE, prompt.content, name=prompt.name))
@@ -125,15 +120,17 @@ class PromptCatalog:
             self._pieces.put((format, tag, index, text), piece, 400 + 2 * sys.getsizeof(written))
         return piece
 
-    def fill(self, format: Format, query: Query, order: Indexes, room: int) -> list[Piece]:
+    def fill(self, format: Format, query: Query, ranked: Ranked, room: int) -> list[Piece]:
         """Whole prompts and excerpts in rank order, then summaries of the best that did not fit."""
-        pieces = self._taken(self.matcher.share, format, query, order, room)
-        left_out = _without(order, [piece.row for piece in pieces])
+        size_of = partial(self._excerpt_tokens, format)
+        taken, excerpts, room = self.matcher.share(
+            query, ranked, self._sizes(format), room, size_of
+        )
         entries = [
             self._piece(format, _ENTRY, index, self.matcher.prompts[index].summary)
-            for index in left_out[:_MOST_INDEX_ENTRIES].tolist()
+            for index in without(ranked.order, taken)[:_MOST_INDEX_ENTRIES]
         ]
-        return pieces + first_fit(entries, room - total(pieces))
+        return self._shown(format, taken, excerpts) + first_fit(entries, room)
 
     def carry(
         self,
@@ -145,41 +142,33 @@ class PromptCatalog:
     ) -> list[Piece]:
         """What earlier requests matched and is not `shown`, from the newest request back."""
         pieces: list[Piece] = []
-        places, most = [piece.row for piece in shown], _MOST_CARRIED_TOKENS
-        if latest := next((each for each in earlier if len(each.order)), None):
+        places, most = array("q", [piece.row for piece in shown]), _MOST_CARRIED_TOKENS
+        sizes, size_of = self._sizes(format), partial(self._excerpt_tokens, format)
+        if latest := next((each for each in earlier if each.order), None):
             # The latest match stays however long it is, since the talk may still be about it.
-            most = max(most, self.tokens(format, _without(latest.order[:1], places)))
+            most = max(most, total_size(without(latest.order[:1], places), sizes))
         room = min(room, most)
         for _, gist, matched in earlier:
-            if room > 0 and len(order := _without(matched, places)):
+            if room > 0 and (order := without(matched, places)):
                 # Its own words choose among a prompt's chapters.
-                asked = replace(query, request=gist) if query.chapters else query
-                taken = self._taken(self.matcher.share_in_order, format, asked, order, room)
-                pieces += taken
-                places += [piece.row for piece in taken]
-                room -= total(taken)
+                asked = query._replace(request=gist) if query.chapters else query
+                taken, excerpts, room = self.matcher.share_in_order(
+                    asked, order, sizes, room, size_of
+                )
+                pieces += self._shown(format, taken, excerpts)
+                places += taken
         return pieces
 
-    def _taken(
-        self,
-        share: Callable[..., tuple[NDArray[np.uint8], dict[int, str], int]],
-        format: Format,
-        query: Query,
-        order: Indexes,
-        room: int,
-    ) -> list[Piece]:
-        def excerpt_tokens(index: int, text: str) -> int:
-            return self._piece(format, _EXCERPT, index, text).tokens
+    def _excerpt_tokens(self, format: Format, index: int, text: str) -> int:
+        return self._piece(format, _EXCERPT, index, text).tokens
 
-        whole, excerpts, _ = share(query, order, self._sizes(format), room, excerpt_tokens)
-        pieces = []
-        for place in sorted([*whole.nonzero()[0].tolist(), *excerpts]):
-            index = order.item(place)
-            text = excerpts.get(place, self.matcher.prompts[index].content)
-            pieces.append(
-                self._piece(format, _EXCERPT if place in excerpts else _WHOLE, index, text)
-            )
-        return pieces
+    def _shown(self, format: Format, taken: Indexes, excerpts: dict[int, str]) -> list[Piece]:
+        return [
+            self._piece(format, _EXCERPT, index, excerpts[index])
+            if index in excerpts
+            else self._piece(format, _WHOLE, index, self.matcher.prompts[index].content)
+            for index in taken
+        ]
 
 
 def still_says(prompt: Prompt, shown: Element) -> bool:
@@ -193,9 +182,3 @@ def still_says(prompt: Prompt, shown: Element) -> bool:
 
 def _lines(text: str) -> set[str]:
     return set(filter(None, map(str.strip, text.splitlines())))
-
-
-def _without(order: Indexes, places: list[int]) -> Indexes:
-    if not (places and len(order)):
-        return order
-    return np.frombuffer(without(order, places), np.int64)

@@ -1,13 +1,13 @@
 """A library's prompts as a source for the block."""
 
+from array import array
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from ctxsvc._core.sharing import without
 from ctxsvc.history.format import Format
 from ctxsvc.prompts.prompt import Prompt
-from ctxsvc.prompts.query import Indexes, Query, Ranked
+from ctxsvc.prompts.query import Query, Ranked
 from ctxsvc.sources.prompt_catalog import EarlierRequest, PromptCatalog
 from ctxsvc.sources.source import Demand, Piece, Shown, Source
 
@@ -42,10 +42,11 @@ class PromptSource(Source):
         return "\n\n".join([each.content for each in self._always() if each.content.strip()])
 
     def demand(self, request: int | None) -> Demand:
-        order, is_asked_for = self._order(), self._ranked().is_asked_for
+        order, is_asked_for = self._ranked().order, self._ranked().is_asked_for
         if request in self._earlier_orders:
-            asked = order if is_asked_for is None else order[is_asked_for[order]]
-            order = np.union1d(asked, self._earlier_orders[request])
+            if is_asked_for is not None:
+                order = array("q", filter(is_asked_for.__getitem__, order))
+            order = order + without(self._earlier_orders[request], order)
         return Demand(replayable=self._catalog.tokens(self._format, order))
 
     def reserve(self, share: float) -> int:
@@ -54,7 +55,7 @@ class PromptSource(Source):
         return -(-self._library_tokens // _LIBRARY_STEP) * _LIBRARY_STEP
 
     def matches(self, room: int) -> list[Piece]:
-        return self._catalog.fill(self._format, self._query, self._order(), max(0, room))
+        return self._catalog.fill(self._format, self._query, self._ranked(), max(0, room))
 
     def spare(self, matches: list[Piece], room: int) -> list[Piece]:
         return self._catalog.carry(self._format, self._query, self._earlier, matches, room)
@@ -65,13 +66,8 @@ class PromptSource(Source):
 
     def _ranked(self) -> Ranked:
         if self._ranking is None:
-            self._ranking = self._catalog.matcher.rank(self._query)
+            self._ranking = self._catalog.matcher.ranked(self._query)
         return self._ranking
 
     def _always(self) -> list[Prompt]:
-        ranked, prompts = self._ranked(), self._catalog.matcher.prompts
-        return [prompts[index] for index in ranked.order[: ranked.always].tolist()]
-
-    def _order(self) -> Indexes:
-        ranked = self._ranked()
-        return ranked.order[ranked.always :]
+        return [self._catalog.matcher.prompts[index] for index in self._ranked().always]

@@ -71,21 +71,18 @@ def write_match(into: prompt_pb2.PromptMatch, match: PromptMatch, is_capped: boo
     into.warnings.extend(match.warnings)
 
 
-def _entries(entries: Sequence[prompt_pb2.MatchedPrompt]) -> Entries:
-    def entry(place: int) -> MatchedPrompt:
-        fields = set_fields(entries[place])
-        fields["matched_tags"] = tuple(entries[place].matched_tags)
-        return MatchedPrompt(**fields)
-
-    return Entries(len(entries), entry)
+def _read_entry(entry: prompt_pb2.MatchedPrompt) -> MatchedPrompt:
+    fields = set_fields(entry)
+    fields["matched_tags"] = tuple(entry.matched_tags)
+    return MatchedPrompt(**fields)
 
 
 def read_match(match: prompt_pb2.PromptMatch) -> PromptMatch:
     return PromptMatch(
-        full_content=_entries(match.full_content),
-        excerpts=_entries(match.excerpts),
-        index_only=_entries(match.index_only),
-        remaining=Entries(len(match.remaining), lambda i: MatchedPrompt(name=match.remaining[i])),
+        full_content=Entries(match.full_content, _read_entry),
+        excerpts=Entries(match.excerpts, _read_entry),
+        index_only=Entries(match.index_only, _read_entry),
+        remaining=Entries(match.remaining, lambda name: MatchedPrompt(name=name)),
         omitted=match.omitted,
         bytes_used=match.bytes_used,
         over_budget=match.over_budget,

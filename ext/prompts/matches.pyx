@@ -1,8 +1,8 @@
 """Joins what a request, paths and names say of each prompt to what its tags do."""
 
-from cpython.array cimport array, clone, resize_smart
+from cpython.array cimport array, clone
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport qsort
 
 
@@ -46,76 +46,47 @@ cdef Py_ssize_t checked(Py_ssize_t index, Py_ssize_t n) except -1:
 
 
 def widen(
-    const int32_t[::1] by_tags not None,
+    const uint8_t[:, ::1] marks not None,
     const double[::1] relevant not None,
     const uint8_t[::1] picked not None,
     const uint8_t[::1] caught not None,
     const uint8_t[::1] priorities not None,
     int always,
     list named not None,
-    list excluded not None,
+    excluded not None,
 ):
     """The order, and each prompt's score, its strength and whether it was asked for.
 
-    A path has `picked` a prompt by its glob, or `caught` one that is for any file.
+    `marks` has a row for each tag. A path has `picked` a prompt by its glob,
+    or `caught` one that is for any file.
     """
-    cdef Py_ssize_t n = priorities.shape[0], i
-    if not n == by_tags.shape[0] == relevant.shape[0] == picked.shape[0] == caught.shape[0]:
+    cdef Py_ssize_t n = priorities.shape[0], row, i
+    if not n == marks.shape[1] == relevant.shape[0] == picked.shape[0] == caught.shape[0]:
         raise ValueError("each row must have a value for each prompt")
-    cdef array scores = clone(NO_SCORES, n, False), strength = clone(NO_SCORES, n, False)
-    cdef array is_asked_for = clone(NO_FLAGS, n, False)
+    cdef array scores = clone(NO_SCORES, n, True), strengths = clone(NO_SCORES, n, False)
+    cdef array asked = clone(NO_FLAGS, n, False)
     cdef double *score = scores.data.as_doubles
-    cdef double points, best = 0
-    for i in range(n):
-        points = max(BEST_FOR_REQUEST * relevant[i], CATCH_ALL * (caught[i] and not picked[i]))
-        if priorities[i] == always:
-            score[i] = INFINITY
-        else:
-            score[i] = by_tags[i] + (picked[i] + points) * priorities[i]
-            best = max(best, score[i])
-        strength.data.as_doubles[i] = max(relevant[i] + picked[i], CATCH_ALL * caught[i])
-        is_asked_for.data.as_uchars[i] = by_tags[i] > 0
-    for i in named:
-        score[checked(i, n)] += 1 + best
-        is_asked_for.data.as_uchars[i] = True
+    cdef double *strength = strengths.data.as_doubles
+    cdef uint8_t *is_asked_for = asked.data.as_uchars
+    cdef double points, catch_all, best = 0
+    for row in range(marks.shape[0]):
+        for i in range(n):
+            score[i] += marks[row, i] * priorities[i]
     for i in excluded:
         score[checked(i, n)] = 0
-    return ordered(score, n), scores, strength, is_asked_for
-
-
-def without_weak(
-    const int64_t[::1] order not None,
-    const uint8_t[::1] fits not None,
-    const double[::1] strength not None,
-    const uint8_t[::1] is_asked_for not None,
-):
-    """The places in `order` that may have room.
-
-    When a good match is too large, the room that it leaves is not for one half as good.
-    """
-    cdef Py_ssize_t size = order.shape[0], count = 0, place
-    cdef double bar = 0
-    if fits.shape[0] != size or is_asked_for.shape[0] != strength.shape[0]:
-        raise ValueError("the rows differ in length")
-    cdef array places = clone(NO_PLACES, size, False)
-    for place in range(size):
-        checked(order[place], strength.shape[0])
-        if not fits[place]:
-            bar = max(bar, strength[order[place]] / 2)
-    for place in range(size):
-        places.data.as_longlongs[count] = place
-        count += is_asked_for[order[place]] or strength[order[place]] >= bar
-    resize_smart(places, count)
-    return places
-
-
-def without(const int64_t[::1] order not None, indexes):
-    """The rest of `order`."""
-    cdef Py_ssize_t count = 0, place
-    cdef set unwanted = set(indexes)
-    cdef array rest = clone(NO_PLACES, order.shape[0], False)
-    for place in range(order.shape[0]):
-        rest.data.as_longlongs[count] = order[place]
-        count += order[place] not in unwanted
-    resize_smart(rest, count)
-    return rest
+    for i in range(n):
+        catch_all = CATCH_ALL if caught[i] else 0
+        points = max(BEST_FOR_REQUEST * relevant[i], 0 if picked[i] else catch_all)
+        is_asked_for[i] = score[i] > 0
+        score[i] += (picked[i] + points) * priorities[i]
+        if priorities[i] == always:
+            score[i] = INFINITY
+        elif score[i] > best:
+            best = score[i]
+        strength[i] = max(relevant[i] + picked[i], catch_all)
+    for i in named:
+        score[checked(i, n)] += 1 + best
+        is_asked_for[i] = True
+    for i in excluded:
+        score[checked(i, n)] = 0
+    return ordered(score, n), scores, strengths, asked

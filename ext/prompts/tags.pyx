@@ -1,4 +1,4 @@
-"""Substring search for tags over many texts, and the fill of a byte budget in score order.
+"""Substring search for tags over many texts, and the order of the texts by their tags.
 
 A tag with no space lies inside one space-separated word. So only the distinct words are scanned,
 and each hit names the texts that hold that word. A tag with spaces is looked up by its longest
@@ -7,11 +7,13 @@ word and confirmed in the texts found.
 The distinct words are scanned in blocks, and only in those that hold every trigram of the tag.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from cpython.array cimport array, clone
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
 from libc.string cimport memchr
 
 from ctxsvc._core.buffers cimport reserve
+from ctxsvc._core.indexes cimport shorten
 from ctxsvc._core.keys cimport KeyTable
 from ctxsvc._core.scripts cimport is_letter_or_digit, is_unspaced
 
@@ -24,6 +26,8 @@ cdef extern from "find_bytes.h" nogil:
 cdef enum:
     BLOCK_WORDS = 64
     TRIGRAM_BITS = 12
+
+cdef array NO_SCORES = array("i"), NO_INDEXES = array("q")
 
 
 cdef inline uint32_t trigram_at(const char *at) noexcept nogil:
@@ -206,13 +210,15 @@ def rank(const uint8_t[:, ::1] marks not None, const uint8_t[::1] weights not No
     cdef int32_t top = marks.shape[0] * always + 1, score
     if marks.shape[1] != n:
         raise ValueError("marks must have a column for each weight")
-    result, ordered = np.zeros(n, np.int32), np.empty(n + 1, np.int64)
-    cdef int32_t[::1] scores = result
-    cdef int64_t[::1] order = ordered, hits = np.empty(n + 1, np.int64)
-    cdef int64_t[::1] places = np.zeros(top + 2, np.int64)
+    cdef array result = clone(NO_SCORES, n, True), ordered = clone(NO_INDEXES, n, False)
+    cdef array scratch = clone(NO_INDEXES, n + top + 3, True)
+    cdef int32_t *scores = <int32_t *>result.data.as_voidptr
+    cdef long long *order = ordered.data.as_longlongs
+    cdef long long *hits = scratch.data.as_longlongs
+    cdef long long *places = hits + n + 1
     with nogil:
         for row in range(marks.shape[0] if n else 0):
-            add_row(&scores[0], &marks[row, 0], n)
+            add_row(scores, &marks[row, 0], n)
         for i in range(n):
             score = top if weights[i] >= always else min(top, scores[i] * weights[i])
             scores[i] = score
@@ -226,37 +232,11 @@ def rank(const uint8_t[:, ::1] marks not None, const uint8_t[::1] weights not No
             score = top - scores[hits[i]]
             order[places[score]] = hits[i]
             places[score] += 1
-    return ordered[:matched], result
+    shorten(ordered, matched)
+    return ordered, result
 
 
 cdef inline void add_row(int32_t *totals, const uint8_t *row, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         totals[i] += row[i]
-
-
-def fill(
-    const int64_t[::1] order not None,
-    const int64_t[::1] sizes not None,
-    int64_t room,
-    uint8_t[::1] taken not None,
-    bint stop_at_miss,
-):
-    """Takes each item of `order` that fits what is left, setting `taken` at its place in `order`.
-
-    Returns the room left and the number of items passed.
-    """
-    cdef Py_ssize_t i = 0
-    cdef bint fits
-    if taken.shape[0] != order.shape[0]:
-        raise ValueError("taken must be as long as order")
-    with nogil:
-        while i < order.shape[0] and <uint64_t>order[i] < <uint64_t>sizes.shape[0]:
-            fits = sizes[order[i]] <= room
-            if fits:
-                room -= sizes[order[i]]
-            elif stop_at_miss:
-                break
-            taken[i] = fits
-            i += 1
-    return room, i

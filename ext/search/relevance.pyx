@@ -32,8 +32,9 @@ def relevance(
         if not is_open[i]:
             continue
         score = (cosines[i] + meaning[i]) / 2 if has_meaning else cosines[i]
-        if has_meaning or is_telling[i]:
-            best = max(best, score)
+        best = max(best, score * (has_meaning | (is_telling[i] != 0)))
+        if score <= (scores[count - 1] if count == MOST_RELEVANT else 0):
+            continue
         place = count
         while place and scores[place - 1] < score:
             leaders[place], scores[place] = leaders[place - 1], scores[place - 1]

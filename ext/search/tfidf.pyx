@@ -2,13 +2,13 @@
 
 cimport cython
 from cpython.array cimport array, clone
+from cpython.object cimport Py_SIZE
 from libc.math cimport log, sqrt
 from libc.stdint cimport int32_t, uint64_t
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 
 from ctxsvc._core.buffers cimport reserve
 from ctxsvc._core.hashing cimport mix
-from ctxsvc._core.keys cimport KeyTable
 
 
 cdef enum:
@@ -17,11 +17,11 @@ cdef enum:
 
 cdef double EVERYDAY_WEIGHT = 0.25
 cdef double TELLING_RUNS = 0.2  # a cosine that unrelated words seldom reach by their letters alone
+cdef uint64_t SEED = <uint64_t>hash("bags") | 1  # by process, so collisions cannot be planned
 cdef array NO_TERMS = array("Q"), NO_NUMBERS = array("q")
 cdef array NO_COSINES = array("d"), NO_FLAGS = array("B")
 
 cdef struct Count:
-    uint64_t term
     double weight
     double telling_weight  # the part that is not from everyday words
 
@@ -62,57 +62,125 @@ cdef uint64_t hash_of(str text, Py_ssize_t start, Py_ssize_t end) noexcept:
 
 @cython.final
 @cython.internal
+cdef class TermTable:
+    """Numbers terms in order of first use."""
+
+    cdef uint64_t *terms
+    cdef int32_t *slots  # open addressing; a term's number plus one
+    cdef Py_ssize_t size, capacity
+    cdef int slot_bits
+
+    def __dealloc__(self):
+        free(self.terms)
+        free(self.slots)
+
+    cdef inline int32_t *slot_of(self, uint64_t term) noexcept nogil:
+        cdef size_t place = term * SEED >> (64 - self.slot_bits)
+        while self.slots[place] and self.terms[self.slots[place] - 1] != term:
+            place = (place + 1) & ((<size_t>1 << self.slot_bits) - 1)
+        return self.slots + place
+
+    cdef int make_room(self, Py_ssize_t more) except -1:
+        cdef Py_ssize_t needed = self.size + more + 1, i
+        reserve(<void **>&self.terms, &self.capacity, needed, sizeof(uint64_t))
+        cdef int slot_bits = self.slot_bits
+        while 4 * needed >> slot_bits:
+            slot_bits += 1
+        if slot_bits == self.slot_bits:
+            return 0
+        cdef int32_t *slots = <int32_t *>calloc(<size_t>1 << slot_bits, sizeof(int32_t))
+        if slots == NULL:
+            raise MemoryError()
+        free(self.slots)
+        self.slots, self.slot_bits = slots, slot_bits
+        for i in range(self.size):
+            self.slot_of(self.terms[i])[0] = i + 1
+        return 0
+
+    cdef inline int32_t find(self, uint64_t term) noexcept nogil:
+        """Or -1."""
+        return self.slot_of(term)[0] - 1 if self.size else -1
+
+    cdef inline int32_t number(self, uint64_t term) noexcept:
+        """A new term needs room to have been made."""
+        cdef int32_t *slot = self.slot_of(term)
+        if not slot[0]:
+            self.terms[self.size] = term
+            self.size += 1
+            slot[0] = self.size
+        return slot[0] - 1
+
+    cdef Py_ssize_t nbytes(self) noexcept:
+        return 8 * self.capacity + (<size_t>4 << self.slot_bits)
+
+
+@cython.final
+@cython.internal
 cdef class Bag:
     """The weight of each distinct term of one text."""
 
-    cdef KeyTable terms
+    cdef TermTable table
     cdef Count *counts
     cdef Py_ssize_t capacity
 
     def __cinit__(self):
-        self.terms = KeyTable()
+        self.table = TermTable.__new__(TermTable)
 
     def __dealloc__(self):
         free(self.counts)
 
-    cdef int add(self, array terms, double weight, bint is_everyday) except -1:
-        """A word shares its weight among its terms."""
-        cdef Py_ssize_t size = len(terms), i
+    cdef int make_room(self, Py_ssize_t more) except -1:
+        self.table.make_room(more)
+        return reserve(<void **>&self.counts, &self.capacity, self.table.capacity, sizeof(Count))
+
+    cdef void add(self, array terms, double weight, bint is_everyday) noexcept:
+        """A word shares its weight among its terms, for which room has been made."""
+        cdef Py_ssize_t size = Py_SIZE(terms), i
         cdef double share = weight * (EVERYDAY_WEIGHT if is_everyday else 1) / size
         cdef Count *count
-        reserve(<void **>&self.counts, &self.capacity, self.terms.size + size, sizeof(Count))
         for i in range(size):
-            self.counts[self.terms.size] = Count(terms.data.as_ulonglongs[i], 0, 0)
-            count = self.counts + self.terms.intern(<const char *>&terms.data.as_ulonglongs[i], 8)
+            self.counts[self.table.size] = Count(0, 0)
+            count = self.counts + self.table.number(terms.data.as_ulonglongs[i])
             count.weight += share
             count.telling_weight += 0 if is_everyday else share
-        return 0
 
 
+@cython.final
 cdef class Vocabulary:
     """`stem` gives a word's stem, or "" to leave the word out. `is_everyday` is asked of stems."""
 
     cdef object stem, is_everyday
-    cdef dict known  # by hash, so that nobody's words are kept
+    cdef TermTable hashes  # of the words that are known, so that nobody's words are kept
+    cdef list known
 
     def __cinit__(self, stem not None, is_everyday not None):
-        self.stem, self.is_everyday, self.known = stem, is_everyday, {}
+        self.stem, self.is_everyday = stem, is_everyday
+        self.hashes, self.known = TermTable(), []
 
     cdef Word word(self, str text):
-        key = hash(text)
-        word = self.known.get(key)
-        if word is None:
-            stem = self.stem(text)
-            if len(self.known) >= REMEMBERED:
-                self.known.clear()
-            word = self.known[key] = Word(stem, self.is_everyday(stem))
+        cdef uint64_t key = <uint64_t>hash(text)
+        cdef int32_t number = self.hashes.find(key)
+        if number >= 0:
+            return <Word>self.known[number]
+        stem = self.stem(text)
+        word = Word(stem, self.is_everyday(stem))
+        if len(self.known) >= REMEMBERED:
+            self.hashes, self.known = TermTable(), []
+        self.hashes.make_room(1)
+        if self.hashes.number(key) == len(self.known):  # or else another thread has just added it
+            self.known.append(word)
         return word
 
     cdef int weigh(self, list words, double weight, Bag stems, Bag runs) except -1:
         cdef Word word
-        for text in words:
-            word = self.word(text)
-            if len(word.runs):
+        cdef list known = [self.word(text) for text in words]
+        cdef Py_ssize_t run_count = 0
+        for word in known:
+            run_count += Py_SIZE(word.runs)
+        stems.make_room(len(known))
+        runs.make_room(run_count)
+        for word in known:
+            if Py_SIZE(word.runs):
                 stems.add(word.stem, weight, word.is_everyday)
                 runs.add(word.runs, weight, word.is_everyday)
         return 0
@@ -123,25 +191,27 @@ cdef class Vocabulary:
 cdef class Space:
     """Vectors of unit length, listed by term once they have all been added."""
 
-    cdef KeyTable terms
+    cdef TermTable terms
     cdef Entry *entries
     cdef Posting *postings
     cdef array starts  # of each term's postings, and their end
+    cdef array rarities  # by the number of documents that have a term
     cdef Py_ssize_t size, entry_count, entry_capacity, posting_capacity
 
     def __cinit__(self):
-        self.terms = KeyTable()
+        self.terms = TermTable()
 
     def __dealloc__(self):
         free(self.entries)
         free(self.postings)
 
     cdef int add(self, Bag bag) except -1:
-        cdef Py_ssize_t i, needed = self.entry_count + bag.terms.size
+        cdef Py_ssize_t i, needed = self.entry_count + bag.table.size
         reserve(<void **>&self.entries, &self.entry_capacity, needed, sizeof(Entry))
-        for i in range(bag.terms.size):
+        self.terms.make_room(bag.table.size)
+        for i in range(bag.table.size):
             self.entries[self.entry_count + i] = Entry(
-                self.terms.intern(<const char *>&bag.counts[i].term, 8),
+                self.terms.number(bag.table.terms[i]),
                 Posting(self.size, bag.counts[i].weight),
             )
         self.entry_count = needed
@@ -154,6 +224,9 @@ cdef class Space:
         cdef Posting *posting
         cdef array totals = clone(NO_COSINES, self.size, True)
         cdef array rarities = clone(NO_COSINES, self.terms.size, False)
+        self.rarities = clone(NO_COSINES, self.size + 1, False)
+        for i in range(self.size + 1):
+            self.rarities.data.as_doubles[i] = log((max(1, self.size) + 1) / (max(1, i) + 0.5))
         cdef double *total = totals.data.as_doubles
         cdef double *rarity = rarities.data.as_doubles
         self.starts = clone(NO_NUMBERS, self.terms.size + 1, True)
@@ -181,18 +254,20 @@ cdef class Space:
         return 0
 
     cdef inline double rarity(self, Py_ssize_t holders) noexcept nogil:
-        return log((max(1, self.size) + 1) / (max(1, holders) + 0.5))
+        return self.rarities.data.as_doubles[holders]
 
     cdef void compare(self, Bag request, double *cosines, double *telling) noexcept nogil:
         """Each document's cosine with the request, and with its telling words. Both begin as 0."""
         cdef const long long *starts = self.starts.data.as_longlongs
+        cdef const Posting *postings = self.postings
+        cdef Posting posting
         cdef const Count *count
-        cdef Py_ssize_t i, j, term, start, end
+        cdef Py_ssize_t n = self.size, i, j, term, start, end
         cdef double rarity, total = 0, telling_total = 0
         cdef float value, telling_value
-        for i in range(request.terms.size):
+        for i in range(request.table.size):
             count = request.counts + i
-            term = self.terms.slot_of(<const char *>&count.term, 8)[0] - 1
+            term = self.terms.find(request.table.terms[i])
             start = end = 0
             if term >= 0:
                 start, end = starts[term], starts[term + 1]
@@ -202,15 +277,17 @@ cdef class Space:
             telling_total += count.telling_weight * rarity
             value, telling_value = sqrt(count.weight * rarity), sqrt(count.telling_weight * rarity)
             for j in range(start, end):
-                cosines[self.postings[j].document] += value * self.postings[j].value
-                telling[self.postings[j].document] += telling_value * self.postings[j].value
+                posting = postings[j]
+                cosines[posting.document] += value * posting.value
+                telling[posting.document] += telling_value * posting.value
         total, telling_total = sqrt(total) or 1, sqrt(telling_total) or 1
-        for j in range(self.size):
+        for j in range(n):
             cosines[j] /= total
             telling[j] /= telling_total
 
     cdef Py_ssize_t nbytes(self) except -1:
-        return sizeof(Posting) * self.posting_capacity + 8 * len(self.starts) + self.terms.nbytes
+        numbers = len(self.starts) + len(self.rarities)
+        return sizeof(Posting) * self.posting_capacity + 8 * numbers + self.terms.nbytes()
 
 
 cdef class Tfidf:

@@ -76,6 +76,15 @@ cpdef list parts(str word):
     return found
 
 
+cdef bint is_folded(str word) noexcept:
+    """False if it may not be."""
+    cdef Py_UCS4 character
+    for character in word:
+        if character >= 128 or "A" <= character <= "Z":
+            return False
+    return True
+
+
 def folded_words(str text not None):
     """In lower case. `GitHub` gives itself and its parts, and unspaced scripts give pairs."""
     cdef Py_ssize_t at
@@ -85,7 +94,11 @@ def folded_words(str text not None):
         if goes_in_pairs(word[0]):
             for at in range(max(1, len(word) - 1)):
                 found.append(word[at:at + 2])
-        elif len(word) <= LONGEST_WORD:
+        elif len(word) > LONGEST_WORD:
+            continue
+        elif is_folded(word):
+            found.append(word)
+        else:
             found.append(word.casefold())
             split = parts(word)
             if len(split) > 1:

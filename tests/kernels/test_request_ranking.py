@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from ctxsvc._core.matches import widen, without, without_weak
+from ctxsvc._core.matches import widen
 from ctxsvc._core.relevance import relevance
 from ctxsvc._core.tfidf import Tfidf, Vocabulary
 from ctxsvc._core.words import parts, written_words
@@ -93,16 +93,18 @@ def test_only_the_first_ten_open_leaders_are_relevant():
 
 def test_rows_that_do_not_agree_are_refused():
     one, two, score = np.ones(1, np.uint8), np.ones(2, np.uint8), np.ones(1)
-    tags = np.ones(1, np.int32)
+    tags = np.ones((1, 1), np.uint8)
     with pytest.raises(ValueError, match="each document"):
         relevance(score, two, None, one)
     with pytest.raises(ValueError, match="each prompt"):
         widen(tags, score, one, one, two, 10, [], [])
     with pytest.raises(IndexError):
         widen(tags, score, one, one, one, 10, [1], [])
-    with pytest.raises(IndexError):
-        without_weak(np.array([1]), one, score, one)
 
 
-def test_without_keeps_the_order():
-    assert list(without(np.array([4, 1, 3, 0]), [3, 9])) == [4, 1, 0]
+def test_likeness_is_the_same_after_the_vocabulary_has_begun_again():
+    index = Tfidf(Vocabulary(str, str.isdigit), [[(["cat", "dog"], 1)], [(["cats", "7"], 2)]])
+    before = index.likeness(["cats", "dog", "7"])
+    assert all(before[0])
+    index.likeness([f"w{number}" for number in range(60_000)])
+    assert index.likeness(["cats", "dog", "7"]) == before

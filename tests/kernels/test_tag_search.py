@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from ctxsvc._core.tags import TagIndex, fill, rank
+from ctxsvc._core.tags import TagIndex, rank
 from tests.kernels.reference import holds
 
 ALPHABETS = ["ab ", "abc  -1", "abcdefghijklmnop ", "aé\u0301я中ก🙂 \n\0_", "a" * 40 + "b "]
@@ -50,15 +50,4 @@ def test_rank_orders_by_score_and_then_by_index(tags, size):
     expected = np.where(weights == 10, np.inf, marks.sum(axis=0) * weights)
     order, scores = rank(marks, weights, 10)
     assert order.tolist() == sorted(np.flatnonzero(expected), key=lambda index: -expected[index])
-    assert np.array_equal(scores[weights < 10], expected[weights < 10])
-
-
-@pytest.mark.parametrize(
-    ("stop_at_miss", "result", "marks"),
-    [(False, (0, 4), [1, 0, 1, 1]), (True, (60, 1), [1, 0, 0, 0])],
-)
-def test_fill_passes_over_or_stops_at_what_does_not_fit(stop_at_miss, result, marks):
-    taken = np.zeros(4, np.uint8)
-    order, sizes = np.array([3, 2, 1, 0]), np.array([30, 30, 61, 20])
-    assert fill(order, sizes, 80, taken, stop_at_miss) == result
-    assert taken.tolist() == marks
+    assert np.array_equal(np.array(scores)[weights < 10], expected[weights < 10])

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from ctxsvc.history.conversation.conversation import Conversation, newest
@@ -40,7 +40,7 @@ class PromptFinder(Finder):
     async def find(self, conversation: Conversation, query: str) -> tuple[PromptSource, list[str]]:
         tags, requests = self.tags, {}
         if self.match_request:
-            tags = replace(tags, request=tags.request or query)
+            tags = tags._replace(request=tags.request or query)
             requests = _earlier_requests(conversation)
         tags, earlier = await self.call.run(False, partial(self._ready, tags, requests))
         return PromptSource(conversation.format, self._catalog, tags, earlier), [*tags.warnings]
