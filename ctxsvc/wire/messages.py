@@ -82,7 +82,8 @@ def read_transcript(transcript: message_pb2.Transcript, limits: Limits) -> tuple
     read: list[bytes] = []
     try:
         for message in transcript.typed:
-            read.append(orjson.dumps(typed_fields(message)))
+            # A copy, since orjson leaves its bytes with many times their length to spare.
+            read.append(bytes(memoryview(orjson.dumps(typed_fields(message)))))
     except InvalidArgument as error:
         raise error.at("messages", len(read)) from None
     return read, True
