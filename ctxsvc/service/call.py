@@ -1,5 +1,6 @@
 """One caller's use of the service."""
 
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -89,10 +90,14 @@ class Call:
                 answers.reset(before)
             await self.run(True, partial(known.ask, questions))
 
-    def open(self, kind: type[R], name: str, *, required: bool = True) -> Lease[R]:
+    def open(
+        self, kind: type[R], name: str, *, required: bool = True, since: float = math.inf
+    ) -> Lease[R]:
         """Sole use of a stored resource, within an `async with`. Unless it is `required`, one that
-        does not exist comes as an empty one."""
-        return self.tenant.residents.open(self.tenant.scope, kind, name, required=required)
+        does not exist comes as an empty one. It has every write from before `since`, or now."""
+        return self.tenant.residents.open(
+            self.tenant.scope, kind, name, required=required, since=since
+        )
 
     async def has_moved(self, kind: type[R], name: str, seen: Head) -> bool:
         """Whether a resource has been written or erased since it had that head."""

@@ -1,5 +1,6 @@
 """Operations on sessions. A write gives the session's new revision."""
 
+import math
 from bisect import bisect_left
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from functools import partial
@@ -243,13 +244,15 @@ async def list_messages(call: Call, name: str, asked: PageAsked) -> Page[Record]
         return await call.run(is_slow, lambda: pages.page_of(asked, session, rest()))
 
 
-def select(call: Call, name: str, ask: Ask, until: str = "") -> Awaitable[Selected]:
-    """With `until`, as when that message was the newest."""
-    return call.with_models(partial(_select, call, name, ask, until))
+def select(
+    call: Call, name: str, ask: Ask, until: str = "", asked_at: float = math.inf
+) -> Awaitable[Selected]:
+    """With `until`, as when that message was the newest. `asked_at` is on the monotonic clock."""
+    return call.with_models(partial(_select, call, name, ask, until, asked_at))
 
 
-async def _select(call: Call, name: str, ask: Ask, until: str) -> Selected:
-    async with call.open(Session, name) as session:
+async def _select(call: Call, name: str, ask: Ask, until: str, asked_at: float) -> Selected:
+    async with call.open(Session, name, since=asked_at) as session:
         ask = ask.over(session.notes.settings)
         if call.tenant.embedder is not None:
             await embedding.prepare_selection(call, session, ask)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ctxsvc.base.inline import spend
 from ctxsvc.history.format import Format
 from ctxsvc.search.packing import first_fit, total
 from ctxsvc.sources.markup import element
@@ -15,21 +16,42 @@ _FOR_LONG_CARDS = 1 / 3  # of the cards' share
 _FILLER_TOKENS = 256
 
 
+class WrittenCard:
+    """A card as the block has it. Its collection keeps it, since the same cards match again."""
+
+    __slots__ = ("_counted", "id", "learned_from", "text")
+
+    def __init__(
+        self,
+        id: str,
+        text: str,
+        is_whole: bool,
+        date: str = "",
+        speaker: str = "",
+        learned_from: str = "",
+    ) -> None:
+        tag = "card" if is_whole else "card-summary"
+        self.id, self.text = id, element(tag, text, id=id, date=date, speaker=speaker)
+        self.learned_from = learned_from  # the session of its first source
+        self._counted: tuple[Format | None, int] = None, 0
+
+    @property
+    def nbytes(self) -> int:
+        return 500 + sum(map(str.__sizeof__, (self.id, self.text, self.learned_from)))
+
+    def tokens(self, format: Format) -> int:
+        counted = self._counted
+        if counted[0] is not format:
+            spend(len(self.text))
+            counted = self._counted = format, format.count(self.text)
+        return counted[1]
+
+
 class ShownCard(NamedTuple):
-    id: str
-    text: str
-    is_whole: bool
+    written: WrittenCard
     origin: int = 0  # its collection's place among those that were asked for
     is_always: bool = False
     is_filler: bool = False  # it matches nothing, and is sent only in spare room
-    date: str = ""
-    speaker: str = ""
-    learned_from: str = ""  # the session of its first source
-
-    @property
-    def written(self) -> str:
-        tag = "card" if self.is_whole else "card-summary"
-        return element(tag, self.text, id=self.id, date=self.date, speaker=self.speaker)
 
 
 class CardSource(Source):
@@ -70,5 +92,6 @@ class CardSource(Source):
         return self._counted[kind]
 
     def _piece(self, card: ShownCard) -> Piece:
-        text = card.written
-        return Piece(card.id, text, self._format.count(text), card.origin, card.learned_from)
+        written = card.written
+        tokens = written.tokens(self._format)
+        return Piece(written.id, written.text, tokens, card.origin, written.learned_from)

@@ -1,6 +1,7 @@
 """Keeps resources in memory, and lends each to one call at a time, at its latest revision."""
 
 import asyncio
+import math
 import struct
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -23,16 +24,18 @@ _INLINE_ITEMS = 64
 
 
 class _Slot:
-    __slots__ = ("lock", "resource", "users")
+    __slots__ = ("is_shared", "lock", "resource", "users", "written_at")
 
     def __init__(self, resource: Any) -> None:
         self.lock = asyncio.Lock()
         self.resource = resource
         self.users = 0
+        self.written_at = -math.inf  # when this process began its last commit of it
+        self.is_shared = False  # the last check found that another process had written it
 
 
 class Leases:
-    """One call at a time uses a resource, and each first checks its revision in the store."""
+    """One call at a time uses a resource, and first checks its revision in the store."""
 
     def __init__(
         self, store: Store, workers: Workers, clock: Callable[[], float], cache_bytes: int
@@ -43,9 +46,20 @@ class Leases:
         self.idle: ByteCache[Key, _Slot] = ByteCache(cache_bytes)
         self._busy: dict[Key, _Slot] = {}
 
-    def open(self, scope: Scope, kind: type[R], name: str, *, required: bool = True) -> "Lease[R]":
-        """Use it with `async with`. Unless `required`, an absent resource comes as an empty one."""
-        return Lease(self, scope, kind, key_of(scope, kind, name), required)
+    def open(
+        self,
+        scope: Scope,
+        kind: type[R],
+        name: str,
+        *,
+        required: bool = True,
+        since: float = math.inf,
+    ) -> "Lease[R]":
+        """Use it with `async with`. Unless `required`, an absent resource comes as an empty one.
+
+        A commit of ours `since` that time, on the monotonic clock, stands in for the check.
+        """
+        return Lease(self, scope, kind, key_of(scope, kind, name), required, since)
 
     def reweigh(self, key: Key) -> None:
         """For a resource that has grown since its lease ended."""
@@ -74,16 +88,16 @@ class Leases:
 class Lease(Generic[R]):
     """Sole use of a resource, at its latest revision."""
 
-    __slots__ = ("_kind", "_leases", "_required", "_scope", "_slot", "key")
+    __slots__ = ("_kind", "_leases", "_required", "_scope", "_slot", "is_checked", "key", "since")
 
     def __init__(
-        self, leases: Leases, scope: Scope, kind: type[R], key: Key, required: bool
+        self, leases: Leases, scope: Scope, kind: type[R], key: Key, required: bool, since: float
     ) -> None:
         self._leases = leases
         self._scope = scope
         self._kind = kind
         self._required = required
-        self.key = key
+        self.key, self.since, self.is_checked = key, since, False
 
     @property
     def resource(self) -> R:
@@ -105,7 +119,11 @@ class Lease(Generic[R]):
             self._leases._leave(self.key, slot)
             raise
         try:
-            await self.catch_up()
+            self.is_checked = False
+            if slot.written_at <= self.since or slot.is_shared or not self.version:
+                await self.catch_up()
+            else:
+                tallies.hits["residents"] += 1
             if self._required and not self.resource.head.exists(self._leases.clock()):
                 raise absent(self.resource, self._leases.clock())
         except BaseException:
@@ -122,11 +140,15 @@ class Lease(Generic[R]):
         latest = await store.version(self.key)
         if latest is not None:
             (tallies.hits if known else tallies.misses)["residents"] += 1
+        self.is_checked, self._slot.is_shared = True, known not in (None, latest)
         if latest != known:
             snapshot = await store.read(self.key, known)
             snapshot = snapshot or Snapshot(Head(), [], [], whole=True)
             # With no draft to show how much work the items are, even small ones could be a lot.
             await self.take_in(snapshot, is_large=bool(snapshot.items))
+
+    def note_commit(self, began: float) -> None:
+        self._slot.written_at = began
 
     async def take_in(self, snapshot: Snapshot, is_large: bool) -> None:
         """It cannot start over, so where it runs is settled before it begins."""

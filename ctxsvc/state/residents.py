@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
@@ -52,10 +53,12 @@ class Residents(Leases):
 
         It is refused if a name that it writes was erased after `began`, on the monotonic clock.
         """
-        lease = self.open(scope, kind, name, required=False)
+        # A commit checks the revision itself, so the first try is made on the copy as it is.
+        lease = self.open(scope, kind, name, required=False, since=-math.inf)
         attempt = 0
         while True:
             async with lease if others is None else others.beside(lease):
+                lease.since = math.inf
                 try:
                     drafted, was_small = await self._drafted(
                         lease, guard, draft, others, creates, is_large
@@ -63,11 +66,15 @@ class Residents(Leases):
                 except NotOpen:
                     continue
                 except Error:
+                    if not lease.is_checked:
+                        continue
                     # A retry fails the checks because its first attempt succeeded.
                     if done := await self.earlier_answer(lease.key, guard):
                         return done
                     raise
                 if isinstance(drafted, Done):
+                    if not lease.is_checked:
+                        continue
                     return await self.earlier_answer(lease.key, guard) or drafted
                 try:
                     done = await self._commit(lease, guard, drafted, not was_small, began, others)
@@ -177,9 +184,10 @@ class Residents(Leases):
         began: float = math.inf,
         others: Others | None = None,
     ) -> Done:
-        own = self._write_of(lease, guard, draft, began)
+        own, started = self._write_of(lease, guard, draft, began), time.monotonic()
         if others is None or not others.leases:
             await self._take_in(lease, own, await self.store.commit(own), is_large)
+            lease.note_commit(started)
             return Done(own.head.revision, draft.result)
         leases = [lease, *(others.leases[key] for key in others.drafts)]
         writes = [own]

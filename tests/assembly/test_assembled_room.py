@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ctxsvc import Card, Prompt
-from ctxsvc.sources.cards import ShownCard
+from ctxsvc.sources.cards import WrittenCard
 from ctxsvc.testing import Server
 from tests.mock_endpoint import MockEndpoint, embeddings_by
 from tests.sessions.talk import reply, turns, user
@@ -195,7 +195,7 @@ def test_spare_room_is_not_stuffed(client, name):
 
 
 def test_a_date_and_a_speaker_are_escaped_attributes():
-    card = ShownCard("c1", "Moved.", True)
-    assert card.written == '<card id="c1">\nMoved.\n</card>\n'
-    said = card._replace(date="2025-03-10", speaker='Ann ">').written
+    card = WrittenCard("c1", "Moved.", True)
+    assert card.text == '<card id="c1">\nMoved.\n</card>\n'
+    said = WrittenCard("c1", "Moved.", True, date="2025-03-10", speaker='Ann ">').text
     assert said.startswith('<card id="c1" date="2025-03-10" speaker="Ann &quot;&gt;">\n')

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ctxsvc import Card
+from ctxsvc import AlreadyExists, Card, RevisionConflict
+from ctxsvc.testing import Server
 from tests.sessions.talk import reply, user
 
 
@@ -40,3 +41,30 @@ def test_unpinning_a_dict_that_is_read_as_a_message(client, name):
     assert chat.select(**window).kept == [0, 4]
     chat.pin(ids[:1], pinned=False)
     assert chat.select(**window).kept == [4]
+
+
+def test_a_write_is_judged_by_what_another_process_wrote(tmp_path):
+    """A first try is drafted on the copy in memory, which here is always behind."""
+    store = f"sqlite:///{tmp_path}/store.db"
+    with (
+        Server(store=store) as one,
+        Server(store=store) as other,
+        one.client() as near,
+        other.client() as far,
+    ):
+
+        def behind(name):
+            near.session(name).append(user("a"), ids=["a"])
+            far.session(name).append(reply("b"), ids=["b"])
+            return near.session(name)
+
+        assert behind("guarded").append(user("c"), expected_revision=2).revision == 3
+        assert behind("edited").edit("b", reply("B")) == 3
+        with pytest.raises(AlreadyExists):
+            behind("repeated").append(user("c"), ids=["b"])
+        with pytest.raises(RevisionConflict):
+            behind("overtaken").append(user("c"), expected_revision=1)
+        with behind("streamed").stream() as live:
+            assert live.select(append=user("c")).messages == [user("a"), reply("b"), user("c")]
+            far.session("streamed").append(reply("d"))
+            assert live.select().messages[-1] == reply("d")

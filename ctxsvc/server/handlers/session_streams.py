@@ -1,5 +1,6 @@
 """SessionService's streams."""
 
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from functools import partial
@@ -25,7 +26,7 @@ _ID_BYTES = 2**20
 
 
 async def _answer(
-    call: Call, item: pb.StreamItem, result: pb.StreamResult, base: list[bytes]
+    call: Call, item: pb.StreamItem, result: pb.StreamResult, base: list[bytes], arrived: float
 ) -> list[bytes]:
     """Returns the context against which the next change is made."""
     action = item.WhichOneof("action")
@@ -36,7 +37,7 @@ async def _answer(
         raise invalid("items", "has an item with no action; set append or select")
     ask = await call.convert(partial(ask_of, call, item.select))
     plan, output, typed, revision = await sessions.select(
-        call, item.select.session, ask, item.select.until
+        call, item.select.session, ask, item.select.until, arrived
     )
     result.selected.revision = revision
 
@@ -69,10 +70,11 @@ async def stream_session(call: Call, requests: AsyncIterator[Any]) -> AsyncItera
     base: list[bytes] = []
     async for request in requests:
         reply, size, pacer = pb.StreamSessionResponse(), 0, Pacer()
+        arrived = time.monotonic()
         for item in request.items:
             result = reply.results.add()
             try:
-                base = await _answer(call, item, result, base)
+                base = await _answer(call, item, result, base, arrived)
             except Error as error:
                 if ending := await _ending(call, item, error):
                     del reply.results[-1]

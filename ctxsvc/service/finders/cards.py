@@ -116,7 +116,7 @@ def _add_from(
     def shown(rows: Integers, is_always: bool = False, is_filler: bool = False) -> list[ShownCard]:
         spend(_CARD_COST * len(rows))
         return [
-            collection.shown(key, row, now, origin, is_always, is_filler)
+            ShownCard(collection.written(key, row, now), origin, is_always, is_filler)
             for key, row in zip(collection.keys_of(rows), rows.tolist(), strict=True)
         ]
 

@@ -18,7 +18,7 @@ from ctxsvc.memory.exposure import DEFAULT_EXPOSURE, Exposure
 from ctxsvc.memory.metadata import Filter, Metadata
 from ctxsvc.memory.ranking import floors_of
 from ctxsvc.search.bm25 import TextIndex
-from ctxsvc.sources.cards import ShownCard
+from ctxsvc.sources.cards import WrittenCard
 from ctxsvc.state.cards.metadata_index import MetadataIndex
 from ctxsvc.state.cards.stored import (
     RECORD,
@@ -39,6 +39,7 @@ from ctxsvc.state.vectors import Embedded
 
 _DAY = 86_400.0
 _ROW_COST = 256  # what indexing any card costs, as bytes of text
+_WRITTEN_BYTES = 2**18
 _FEW = 32  # changes that are cheaper to make in the search index than building it again
 
 
@@ -69,6 +70,7 @@ class Collection(Embedded):
         self._floors_for: Exposure | None = None
         self._index: TextIndex | None = None
         self._by_metadata: MetadataIndex | None = None
+        self._forget_written()
 
     @property
     def count(self) -> Callable[[str], int]:
@@ -130,24 +132,27 @@ class Collection(Embedded):
         spend_copying(len(self.texts[row]))
         return Texts(*orjson.loads(self.texts[row]))
 
-    def shown(
-        self,
-        key: str,
-        row: int,
-        now: float,
-        origin: int = 0,
-        is_always: bool = False,
-        is_filler: bool = False,
-    ) -> ShownCard:
+    def written(self, key: str, row: int, now: float) -> WrittenCard:
         """With its text at its level. A card that was put within the last day needs no date."""
-        texts, created_at = self.read(row), self._columns["created_at"].item(row)
-        text = shown_text(self._columns["level"].item(row), *texts[:3])
-        sources = sources_of(key, texts)
+        level, created_at = self._columns["level"].item(row), self._columns["created_at"].item(row)
+        form = row, level, created_at, (is_new := 0 <= now - created_at < _DAY)
+        if (written := self._written.get(form)) is not None:
+            return written
+        texts = self.read(row)
+        text, sources = shown_text(level, *texts[:3]), sources_of(key, texts)
         if (time := stated_at(created_at, texts, sources)) is None:
-            time = UNDATED if not sources and 0 <= now - created_at < _DAY else created_at
-        date, speaker = attribution(time, sources)
-        is_whole, session = text is texts.text, sources[0].session if sources else ""
-        return ShownCard(key, text, is_whole, origin, is_always, is_filler, date, speaker, session)
+            time = UNDATED if not sources and is_new else created_at
+        session = sources[0].session if sources else ""
+        written = WrittenCard(key, text, text is texts.text, *attribution(time, sources), session)
+        if self._written_bytes > _WRITTEN_BYTES:
+            self._forget_written()
+        self._written[form] = written
+        self._written_bytes += written.nbytes
+        return written
+
+    def _forget_written(self) -> None:
+        self._written: dict[tuple[int, int, float, bool], WrittenCard] = {}
+        self._written_bytes = 0
 
     def card(self, key: str, row: int) -> Card:
         return card_of(key, self.stats(row), self.read(row))
@@ -242,6 +247,7 @@ class Collection(Embedded):
                 self._columns[name][: len(column)] = column
 
     def _rewrite(self, row: int, texts: bytes) -> None:
+        self._forget_written()
         index = self._index if self._index is not None and row < len(self._index) else None
         if index is not None:
             index.clear(row, self._searchable(row))
@@ -266,6 +272,7 @@ class Collection(Embedded):
         self.deleted_rows += 1
 
     def _repack(self) -> None:
+        self._forget_written()
         live = np.flatnonzero(self.column("deleted") == 0)
         old, self.ids = self.ids, KeyTable()
         for key in old.keys(live):
@@ -289,7 +296,9 @@ class Collection(Embedded):
 
     @property
     def nbytes(self) -> int:
-        size = 2048 + self.ids.nbytes + self._text_bytes + 50 * len(self.texts)
+        size = (
+            2048 + self.ids.nbytes + self._text_bytes + self._written_bytes + 50 * len(self.texts)
+        )
         size += (RECORD.itemsize + 21) * len(self._columns["deleted"])
         held = self._index, self._by_metadata, self.vectors
         return size + sum([each.nbytes for each in held if each is not None])

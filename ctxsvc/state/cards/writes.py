@@ -162,12 +162,14 @@ def record_access(collection: Collection, ids: Sequence[str], dwell: float, at: 
     for key, row in collection.rows_of("ids", ids).items():
         old, texts = collection.stats(row), collection.texts[row]
         spend(_CARD_COST + len(texts) // (1 if old.level else COPIED_PER_READ))
-        stats = old._replace(
+        stats = Stats(
             access_count=min(old.access_count + 1, LARGEST_ACCESS_COUNT),
             last_accessed=old.last_accessed if old.last_accessed > at else at,
             dwell=min(old.dwell + dwell, sys.float_info.max),
+            created_at=old.created_at,
             tokens=collection.count(collection.read(row).text) if old.level else old.tokens,
             level=0,
+            flags=old.flags,
         )
         puts.append(card_item(key, collection.position(row), stats, texts))
     return Draft("accessed", puts)
