@@ -11,7 +11,7 @@ from ctxsvc.history.conversation.entry import Entry
 _PATH = re.compile(r'"(?:\w{0,16}[pP]ath|file|file_?name)"\s{0,8}:\s{0,8}"([^"]{1,400})"')
 
 _READING_TOOL = re.compile("read|view|open|editor|getfile")
-_READING_COMMAND = re.compile(r"\b(?:cat|sed -n|head|nl|bat|type|Get-Content) ")
+_READING_COMMAND = re.compile(r"(?=[cshnbtG])\b(?:cat|sed -n|head|nl|bat|type|Get-Content) ")
 _SHELL = re.compile("bash|shell|exec|terminal|command|file|^sh$|^run|python")
 _FILE_OR_COMMAND = re.compile(
     r'"(?:\w{0,16}(?:[pP]aths?|[fF]iles?)|file_?name|command|cmd|script)"\s{0,8}:'
@@ -25,7 +25,7 @@ class Answered(NamedTuple):
 
     @property
     def reads_a_file(self) -> bool:
-        return bool(_READING_TOOL.search(self.tool) or _READING_COMMAND.search(self.call.arguments))
+        return _is_reading_tool(self.tool) or bool(_READING_COMMAND.search(self.call.arguments))
 
     @property
     def may_show_a_file(self) -> bool:
@@ -39,8 +39,14 @@ def plain_name(tool: str) -> str:
     return tool.rpartition("__")[2].lower().replace("_", "").replace("-", "")
 
 
+@lru_cache(maxsize=1024)
+def _is_reading_tool(tool: str) -> bool:
+    return bool(_READING_TOOL.search(tool))
+
+
 def path_in(arguments: str) -> str | None:
-    found = _PATH.search(arguments)
+    # The search backtracks at every quote, and most calls name no file.
+    found = ("ath" in arguments or "file" in arguments) and _PATH.search(arguments)
     return found[1] if found else None
 
 

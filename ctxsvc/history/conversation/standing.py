@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from ctxsvc.history.conversation.entry import MODEL, SYSTEM, Edit, Entry
@@ -120,8 +120,10 @@ class Standing:
 
     def _read_result(self, index: int, result: int, answered: Answered) -> None:
         tool, arguments = answered.tool, answered.call.arguments
-        bodies = self._entries[index].bodies
-        text = next((body.text for body in bodies if body.result == result and body.text), "")
+        text = ""
+        for body in self._entries[index].bodies:
+            if body.result == result and (text := body.text or ""):
+                break
         own = Instruction(index, result, _KEPT_TOOL, (tool, arguments))
         if len(arguments) < _SHORT and (path := path_in(arguments)):
             if len(text) < _SHORT and _UNCHANGED.search(text):
@@ -152,21 +154,20 @@ class Standing:
             self._pastes.append((index, Instruction(index - 1, -1, _PASTE, index)))
 
 
-def _kinds_of_result(answered: Answered, text: str) -> Iterator[Kind]:
+def _kinds_of_result(answered: Answered, text: str) -> Sequence[Kind]:
     tool, arguments = answered.tool, answered.call.arguments
     # Gemini's results are objects with one key, such as `output` or `error`.
     opening = text[:200].partition('":"')[2] if text.startswith('{"') else text
     if opening.startswith(_RESULTS):
-        yield next(kind for kind in KINDS if opening.startswith(kind.results))
-    elif tool in _BY_TOOL:
-        yield _BY_TOOL[tool]
-    elif inner := _BY_TOOL.keys() & map(plain_name, _inner_calls(arguments)):
-        yield from (_BY_TOOL[name] for name in sorted(inner))
-    elif len(arguments) < _SHORT:
-        for kind, files in _FILES:
-            if files.search(arguments) and answered.reads_a_file:
-                yield kind
+        return [next(kind for kind in KINDS if opening.startswith(kind.results))]
+    if tool in _BY_TOOL:
+        return [_BY_TOOL[tool]]
+    if not arguments.startswith("{") and (inner := _inner_tools(arguments)):
+        return [_BY_TOOL[name] for name in inner]
+    if len(arguments) < _SHORT and answered.reads_a_file:
+        return [kind for kind, files in _FILES if files.search(arguments)]
+    return ()
 
 
-def _inner_calls(arguments: str) -> list[str]:
-    return [] if arguments.startswith("{") else _INNER_CALL.findall(arguments)
+def _inner_tools(arguments: str) -> list[str]:
+    return sorted(_BY_TOOL.keys() & map(plain_name, _INNER_CALL.findall(arguments)))
