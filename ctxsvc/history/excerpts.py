@@ -6,11 +6,13 @@ from ctxsvc._core.names import smoothed
 from ctxsvc._core.pieces import Pieces
 from ctxsvc._core.shortening import Shortener
 from ctxsvc.base.inline import spend
+from ctxsvc.base.sizes import footprint
 from ctxsvc.history.conversation.conversation import Conversation
 from ctxsvc.history.shorten import Count
 from ctxsvc.search.bm25 import LONG_TEXT, TextIndex, query_terms
 from ctxsvc.search.scores import best_first
 
+_MOST_KEPT = 8
 _SMALLEST_PIECE = 16  # tokens, with a marker
 _WEAK_MATCH = 0.3  # of the best piece's score
 _NEIGHBOURS = 0.35  # how much of a piece's score the next one gets
@@ -79,12 +81,16 @@ class Searchable:
 
 def searchable(conversation: Conversation, text: str) -> Searchable:
     """The last few are kept, since a conversation's queries come back to the same long results."""
-    key = "searchable", text
-    found: Searchable | None = conversation.memo.get(key)
-    if found is None:
+    # Under one key, or they would push the cuts out of the memo.
+    kept: dict[str, Searchable] = conversation.memo.get("searchable") or {}
+    if (found := kept.pop(text, None)) is None:
         spend(len(text))
         found = Searchable(text)
-        conversation.memo.put(key, found, rests_on=0, nbytes=found.nbytes)
+    kept[text] = found
+    if len(kept) > _MOST_KEPT:
+        del kept[next(iter(kept))]
+    nbytes = sum([footprint(key) + each.nbytes for key, each in kept.items()])
+    conversation.memo.put("searchable", kept, rests_on=0, nbytes=nbytes)
     return found
 
 

@@ -6,6 +6,12 @@ import random
 import pytest
 
 import ctxsvc
+from ctxsvc.adapters.models.table import builtin_models
+from ctxsvc.adapters.providers.reader import Reader
+from ctxsvc.base.cache import ByteCache
+from ctxsvc.base.limits import DEFAULT_LIMITS
+from ctxsvc.history.conversation.conversation import Conversation
+from ctxsvc.history.excerpts import searchable
 from tests.history.guarantee import RECALL_LABEL, cold
 from tests.history.tool_runs import FORMATS, Run
 from tests.validity import faults
@@ -111,3 +117,12 @@ def test_it_is_a_function_of_its_arguments_and_knows_its_prefix(format):
         del run.messages[-2:]
         run.say("assistant", "So it is.")
     assert found > 5
+
+
+def test_searching_inside_many_results_leaves_the_cut_remembered():
+    reader = Reader(builtin_models(), ByteCache(2**20), DEFAULT_LIMITS)
+    conversation = Conversation(reader.format("openai_chat", None))
+    conversation.memo.put("cut", "the cut", rests_on=0)
+    newest = [searchable(conversation, f"result {number}\n" * 90) for number in range(40)][-1]
+    assert conversation.memo.get("cut") == "the cut"
+    assert searchable(conversation, "result 39\n" * 90) is newest
