@@ -32,6 +32,7 @@ BENCHMARKS = [
     "stored",
     "turns",
     "vectors",
+    "large_results",
     "start",
     "batch",
     "grouped",
