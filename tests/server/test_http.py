@@ -127,6 +127,11 @@ def test_fit_takes_the_providers_body_as_it_is(http):
     assert reason_of(http.post("/v1/fit?max_tokens=3", json=body)) == "BUDGET_TOO_SMALL"
 
 
+def test_an_empty_list_does_not_hide_the_messages_that_follow_it(http):
+    body = b'{"messages":[],"messages":%b}' % json.dumps(CHAT).encode()
+    assert http.post("/v1/fit", content=body, headers=JSON).json()["body"] == {"messages": CHAT}
+
+
 FLOOD = b'{"pin":[%b0]}' % (b"0," * 900_000)
 REFUSED = {
     "a misspelt field": (

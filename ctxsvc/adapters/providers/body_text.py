@@ -72,7 +72,7 @@ def read_body(text: bytes, limits: Limits) -> Any:
     for key in LIST_KEYS:
         if span := find_list(text, key.encode()):
             fields, messages = _fields_and_messages(text, key, span, limits)
-            if all(message.startswith(b"{") for message in messages):
+            if messages and all(message.startswith(b"{") for message in messages):
                 return fields | {key: messages}
     return jsontext.parse("body", text, limits)
 
