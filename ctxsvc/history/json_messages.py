@@ -13,8 +13,9 @@ from typing import Any
 
 from ctxsvc._core.concatenation import concatenated
 from ctxsvc._core.json_outline import compact_text
-from ctxsvc._core.json_split import long_values
+from ctxsvc._core.json_split import long_values, respelled
 from ctxsvc.base import jsontext
+from ctxsvc.base.cancellation import checkpoint
 from ctxsvc.history.format import Json, Outline, Shape
 
 _LONG = 2**18  # bytes
@@ -23,14 +24,18 @@ _SLICE = 2**20
 _SEAM = re.compile(rb"(?<!\\)\\(?!u[dD][c-fC-F])|(?<=[^\\]{6})[^\x80-\xbf]")
 _DEEPEST = 8  # levels, below which no format has a result
 # The keys that lead to a result which is a JSON value, and which its format only counts and cuts.
+# Each has its holder's role or type before it, since a tool's own JSON may have the same keys.
 _RESULT_PATHS = {
-    ("parts", "functionResponse", "response"),
-    ("parts", "function_response", "response"),
-    ("content", "toolResult", "content", "json"),
-    ("content", "output", "value"),
-    ("content", "result"),
+    *(
+        (f"{role}parts", key, "response")
+        for role in ("", "user.", "function.", "tool.")
+        for key in ("functionResponse", "function_response")
+    ),
+    ("user.content", "toolResult", "content", "json"),
+    ("tool.content", "tool-result.output", "json.value"),
+    ("tool.content", "tool-result.output", "error-json.value"),
+    ("tool.content", "tool-result.result"),
 }
-_RESULT_ROLES = (None, "user", "function", "tool")
 # A format may look at how a string begins, as for a data URL.
 _STRING_HEAD = re.compile(rb'"(?:[ !#-\[\]-~]|\\[^u]){0,256}')
 _STAND_IN = f"ctxsvc{secrets.token_hex(16)}n"
@@ -46,12 +51,13 @@ class _Parser:
         self, text: bytes, of_result: Callable[[Span], Any], of_string: Callable[[Span], Any]
     ) -> None:
         self._text, self._of_result, self._of_string = text, of_result, of_string
-        self._may_have_results = False
 
     def value(self, span: Span, path: tuple[str, ...] = (), depth: int = 0) -> Any:
         text, (start, end) = self._text, span
         if depth and text[start] == ord('"'):
             return self._of_string(span)
+        if path in _RESULT_PATHS:
+            return self._of_result(span)
         if depth == _DEEPEST or not (spans := long_values(text, start, end, _LONG)):
             return _parsed(text, span)
         parts: list[bytes] = []
@@ -60,21 +66,13 @@ class _Parser:
             start = stop
         holder = jsontext.loads(b"".join([*parts, text[start:end]]))
         is_object = isinstance(holder, dict)
-        if not depth:
-            self._may_have_results = is_object and holder.get("role") in _RESULT_ROLES
+        kind = holder.get("type" if depth else "role") if is_object else None
         for key, member in holder.items() if is_object else enumerate(holder):
             if isinstance(member, str) and member.startswith(_STAND_IN):
                 inner = spans[int(member.removeprefix(_STAND_IN))]
-                holder[key] = self._member(
-                    holder, inner, (*path, str(key)) if is_object else path, depth
-                )
+                step = f"{kind}.{key}" if kind else str(key)
+                holder[key] = self.value(inner, (*path, step) if is_object else path, depth + 1)
         return holder
-
-    def _member(self, holder: Any, span: Span, path: tuple[str, ...], depth: int) -> Any:
-        is_result = self._may_have_results and path in _RESULT_PATHS and isinstance(holder, dict)
-        if is_result and holder.get("type") != "content" and self._text[span[0]] in b"[{":
-            return self._of_result(span)
-        return self.value(span, path, depth + 1)
 
 
 def _parsed(text: bytes, span: Span) -> Any:
@@ -91,8 +89,15 @@ def for_reading(text: bytes) -> Any:
 def _result(text: bytes, span: Span) -> Any:
     with suppress(UnicodeDecodeError):
         if compact := compact_text(text, *span):
+            compact = respelled(compact, _as_we_write_it)
             return concatenated(lambda part: str(part, "utf-8"), _slices(compact))
     return _parsed(text, span)  # which names any fault
+
+
+def _as_we_write_it(number: bytes) -> bytes:
+    """A handle is a digest of the text, and must work for the same message as objects."""
+    checkpoint()
+    return jsontext.dumps(jsontext.loads(number))
 
 
 def _string(text: bytes, span: Span) -> str:

@@ -1,7 +1,7 @@
 """Splits and measures JSON text without parsing it."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.string cimport memchr
+from libc.string cimport memchr, memcmp
 
 cdef enum:  # the most that are sure to be kept
     WHOLE_DIGITS = 18
@@ -167,6 +167,49 @@ cdef bint has_long(const char *at, const char *end) noexcept:
                     break
         at += 1
     return digits > most
+
+
+def respelled(text not None, spell):
+    """JSON text with what `spell` gives for each number that writers spell in several ways.
+
+    It is the same view if nothing changes.
+    """
+    cdef const unsigned char[::1] view = text
+    cdef const char *at = <const char *>&view[0] if len(view) else NULL
+    cdef const char *end = at + len(view)
+    cdef const char *copied = at
+    cdef const char *start
+    cdef bytearray written = bytearray()
+    while at < end:
+        start, at = at, at + 1
+        if start[0] == b'"':
+            at = string_end(at, end)
+            if at == NULL:
+                break
+            at += 1
+        elif 48 <= start[0] <= 57:
+            while at < end and at[0] in b"0123456789.eE+-":
+                at += 1
+            if has_other_spellings(start, at):
+                number = start[:at - start]
+                if (spelled := spell(number)) != number:
+                    written += copied[:start - copied]
+                    written += spelled
+                    copied = at
+    if not written:
+        return text
+    written += copied[:end - copied]
+    return memoryview(written)
+
+
+cdef bint has_other_spellings(const char *start, const char *end) noexcept:
+    """It has an exponent or a needless last zero, or is small enough to be given an exponent."""
+    cdef Py_ssize_t size = end - start
+    if memchr(start, c"e", size) or memchr(start, c"E", size):
+        return True
+    if size > 7 and memcmp(start, b"0.00000", 7) == 0:
+        return True
+    return memchr(start, c".", size) != NULL and start[size - 1] == b"0" and start[size - 2] != b"."
 
 
 cdef Py_ssize_t count_in(bytes text, bint with_commas):

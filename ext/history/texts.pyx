@@ -13,7 +13,10 @@ cdef enum:
 @cython.final
 @cython.no_gc
 cdef class Texts:
-    """Where joining has to copy a huge output, it takes the start of each of its texts."""
+    """Where joining has to copy a huge output, it takes the start of each of its texts.
+
+    That is in proportion, but no less than an equal share, so a short one stays whole.
+    """
 
     def __cinit__(self):
         self.parts, self.most = [], MOST_COPIED
@@ -30,7 +33,8 @@ cdef class Texts:
         for lead, text, own, has_escapes in self.parts:
             if is_own is None or own is is_own:
                 if not own and self.is_abridged():
-                    text = text[: len(text) * self.most // self.output_size]
+                    share = len(text) * self.most // self.output_size
+                    text = text[: max(share, self.most // len(self.parts))]
                 texts.append(lead + (readable(text) if has_escapes else text))
         return "\n".join(texts)
 

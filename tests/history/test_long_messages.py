@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import orjson
 import pytest
@@ -57,7 +58,19 @@ def anthropic(*texts):
     return [ASKED, {"role": "assistant", "content": calls}, {"role": "user", "content": results}]
 
 
+def openai_chat(result):
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    return [
+        ASKED,
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": result},
+    ]
+
+
 HISTORIES = {
+    "chat, with the keys of ai_sdk 4": openai_chat({"result": ROWS}),
+    "chat, with the keys of ai_sdk": openai_chat({"output": {"type": "json", "value": ROWS}}),
+    "chat, with the keys of bedrock": openai_chat({"toolResult": {"content": [{"json": ROWS}]}}),
     "gemini": gemini(ROWS),
     "gemini text": gemini(TEXT),
     "bedrock": bedrock({"rows": ROWS}),
@@ -92,6 +105,28 @@ def test_a_long_result_is_not_made_into_objects():
     [*_, message] = gemini(ROWS * 40)
     [part] = for_reading(json.dumps(message, indent=1).encode())["parts"]
     assert part["functionResponse"]["response"] == orjson.dumps({"found": ROWS * 40}).decode()
+
+
+@pytest.mark.parametrize("name", ["gemini", "bedrock", "ai_sdk"])
+def test_each_formats_long_result_is_read_as_text(all_are_long, name):
+    read = for_reading(orjson.dumps(HISTORIES[name][-1]))
+    assert orjson.dumps(orjson.dumps(ROWS).decode())[1:-1] in orjson.dumps(read)
+
+
+@pytest.mark.parametrize("number", ["1e-05", "-1.5E3", "0.000001", "2.50", "1e22", "1.0"])
+def test_a_handle_works_however_a_number_was_spelled(all_are_long, number):
+    spelled = gemini([*ROWS, "1e-05", True, orjson.Fragment(number), 100, orjson.Fragment(number)])
+    texts = list(map(orjson.dumps, spelled))
+    sent = ctxsvc.select(texts, max_tokens=2000, strategy="agent").messages[-1].decode()
+    handle = re.search(r"cut:\w+", sent)[0]
+    assert ctxsvc.fetch(list(map(json.loads, texts)), handle) == ctxsvc.fetch(texts, handle)
+
+
+def test_a_short_result_is_searched_whole_beside_a_huge_one(client, name):
+    messages = anthropic("x " * 2**20, "The last of the lines in it names the okapi")
+    client.session(name).append(messages)
+    [hit] = client.search_sessions("okapi", prefix=name, limit=1)
+    assert hit.text.endswith("the okapi")
 
 
 def any_value(chance, depth=0):
