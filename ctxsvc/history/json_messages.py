@@ -127,6 +127,8 @@ def _outline(text: bytes) -> Outline:
         head = _STRING_HEAD.match(text, *span)
         assert head is not None
         shown = jsontext.loads(head[0] + b'"')
+        if shown.isspace():  # it may be blank, which a stand-in would hide
+            return _string(text, span)
         return f"{shown}{stand_in((head.end(), span[1] - 1))}."
 
     def closed(message: Json) -> bytes:

@@ -8,7 +8,9 @@ import orjson
 import pytest
 
 import ctxsvc
+from ctxsvc.adapters.providers.body_text import read_body
 from ctxsvc.adapters.providers.values import as_object
+from ctxsvc.base.limits import DEFAULT_LIMITS
 from ctxsvc.history import json_messages
 from ctxsvc.history.json_messages import JSON_TEXT, for_reading
 from tests.large_results import JSON_SHAPES, request_with
@@ -166,3 +168,13 @@ def test_a_huge_result_that_was_dropped_is_fetched_whole():
     note = next(m["content"] for m in selection.messages if "left out (" in (m["content"] or ""))
     fetched = ctxsvc.fetch(messages, note.partition("left out (")[2].partition(")")[0])
     assert result.replace("\\u00e9", "é") in fetched
+
+
+def test_a_long_blank_text_is_still_seen_to_be_blank(all_are_long):
+    outline, _ = JSON_TEXT.outline(orjson.dumps({"role": "user", "content": " \n" * 900}))
+    assert outline["content"].isspace()
+
+
+def test_messages_that_the_named_format_would_not_read_must_still_be_json():
+    with pytest.raises(ctxsvc.InvalidArgument, match="not valid JSON"):
+        read_body(b'{"input": "a", "messages": [{oops}]}', "openai_responses", DEFAULT_LIMITS)

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from ctxsvc._core.json_split import find_list, split_array
-from ctxsvc.adapters.providers import LIST_KEYS
+from ctxsvc.adapters.providers import FORMATS, LIST_KEYS
 from ctxsvc.base import jsontext
 from ctxsvc.base.limits import Limits
 from ctxsvc.errors import InvalidArgument, check_limit, invalid
@@ -67,9 +67,9 @@ def _fields_and_messages(
     return fields, messages
 
 
-def read_body(text: bytes, limits: Limits) -> Any:
-    """Of any format. If its messages are a list of objects, each is left as its text."""
-    for key in LIST_KEYS:
+def read_body(text: bytes, format: str | None, limits: Limits) -> Any:
+    """If its messages are a list of objects, each is left as its text, which is read later."""
+    for key in [FORMATS[format].list_key] if format and format in FORMATS else LIST_KEYS:
         if span := find_list(text, key.encode()):
             fields, messages = _fields_and_messages(text, key, span, limits)
             if messages and all(message.startswith(b"{") for message in messages):

@@ -76,7 +76,8 @@ async def batch_select(call: Call, request: pb.BatchSelectRequest) -> pb.BatchSe
 
 
 def _body(call: Call, request: pb.FitRequest | pb.SearchToolsRequest) -> Any:
-    return read_body(messages.first_text(request, "body_json"), call.tenant.limits)
+    text, format = messages.first_text(request, "body_json"), messages.format_name(request.format)
+    return read_body(text, format, call.tenant.limits)
 
 
 @serves("Fit")

@@ -73,7 +73,7 @@ async def answer(call: Call, pairs: Iterable[tuple[str, str]], data: bytes) -> b
     format, query = given.pop("format", None), given.pop("query", "")
     tool_tokens = checked_tool_tokens(given.pop("tool_tokens", None))
     ask = Ask(checked_settings(**given), query, False, cold_at, tool_tokens)
-    body = await call.convert(partial(read_body, data, call.tenant.limits))
+    body = await call.convert(partial(read_body, data, format, call.tenant.limits))
     del data
     done = await fitting.fit(call, body, format, ask, pins)
     fields = done.plan.selection_fields()
