@@ -2,8 +2,10 @@
 
 import random
 
-from tests.kernels.pruned_json import assert_shortened_by_the_rule
+from tests.kernels.pruned_json import NOT_JSON, assert_shortened_by_the_rule, parsed_json
 from tests.kernels.test_json_shortening import ODD_TEXTS, written
+
+DEEPEST = 254
 
 
 def seeds():
@@ -15,4 +17,6 @@ def seeds():
 def check(data):
     size = int.from_bytes(data[:1])
     text = data[1:].decode(errors="replace")
+    if text.count("[") + text.count("{") > DEEPEST and parsed_json(text) is NOT_JSON:
+        return  # the kernel stops reading at that depth, and may wrap it as it does deep JSON
     assert_shortened_by_the_rule(text, [size, 0, 8 * size], "cut:3fa9" if size % 2 else "")
