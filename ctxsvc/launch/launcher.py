@@ -14,6 +14,7 @@ import uvloop
 
 from ctxsvc.errors import InvalidArgument, NotFound
 from ctxsvc.launch import process
+from ctxsvc.launch.arguments import first_used
 from ctxsvc.launch.tools import TOOLS
 from ctxsvc.launch.tools.base import Tool
 from ctxsvc.proxy.lifecycle import serving
@@ -24,12 +25,9 @@ from ctxsvc.server.logs import configure_logs
 _LOOPBACK = "127.0.0.1"
 
 
-def launch(name: str, arguments: list[str], flags: dict[str, Any]) -> int:
-    """`flags` are the proxy's. Gives the tool's exit code."""
-    if name not in TOOLS:
-        raise InvalidArgument(f"{name} cannot be launched; choose one of {', '.join(TOOLS)}")
-    if (program := shutil.which(name)) is None:
-        raise NotFound(f"{name} is not on PATH; install it with: {TOOLS[name].install_command}")
+def launch(command: str, arguments: list[str], flags: dict[str, Any]) -> int:
+    """`command` is a tool's name or path, and `flags` are the proxy's. Gives its exit code."""
+    name, program = _find(command)
     tool = TOOLS[name](arguments)
     upstream = flags["upstream"] or tool.upstream()
     # Once the tool has ended, no one is waiting for a reply.
@@ -38,7 +36,24 @@ def launch(name: str, arguments: list[str], flags: dict[str, Any]) -> int:
     with _log_to_file(settings.log_level), tempfile.TemporaryDirectory(prefix="ctxsvc-") as scratch:
         code, summary = uvloop.run(_run(program, tool, settings, least_path, Path(scratch)))
     _say(summary)
+    if code and (ours := first_used(arguments, *(f"--{flag.replace('_', '-')}" for flag in flags))):
+        _say(f"{ours} was passed to {name}. If you meant it for ctxsvc, put it before {command}.")
     return code
+
+
+def _find(command: str) -> tuple[str, str]:
+    """Gives the tool's name, and its program."""
+    name = Path(command).name
+    if name not in TOOLS:
+        raise InvalidArgument(
+            f"{command} cannot be launched; choose one of {', '.join(TOOLS)}, "
+            "or point the program at ctxsvc proxy"
+        )
+    if program := shutil.which(command):
+        return name, program
+    if command != name:
+        raise NotFound(f"{command} is not a program that can be run; check the path")
+    raise NotFound(f"{name} is not on PATH; install it with: {TOOLS[name].install_command}")
 
 
 async def _run(

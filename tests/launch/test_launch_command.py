@@ -109,6 +109,23 @@ def test_all_after_the_name_is_the_tools_and_so_are_the_streams_and_the_exit_cod
     assert done.stderr.startswith("ctxsvc ")
 
 
+def test_a_tool_may_be_given_by_its_path(upstream, tmp_path):
+    install("claude", f"print(call({CLAUDE_URL}, '/v1/messages'))")
+    program = Path(os.environ["PATH"], "claude").rename(tmp_path / "claude")
+    assert launch("--upstream", upstream.url, str(program)).stdout == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "theirs", "is_told"),
+    [(1, "--max-tokens=9000", True), (0, "--max-tokens=9000", False), (1, "--model=x", False)],
+)
+def test_a_tool_that_fails_with_one_of_our_options_gets_a_hint(upstream, code, theirs, is_told):
+    install("claude", f"sys.exit({code})")
+    done = launch("--upstream", upstream.url, "claude", theirs)
+    hint = "--max-tokens was passed to claude. If you meant it for ctxsvc, put it before claude."
+    assert (done.returncode, done.stderr.splitlines()[1:]) == (code, [hint] * is_told)
+
+
 def test_an_upstream_that_is_only_a_host_gets_the_apis_path(upstream):
     install("aider", "call(os.environ['OPENAI_API_BASE'], '/chat/completions')")
     assert launch("--upstream", upstream.url, "aider", "--model", "gpt-5").returncode == 0
@@ -171,6 +188,7 @@ print("proxied", call({CLAUDE_URL}, "/v1/messages"), "again", bool(signal.sigpen
     ("words", "code", "message"),
     [
         (["codex"], 1, "codex is not on PATH"),
+        (["./claude"], 1, "./claude is not a program that can be run"),
         (["vim"], 2, "choose one of claude, codex"),
         (["--save", "most", "claude"], 2, "lossless"),
         (["--upstream", "nowhere", "claude"], 2, "not an http or https URL"),

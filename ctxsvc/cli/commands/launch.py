@@ -10,7 +10,10 @@ from ctxsvc.pipeline.defaults import PROXY
 
 def launch(
     tool: Annotated[
-        str, typer.Argument(metavar="TOOL", help="claude, codex, gemini, opencode or aider.")
+        str,
+        typer.Argument(
+            metavar="TOOL", help="claude, codex, gemini, opencode or aider, or its path."
+        ),
     ],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[ARGS]...", help="The tool's own.")
