@@ -86,6 +86,12 @@ def test_a_conversation_with_no_reply_has_nothing_to_replay(cli, messages, optio
     assert "no reply of a model" in Path("page.html").read_text()
 
 
+def test_a_budget_that_holds_no_request_is_called_too_small(cli):
+    said = " ".join(cli("replay --max-tokens 5", write("run.json", RUN)).lines)
+    assert "4 requests overflowed, and none could be cut to fit" in said
+    assert "give a larger --max-tokens" in said
+
+
 def test_refused_requests_get_a_column(cli):
     lines = cli("replay --max-tokens 15 --html page.html", write("run.json", RUN)).lines
     assert "stable - - - - - - - 4" in lines

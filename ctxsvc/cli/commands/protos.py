@@ -17,8 +17,9 @@ def protos(folder: Annotated[str, argument("DIR", "Made if need be.")]) -> None:
 
     The .proto files go under DIR/ctxsvc/v1. Compile them with -I DIR.
 
-    The config is DIR/ctxsvc_service_config.json. A channel that is given it waits through a
-    restart and retries, so give every write a request id.
+    The config is DIR/ctxsvc_service_config.json.
+
+    A channel that has it waits through a restart and retries, so give every write a request id.
     """
     target, config = Path(folder, "ctxsvc", "v1"), Path(folder, "ctxsvc_service_config.json")
     sources = [file for file in files("ctxsvc.v1").iterdir() if file.name.endswith(".proto")]

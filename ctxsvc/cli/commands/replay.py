@@ -35,7 +35,7 @@ DEFAULT_STRATEGIES = ("stable", "agent")
 DEFAULT_BUDGET = 32_000
 
 _FILES_HELP = "Logs, folders of them, files of messages, or -. Unset: this folder's newest session."
-_BUDGETS_HELP = f"For the whole request. Repeatable. Unset: {DEFAULT_BUDGET:,}."
+_BUDGETS_HELP = f"For the whole request. Repeatable. Unset: {DEFAULT_BUDGET:,} for strategies."
 _STRATEGIES_HELP = (
     f"{', '.join(STRATEGIES)}. Repeatable. Unset: {' and '.join(DEFAULT_STRATEGIES)}."
 )
@@ -69,10 +69,11 @@ def replay(
 ) -> None:
     """Replay your logs turn by turn, and see what ctxsvc would have saved and lost.
 
-    It reads the logs of Claude Code, Codex and Gemini CLI, and files of messages. It compares the
-    levels of --save, or with a budget or a strategy, the strategies. No model is called.
+    It reads the logs of Claude Code, Codex and Gemini CLI, and files of messages.
 
-    The figures measure what is present in a request, and not whether the task would succeed.
+    It compares the levels of --save, or with a budget or a strategy, the strategies.
+
+    No model is called, so the figures show what a request held, not whether the task would succeed.
     """
     comparison = Comparison(
         strategies=list(dict.fromkeys(map(as_strategy, strategies or DEFAULT_STRATEGIES))),

@@ -51,6 +51,13 @@ def overflow_sentence(comparison: Comparison, budget: int) -> str:
     if not comparison.requests:
         return "Nothing overflowed: there is no reply of a model, and so no request to replay."
     if overflows := comparison.tally(budget, EVERYTHING).steps:
+        if all(
+            comparison.tally(budget, each).refused == overflows for each in comparison.strategies
+        ):
+            return (
+                f"{counted(overflows, 'request')} overflowed, and none could be cut to fit. The "
+                "system text, tools and newest messages need more; give a larger --max-tokens."
+            )
         among = counted(
             sum(bool(c.overflows(budget)) for c in comparison.conversations), "conversation"
         )

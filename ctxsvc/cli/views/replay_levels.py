@@ -19,8 +19,8 @@ NO_REQUESTS = "There is no reply of a model, and so no request to replay."
 LEGEND = {
     "off": "Sends everything, as without ctxsvc.",
     "lossless": "Writes tool results more briefly, and leaves nothing out.",
-    "careful": "Also cuts pieces of old results that are unlikely to be needed.",
-    "bold": "Cuts more of them.",
+    "careful": "As lossless, and cuts pieces of old results that are seldom needed.",
+    "bold": "As lossless, and cuts more of old results than careful does.",
     "Bill": "The cost of input, against sending everything.",
     "Worst": "The highest such bill of any one conversation.",
     "Misses": "Requests that lacked a name or a line that the real reply used.",
