@@ -35,6 +35,7 @@ class Savings:
     def __init__(self, metrics: "Metrics | None") -> None:
         self._actions, self._unpriced = Counter[str](), Counter[Unpriced]()
         self._unbudgeted = self._past_window = 0
+        self._why_unbudgeted = ""
         self._billed = self._direct = 0.0
         self._losses = defaultdict[Cause, float](float)
         self._metrics = metrics
@@ -72,7 +73,7 @@ class Savings:
                 dollars("direct", cost.direct)
 
     def warn(self, why_unbudgeted: str) -> None:
-        self._unbudgeted += 1
+        self._unbudgeted, self._why_unbudgeted = self._unbudgeted + 1, why_unbudgeted
         if self._unbudgeted.bit_count() == 1:  # ever more rarely, so as not to fill the log
             log.warning("not held to a budget", extra={"reason": why_unbudgeted})
 
@@ -88,6 +89,10 @@ class Savings:
             said += self._comparison()
         for why, count in self._unpriced.items():
             said.append(f"No cost is counted for {_requests(count)}, since {_UNPRICED[why]}")
+        if self._unbudgeted:
+            were = "was" if self._unbudgeted == 1 else "were"
+            said.append(f"{_requests(self._unbudgeted)} {were} not held to a budget")
+            said.append(f"For the last, {self._why_unbudgeted}")
         return ". ".join(said) + "."
 
     def _comparison(self) -> list[str]:

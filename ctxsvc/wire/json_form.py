@@ -135,8 +135,13 @@ class _Walk:
         if inner := field.message_type:
             if isinstance(value, list) and _is_transcript(field):
                 value = {"json": value}
+            if _is_transcript(field) and not (isinstance(value, dict) and "role" not in value):
+                problem = "is not a list; give a list of messages, even for one"
+                raise invalid(field.name, problem, row=row)
             if not isinstance(value, dict):
-                raise invalid(field.name, f"is {checks.kind_of(value)}; give an object", row=row)
+                names = ", ".join(each.name for each in inner.fields)
+                problem = f"is {checks.kind_of(value)}; give an object, whose fields are {names}"
+                raise invalid(field.name, problem, row=row)
         elif row is None:
             return self._visit(field, value)
         try:

@@ -14,9 +14,17 @@ def seeds():
         yield chance.randbytes(1) + text[:4000].encode(errors="replace")
 
 
+def repeats_our_key(value):
+    if isinstance(value, dict):
+        return list(map(str, value)).count("…") > 1 or repeats_our_key(list(value.values()))
+    return isinstance(value, list) and any(map(repeats_our_key, value))
+
+
 def check(data):
     size = int.from_bytes(data[:1])
     text = data[1:].decode(errors="replace")
     if text.count("[") + text.count("{") > DEEPEST and parsed_json(text) is NOT_JSON:
         return  # the kernel stops reading at that depth, and may wrap it as it does deep JSON
+    if repeats_our_key(parsed_json(text)):
+        return  # the rule does not say which of the two a marker takes the place of
     assert_shortened_by_the_rule(text, [size, 0, 8 * size], "cut:3fa9" if size % 2 else "")

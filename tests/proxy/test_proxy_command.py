@@ -56,6 +56,7 @@ def test_a_life_with_no_budget_from_start_to_drain(provider, auth, account, tmp_
             assert large.getresponse().read() == b"data: 1\n\n"
         summary = proxy.process.stdout.read()
         assert "ctxsvc fitted 1 and rewrote 0 of 5 requests. Input cost $" in summary
+        assert "1 request was not held to a budget. For the last, " in summary
         assert proxy.process.wait() == 0
         assert "made-up" not in proxy.log and "slow query" not in proxy.log
 

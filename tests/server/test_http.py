@@ -144,6 +144,8 @@ REFUSED = {
     "not JSON": (SELECT, b"{", {}, 400, "one JSON value"),
     "a message not JSON": (SELECT, b'{"messages":[{"role":}]}', {}, 400, "messages[0]"),
     "messages not UTF-8": (SELECT, b'{"messages":["\xff"]}', {}, 400, "not UTF-8"),
+    "one message": (SELECT, b'{"messages":{"role":"user"}}', {}, 400, "even for one"),
+    "bare system": (SELECT, b'{"settings":{"system":"x"}}', {}, 400, "fields are text, json"),
     "messages twice": (SELECT, b'{"messages":[],"messages":[1]}', {}, 400, "given twice"),
     "two histories": (RPCS["Assemble"].path, b'{"messages":[],"session":"a"}', {}, 400, "one of"),
     "not an object": (SELECT, b"[]", {}, 400, "not a JSON object"),

@@ -28,9 +28,10 @@ def newest_logs(project: Path) -> list[str]:
     for session in sorted(sessions, key=lambda files: max(map(_changed_at, files)), reverse=True):
         if any(map(_has_requests, session)):
             return list(map(str, session))
+    example = next((folder for folder in (claude, codex, gemini) if folder.is_dir()), claude)
     raise InvalidArgument(
         f"Claude Code, Codex and Gemini CLI have no log of a session in {project}; "
-        f"run this where you ran the tool, or give a folder of logs, such as {claude}"
+        f"run this where you ran the tool, or give a folder of logs, such as {example}"
     )
 
 
