@@ -1,15 +1,13 @@
 """Writes a message as a quotation, which nothing inside it can end."""
 
-import re
-
 from ctxsvc.history.conversation.entry import Entry
 
 QUOTE = "> "  # begins each line but the first, so only we can begin a line with a speaker
-_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def quoted(speaker: str, text: str) -> str:
-    return f"{' '.join(speaker.split())}: " + _BREAK.sub(f"\n{QUOTE}", text)
+    lines = f"{text}.".splitlines()  # without the stop, a last break would be lost
+    return f"{' '.join(speaker.split())}: " + f"\n{QUOTE}".join(lines)[:-1]
 
 
 def unquoted(text: str) -> str:
