@@ -37,5 +37,5 @@ cdef inline Py_ssize_t numbered(HashNumbers table, uint64_t hash) except -1:
     table.size += 1
     slot[0] = Slot(hash, table.size)
     if 2 * table.size > table.slot_count:
-        table.grow(2 * table.size)
+        table.grow(table.size)
     return table.size - 1

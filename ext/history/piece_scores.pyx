@@ -19,6 +19,9 @@ from ctxsvc._core.piece_table cimport PieceTable
 from ctxsvc._core.messages import Role
 from ctxsvc._core.names import smoothed
 
+cdef enum:
+    MOST_LINES = 131072  # of one message, that count as repeating earlier ones
+
 cdef double NEIGHBOURS = 0.5  # how much of a piece's use the next one gets
 cdef double HALVING_AGE = 10  # messages after which a piece is worth half
 cdef double REPEAT_DISCOUNT = 0.9
@@ -61,7 +64,7 @@ cdef class PieceScores:
                 row, size = first + piece, max(1, table.pieces[piece].tokens / PIECE_TOKENS)
                 scores[row] = worth * (1 + scores[row] / size)
                 scores[row] *= 1 - REPEAT_DISCOUNT * share_repeated(table, piece, later_lines)
-            for row in range(table.lines.count):
+            for row in range(min(table.lines.count, MOST_LINES)):
                 numbered(later_lines, table.lines.values[row])
 
     def reaching(self, Py_ssize_t index, Py_ssize_t first, Py_ssize_t end, double bar):
