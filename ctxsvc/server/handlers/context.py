@@ -74,8 +74,8 @@ async def assemble(call: Call, request: pb.AssembleRequest) -> pb.AssembleRespon
     )
     context = await assembly.assemble(call, history, ask, wanted)
     done, output, typed = context
-    # The system text and the tools are in no message, and a token is a few bytes.
-    nbytes = sum(map(len, output)) + 4 * (done.account["system"] + done.account["tools"])
+    # The system text and the tools are in no message, and a token of spaces is many bytes.
+    nbytes = sum(map(len, output)) + 32 * (done.account["system"] + done.account["tools"])
     items = selection.items_in(done.plan, typed) + sum(
         [len(used.ids) for used in done.used.values()]
     )
