@@ -83,4 +83,5 @@ def _in_many(shape, size):
 
 REQUESTS = {shape: partial(_as_text, shape) for shape in SHAPES}
 REQUESTS |= {f"{s} as a value": partial(_as_value, s) for s in JSON_SHAPES if s != "deep"}
+REQUESTS["a bare object"] = lambda size: request_with(orjson.Fragment(SHAPES["wide"](size)))
 REQUESTS |= {f"many of {s}": partial(_in_many, s) for s in ("rows", "rows with an emoji")}

@@ -36,10 +36,12 @@ _RESULT_PATHS = {
     ("tool.content", "tool-result.output", "error-json.value"),
     ("tool.content", "tool-result.result"),
 }
+# Here a list is of blocks, but some callers leave an object in place of its text.
+_BARE_RESULT_PATHS = {("tool.content",), ("user.content", "tool_result.content")}
 # A format may look at how a string begins, as for a data URL.
 _STRING_HEAD = re.compile(rb'"(?:[ !#-\[\]-~]|\\[^u]){0,256}')
 _STAND_IN = f"ctxsvc{secrets.token_hex(16)}n"
-_STAND_INS = re.compile(rb'\["%b(\d+)"\]|%b(\d+)\.' % ((_STAND_IN.encode(),) * 2))
+_STAND_INS = re.compile(rb'\{"%b(\d+)":0\}|%b(\d+)\.' % ((_STAND_IN.encode(),) * 2))
 
 Span = tuple[int, int]
 
@@ -70,8 +72,11 @@ class _Parser:
         for key, member in holder.items() if is_object else enumerate(holder):
             if isinstance(member, str) and member.startswith(_STAND_IN):
                 inner = spans[int(member.removeprefix(_STAND_IN))]
-                step = f"{kind}.{key}" if kind else str(key)
-                holder[key] = self.value(inner, (*path, step) if is_object else path, depth + 1)
+                below = (*path, f"{kind}.{key}" if kind else str(key)) if is_object else path
+                is_bare = is_object and below in _BARE_RESULT_PATHS and text[inner[0]] == ord("{")
+                holder[key] = (
+                    self._of_result(inner) if is_bare else self.value(inner, below, depth + 1)
+                )
         return holder
 
 
@@ -139,7 +144,7 @@ def _outline(text: bytes) -> Outline:
             at = found.end()
         return b"".join([*parts, written[at:]])
 
-    parser = _Parser(text, lambda span: [stand_in(span)], of_string)
+    parser = _Parser(text, lambda span: {stand_in(span): 0}, of_string)
     return Outline(parser.value((0, len(text))), closed)
 
 

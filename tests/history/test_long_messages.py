@@ -70,6 +70,8 @@ def openai_chat(result):
 
 
 HISTORIES = {
+    "anthropic object": anthropic({"rows": ROWS}),
+    "chat object": orjson.loads(request_with({"rows": ROWS}))["messages"][:3],
     "chat, with the keys of ai_sdk 4": openai_chat({"result": ROWS}),
     "chat, with the keys of ai_sdk": openai_chat({"output": {"type": "json", "value": ROWS}}),
     "chat, with the keys of bedrock": openai_chat({"toolResult": {"content": [{"json": ROWS}]}}),
