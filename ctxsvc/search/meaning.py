@@ -28,11 +28,11 @@ class HeldVectors(ABC):
 
 def checked_vectors(embedder: Embedder, texts: Sequence[str], or_count: int = -1) -> Matrix:
     """A row for each text, or else `or_count` rows."""
-    return checked_answer(embedder.embed(texts), len(texts), or_count)
+    return checked_answer(embedder.embed(texts), len(texts), or_count, takes_booleans=True)
 
 
-def checked_answer(answer: ArrayLike, *counts: int) -> Matrix:
-    if (vectors := as_vectors(answer, *counts)) is None:
+def checked_answer(answer: ArrayLike, *counts: int, takes_booleans: bool = False) -> Matrix:
+    if (vectors := as_vectors(answer, *counts, takes_booleans=takes_booleans)) is None:
         raise ModelFailure("it did not give one finite vector for each text")
     return vectors
 

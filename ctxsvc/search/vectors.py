@@ -12,21 +12,21 @@ Matrix = NDArray[np.float32]
 Floats = NDArray[np.float64]
 
 
-def as_floats(values: Any) -> Matrix | None:
+def as_floats(values: Any, takes_booleans: bool = False) -> Matrix | None:
     """A float32 copy, or None unless the values are numbers in a regular shape."""
     try:
         array = np.asarray(values)
     except (TypeError, ValueError):
         return None
-    if array.dtype.kind not in "bfiu":
+    if array.dtype.kind not in ("bfiu" if takes_booleans else "fiu"):
         return None
     with np.errstate(over="ignore"):
         return array.astype(np.float32)
 
 
-def as_vectors(values: Any, *counts: int) -> Matrix | None:
+def as_vectors(values: Any, *counts: int, takes_booleans: bool = False) -> Matrix | None:
     """A model's answer as finite rows of one length, or None unless it is one of so many."""
-    rows = as_floats(values)
+    rows = as_floats(values, takes_booleans)
     if rows is None or rows.ndim != 2 or len(rows) not in counts or not rows.size:
         return None
     return rows if np.isfinite(rows).all() else None

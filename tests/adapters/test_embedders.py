@@ -32,6 +32,8 @@ def test_supplied_vectors_come_back_by_position_with_the_query_last():
         ([[1, 2], [3]], [1, 2], "messages", 1),
         ([[1, 2], None], [1, 2], "messages", 1),
         ([["1", "2"]], [1, 2], "messages", 0),
+        ([[True, False]], [1, 2], "messages", 0),
+        ([[1, 2]], [True, False], "query", None),
         ([[1, 2], [3, 1e300]], [1, 2], "messages", 1),
         (np.ones((2, 3)), [1, 2], "messages", None),
         (None, [1, 2], "messages", None),
@@ -44,6 +46,12 @@ def test_bad_supplied_vectors_name_the_field_and_row(messages, query, field, row
     with pytest.raises(InvalidArgument) as fault:
         SuppliedVectors(messages, query)
     assert (fault.value.field, fault.value.row) == (field, row)
+
+
+def test_an_endpoint_that_answers_with_booleans_has_failed():
+    booleans = embeddings_by(lambda text: [True, False])
+    with MockEndpoint(booleans) as server, pytest.raises(ModelFailure):
+        EndpointEmbedder(server.url, "small").embed(["a"])
 
 
 def test_an_endpoint_is_sent_batches():

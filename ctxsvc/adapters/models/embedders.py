@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ctxsvc.adapters.models.splitting import Batch, BatchLimit, Splitter, Vectors
 from ctxsvc.base.outside_models import Embedder
 from ctxsvc.errors import invalid
-from ctxsvc.search.meaning import checked_answer, checked_vectors
+from ctxsvc.search.meaning import checked_answer
 from ctxsvc.search.vectors import as_floats
 
 # By id, since an embedder need not be hashable.
@@ -89,7 +89,9 @@ def batches_of(embedder: Embedder, texts: Sequence[str]) -> Iterator[Batch]:
         for places, batch in embedder._batches(texts):
             yield places, checked_answer(batch, len(places))
     else:
-        splitter = Splitter(lambda some: checked_vectors(embedder, some), _limit_of(embedder))
+        splitter = Splitter(
+            lambda some: checked_answer(embedder.embed(some), len(some)), _limit_of(embedder)
+        )
         yield from splitter.batches(dict(enumerate(texts)))
 
 
