@@ -25,8 +25,7 @@ from ctxsvc.proxy.savings import Savings
 from ctxsvc.proxy.served_windows import ServedWindows
 from ctxsvc.proxy.upstream import Upstream, start_of
 from ctxsvc.server.admission import ITEM_BYTES, Admission
-from ctxsvc.server.allocation import release_free_memory
-from ctxsvc.server.http.listening import StalledBody, invite_body, next_chunk
+from ctxsvc.server.http.listening import StalledBody, invite_body, next_chunk, take_joined
 
 if TYPE_CHECKING:
     from ctxsvc.server.metrics import Metrics
@@ -132,9 +131,7 @@ class _Passage:
             self._hold(size)
         if max(size, stated) > most:
             return await self._send(_TOO_LARGE, self._chained(chunks))
-        data = b"".join(chunks)
-        chunks.clear()
-        release_free_memory(size)
+        data = take_joined(chunks)
         return await self._fitted_answer(self.route, data)
 
     async def _next_chunk(self) -> bytes:

@@ -21,13 +21,12 @@ from ctxsvc.errors import (
     check_limit,
     invalid,
 )
-from ctxsvc.server.allocation import release_free_memory
 from ctxsvc.server.answers import RpcRunner, will_write
 from ctxsvc.server.gate import Gate, Visit
 from ctxsvc.server.health import Health
 from ctxsvc.server.http import fit, probes
 from ctxsvc.server.http.failures import failure, refusal
-from ctxsvc.server.http.listening import StalledBody, invite_body, next_chunk
+from ctxsvc.server.http.listening import StalledBody, invite_body, next_chunk, take_joined
 from ctxsvc.service.call import Call
 from ctxsvc.wire.json_form import read_request, write_reply
 from ctxsvc.wire.rpcs import RPCS, Rpc
@@ -113,9 +112,7 @@ class HttpDispatcher:
         while chunk := await next_chunk(request, self._body_timeout):
             chunks.append(chunk)
             hold(size := size + len(chunk))
-        data = b"".join(chunks)
-        chunks.clear()
-        release_free_memory(size)
+        data = take_joined(chunks)
         if (coding := request.headers.get("content-encoding")) and data:
             data = await _inflated(call, data, coding, most)
             hold(len(data))

@@ -11,6 +11,7 @@ from aiohttp import HttpVersion11, StreamReader, web
 
 from ctxsvc.base.addresses import address_taken, host_and_port, with_port
 from ctxsvc.errors import DeadlineExceeded
+from ctxsvc.server.allocation import release_free_memory
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -90,6 +91,14 @@ async def next_chunk(request: web.BaseRequest, patience: float) -> bytes:
     except TimeoutError:
         problem = f"no more of the request's body came for {patience:g} seconds; send it again"
         raise StalledBody(problem) from None
+
+
+def take_joined(chunks: list[bytes]) -> bytes:
+    """Empties the list, so that the body is held once."""
+    data = b"".join(chunks)
+    chunks.clear()
+    release_free_memory(len(data))
+    return data
 
 
 async def invite_body(request: web.BaseRequest) -> None:
