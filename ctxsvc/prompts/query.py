@@ -58,9 +58,6 @@ class Query(NamedTuple):
     def gist(self) -> str:
         return gist_of(self.request)
 
-    def readied(self, ranked: Ranked, warnings: tuple[str, ...]) -> "Query":
-        return Query(*self[:-2], ranked, warnings)  # `_replace` takes twice as long
-
 
 def gist_of(request: str) -> str:
     """The request, less the middle of a long one, which is most often pasted text."""

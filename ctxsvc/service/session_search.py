@@ -15,7 +15,7 @@ from ctxsvc.service.call import Call
 from ctxsvc.sources.past import SessionHit
 from ctxsvc.state.sessions.archive import Archive, PastMessage
 from ctxsvc.state.sessions.session import Session
-from ctxsvc.state.store import Head, Key, Version
+from ctxsvc.state.store import Head, Key
 
 _DEFAULT_HITS, _MOST_HITS = 10, 1000
 _MOST_SESSIONS = 20_000
@@ -120,8 +120,7 @@ async def _catch_up(call: Call, archive: Archive, heads: dict[str, Head]) -> Non
         archive.remove(name)
     for name, head in heads.items():
         if (known := archive.head_of(name)) != head:
-            is_usable = known.id and name not in archive.unreadable
-            since = Version(known.id, known.revision) if is_usable else None
+            since = None if name in archive.unreadable else known.version
             snapshot = await tenant.residents.store.read(
                 Key(tenant.name, Session.kind, name), since
             )

@@ -63,7 +63,7 @@ class PromptCatalog:
         meaning = None
         if embedder is not None and (gist := query.gist):
             [meaning] = self._meanings([gist], embedder, warnings)
-        return query.readied(self.matcher.rank(query, meaning), tuple(warnings))
+        return query._replace(ranked=self.matcher.rank(query, meaning), warnings=tuple(warnings))
 
     def ready_earlier(
         self, query: Query, requests: Mapping[int, str], embedder: Embedder | None

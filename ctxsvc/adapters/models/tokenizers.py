@@ -86,11 +86,7 @@ class _Vocabulary(Protocol):
     def count_batch(self, texts: list[str], threads: int, special: bool, /) -> list[int]: ...
 
 
-def _slices(text: str) -> Iterable[str]:
-    return (text,) if len(text) <= _SLICE else _long_slices(text)
-
-
-def _long_slices(text: str) -> Iterator[str]:
+def _slices(text: str) -> Iterator[str]:
     start = 0
     for near in range(_SLICE, len(text), _SLICE):
         if seam := _SEAM.search(text, near, near + _SEAM_REACH):

@@ -25,7 +25,7 @@ class Answered(NamedTuple):
 
     @property
     def reads_a_file(self) -> bool:
-        return _is_reading_tool(self.tool) or bool(_READING_COMMAND.search(self.call.arguments))
+        return bool(_READING_TOOL.search(self.tool) or _READING_COMMAND.search(self.call.arguments))
 
     @property
     def may_show_a_file(self) -> bool:
@@ -37,11 +37,6 @@ class Answered(NamedTuple):
 def plain_name(tool: str) -> str:
     """Without case, separators, or the name of the MCP server that has it."""
     return tool.rpartition("__")[2].lower().replace("_", "").replace("-", "")
-
-
-@lru_cache(maxsize=1024)
-def _is_reading_tool(tool: str) -> bool:
-    return bool(_READING_TOOL.search(tool))
 
 
 def path_in(arguments: str) -> str | None:
